@@ -1,0 +1,199 @@
+"""The Device interface: files, launching and conditions. A device knows nothing of models."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from orchestrator.errors import UnsupportedError
+from orchestrator.problems import Problem
+
+if TYPE_CHECKING:
+    from orchestrator.options import Options
+    from orchestrator.progress import Progress
+    from orchestrator.protocol import Job, Reply
+
+READY = "ready"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceInfo:
+    id: str
+    """What `-d` takes: `host`, an adb serial or a UDID."""
+    platform: str
+    name: str
+    """The phone's model, as people know it; for the host, `host`."""
+    identity: str
+    """What its series and its lock are named for: the hardware serial, or the machine's name."""
+    state: str = READY
+    remedy: str | None = None
+    os: str | None = None
+    emulated: bool = False
+    """An emulator, a simulator or a virtual phone, whose figures are not a phone's."""
+    only_when_named: bool = False
+    """Never chosen, and never in the way, unless its id is given."""
+    aliases: tuple[str, ...] = ()
+    """Other ids of the same phone."""
+    problems: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Support:
+    """What our runner can do on a device."""
+
+    delegates: frozenset[str]
+    """Backends, by their `--backend` names, that it can run. Portable kernels always run."""
+    dtypes: frozenset[str]
+    refused: Mapping[str, str] = field(default_factory=dict)
+    """Options that cannot be honoured, each with the reason."""
+    compiled_on_first_load: frozenset[str] = frozenset()
+    """Backends whose first load compiles the model, and so may take minutes."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """One reading. A sensor that is absent, or reports nonsense, is None or left out."""
+
+    thermal_status: int | None = None
+    """0 is none, 1 light, 2 moderate, 3 severe, up to 6."""
+    temperatures: dict[str, float] = field(default_factory=dict)
+    """Degrees Celsius, under `skin`, `battery`, `cpu` and `gpu`."""
+    battery_percent: float | None = None
+    charging: bool | None = None
+    power_saving: bool | None = None
+    clock_cap: float | None = None
+    """The lowest ratio, over the cores, of the allowed to the highest frequency."""
+    available_memory_bytes: int | None = None
+
+    @property
+    def temperature(self) -> float | None:
+        """The body's temperature. The CPU's swings by tens of degrees in a second, so it never stands in."""
+        return self.temperatures.get("skin", self.temperatures.get("battery"))
+
+
+@dataclass(frozen=True)
+class Completed:
+    exit_code: int
+    stdout: str
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Check:
+    """One line of `doctor`. A `warning` is a gap that only some uses meet."""
+
+    name: str
+    status: Literal["ok", "warning", "error"]
+    detail: str
+    remedy: str | None = None
+
+
+class App(ABC):
+    """Our runner on one device, installed and ready."""
+
+    build_id: str
+    provenance: Mapping[str, str] = {}
+    """Stamps of this build, such as `aar_sha256` and `runtime_commit`."""
+
+    @abstractmethod
+    def execute(self, job: Job, timeout_s: float, folder: Path) -> Reply:
+        """Do one round in a fresh process, and bring the reply's files into the local `folder`.
+
+        Returns the reply, whatever its status, once `protocol.read_reply` has accepted it. A crash, a
+        kill or a hang raises `DeviceError`. However it ends, the process and the job's files are gone.
+        """
+
+
+class Device(ABC):
+    """Used by one thread at a time, except that `conditions` may be called during a round.
+
+    Every method ends within a deadline, heeds `interrupts`, and fails with a `PocketbenchError`.
+    """
+
+    info: DeviceInfo
+
+    @abstractmethod
+    def support(self, options: Options) -> Support:
+        """What the app that `options` selects can do. Installs and sends nothing."""
+
+    @abstractmethod
+    def app(self, options: Options, progress: Progress) -> App:
+        """Install our app if it is missing or stale."""
+
+    @abstractmethod
+    def put(self, path: Path, progress: Progress, *, executable: bool = False) -> str:
+        """Make a local file readable on the device, under its own name, and return its path there."""
+
+    def conditions(self) -> Conditions:
+        return Conditions()
+
+    def cpu_snapshot(self) -> dict[str, Any] | None:
+        """`{"files": {path: text}, "props": {name: value}}`, or None where the CPU cannot be read."""
+        return None
+
+    def default_threads(self) -> int | None:
+        """The thread count to use when the user names none; None leaves it to the runtime."""
+        return None
+
+    @contextmanager
+    def session(self, options: Options) -> Iterator[list[Problem]]:
+        """Apply the settings that `options` asks for, and restore them after the block.
+
+        Entered with the lock held. It first undoes whatever a killed run left, and yields a warning for
+        each setting that the device refused.
+        """
+        yield []
+
+    def drop_page_cache(self, paths: Sequence[str]) -> bool:
+        """Evict these files from the page cache; False if the device refuses."""
+        return False
+
+    def command(self, argv: Sequence[str], timeout_s: float) -> Completed:
+        """Run an executable on the device. Each argument arrives as it is."""
+        raise UnsupportedError(
+            "option-unsupported", f"{self.info.name} cannot run a plain executable. Leave out --runner."
+        )
+
+    def reconnect(self) -> bool:
+        """After `DeviceLostError`, look once for the device, under any connection; True if it is back."""
+        return True
+
+    def clean(self) -> list[str]:
+        """Remove the files that we put there, and say what was removed."""
+        return []
+
+    def checks(self, options: Options) -> list[Check]:
+        """What `doctor` says of this device and of the app on it."""
+        return []
+
+    def assumptions(self, options: Options, progress: Progress) -> list[Check]:
+        """For the self-test: try on this device each unverified fact that its platform's code relies on."""
+        return []
+
+
+class Platform(ABC):
+    """One kind of device. `orchestrator.platforms` lists them."""
+
+    name: str
+    blocks_when_not_ready = False
+    """Whether an attached device that is not ready stops a run that names none from using the host."""
+
+    @abstractmethod
+    def discover(self) -> list[Device]:
+        """Every device, usable or not, each once. Raises `UsageError` if the platform's tools are missing."""
+
+    def named_by_environment(self) -> str | None:
+        """The device that an environment variable names."""
+        return None
+
+    def checks(self) -> list[Check]:
+        """What `doctor` says of this platform's tools."""
+        return []
+
+    def build_app(self, options: Options, progress: Progress) -> Path:
+        """Build the app, or find the build in the cache."""
+        raise UnsupportedError("option-unsupported", f"There is no app to build for '{self.name}'.")

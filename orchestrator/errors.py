@@ -1,0 +1,62 @@
+"""Expected failures. The type decides the exit code and whether a retry can help."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+
+from orchestrator.problems import Problem, Severity
+
+
+class PocketbenchError(Exception):
+    """A failure whose message names the cause and the next step; `id` is its problem id."""
+
+    exit_code = 1
+    severity: Severity = "error"
+
+    def __init__(self, id: str, message: str) -> None:
+        super().__init__(id, message)
+        self.id = id
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+    def problem(
+        self, *, model: str | None = None, device: str | None = None, file: str | None = None
+    ) -> Problem:
+        return Problem(self.id, self.severity, self.message, model=model, device=device, file=file)
+
+
+class UsageError(PocketbenchError):
+    """Bad usage or input, found before anything ran."""
+
+    exit_code = 2
+
+
+class UnsupportedError(UsageError):
+    """A sound request that this device or runner cannot honour. Among other cases, it is skipped."""
+
+    severity = "skipped"
+
+
+class DeviceError(PocketbenchError):
+    """A failure on a device that would happen again: a model that does not load, a full disk."""
+
+
+class TransientError(DeviceError):
+    """A failure that another try may not meet: a cut reply, a launch that did not happen."""
+
+
+class DeviceLostError(TransientError):
+    """The connection to a device broke."""
+
+
+def require_extra(extra: str, module: str, purpose: str) -> None:
+    """Raise with the install command unless `module` is installed. Does not import it."""
+    if find_spec(module) is None:
+        from orchestrator.installation import install_command
+
+        raise UsageError(
+            "extra-missing",
+            f"{purpose} needs the '{extra}' extra. Install it with: {install_command(extra)}",
+        )

@@ -1,0 +1,84 @@
+"""What the rest of the tool knows of a model. Nothing here needs torch."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orchestrator.problems import Problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class Value:
+    """An input or output of a method."""
+
+    kind: str = "tensor"
+    """`tensor`, `int`, `double`, `bool`, or a kind that no runner takes."""
+    dtype: str | None = None
+    """A NumPy name, or `bfloat16`."""
+    shape: tuple[int, ...] = ()
+    """The upper bound, if `dynamic`."""
+    dim_order: tuple[int, ...] = ()
+    dynamic: bool = False
+    name: str | None = None
+    value: bool | int | float | None = None
+    """A scalar's value at export."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    delegates: tuple[str, ...] = ()
+    """Delegate ids, such as `XnnpackBackend`: one for each delegated part."""
+    operators: tuple[str, ...] = ()
+    """The operators that were not delegated."""
+    stateful: bool = False
+    """A call may change a buffer or draw random numbers, so equal inputs can give other outputs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LlmConstants:
+    max_seq_len: int
+    """The most tokens that one prefill step takes."""
+    max_context_len: int
+    vocab_size: int | None = None
+    eos_ids: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Program:
+    """The metadata of a .pte."""
+
+    methods: dict[str, Method]
+    backends: tuple[str, ...] = ()
+    """The delegates by their `--backend` names; one that we do not know keeps its id."""
+    llm: LlmConstants | None = None
+    external_weights: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """A model that is ready to push."""
+
+    name: str
+    path: Path
+    program: Program
+    backend: str
+    quantization: str | None
+    """None for a user's .pte that does not say."""
+    weights: tuple[Path, ...] = ()
+    tokenizer: Path | None = None
+    """One checked file; set for every LLM."""
+    default_prompt: str | None = None
+    example_inputs: Path | None = None
+    """An .npz of the tensor inputs used at export, as `arr_0`, `arr_1`, ... in the method's order."""
+    example_outputs: Path | None = None
+    """Likewise, what eager PyTorch gives for them, before quantization."""
+    provenance: dict[str, str] = field(default_factory=dict)
+    """`weights` (such as "seeded random"), `export_error`, `revision`, `torch_version`, ..."""
+    problems: tuple[Problem, ...] = ()
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return (self.path, *self.weights)

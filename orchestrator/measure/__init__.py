@@ -1,0 +1,1 @@
+"""Cases, the scheduler, conditions, cores, statistics and comparison."""

@@ -1,0 +1,62 @@
+"""The one table of metric names, units and directions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Direction = Literal["lower", "higher"]
+
+
+@dataclass(frozen=True)
+class Metric:
+    stem: str
+    unit: str
+    better: Direction | None
+
+    @property
+    def name(self) -> str:
+        """The label, derived from the unit. A rate such as `tokens/s` already ends in its own."""
+        return self.stem if self.stem.endswith(self.unit) else f"{self.stem}({self.unit})"
+
+
+FIRST_LOAD_TIME = Metric("first_load_time", "ms", "lower")
+MODEL_LOAD_TIME = Metric("model_load_time", "ms", "lower")
+PROGRAM_LOAD_TIME = Metric("program_load_time", "ms", "lower")
+FIRST_INFERENCE_LATENCY = Metric("first_inference_latency", "ms", "lower")
+INFERENCE_LATENCY = Metric("inference_latency", "ms", "lower")
+INFERENCE_LATENCY_P90 = Metric("inference_latency_p90", "ms", "lower")
+INFERENCE_LATENCY_P99 = Metric("inference_latency_p99", "ms", "lower")
+OPERATOR_TIME = Metric("time_per_operator", "ms", "lower")
+THROUGHPUT = Metric("inferences/s", "inferences/s", "higher")
+BANDWIDTH = Metric("bandwidth", "gb/s", "higher")
+GENERATE_TIME = Metric("generate_time", "ms", "lower")
+TIME_TO_FIRST_TOKEN = Metric("time_to_first_token", "ms", "lower")
+TOKENS_PER_S = Metric("tokens/s", "tokens/s", "higher")
+PREFILL_TOKENS_PER_S = Metric("prefill_tokens/s", "tokens/s", "higher")
+OVERALL_TOKENS_PER_S = Metric("overall_tokens/s", "tokens/s", "higher")
+TIME_TO_THROTTLE = Metric("time_to_throttle", "ms", "higher")
+SUSTAINED_SPEED = Metric("final_to_peak_speed", "ratio", "higher")
+BASELINE_SPEED = Metric("speed_vs_baseline", "ratio", "higher")
+PEAK_MEMORY = Metric("peak_memory", "mb", "lower")
+LOAD_MEMORY = Metric("load_memory_growth", "mb", "lower")
+RUN_MEMORY = Metric("run_memory_growth", "mb", "lower")
+MODEL_SIZE = Metric("model_size", "mb", "lower")
+OUTPUT_ERROR = Metric("output_error", "ratio", "lower")
+
+ALL: dict[str, Metric] = {m.name: m for m in list(globals().values()) if isinstance(m, Metric)}
+"""By label, in the order in which rows are printed."""
+
+HEADLINES = (TOKENS_PER_S.name, THROUGHPUT.name, INFERENCE_LATENCY.name)
+"""The first of these that a case has is what sizing, sweeps and --fail-on-regression judge."""
+
+
+def direction(metric: str, unit: str | None = None) -> Direction | None:
+    """Which way is better; for an outside metric it follows from the unit, and may be unknown."""
+    if metric in ALL:
+        return ALL[metric].better
+    if unit is None:
+        unit = metric[:-1].rpartition("(")[2] if metric.endswith(")") else metric
+    if unit.endswith("/s"):
+        return "higher"
+    return "lower" if unit in ("ms", "mb") else None

@@ -1,0 +1,1 @@
+"""The Runner interface and its kinds."""

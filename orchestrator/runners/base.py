@@ -1,0 +1,66 @@
+"""The Runner interface. A runner is bound to one model on one device."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from orchestrator.problems import Problem
+from orchestrator.progress import Progress
+from orchestrator.protocol import Reply
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counts:
+    """How long one round is. The fields mean what they do in `protocol.Job`."""
+
+    warmup: int = 0
+    warmup_budget_ns: int | None = None
+    iterations: int = 1
+    batch: int = 1
+    budget_ns: int | None = None
+    timeout_s: float = 600.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """A round that succeeded: our reply in ns, or an outside program's figures, already normalized."""
+
+    reply: Reply | None = None
+    samples: dict[str, list[float]] = field(default_factory=dict)
+    """By metric label."""
+    problems: tuple[Problem, ...] = ()
+
+
+@dataclass(kw_only=True)
+class Findings:
+    """What a runner learns outside the timed rounds."""
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    provenance: dict[str, str] = field(default_factory=dict)
+    values: dict[str, float] = field(default_factory=dict)
+    """Metrics that are measured once, by label."""
+    profile: dict[str, Any] | None = None
+    problems: list[Problem] = field(default_factory=list)
+
+
+class Runner(ABC):
+    """Its constructor refuses what it cannot honour, with `UsageError`, and touches no device."""
+
+    name: ClassVar[str]
+    takes_counts: ClassVar[bool] = True
+    """Whether the host sizes its rounds from a pilot. If not, only `Counts.timeout_s` applies."""
+
+    @abstractmethod
+    def prepare(self, progress: Progress) -> Findings:
+        """Install and push. Called with the device locked, and again after the device was lost."""
+
+    @abstractmethod
+    def round(self, counts: Counts) -> Outcome:
+        """One fresh process. A failure raises `DeviceError`, and never gives a number."""
+
+    def finish(self, folder: Path, progress: Progress) -> Findings:
+        """The rounds that must not disturb the timed ones: outputs, memory, the profile."""
+        return Findings()

@@ -1,0 +1,38 @@
+"""Where state and caches live, and how a file is replaced without a reader seeing half of it."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+
+def home() -> Path:
+    """Runs, history and the signing key: what `clean` must never remove."""
+    return Path(os.environ.get("POCKETBENCH_HOME") or platformdirs.user_data_dir("pocketbench")).absolute()
+
+
+def cache() -> Path:
+    """Exports, app builds, downloads and digests: all can be made again."""
+    return Path(os.environ.get("POCKETBENCH_CACHE") or platformdirs.user_cache_dir("pocketbench")).absolute()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path beside `path`, which replaces it if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_bytes(text.encode("utf-8", "backslashreplace"))

@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=50,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+pytest_plugins = [
+    name
+    for name in ("tests.models", "tests.lab.plugin")
+    if (Path(__file__).parents[1] / (name.replace(".", "/") + ".py")).exists()
+]
+
+
+@pytest.fixture(autouse=True)
+def private_state(tmp_path_factory, monkeypatch):
+    """No test touches the user's runs, cache, phones or cloud account."""
+    root = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("POCKETBENCH_HOME", str(root / "home"))
+    monkeypatch.setenv("POCKETBENCH_CACHE", str(root / "cache"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("POCKETBENCH_DB", "ANDROID_SERIAL"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Real captures, which are kept outside the repository."""
+    folder = Path(os.environ.get("POCKETBENCH_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
+    if not folder.is_dir():
+        pytest.skip(f"the real captures are not at {folder}; set POCKETBENCH_TEST_DATA")
+    return folder
