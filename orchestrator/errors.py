@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from importlib.util import find_spec
 
 from orchestrator.problems import Problem, Severity
@@ -60,3 +61,17 @@ def require_extra(extra: str, module: str, purpose: str) -> None:
             "extra-missing",
             f"{purpose} needs the '{extra}' extra. Install it with: {install_command(extra)}",
         )
+
+
+def from_os_error(error: OSError) -> PocketbenchError:
+    """Word a failure of this machine's file system."""
+    place = f" at {error.filename}" if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return PocketbenchError(
+            "host-disk-full",
+            f"This machine's disk is full{place}. Free some space (`pocketbench clean -d host` empties the "
+            "cache), or move POCKETBENCH_HOME and POCKETBENCH_CACHE.",
+        )
+    return PocketbenchError(
+        "host-io", f"{error.strerror or error}{place}. Check the path and its permissions, then run again."
+    )

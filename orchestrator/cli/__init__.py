@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -18,13 +20,21 @@ def build() -> typer.Typer:
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
+        context_settings={"token_normalize_func": lambda token: token.replace("_", "-")},
     )
     app.callback()(lambda: None)
     for name in COMMAND_MODULES:
         if find_spec(f"{__name__}.{name}"):
-            import_module(f"{__name__}.{name}").register(app)
+            try:
+                import_module(f"{__name__}.{name}").register(app)
+            except Exception as error:  # noqa: BLE001
+                print(f"cli.{name} is broken: {error!r}", file=sys.stderr)
     return app
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A pipe carries data, so it is UTF-8 on every host. A console keeps its own encoding.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     build()(prog_name="pocketbench")

@@ -1,0 +1,164 @@
+"""What the commands share: flags made from the options model, the output formats, and how they end."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_origin
+
+import typer
+
+from orchestrator.options import Declared, Options, RunOptions, declared
+
+if TYPE_CHECKING:
+    from orchestrator.problems import Problem
+    from orchestrator.progress import Progress
+    from orchestrator.rows import Results
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+EXIT_FAILED, EXIT_USAGE, EXIT_REGRESSION = 1, 2, 3
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+
+
+class RowFormat(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+    v3 = "v3"
+    gha_smaller = "gha-smaller"
+    gha_bigger = "gha-bigger"
+    bencher = "bencher"
+
+
+FormatFlag = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+RowFormatFlag = Annotated[
+    RowFormat,
+    typer.Option(
+        "--format", metavar="NAME", help="table, json, csv, markdown, v3, gha-smaller, gha-bigger or bencher."
+    ),
+]
+OutFlag = Annotated[
+    Path | None,
+    typer.Option("--out", "-o", metavar="FILE", help="Write the result here, not to the terminal."),
+]
+VerboseFlag = Annotated[bool, typer.Option("--verbose", "-v", help="Show details and upstream's logs.")]
+
+
+def with_options(names: Iterable[str]) -> Callable[[Command], Command]:
+    """Give a command the flags of these declared options. They arrive unchecked, in its `**values`."""
+    every = declared(Options) | declared(RunOptions)
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command, eval_str=True)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        parameters = [*own, *(_parameter(every[name]) for name in names)]
+        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in parameters}
+        return command
+
+    return decorate
+
+
+def _parameter(option: Declared) -> inspect.Parameter:
+    repeats = option.opt.axis or get_origin(option.type) is tuple
+    kind: Any = bool | None if option.type is bool else list[str] | None if repeats else str | None
+    default = f" (default {option.default:g})" if option.opt.minimum is not None and option.default else ""
+    flag = typer.Option(
+        None,
+        option.flag,
+        *option.opt.aliases,
+        help=option.opt.help.removesuffix(".") + default + ".",
+        metavar=option.opt.metavar or (None if option.type is bool else "TEXT"),
+        rich_help_panel=option.opt.group,
+        show_default=False,
+    )
+    return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=flag, annotation=kind)
+
+
+def given(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that were on the command line, ready for `option_values`."""
+    return {name: value for name, value in values.items() if value not in (None, False, [])}
+
+
+@contextmanager
+def command(
+    format: str = "table", keys: Iterable[str] = ("rows",), verbose: bool = False
+) -> Iterator[Progress]:
+    """The frame of every command: live progress, signals, and one clear message for a failure.
+
+    With `--format json`, a failure still prints one object: `keys`, empty, and `problems`.
+    """
+    from orchestrator import interrupts
+    from orchestrator.errors import PocketbenchError, from_os_error
+    from orchestrator.problems import Problem
+    from orchestrator.report.live import LiveProgress
+
+    try:
+        with interrupts.handling(), LiveProgress(verbose) as progress:
+            yield progress
+        return
+    except BrokenPipeError:
+        raise
+    except (PocketbenchError, OSError) as caught:
+        error = caught if isinstance(caught, PocketbenchError) else from_os_error(caught)
+        problem, code = Problem(error.id, "error", error.message), error.exit_code
+    except KeyboardInterrupt as interrupt:
+        problem, code = Problem("interrupted", "error", "Interrupted."), getattr(interrupt, "exit_code", 130)
+    if format == "json":
+        print_json({key: [] for key in keys}, [problem])
+    print_problems([problem])
+    raise typer.Exit(code)
+
+
+def print_text(text: str, out: Path | None = None) -> None:
+    from orchestrator import storage
+
+    if out:
+        storage.write_text(out, text)
+    else:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+
+
+def print_json(content: Mapping[str, Any], problems: Iterable[Problem], out: Path | None = None) -> None:
+    import json
+
+    document = {**content, "problems": [problem.to_json() for problem in problems]}
+    print_text(json.dumps(document, indent=2, allow_nan=False) + "\n", out)
+
+
+def print_problems(problems: Iterable[Problem]) -> None:
+    """To standard error."""
+    from orchestrator.report import terminal
+
+    terminal.console(stderr=True).print(terminal.problems(problems), end="", soft_wrap=True)
+
+
+def print_results(results: Results, format: RowFormat, out: Path | None = None) -> None:
+    """Rows in any format. Where the format has no place for problems, they go to standard error."""
+    if format is RowFormat.table:
+        from orchestrator.report import terminal
+
+        print_text(terminal.render(terminal.rows(results.rows), plain=out is not None), out)
+    elif format is RowFormat.json:
+        print_json(results.to_json(), results.problems, out)
+    elif format is RowFormat.markdown:
+        from orchestrator.report import markdown
+
+        print_text(markdown.results(results), out)
+    else:
+        from orchestrator.formats import writers
+
+        print_text(writers.write(results, format.value), out)
+    if out or format not in (RowFormat.json, RowFormat.markdown):
+        print_problems(results.problems)

@@ -1,0 +1,98 @@
+"""A run as it is stored in result.json: raw rounds, settings and conditions, but no statistics."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from orchestrator.devices import Conditions
+from orchestrator.errors import UsageError
+from orchestrator.problems import Problem
+from orchestrator.protocol import Reply
+
+FORMAT_VERSION = 1
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class RoundRecord(Stored):
+    role: Literal["pilot", "timed"] = "timed"
+    """A pilot sizes the others. It counts only where no timed round followed."""
+    turn: int = 0
+    """The pass through the interleaved cases that it belongs to: rounds of one turn are a pair."""
+    time: str
+    duration_s: float = 0.0
+    waited_s: float = 0.0
+    """Spent cooling before it."""
+    reply: Reply | None = None
+    samples: dict[str, list[float]] = {}
+    """From an outside runner, which has no reply: normalized figures by metric."""
+    before: Conditions = Field(default_factory=Conditions)
+    after: Conditions = Field(default_factory=Conditions)
+    during: list[tuple[float, Conditions]] = []
+    """In a sustained round: seconds since its launch, and a reading."""
+    throttled: bool = False
+    """It ran hot, or another round of its turn did."""
+
+
+class CaseRecord(Stored):
+    request: str = ""
+    """A hash of what was asked for, by which --resume finds the case."""
+    key: str
+    """`rows.case_key`."""
+    model: str
+    backend: str | None = None
+    quantization: str | None = None
+    device: str | None = None
+    device_name: str | None = None
+    runner: str | None = None
+    state: Literal["pending", "measured", "failed", "skipped"] = "pending"
+    options: dict[str, Any] = {}
+    """What the user set."""
+    settings: dict[str, Any] = {}
+    provenance: dict[str, str] = {}
+    emulated: bool = False
+    stateless: bool = True
+    baseline: int | None = None
+    """The index of the case that this one was measured against, turn by turn."""
+    planned_rounds: int | None = None
+    rounds: list[RoundRecord] = []
+    values: dict[str, float] = {}
+    """Metrics that are measured once."""
+    profile: dict[str, Any] | None = None
+    problems: list[Problem] = []
+
+
+class RunRecord(Stored):
+    format_version: int = FORMAT_VERSION
+    run_id: str
+    time: str
+    commit: str | None = None
+    branch: str | None = None
+    tags: list[str] = []
+    versions: dict[str, str] = {}
+    finished: bool = False
+    cases: list[CaseRecord] = []
+    problems: list[Problem] = []
+
+
+def from_json(document: Any, source: str) -> RunRecord:
+    """Check a decoded result.json. `source` names it in a message."""
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise UsageError(
+            "format-too-new",
+            f"{source} has format version {version}; this release reads up to {FORMAT_VERSION}. "
+            "Upgrade pocketbench.",
+        )
+    try:
+        return RunRecord.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the top"
+        raise UsageError(
+            "bad-file", f"{source} is not a whole result: at {place}, {first['msg'].lower()}. Copy it again."
+        ) from None

@@ -1,0 +1,49 @@
+"""Rows and problems as Markdown, for a pull request or a job summary."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from orchestrator.problems import Problem
+from orchestrator.report import wording
+from orchestrator.rows import Results
+
+_SPECIAL = re.compile(r"[\\`*\[\]<>|~&$!#@]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)")
+
+
+def escape(text: object) -> str:
+    """Text that stays text in a table's cell or a list's item."""
+    return _SPECIAL.sub(r"\\\g<0>", wording.printable(str(text)))
+
+
+def table(headers: Sequence[str], lines: Iterable[Sequence[object]], numbers: Sequence[str] = ()) -> str:
+    rule = ["--:" if header in numbers else "---" for header in headers]
+    cells = [[escape("" if cell is None else cell) for cell in line] for line in (headers, *lines)]
+    return "".join(f"| {' | '.join(line)} |\n" for line in (cells[0], rule, *cells[1:]))
+
+
+def problems(found: Iterable[Problem]) -> str:
+    items = []
+    for problem in found:
+        subject = " on ".join(filter(None, (problem.model or problem.file, problem.device)))
+        about = f" ({escape(subject)})" if subject else ""
+        items.append(f"- **{problem.severity}** {escape(problem.id)}{about}: {escape(problem.message)}\n")
+    return "\n" + "".join(dict.fromkeys(items)) if items else ""
+
+
+def results(found: Results) -> str:
+    headers = ("model", "device", "settings", "metric", "value", "95% interval", "rounds")
+    lines = [
+        (
+            wording.model(row),
+            wording.device(row),
+            wording.settings(row.settings),
+            row.metric,
+            wording.number(row.value) + (" (throttled)" if row.throttled else ""),
+            wording.interval(row),
+            row.rounds,
+        )
+        for row in found.rows
+    ]
+    return table(headers, lines, numbers=headers[4:]) + problems(found.problems)

@@ -1,0 +1,108 @@
+"""Rows and problems for a terminal of 80 columns. All text goes through `text`, so none is markup."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from orchestrator.problems import Problem
+from orchestrator.report import wording
+from orchestrator.rows import Row
+
+SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "skipped": "cyan"}
+
+
+def console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def text(content: object, style: str = "", multiline: bool = False) -> Text:
+    lines = str(content).split("\n") if multiline else [str(content)]
+    return Text("\n".join(map(wording.printable, lines)), style)
+
+
+def render(renderable: RenderableType, plain: bool = False) -> str:
+    """As standard output would show it; `plain` leaves the colours out, for a file."""
+    target = Console(markup=False, highlight=False, emoji=False, color_system=None if plain else "auto")
+    with target.capture() as captured:
+        target.print(renderable)
+    return "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
+
+
+def table(*headers: str, numbers: Sequence[str] = ()) -> Table:
+    """An empty table in the house style. The columns named in `numbers` are aligned right."""
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
+    for header in headers:
+        result.add_column(text(header), justify="right" if header in numbers else "left", overflow="fold")
+    return result
+
+
+def rows(all_rows: Sequence[Row]) -> RenderableType:
+    """A heading and a table for each case, with the columns of all the tables in line."""
+    headers = ("metric", "value", "95% interval", "±", "rounds")
+    cases = wording.by_case(all_rows)
+    cells = [[_cells(row, case) for row in case] for case in cases]
+    widths = [
+        max(map(len, column)) for column in zip(headers, *(c for case in cells for c in case), strict=True)
+    ]
+    dated = len({row.time for row in all_rows}) > 1
+    parts: list[RenderableType] = []
+    for case, lines in zip(cases, cells, strict=True):
+        grid = table(*headers, numbers=headers[1:])
+        for column, width in zip(grid.columns, widths, strict=True):
+            column.min_width = min(width, 30)
+        for line in lines:
+            grid.add_row(text(line[0]), text(line[1], "bold"), *map(text, line[2:]))
+        parts += [
+            *([""] if parts else []),
+            _heading(case[0], dated),
+            Padding(grid, (0, 0, 0, 2), expand=False),
+        ]
+    return Group(*parts)
+
+
+def _cells(row: Row, case: Sequence[Row]) -> tuple[str, ...]:
+    repeated = sum(other.metric == row.metric for other in case) > 1
+    return (
+        f"{row.metric}, {row.statistic}" if repeated and row.statistic else row.metric,
+        wording.number(row.value),
+        wording.interval(row),
+        wording.half_width(row),
+        str(row.rounds or ""),
+    )
+
+
+def _heading(row: Row, dated: bool) -> Text:
+    where = wording.device(row)
+    heading = text(wording.model(row) + (f" on {where}" if where else ""), "bold")
+    if row.throttled:
+        heading.append("  throttled", "bold red")
+    details = [
+        wording.settings(row.settings),
+        row.runner if row.runner not in (None, "app") else "",
+        f"{row.provenance['weights']} weights" if "weights" in row.provenance else "",
+        f"{row.time or ''} {(row.commit or '')[:10]}".strip() if dated else "",
+    ]
+    if any(details):
+        heading.append(Text("\n  ") + text("; ".join(filter(None, details)), "not bold dim"))
+    return heading
+
+
+def problems(found: Iterable[Problem]) -> Text:
+    """One paragraph for each distinct message. The terminal wraps it, so commands stay whole to copy."""
+    subjects: dict[tuple[str, str, str], list[str]] = {}
+    for problem in found:
+        file = problem.file if problem.file and problem.file not in problem.message else None
+        subject = " on ".join(filter(None, (problem.model or file, problem.device)))
+        subjects.setdefault((problem.severity, problem.id, problem.message), []).append(subject)
+    result = Text(overflow="ignore", no_wrap=True)
+    for (severity, name, message), named in subjects.items():
+        about = ", ".join(dict.fromkeys(filter(None, named)))
+        result.append(f"{severity} [{wording.printable(name)}]", SEVERITY_STYLES[severity])
+        result.append(text(f" {about}: " if about else ": ") + text(message, multiline=True) + "\n")
+    return result
