@@ -1,0 +1,112 @@
+"""The store, as a history to read and to prune."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, fields
+from functools import lru_cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from orchestrator.history import schema, writing
+from orchestrator.history.filters import Dated, Filters
+from orchestrator.history.sources import Acceptance, Source, case_of
+from orchestrator.problems import Problem
+from orchestrator.rows import Row
+
+SERIES_PER_QUERY = 25
+"""Few enough to keep memory flat, and enough to spare a distant server its round trips."""
+
+# Settings and provenance repeat from night to night, so rows share them.
+_decoded = lru_cache(1024)(json.loads)
+
+
+class Store(Source):
+    def __init__(self, connection: sa.Connection, filters: Filters) -> None:
+        self.filters = filters
+        self._connection = connection
+        self._labels: dict[int, dict[str, Any]] = {}
+        self._ids: dict[str, list[int]] = {}
+        for line in connection.execute(sa.select(schema.series)):
+            if filters.admits_series(line):
+                self._labels[line.id] = {name: getattr(line, name) for name in writing.LABELS}
+                self._ids.setdefault(line.series, []).append(line.id)
+
+    def series(self) -> Iterator[list[Row]]:
+        return ([row for _, row in numbered] for numbered in self._numbered())
+
+    def problems(self) -> list[Problem]:
+        return list(self._problems().values())
+
+    def acceptances(self) -> list[Acceptance]:
+        table = schema.acceptances
+        query = sa.select(*(table.c[field.name] for field in fields(Acceptance))).order_by(table.c.id)
+        return [Acceptance(*line) for line in self._connection.execute(query)]
+
+    def accept(self, acceptance: Acceptance) -> None:
+        line = {name: writing.storable(value) for name, value in asdict(acceptance).items()}
+        self._connection.execute(schema.acceptances.insert(), line)
+
+    def remove(self, dry_run: bool) -> tuple[int, int]:
+        """Delete all that the filters match, and count the rows and the problems."""
+        ids = [number for numbered in self._numbered() for number, _ in numbered]
+        # A problem belongs to all the metrics of its case, so it outlives the removal of one of them.
+        one_metric = self.filters.metric or not all(name.endswith(("*", "|")) for name in self.filters.series)
+        digests = [] if one_metric else list(self._problems())
+        if not dry_run:
+            writing.delete(self._connection, schema.points.c.id, ids)
+            writing.delete(self._connection, schema.problems.c.digest, digests)
+            writing.drop_empty_series(self._connection)
+        return len(ids), len(digests)
+
+    def _numbered(self) -> Iterator[list[tuple[int, Row]]]:
+        table = schema.points
+        query = sa.select(*(column for column in table.c if column.name != "digest"))
+        if self.filters.since:
+            query = query.where(table.c.time >= self.filters.since)
+        if self.filters.until:
+            query = query.where(table.c.time <= self.filters.until)
+        picks_runs = self.filters.picks_runs
+        for names in writing.batches(sorted(self._ids), SERIES_PER_QUERY):
+            found: dict[str, list[tuple[int, Row]]] = {name: [] for name in names}
+            ids = [number for name in names for number in self._ids[name]]
+            for line in self._connection.execute(query.where(table.c.series_id.in_(ids))).all():
+                row = self._row(line)
+                if not picks_runs or self.filters.admits_run(row):
+                    found[row.series].append((line[0], row))
+            for numbered in filter(None, found.values()):
+                yield sorted(numbered, key=lambda pair: (pair[1].time, pair[0]))
+
+    def _row(self, line: sa.Row[Any]) -> Row:
+        # By position: this runs millions of times, and a look-up by name costs as much as all the rest.
+        _, series_id, time, run_id, commit, branch, value, low, high, rounds, statistic, throttled = line[:12]
+        tags, settings, provenance = map(_decoded, line[12:])
+        return Row(
+            time=time,
+            run_id=run_id,
+            commit=commit,
+            branch=branch,
+            value=value,
+            low=low,
+            high=high,
+            rounds=rounds,
+            statistic=statistic,
+            throttled=throttled,
+            tags=tuple(tags),
+            settings=dict(settings),
+            provenance=dict(provenance),
+            **self._labels[series_id],
+        )
+
+    def _problems(self) -> dict[str, Problem]:
+        table = schema.problems
+        cases = set(map(case_of, self._ids))
+        found = {}
+        for line in self._connection.execute(sa.select(table).order_by(table.c.time, table.c.digest)):
+            problem = Problem(**{field.name: getattr(line, field.name) for field in fields(Problem)})
+            dated = Dated(line.time, line.run_id, line.commit, line.branch, tuple(_decoded(line.tags)))
+            if self.filters.admits_run(dated) and self.filters.admits_problem(problem, cases):
+                found[line.digest] = problem
+        return found
