@@ -51,12 +51,20 @@ HEADLINES = (TOKENS_PER_S.name, THROUGHPUT.name, INFERENCE_LATENCY.name)
 """The first of these that a case has is what sizing, sweeps and --fail-on-regression judge."""
 
 
-def direction(metric: str, unit: str | None = None) -> Direction | None:
+def unit(metric: str) -> str | None:
+    """The unit that a label carries."""
+    if metric in ALL:
+        return ALL[metric].unit
+    if metric.endswith(")") and "(" in metric:
+        return metric[:-1].rpartition("(")[2]
+    return metric.rpartition("_")[2] if metric.endswith("/s") else None
+
+
+def direction(metric: str, known_unit: str | None = None) -> Direction | None:
     """Which way is better; for an outside metric it follows from the unit, and may be unknown."""
     if metric in ALL:
         return ALL[metric].better
-    if unit is None:
-        unit = metric[:-1].rpartition("(")[2] if metric.endswith(")") else metric
-    if unit.endswith("/s"):
+    measured_in = known_unit or unit(metric) or ""
+    if measured_in.endswith("/s"):
         return "higher"
-    return "lower" if unit in ("ms", "mb") else None
+    return "lower" if measured_in in ("ms", "mb") else None

@@ -201,6 +201,12 @@ class RunOptions:
         float | None, Opt("End after this long; the rest is skipped.", SUITES, "SECONDS", minimum=0.001)
     ] = None
     resume: Annotated[bool, Opt("Finish the last interrupted run of these cases.", SUITES)] = False
+    wait_for_lock: Annotated[
+        float, Opt("How long to wait for a device in use.", SUITES, "SECONDS", minimum=0, maximum=7 * DAY_S)
+    ] = 600.0
+    wait_for_device: Annotated[
+        float, Opt("How long a lost phone has to come back.", SUITES, "SECONDS", minimum=0, maximum=DAY_S)
+    ] = 20.0
     junit: Annotated[Path | None, Opt("Write a JUnit report.", SUITES, "FILE")] = None
     run_dir: Annotated[Path | None, Opt("Keep result.json in this folder.", SUITES, "DIR")] = None
 

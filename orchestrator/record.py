@@ -19,8 +19,8 @@ class Stored(BaseModel):
 
 
 class RoundRecord(Stored):
-    role: Literal["pilot", "timed"] = "timed"
-    """A pilot sizes the others. It counts only where no timed round followed."""
+    role: Literal["pilot", "timed", "superseded"] = "timed"
+    """Only timed rounds count. A pilot sizes them; a superseded one ran on another phone or build."""
     turn: int = 0
     """The pass through the interleaved cases that it belongs to: rounds of one turn are a pair."""
     time: str
@@ -58,6 +58,8 @@ class CaseRecord(Stored):
     stateless: bool = True
     baseline: int | None = None
     """The index of the case that this one was measured against, turn by turn."""
+    group: int = 0
+    """Cases of one group were measured in turn."""
     planned_rounds: int | None = None
     rounds: list[RoundRecord] = []
     values: dict[str, float] = {}
@@ -74,6 +76,8 @@ class RunRecord(Stored):
     branch: str | None = None
     tags: list[str] = []
     versions: dict[str, str] = {}
+    request: str = ""
+    """A hash of what was asked for, by which --resume finds the run."""
     finished: bool = False
     cases: list[CaseRecord] = []
     problems: list[Problem] = []

@@ -43,6 +43,7 @@ class Findings:
     values: dict[str, float] = field(default_factory=dict)
     """Metrics that are measured once, by label."""
     profile: dict[str, Any] | None = None
+    stateless: bool | None = None
     problems: list[Problem] = field(default_factory=list)
 
 
@@ -52,6 +53,12 @@ class Runner(ABC):
     name: ClassVar[str]
     takes_counts: ClassVar[bool] = True
     """Whether the host sizes its rounds from a pilot. If not, only `Counts.timeout_s` applies."""
+    needs_program: ClassVar[bool] = True
+    """If not, a model file of another framework is passed through as it is."""
+    generates = False
+    """Whether a sample is a whole generation rather than a call."""
+    patience_s = 600.0
+    """How long a round may take before any has shown how long one does."""
 
     @abstractmethod
     def prepare(self, progress: Progress) -> Findings:

@@ -1,0 +1,88 @@
+"""Waiting for a phone to cool, and telling whether a round ran hot."""
+
+from __future__ import annotations
+
+import time
+
+from orchestrator import interrupts
+from orchestrator.devices import Conditions, Device
+from orchestrator.options import Options
+from orchestrator.problems import Problem
+from orchestrator.progress import Task
+from orchestrator.record import RoundRecord
+
+POLL_S = 2.0
+CAP_DROP = 0.9
+"""Many phones cap their clocks a little at all times. Only a fall below this share of the highest cap seen
+counts as throttling."""
+
+
+class Clock:
+    """The scheduler's only source of time, so that a simulation can supply its own."""
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def pause(self, seconds: float) -> None:
+        interrupts.pause(seconds)
+
+
+class Thermostat:
+    def __init__(self, device: Device, options: Options, clock: Clock) -> None:
+        self._device, self._options, self._clock = device, options, clock
+        self._highest_cap = 0.0
+        self._gave_up = options.cool_timeout == 0
+        self.problems: list[Problem] = []
+
+    def read(self) -> Conditions:
+        reading = self._device.conditions()
+        self._highest_cap = max(self._highest_cap, reading.clock_cap or 0.0)
+        return reading
+
+    def wait(self, reading: Conditions, task: Task, until: float) -> tuple[Conditions, float]:
+        """The first cool reading and the seconds it took. After one wait in vain, it waits no more."""
+        if self._gave_up or self._cool(reading):
+            return reading, 0.0
+        started = self._clock.now()
+        limit = min(started + self._options.cool_timeout, until)
+        while not self._cool(reading):
+            if (left := limit - self._clock.now()) <= 0:
+                self._gave_up = True
+                self.problems.append(self._still_warm(reading, self._clock.now() - started))
+                break
+            task.describe(f"{self._device.info.id}: cooling ({_state(reading)}), at most {left:.0f} s more")
+            self._clock.pause(min(POLL_S, left))
+            reading = self.read()
+        return reading, self._clock.now() - started
+
+    def ran_hot(self, entry: RoundRecord) -> bool:
+        inside = Conditions(thermal_status=entry.reply.environment.thermal_status if entry.reply else None)
+        return any(map(self._throttled, (entry.before, inside, entry.after)))
+
+    def _throttled(self, reading: Conditions) -> bool:
+        return is_throttled(reading, self._options.cool_status, self._highest_cap)
+
+    def _cool(self, reading: Conditions) -> bool:
+        return not self._throttled(reading) and (reading.temperature or 0) <= self._options.cool_temperature
+
+    def _still_warm(self, reading: Conditions, waited_s: float) -> Problem:
+        return Problem(
+            "still-warm",
+            "warning",
+            f"The phone was still warm ({_state(reading)}) after {waited_s:.0f} s, so measuring went on "
+            "without waiting. A warm phone slows down sooner. Take it out of its case, or point a fan at it.",
+        )
+
+
+def is_throttled(reading: Conditions, cool_status: int, highest_cap: float) -> bool:
+    capped = reading.clock_cap is not None and reading.clock_cap < CAP_DROP * highest_cap
+    return capped or (reading.thermal_status or 0) > cool_status
+
+
+def _state(reading: Conditions) -> str:
+    facts = [
+        f"{reading.temperature:.1f} °C" if reading.temperature is not None else "",
+        f"thermal status {reading.thermal_status}" if reading.thermal_status else "",
+        f"clocks at {reading.clock_cap:.0%}" if (reading.clock_cap or 1) < CAP_DROP else "",
+    ]
+    return ", ".join(filter(None, facts))

@@ -1,0 +1,133 @@
+"""How long a round is: its warm-up, its samples and their batches, chosen from a pilot round."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from orchestrator import parse
+from orchestrator.options import Options
+from orchestrator.record import RoundRecord
+from orchestrator.runners.base import Counts, Runner
+
+PILOT_S = (1.0, 4.0)
+"""The second pilot runs only if the times had not settled by the end of the first."""
+PILOT_CALLS = 4000
+PILOT_GENERATIONS = 20
+ROUND_S = 0.25
+"""Of timed calls. Processes differ far more than calls do, so many short rounds beat a few long ones."""
+MIN_WARMUP_S = 0.03
+MAX_WARMUP_CALLS = 2000
+MAX_SAMPLES = 250
+MAX_GENERATIONS = 10
+MIN_SAMPLE_S = 100e-6
+"""Reading a clock takes up to 1 µs on a phone. Shorter calls are timed in batches to keep that under 1%."""
+SETTLED_WITHIN = 0.03
+SUSTAINED_SAMPLE_S = 0.1
+WIPE_S = 0.02
+"""A guess at one eviction of the caches, which is untimed but not free."""
+MIN_TIMEOUT_S = 30.0
+
+
+@dataclass(frozen=True)
+class Settling:
+    calls: int
+    """How many calls passed before the times stayed at their final level."""
+    settled: bool
+
+
+def settling(times: Sequence[float]) -> Settling:
+    """Compare running medians with the level of the last half. Only a slower start is warm-up."""
+    half = len(times) // 2
+    if half < 2:
+        return Settling(half, True)
+    level = median(times[half:])
+    noise = median(abs(time - level) for time in times[half:])
+    limit = level + max(SETTLED_WITHIN * level, 2 * noise)
+    window = max(1, len(times) // 20)
+    step = max(1, window // 4)
+    calls = next((i for i in range(0, half, step) if median(times[i : i + window]) <= limit), half)
+    quarters = [median(times[len(times) * i // 4 : len(times) * (i + 1) // 4]) for i in range(4)]
+    still_falling = all(quarters[i + 1] < quarters[i] * (1 - SETTLED_WITHIN) for i in range(3))
+    return Settling(calls + window // 2 if calls else 0, half < 6 or not still_falling)
+
+
+def needs_pilot(options: Options, runner: Runner, pilots: Sequence[RoundRecord]) -> bool:
+    if not runner.takes_counts or (options.iter and options.warmup is not None):
+        return False
+    if not pilots:
+        return True
+    return options.warmup is None and len(pilots) < len(PILOT_S) and not settling(times(pilots[-1])).settled
+
+
+def pilot_counts(options: Options, runner: Runner, number: int, limit_s: float | None) -> Counts:
+    budget = min(PILOT_S[number], (limit_s or math.inf) / 8)
+    return Counts(
+        iterations=PILOT_GENERATIONS if runner.generates else PILOT_CALLS * (1 + 3 * number),
+        budget_ns=parse.ns(budget),
+        timeout_s=options.round_timeout or runner.patience_s + _pauses(options, 1),
+    )
+
+
+def round_counts(options: Options, runner: Runner, pilot: RoundRecord | None, room_s: float | None) -> Counts:
+    """`room_s` is the time that a whole round should fit in, if there is a limit."""
+    if pilot is None or not times(pilot):
+        warmup, iterations = options.warmup or 0, options.iter or 1
+        patience = runner.patience_s + (warmup + iterations) * runner.patience_s / 100
+        timeout = options.round_timeout or patience + _pauses(options, iterations)
+        return Counts(warmup=warmup, iterations=iterations, timeout_s=timeout)
+
+    taken = times(pilot)
+    call = max(median(taken[len(taken) // 2 :]), 1e-9)
+    # The first call of a tensor model is timed apart; an LLM's first generation still faults its weights in.
+    least = 1 if runner.generates else min(3, int(ROUND_S / call))
+    if not runner.generates:
+        least = max(least, int(MIN_WARMUP_S / call))
+    warmup = min(max(least, settling(taken).calls), MAX_WARMUP_CALLS)
+
+    length = ROUND_S
+    if room_s is not None:
+        spare = max(0.0, room_s - overhead_s(pilot))
+        length = min(length, spare * 0.6)
+        warmup = min(warmup, max(min(least, 3), int((spare - length) * 0.8 / call)))
+    warmup = warmup if options.warmup is None else options.warmup
+
+    alone = runner.generates or options.iter or options.wipe_cache or options.sleep_between_iteration
+    batch = 1 if alone else math.ceil((SUSTAINED_SAMPLE_S if options.sustained else MIN_SAMPLE_S) / call)
+    sample = call * batch + (WIPE_S if options.wipe_cache else 0)
+    fewest = 3 if sample < length and not runner.generates else 1
+    fitting = int(length / (sample + options.sleep_between_iteration))
+    iterations = options.iter or min(
+        max(fewest, fitting), MAX_GENERATIONS if runner.generates else MAX_SAMPLES
+    )
+
+    work = warmup * call + (options.sustained or iterations * sample)
+    patience = MIN_TIMEOUT_S + 10 * overhead_s(pilot) + (2 if options.sustained else 10) * work
+    return Counts(
+        warmup=warmup,
+        iterations=math.ceil(100 * options.sustained / sample) if options.sustained else iterations,
+        batch=batch,
+        budget_ns=parse.ns(options.sustained) if options.sustained else None,
+        timeout_s=options.round_timeout or patience + 10 * call + _pauses(options, iterations),
+    )
+
+
+def times(entry: RoundRecord) -> list[float]:
+    """The seconds that each timed call or generation of a round took, in order."""
+    if entry.reply is None:
+        return []
+    reply = entry.reply
+    calls = reply.callers[0].samples_ns if reply.callers else reply.samples_ns
+    durations = [generation.end_ns for generation in reply.generations] or calls
+    return [parse.seconds(duration) / reply.batch for duration in durations]
+
+
+def overhead_s(entry: RoundRecord) -> float:
+    """What a round costs beyond its calls: launching, loading, the first call, and reading the reply."""
+    return max(0.0, entry.duration_s - sum(times(entry)))
+
+
+def _pauses(options: Options, iterations: int) -> float:
+    return options.sleep_before_run + iterations * options.sleep_between_iteration

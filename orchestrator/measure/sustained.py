@@ -1,0 +1,111 @@
+"""One long round without pauses: conditions read while it runs, and speed over time."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from statistics import median
+from typing import Any
+
+from orchestrator import interrupts, metrics, parse
+from orchestrator.devices import Conditions, Device
+from orchestrator.errors import PocketbenchError
+from orchestrator.measure import rounds, sizing
+from orchestrator.measure.cooling import is_throttled
+from orchestrator.record import CaseRecord, RoundRecord
+
+WINDOWS = 20
+MIN_WINDOW_S = 1.0
+READINGS = 120
+
+
+@contextmanager
+def watching(device: Device, duration_s: float | None) -> Iterator[list[tuple[float, Conditions]]]:
+    """Read the device's conditions beside the block; with no duration, do nothing."""
+    readings: list[tuple[float, Conditions]] = []
+    if duration_s is None:
+        yield readings
+        return
+    started, over = time.monotonic(), threading.Event()
+
+    def watch() -> None:
+        while not over.wait(max(MIN_WINDOW_S, duration_s / READINGS)):
+            with suppress(PocketbenchError, interrupts.Interrupted):  # The round itself meets these too.
+                reading = device.conditions()
+                readings.append((time.monotonic() - started, reading))
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield readings
+    finally:
+        over.set()
+        watcher.join()
+
+
+def timeline(case: CaseRecord) -> list[dict[str, Any]]:
+    """The headline metric, temperature and thermal status in each window of a sustained round."""
+    entry = _sustained_round(case)
+    if entry is None or entry.reply is None:
+        return []
+    samples = rounds.samples(entry)
+    metric = rounds.headline(samples)
+    durations = [taken * entry.reply.batch for taken in sizing.times(entry)]
+    if metric is None or len(samples[metric]) != len(durations):
+        return []
+    total = sum(durations)
+    count = max(1, min(WINDOWS, int(total / MIN_WINDOW_S)))
+    windows: dict[int, list[tuple[float, float]]] = {}
+    elapsed = 0.0
+    for duration, value in zip(durations, samples[metric], strict=True):
+        middle, elapsed = elapsed + duration / 2, elapsed + duration
+        windows.setdefault(int(middle / total * count), []).append((elapsed, value))
+    readings = _readings(entry)
+    points = []
+    for window in windows.values():
+        end = window[-1][0]
+        reading = min(readings, key=lambda item: abs(item[0] - end))[1]
+        points.append(
+            {
+                "time_s": end,
+                "metric": metric,
+                "value": median(value for _, value in window),
+                "temperature": reading.temperature,
+                "thermal_status": reading.thermal_status,
+            }
+        )
+    return points
+
+
+def values(case: CaseRecord) -> dict[str, float]:
+    """The ratio of final to peak speed and, if the phone throttled, the time until it did."""
+    entry, points = _sustained_round(case), timeline(case)
+    if entry is None or not points:
+        return {}
+    rising = metrics.direction(points[0]["metric"]) == "higher"
+    speeds = [point["value"] if rising else 1 / point["value"] for point in points]
+    found = {metrics.SUSTAINED_SPEED.name: speeds[-1] / max(speeds)} if len(speeds) > 1 else {}
+    status, cap = case.options.get("cool_status", 0), entry.before.clock_cap or 0.0
+    hot = (moment for moment, reading in _readings(entry) if is_throttled(reading, status, cap))
+    if first := next(hot, None):  # At 0 it was hot from the start, which is no time until throttling.
+        found[metrics.TIME_TO_THROTTLE.name] = parse.ms(parse.ns(first))
+    return found
+
+
+def began_hot(case: CaseRecord) -> bool:
+    entry = _sustained_round(case)
+    return entry is not None and is_throttled(entry.before, case.options.get("cool_status", 0), 0.0)
+
+
+def _sustained_round(case: CaseRecord) -> RoundRecord | None:
+    return next(reversed(rounds.timed(case)), None) if case.options.get("sustained") else None
+
+
+def _readings(entry: RoundRecord) -> list[tuple[float, Conditions]]:
+    """On the clock of the timed calls, which fill the end of the round."""
+    timed_s = sum(sizing.times(entry)) * (entry.reply.batch if entry.reply else 1)
+    lead = max(0.0, entry.duration_s - timed_s)
+    during = [(moment - lead, reading) for moment, reading in entry.during if moment > lead]
+    return [(0.0, entry.before), *during, (timed_s, entry.after)]
