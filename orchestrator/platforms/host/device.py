@@ -1,0 +1,141 @@
+"""This machine as a device. It can be listed without torch; only running our worker needs the extra."""
+
+from __future__ import annotations
+
+import os
+import platform
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from orchestrator import installation, interrupts
+from orchestrator.devices import App, Check, Completed, Conditions, Device, DeviceInfo, Platform, Support
+from orchestrator.errors import DeviceError, UsageError, require_extra
+from orchestrator.platforms import HOST
+from orchestrator.platforms.host import machine, memory
+from orchestrator.platforms.host.processes import OWN_GROUP, POLL_S
+
+if TYPE_CHECKING:
+    from orchestrator.options import Options
+    from orchestrator.progress import Progress
+
+DTYPES = frozenset(
+    {"bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"}
+)
+
+
+class HostDevice(Device):
+    def __init__(self) -> None:
+        self.info = DeviceInfo(
+            id=HOST, platform=HOST, name=HOST, identity=platform.node() or HOST, os=machine.system()
+        )
+
+    def support(self, options: Options) -> Support:
+        _require_runtime()
+        refused = {}
+        if options.fixed_performance:
+            refused["fixed_performance"] = "only a phone has a fixed-performance mode"
+        if len(options.weights) > 1:
+            refused["weights"] = "ExecuTorch's Python binding takes at most one .ptd file"
+        if sys.platform != "linux":
+            refused["cold"] = "only a Linux host can drop one file from its page cache"
+        if sys.platform == "win32" and options.load_mode == "mlock":
+            refused["load_mode"] = "Windows does not let a process lock a model in memory"
+        compiled = frozenset({"coreml"} if sys.platform == "darwin" else ())
+        return Support(
+            delegates=compiled | {"xnnpack"}, dtypes=DTYPES, refused=refused, compiled_on_first_load=compiled
+        )
+
+    def app(self, options: Options, progress: Progress) -> App:
+        _require_runtime()
+        from orchestrator.platforms.host.app import HostApp
+
+        app = HostApp()
+        with progress.task("Starting the ExecuTorch runtime"):
+            app.warm()
+        return app
+
+    def put(self, path: Path, progress: Progress, *, executable: bool = False) -> str:
+        if executable and not os.access(path, os.X_OK):
+            raise UsageError("binary-not-executable", f"{path} is not executable. Mark it with `chmod +x`.")
+        return str(path.absolute())  # Used in place, where an executable also finds its libraries.
+
+    def conditions(self) -> Conditions:
+        return Conditions(available_memory_bytes=memory.available())
+
+    def cpu_snapshot(self) -> dict[str, Any] | None:
+        from orchestrator import cores
+
+        return cores.local_snapshot()
+
+    def default_threads(self) -> int:
+        return machine.default_threads(machine.usable_cpus())
+
+    def drop_page_cache(self, paths: Sequence[str]) -> bool:
+        evicted = [machine.evict(Path(path)) for path in paths]
+        return all(evicted)
+
+    def command(self, argv: Sequence[str], timeout_s: float) -> Completed:
+        pipe, deadline = subprocess.PIPE, time.monotonic() + timeout_s
+        try:
+            process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, **OWN_GROUP)
+        except OSError as error:
+            raise DeviceError(
+                "binary-not-executable",
+                f"{argv[0]} could not be started: {error.strerror}. Check that it was built for this machine.",
+            ) from None
+        with process:
+            try:
+                while time.monotonic() < deadline:
+                    interrupts.check()
+                    with suppress(subprocess.TimeoutExpired):
+                        printed = [
+                            data.decode("utf-8", "replace") for data in process.communicate(None, POLL_S)
+                        ]
+                        code = process.returncode
+                        return Completed(code if code >= 0 else 128 - code, *printed)  # As a shell gives it.
+            finally:
+                _end_group(process)
+        raise DeviceError(
+            "app-hung",
+            f"{Path(argv[0]).name} did not end within {timeout_s:.3g} s, so it was stopped. If it is this slow, "
+            "raise --round-timeout.",
+        )
+
+    def checks(self, options: Options) -> list[Check]:
+        name, pinned = "host runtime", installation.executorch_version()
+        remedy = installation.install_command("export")
+        try:
+            found = metadata.version("executorch").partition("+")[0]
+        except metadata.PackageNotFoundError:
+            return [Check(name, "warning", "not installed, so models cannot run on this machine", remedy)]
+        if found != pinned:
+            return [Check(name, "warning", f"ExecuTorch {found}, but the apps use {pinned}", remedy)]
+        return [Check(name, "ok", f"ExecuTorch {found}; --threads defaults to {self.default_threads()}")]
+
+
+def _require_runtime() -> None:
+    for module in ("executorch", "torch"):
+        require_extra("export", module, "Running a model on the host")
+
+
+def _end_group(process: subprocess.Popen[bytes]) -> None:
+    if process.returncode is None:
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+class HostPlatform(Platform):
+    name = HOST
+
+    def discover(self) -> list[Device]:
+        return [HostDevice()]

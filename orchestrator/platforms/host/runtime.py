@@ -1,0 +1,219 @@
+"""ExecuTorch's Python binding, with its gaps closed. Importing this imports torch, and runs no operator."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import executorch.version
+import torch
+
+from orchestrator.platforms.host import memory
+
+VERSION: str = executorch.version.__version__.partition("+")[0]
+INTERNAL, NOT_SUPPORTED, INVALID_ARGUMENT, ACCESS_FAILED = 0x01, 0x10, 0x12, 0x22
+
+_PACKAGE = Path(executorch.version.__file__).parent
+_KERNELS = ("kernels/quantized/*quantized_ops_aot_lib.*", "extension/llm/custom_ops/*custom_ops_aot_lib.*")
+
+# The documented wrappers of these libraries also import the exporter and Inductor, which takes several times
+# as long as torch itself and makes each fork slower.
+if sys.platform == "win32":
+    os.add_dll_directory(str(_PACKAGE / "extension" / "pybindings"))
+_binding: Any = import_module("executorch.extension.pybindings._C")
+for _pattern in _KERNELS:
+    for _library in _PACKAGE.glob(_pattern):
+        torch.ops.load_library(_library)
+try:
+    _llm: Any = import_module("executorch.extension.llm.runner")
+except (ImportError, RuntimeError):  # Not every platform's wheel has it.
+    _llm = None
+
+
+class RuntimeFailure(Exception):
+    """`code` is ExecuTorch's, where the binding lets it out."""
+
+    def __init__(self, message: str, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@contextmanager
+def failures() -> Iterator[None]:
+    """Turn the binding's exceptions, which hold the code only as text, into `RuntimeFailure`."""
+    try:
+        yield
+    except (RuntimeError, IndexError) as error:
+        code = re.search(r"0x:?([0-9a-f]+)\s*$", str(error))
+        raise RuntimeFailure(str(error), int(code[1], 16) if code else None) from None
+
+
+def backends() -> list[str]:
+    return sorted(_binding._get_registered_backend_names())
+
+
+def operators() -> list[str]:
+    return sorted(set(_binding._get_operator_names()))
+
+
+def set_threads(count: int | None) -> int:
+    """Resize the process's thread pool, before anything is loaded, and return the size that it then has."""
+    if count:
+        _binding._unsafe_reset_threadpool(count)
+        torch.set_num_threads(count)  # The wheel's kernels may call PyTorch's BLAS, which has its own pool.
+    return int(_binding._threadpool_get_thread_count())
+
+
+def tensor(data: bytes | bytearray, dtype: str, shape: Sequence[int]) -> Any:
+    """A contiguous tensor, aligned as PyTorch aligns its own, that holds a copy of `data`."""
+    kind = getattr(torch, dtype, None)
+    if not isinstance(kind, torch.dtype):
+        raise RuntimeFailure(f"'{dtype}' is not a dtype", INVALID_ARGUMENT)
+    needed = torch.Size(shape).numel() * kind.itemsize
+    if len(data) != needed or min(shape, default=0) < 0:
+        raise RuntimeFailure(
+            f"a {dtype} tensor of shape {list(shape)} takes {needed} bytes, not {len(data)}", INVALID_ARGUMENT
+        )
+    made = torch.empty(tuple(shape), dtype=kind)
+    if needed:
+        raw_bytes(made)[:] = data
+    return made
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, torch.Tensor)
+
+
+def dtype_name(value: Any) -> str:
+    return str(value.dtype).removeprefix("torch.")
+
+
+def raw_bytes(value: Any) -> memoryview:
+    """A tensor's data in row-major order; not a copy, if it is in that order already."""
+    if not value.numel():
+        return memoryview(b"")
+    flat = value.contiguous().as_strided((value.numel(),), (1,))
+    return memoryview(flat.view(torch.uint8).numpy())
+
+
+def prepare_mode(mode: str, paths: Sequence[str]) -> None:
+    """Make the binding's one way of mapping a file act as `mode`."""
+    for path in paths:
+        if not (Path(path).is_file() and os.access(path, os.R_OK)):
+            raise RuntimeFailure(f"{path} is missing or cannot be read", ACCESS_FAILED)
+    if mode != "mlock":
+        memory.forbid_locking()
+    elif not memory.allow_locking(sum(Path(path).stat().st_size for path in paths)):
+        raise RuntimeFailure(
+            "the model is larger than the memory that this user may lock; raise `ulimit -l`, or use "
+            "--load-mode mmap",
+            NOT_SUPPORTED,
+        )
+
+
+def _one_data_file(data_files: Sequence[str]) -> str | None:
+    if len(data_files) > 1:
+        raise RuntimeFailure("ExecuTorch's Python binding takes at most one .ptd file", NOT_SUPPORTED)
+    return data_files[0] if data_files else None
+
+
+class Program:
+    """An open .pte. Call `prepare_mode` first."""
+
+    def __init__(self, path: str, data_files: Sequence[str], mode: str, *, etdump: bool = False) -> None:
+        # The binding borrows these bytes, so they must live as long as any method does.
+        self._content = Path(path).read_bytes() if mode == "file" else None
+        load = _binding._load_program if self._content is None else _binding._load_program_from_buffer
+        self.native = load(
+            path if self._content is None else self._content,
+            enable_etdump=etdump,
+            data_path=_one_data_file(data_files),
+        )
+
+    def method_names(self) -> list[str]:
+        return [self.native.get_method_name(index) for index in range(self.native.num_methods())]
+
+    def write_etdump(self, path: Path) -> bool:
+        if self.native.has_etdump():
+            self.native.write_etdump_result_to_file(str(path), None)
+        return path.exists()
+
+
+class Llm:
+    """The text runner, which always maps its model. Call `prepare_mode` first."""
+
+    def __init__(self, path: str, tokenizer: str, data_files: Sequence[str]) -> None:
+        if _llm is None:
+            raise RuntimeFailure("this platform's ExecuTorch wheel has no LLM runner", NOT_SUPPORTED)
+        self._path, self._data_files = path, data_files
+        self.native = _llm.TextLLMRunner(path, tokenizer, _one_data_file(data_files))
+
+    def load(self, log: Log) -> Callable[[], None]:
+        """Load the method. Returns a function, to call outside any timer, that raises if that failed.
+
+        The binding has no `load`. But `generate` loads first, and only then refuses an empty prompt.
+        """
+        start = log.size()
+        try:
+            self.native.generate("", config())
+        except RuntimeError:
+            pass
+
+        def confirm() -> None:
+            # Both failures raise the same words. Loading the method alone tells them apart, and gives a code.
+            if "Empty prompt" not in log.since(start):
+                program = Program(self._path, self._data_files, "mmap")
+                program.native.load_method("forward" if "forward" in program.method_names() else "prefill")
+
+        return confirm
+
+
+def config(**settings: Any) -> Any:
+    """The settings of a generation: greedy and without echo, unless they say otherwise."""
+    made = _llm.GenerationConfig()
+    for name, value in ({"echo": False, "temperature": 0.0} | settings).items():
+        setattr(made, name, value)
+    return made
+
+
+@contextmanager
+def partial_characters() -> Iterator[None]:
+    """Let a token that is part of a character reach its callback; `piece_bytes` gives its bytes back.
+
+    The binding decodes each piece strictly, which would end the generation.
+    """
+    codecs.register_error("strict", codecs.lookup_error("surrogateescape"))
+    try:
+        yield
+    finally:
+        codecs.register_error("strict", codecs.strict_errors)
+
+
+def piece_bytes(piece: str) -> bytes:
+    return piece.encode("utf-8", "surrogateescape")
+
+
+class Log:
+    """Takes over this process's output. The runtime logs its errors, and prints every token."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._file = path.open("a+b", buffering=0) if path else tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+        os.dup2(self._file.fileno(), 2)
+
+    def size(self) -> int:
+        return os.fstat(self._file.fileno()).st_size
+
+    def since(self, start: int) -> str:
+        sys.stderr.flush()
+        self._file.seek(start)
+        return self._file.read().decode("utf-8", "replace")
