@@ -1,0 +1,171 @@
+"""One private network, with the real adb server and any number of virtual phones."""
+
+import itertools
+import os
+import shlex
+import shutil
+import socket
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+from tests.lab import image
+from tests.lab.network import Network
+from tests.lab.phone import Phone
+from tests.lab.processes import Confined, wait_for
+
+ADB_PORT = 5037
+
+# Left to itself, adb would start a server that outlives the lab and knows none of its phones.
+ADB = """#!/bin/bash
+if [[ $* != kill-server ]] && ! (exec 3<>/dev/tcp/127.0.0.1/{port}) 2>/dev/null; then
+    ticket=$(mktemp {shared}/ticket.XXXXXX)
+    echo "${{ticket##*/}} lab adb" > {shared}/requests
+    while [[ -e $ticket ]]; do sleep 0.02; done
+fi
+LD_LIBRARY_PATH={libraries} exec {adb} "$@"
+"""
+
+
+class Lab:
+    def __init__(self):
+        root = image.android_tools()
+        self._adb, self._libraries = root / "usr/lib/android-sdk/platform-tools/adb", image.library_path(root)
+        self.system = image.system()
+        self.network = Network()
+        self.folder = Path(tempfile.mkdtemp(prefix="lab-"))
+        self.shared, self.bin = self.folder / "shared", self.folder / "bin"
+        self.phones = []
+        self.ports = itertools.count(6001)
+        self._errors = []
+        self._server = self._native = None
+        self._server_lock, self._native_lock = threading.RLock(), threading.Lock()
+        self.shared.mkdir()
+        self.bin.mkdir()
+        words = {"shared": self.shared, "libraries": self._libraries, "adb": self._adb, "port": ADB_PORT}
+        self.add_program("adb", ADB.format(**{name: shlex.quote(str(v)) for name, v in words.items()}))
+        os.mkfifo(self.shared / "requests")
+        self._requests = os.open(self.shared / "requests", os.O_RDWR)
+        self.network.inside(lambda: threading.Thread(target=self._listen, daemon=True).start())
+        self.start_server()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        try:
+            self.reset()
+        finally:
+            os.write(self._requests, b"\n")
+            for process in filter(None, (self._server, self._native)):
+                process.stop()
+            self.network.close()
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def environment(self):
+        """The variables that a command in the lab needs; None removes one."""
+        return {
+            "PATH": f"{self.bin}{os.pathsep}{os.environ['PATH']}",
+            "ADBUTILS_ADB_PATH": str(self.bin / "adb"),
+            "ADB_MDNS": "0",
+            "ADB_EMU": "0",
+            **dict.fromkeys(("ADB_SERVER_SOCKET", "ANDROID_ADB_SERVER_HOST", "ANDROID_ADB_SERVER_PORT")),
+            **dict.fromkeys(("ANDROID_ADB_SERVER_ADDRESS", "ANDROID_SDK_ROOT")),
+        }
+
+    def add_program(self, name, script):
+        """Put a script on the PATH of the lab's host."""
+        (self.bin / name).write_text(script, encoding="utf-8")
+        (self.bin / name).chmod(0o755)
+
+    def add_phone(self, **settings):
+        """Start a phone and plug it in. `Phone` lists the settings."""
+        phone = Phone(self, **settings)
+        self.phones.append(phone)
+        phone.plug()
+        return phone
+
+    def reset(self):
+        """Remove every phone, and raise what went wrong in a hook, if anything did."""
+        self.start_server()
+        while self.phones:
+            self.phones.pop().close()
+        errors, self._errors = self._errors, []
+        if errors:
+            raise errors[0]
+
+    def ask(self, request):
+        """The adb server's answer to a `host:` request, or None if it is down."""
+        with self.network.inside(socket.socket) as connection:
+            connection.settimeout(60)
+            try:
+                connection.connect(("127.0.0.1", ADB_PORT))
+                connection.sendall(b"%04x%s" % (len(request), request.encode()))
+                return connection.makefile("rb").read()[8:].decode()
+            except ConnectionError:
+                return None
+
+    def start_server(self):
+        """Start the adb server unless it is running. The phones that are plugged in come back."""
+        with self._server_lock:
+            if self.ask("host:version"):
+                return
+            self.stop_server()
+            variables = {"HOME": str(self.folder), "LD_LIBRARY_PATH": self._libraries}
+            variables |= {"ADB_MDNS": "0", "ADB_EMU": "0", "ADB_USB": "0"}
+            argv = ["serve", self._adb, "server", "nodaemon"]
+            self._server = Confined(self.network, argv, variables, self.folder / "adb.log")
+            wait_for(lambda: self.ask("host:version"), "the adb server", self._server.log)
+            for phone in self.phones:
+                for serial in phone.serials:
+                    self.connect(serial)
+
+    def stop_server(self):
+        """Kill the adb server. As on a real host, the next adb command or adbutils call starts it again."""
+        with self._server_lock:
+            if self._server:
+                self._server.stop()
+                self._server = None
+
+    def restart_server(self):
+        with self._server_lock:
+            self.stop_server()
+            self.start_server()
+
+    def connect(self, serial):
+        def ready():
+            if f"{serial}\tdevice" in (self.ask("host:devices") or ""):
+                return True
+            self.start_server()
+            self.ask(f"host:connect:{serial}")
+            return False
+
+        wait_for(ready, f"the phone {serial}")
+
+    def _start_native(self):
+        """The real ExecuTorch runtime, which the apps' native layer asks for on its first use."""
+        with self._native_lock:
+            if not self._native:
+                path = self.shared / "native.sock"
+                argv = ["serve", sys.executable, "-m", "tests.lab.native", path]
+                self._native = Confined(self.network, argv, os.environ, self.folder / "native.log")
+                wait_for(path.exists, "the native server", self._native.log)
+
+    def _listen(self):
+        """A stand-in writes `TICKET WHO WHAT DETAIL...`, and waits until the file TICKET is gone."""
+        with os.fdopen(self._requests, encoding="utf-8") as requests:
+            while words := requests.readline().split():
+                threading.Thread(target=self._answer, args=words, daemon=True).start()
+
+    def _answer(self, ticket, who, what, *details):
+        try:
+            if who == "lab":
+                {"adb": self.start_server, "native": self._start_native}[what]()
+            for phone in [phone for phone in self.phones if phone.name == who]:
+                if refusal := phone.reach(what, *details):
+                    (self.shared / f"{ticket}.refusal").write_text(refusal + "\n", encoding="utf-8")
+        except Exception as error:  # noqa: BLE001
+            self._errors.append(error)
+        finally:
+            (self.shared / ticket).unlink(missing_ok=True)
