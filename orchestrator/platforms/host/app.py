@@ -79,8 +79,8 @@ class _Round:
         if word is None:
             raise DeviceError(
                 "app-hung",
-                f"The round did not end within {self.timeout_s:.3g} s, so the host worker was stopped. If the "
-                "model is this slow, raise --round-timeout.",
+                f"The round did not end within {self.timeout_s:.3g} s, so the host worker was stopped. If "
+                "the model is this slow, raise --round-timeout.",
             )
         return word
 
@@ -94,8 +94,8 @@ class _Round:
         if _ending(worker.exit_code) == "SIGKILL":
             raise DeviceError(
                 "app-killed",
-                "The host worker was killed (SIGKILL), most often a sign that this machine ran out of memory. "
-                "Free some memory or use a smaller model, and run again.",
+                "The host worker was killed (SIGKILL), most often a sign that this machine ran out of "
+                "memory. Free some memory or use a smaller model, and run again.",
             )
         raise DeviceError(
             "app-crashed",
@@ -123,7 +123,7 @@ def _await_start(worker: Worker) -> None:
     if worker.hear(time.monotonic() + START_S) != "up":
         raise DeviceError(
             "runtime-broken",
-            f"The ExecuTorch runtime did not start on this machine: {worker.start_log() or 'it gave no reason'}. "
+            f"The ExecuTorch runtime did not start: {worker.start_log() or 'it gave no reason'}. "
             f"Install it again with: {installation.install_command('export')}",
         )
 

@@ -88,7 +88,7 @@ class HostDevice(Device):
         except OSError as error:
             raise DeviceError(
                 "binary-not-executable",
-                f"{argv[0]} could not be started: {error.strerror}. Check that it was built for this machine.",
+                f"{argv[0]} could not be started: {error.strerror}. Was it built for this machine?",
             ) from None
         with process:
             try:
@@ -104,8 +104,8 @@ class HostDevice(Device):
                 _end_group(process)
         raise DeviceError(
             "app-hung",
-            f"{Path(argv[0]).name} did not end within {timeout_s:.3g} s, so it was stopped. If it is this slow, "
-            "raise --round-timeout.",
+            f"{Path(argv[0]).name} did not end within {timeout_s:.3g} s, so it was stopped. If it is this "
+            "slow, raise --round-timeout.",
         )
 
     def checks(self, options: Options) -> list[Check]:

@@ -35,7 +35,7 @@ def default_threads(cpus: int) -> int:
 
 
 def evict(path: Path) -> bool:
-    """Drop a file from the page cache, and say whether it went: a RAM disk takes the request and ignores it."""
+    """Drop a file from the page cache, and say whether it went: a RAM disk ignores the request."""
     if sys.platform != "linux":
         return False
     try:
@@ -49,7 +49,7 @@ def evict(path: Path) -> bool:
 
 
 def cached_share(path: Path) -> float:
-    """The share of a file's pages that are in the page cache. Of another user's file, Linux always says all."""
+    """The share of a file that is in the page cache. Of another user's file, Linux always says all."""
     import numpy as np
 
     size = path.stat().st_size

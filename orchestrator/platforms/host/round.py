@@ -80,7 +80,7 @@ class Round:
     def _tensors(self) -> None:
         job, reply = self.job, self.reply
         inputs = [_read_input(each) for each in job.inputs]
-        # The binding has no file loader. Its `file` keeps the whole model in memory, which a phone's does not.
+        # Here `file` keeps a whole copy of the model in memory, unlike a phone's, so the default is to map.
         mode = job.load_mode or "mmap"
 
         def load() -> tuple[runtime.Program, Any]:

@@ -8,7 +8,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -162,10 +162,8 @@ class Llm:
         The binding has no `load`. But `generate` loads first, and only then refuses an empty prompt.
         """
         start = log.size()
-        try:
+        with suppress(RuntimeError):
             self.native.generate("", config())
-        except RuntimeError:
-            pass
 
         def confirm() -> None:
             # Both failures raise the same words. Loading the method alone tells them apart, and gives a code.

@@ -1,0 +1,65 @@
+"""A per-operator profile for the terminal."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+
+from orchestrator.report import terminal, wording
+
+MOST_TYPES, MOST_OPERATORS = 15, 5
+LOW_ACCOUNTED = 0.8
+Operator = Mapping[str, Any]
+
+
+def table(profile: Mapping[str, Any]) -> RenderableType:
+    """The time by type of operator, the slowest single operators, and what was not delegated."""
+    operators = sorted(profile["operators"], key=lambda operator: -operator["time_ms"])
+    by_type: dict[tuple[str, str | None], list[Operator]] = defaultdict(list)
+    for operator in operators:
+        by_type[operator["type"], operator["delegate"]].append(operator)
+    types = sorted(by_type.values(), key=lambda group: -_total(group, "time_ms"))
+
+    numbers = ("count", "time(ms)", "share")
+    grid = terminal.table("operator", "runs in", *numbers, numbers=numbers)
+    for group in types[:MOST_TYPES]:
+        grid.add_row(*_cells(group[0]["type"], _place(group[0]), group))
+    if rest := [operator for group in types[MOST_TYPES:] for operator in group]:
+        grid.add_row(*_cells(f"{len(types) - MOST_TYPES} other types", "", rest), style="dim")
+    if len(operators) > len(types):
+        grid.add_section()
+        grid.add_row(terminal.text("slowest of all", "dim"))
+        for operator in operators[:MOST_OPERATORS]:
+            grid.add_row(*_cells(_label(operator, operators), _place(operator), [operator]))
+
+    heading = (
+        f"Operators account for {profile['accounted']:.0%} of a profiled call of "
+        f"{wording.number(profile['call_ms'])} ms"
+    )
+    notes = [f"Not delegated: {', '.join(profile['not_delegated']) or 'none'}."]
+    if profile["accounted"] < LOW_ACCOUNTED:
+        notes.append("The rest went to passing inputs and outputs, to the runtime and to profiling itself.")
+    body = Group(grid, "", terminal.text(" ".join(notes)))
+    return Group(terminal.text(heading, "bold"), Padding(body, (0, 0, 0, 2), expand=False))
+
+
+def _label(operator: Operator, operators: Sequence[Operator]) -> str:
+    repeated = sum(other["name"] == operator["name"] for other in operators) > 1
+    return f"{operator['name']} (step {operator['instruction']})" if repeated else str(operator["name"])
+
+
+def _place(operator: Operator) -> str:
+    return str(operator["delegate"] or "runtime").removesuffix("Backend").lower()
+
+
+def _total(operators: Iterable[Operator], key: str) -> float:
+    return float(sum(operator[key] for operator in operators))
+
+
+def _cells(name: str, place: str, operators: Sequence[Operator]) -> list[RenderableType]:
+    time, share = f"{_total(operators, 'time_ms'):.3f}", f"{_total(operators, 'share'):.1%}"
+    return [terminal.text(cell) for cell in (name, place, len(operators), time, share)]
