@@ -1,8 +1,12 @@
-"""Raw times to the metrics in ms. The only place where units convert."""
+"""Raw times, and other tools' labels, to the metrics in ms. The only place where units convert."""
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from orchestrator import metrics
@@ -12,6 +16,7 @@ if TYPE_CHECKING:
 
 NS_PER_MS = 1_000_000
 NS_PER_S = 1_000_000_000
+BYTES_PER_KB = 1 << 10
 BYTES_PER_MB = 1 << 20
 BYTES_PER_GB = 1_000_000_000
 
@@ -30,6 +35,22 @@ def ns(duration_s: float) -> int:
 
 def mb(size_bytes: float) -> float:
     return size_bytes / BYTES_PER_MB
+
+
+def mb_from_kb(size_kb: float) -> float:
+    return mb(size_kb * BYTES_PER_KB)
+
+
+def mb_from_decimal_mb(millions_of_bytes: float) -> float:
+    return mb(millions_of_bytes * 1_000_000)
+
+
+def per_second(count: float, duration_ms: float) -> float:
+    return count / seconds(duration_ms * NS_PER_MS)
+
+
+def ms_from_ticks(ticks: float, ticks_per_second: float) -> float:
+    return ticks * (NS_PER_S / NS_PER_MS / ticks_per_second)
 
 
 def gb_per_s(size_bytes: int, duration_ms: float) -> float:
@@ -105,3 +126,110 @@ def _token_times(generation: Generation, tokens: int) -> tuple[int | None, int |
                 first = callbacks[0]
             return first, last
     return None, generation.end_ns
+
+
+def _spellings(ours: str, scales: dict[str, Fraction]) -> dict[str, tuple[str, Fraction]]:
+    return {name: (ours, scale) for names, scale in scales.items() for name in names.split()}
+
+
+_TIME_UNITS = _spellings(
+    "ms",
+    {
+        "ns nsec nanosecond nanoseconds": Fraction(1, NS_PER_MS),
+        "us \u00b5s \u03bcs usec microsecond microseconds": Fraction(1, 1000),
+        "ms msec millisecond milliseconds": Fraction(1),
+        "s sec secs second seconds": Fraction(1000),
+    },
+)
+_SIZE_UNITS = _spellings(
+    "mb",
+    {
+        "b bytes": Fraction(1, BYTES_PER_MB),
+        "kb kib": Fraction(BYTES_PER_KB, BYTES_PER_MB),
+        "mb mib": Fraction(1),
+        "gib": Fraction(1024),
+    },
+)
+_TOKEN_RATES = _spellings("tokens/s", {"tokens/s token/s tokens/sec tokens/second tok/s t/s": Fraction(1)})
+_UNITS = _TIME_UNITS | _SIZE_UNITS | _TOKEN_RATES
+
+# Other tools' names for what we measure, each with the statistic that it implies.
+_STEMS: dict[str, tuple[metrics.Metric, str | None]] = {
+    **{metric.stem: (metric, None) for metric in metrics.ALL.values()},
+    "avg_inference_latency": (metrics.INFERENCE_LATENCY, "mean"),
+    "trimmean_inference_latency": (metrics.INFERENCE_LATENCY, "trimmed_mean"),
+    "llm_model_load_time": (metrics.MODEL_LOAD_TIME, None),
+    **dict.fromkeys(
+        ("token_per_sec", "tokens_per_sec", "tokens_per_second", "decode_token_per_sec", *_TOKEN_RATES),
+        (metrics.TOKENS_PER_S, None),
+    ),
+    "prefill_token_per_sec": (metrics.PREFILL_TOKENS_PER_S, None),
+}
+
+_UNIT_IN_LABEL = re.compile(r"(.+)[(\[]([^()\[\]]+)[)\]]|(.+)(?<!_per)_(ns|us|ms)", re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What an outside label becomes here. The label and the value change together, or not at all."""
+
+    metric: str
+    unit: str | None
+    statistic: str | None = None
+    scale: Fraction = Fraction(1)
+
+    def __call__(self, value: float) -> float:
+        # Dividing by 1e6 rounds once; multiplying by 1e-6, which no float holds, rounds twice.
+        return value * self.scale.numerator / self.scale.denominator
+
+
+@lru_cache(maxsize=4096)
+def normalize(label: str, unit: str | None = None) -> Conversion:
+    """Our label for `label`, whose unit may be in it or beside it. Two that differ raise `ValueError`."""
+    stem, written = label, None
+    if parts := _UNIT_IN_LABEL.fullmatch(label):
+        stem, written = (parts[1] or parts[3]).rstrip(), (parts[2] or parts[4]).strip()
+    inside, beside = (_UNITS.get((text or "").lower()) for text in (written, unit))
+    if inside and unit and inside != beside:
+        raise ValueError(f"the metric {label} has the unit {unit}")
+    known, statistic = _STEMS.get(re.sub(r"[ -]", "_", stem.lower()), (None, None))
+    if known and written and not inside and written.lower() != known.unit:
+        known = None  # The brackets hold something else, as in `inference_latency(gpu)`.
+    given = written if inside else unit or written
+    ours, scale = inside or beside or ((given or "").lower(), Fraction(1))
+    if known and (ours == known.unit or (not ours and known.name == known.stem)):
+        return Conversion(known.name, known.unit, statistic, scale)
+    if ours == "ms":
+        return Conversion(f"{stem if inside else label}(ms)", "ms", None, scale)
+    return Conversion(label, ours if scale == 1 and ours in _UNITS else given)
+
+
+# Nothing that works takes no time or has no speed, so a zero in one of these stands for a failure.
+_NEVER_ZERO = {name for name, metric in metrics.ALL.items() if metric.unit == "ms"} - {
+    metrics.OPERATOR_TIME.name,
+    metrics.TIME_TO_THROTTLE.name,
+}
+_MINUTE_MS = 60_000
+_LONGEST_MS = {
+    metrics.INFERENCE_LATENCY.name: 2 * _MINUTE_MS,
+    metrics.MODEL_LOAD_TIME.name: 15 * _MINUTE_MS,
+    metrics.TIME_TO_THROTTLE.name: 24 * 60 * _MINUTE_MS,
+}
+_SHORTEST_MS = {
+    metrics.INFERENCE_LATENCY.name: 1e-4,
+    metrics.MODEL_LOAD_TIME.name: 0.01,
+    metrics.TIME_TO_FIRST_TOKEN.name: 0.01,
+    metrics.GENERATE_TIME.name: 0.1,
+}
+_MOST = {"ms": 60 * _MINUTE_MS, "tokens/s": 1e6, "mb": 1 << 20}
+
+
+def must_be_positive(conversion: Conversion) -> bool:
+    return conversion.metric in _NEVER_ZERO or conversion.unit in ("tokens/s", metrics.THROUGHPUT.unit)
+
+
+def plausible_range(conversion: Conversion) -> tuple[float, float]:
+    """Outside this range, a converted value is more likely in another unit than its label says."""
+    unbounded = float("inf")
+    lowest = _SHORTEST_MS.get(conversion.metric, -unbounded) if conversion.scale < 1 else -unbounded
+    return lowest, _LONGEST_MS.get(conversion.metric, _MOST.get(conversion.unit or "", unbounded))

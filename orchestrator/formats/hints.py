@@ -1,0 +1,102 @@
+"""What the user says about files: how they are spelled, and what they lack."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from orchestrator.errors import UsageError
+from orchestrator.formats.spelling import Spelling
+from orchestrator.problems import Problem
+from orchestrator.rows import Results, Row, case_key
+
+_ROW_FIELDS = {"quant": "quantization", "tag": "tags"}
+_LACKING = ("model", "backend", "quant", "device", "time", "commit", "branch", "tag")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hints:
+    """A file's own value always stands: overriding it could put two models or phones in one series."""
+
+    model: str | None = None
+    backend: str | None = None
+    quant: str | None = None
+    device: str | None = None
+    time: str | None = None
+    commit: str | None = None
+    branch: str | None = None
+    tag: tuple[str, ...] = ()
+    date_order: Literal["day-first", "month-first"] | None = None
+    decimal: Literal["point", "comma"] | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        for flag, value, choices in (
+            ("--date-order", self.date_order, ("day-first", "month-first")),
+            ("--decimal", self.decimal, ("point", "comma")),
+        ):
+            if value is not None and value not in choices:
+                raise UsageError("bad-option", f"{flag} takes {' or '.join(choices)}, not {value!r}.")
+        try:
+            b"text".decode(self.encoding or "utf-8", "replace")
+        except (LookupError, ValueError):
+            raise UsageError(
+                "bad-option", f"--encoding takes a name such as cp1252 or shift_jis, not {self.encoding!r}."
+            ) from None
+        if self.time:
+            spelling = self.spelling()
+            try:
+                object.__setattr__(self, "time", spelling.time(self.time))
+            except ValueError as error:
+                raise UsageError("bad-option", f"--time: {error}.") from None
+            spelling.settled(lambda place: "--time")
+
+    def spelling(self, delimiter: str = ",") -> Spelling:
+        return Spelling(self.date_order, self.decimal, delimiter)
+
+    def fill(self, results: Results) -> Results:
+        """Give each row and problem what it lacks, and the series that follows from that."""
+        values = self._values()
+        if not values:
+            return results
+        return Results(
+            [self._fill_row(row, values) for row in results.rows],
+            [self._fill_problem(problem) for problem in results.problems],
+        )
+
+    def unused(self, rows: list[Row]) -> list[Problem]:
+        """A warning for each flag that no row took."""
+        flags = {field: name for name, field in _ROW_FIELDS.items()}
+        return [
+            Problem(
+                "flag-unused",
+                "warning",
+                f"--{flags.get(field, field)} was not used: it fills in what a file lacks, and every row has "
+                f"its own {field}. To change that, convert the file with --format csv and edit it.",
+            )
+            for field, value in self._values().items()
+            if rows and not any(getattr(row, field) == value for row in rows)
+        ]
+
+    def _values(self) -> dict[str, Any]:
+        return {_ROW_FIELDS.get(name, name): getattr(self, name) for name in _LACKING if getattr(self, name)}
+
+    def _fill_row(self, row: Row, values: dict[str, Any]) -> Row:
+        lacking = {field: value for field, value in values.items() if not getattr(row, field)}
+        return replace(row, **lacking, series=self._fill_key(row.series)) if lacking else row
+
+    def _fill_problem(self, problem: Problem) -> Problem:
+        if problem.case is None:
+            return problem
+        return replace(
+            problem,
+            model=problem.model or self.model,
+            device=problem.device or self.device,
+            time=problem.time or self.time,
+            case=self._fill_key(problem.case),
+        )
+
+    def _fill_key(self, key: str) -> str:
+        given = case_key(self.model, self.backend, self.quant, self.device, None).split("|")
+        parts = key.split("|")
+        return "|".join([own or hint for own, hint in zip(parts, given, strict=False)] + parts[len(given) :])

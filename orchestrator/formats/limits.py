@@ -1,0 +1,25 @@
+"""Bounds on what is read, well above what real tools write. docs/formats.md lists them."""
+
+from __future__ import annotations
+
+from orchestrator.errors import UsageError
+
+MIB = 1 << 20
+
+JSON_BYTES = 256 * MIB
+JSON_DEPTH = 64
+LINE_CHARS = 16 * MIB
+TEXT_CHARS = 65_536
+"""One name, label or cell."""
+FIGURES = 10_000_000
+"""Rows and problems from one file."""
+SPOOLED_BYTES = 4096 * MIB
+"""What a pipe may deliver. It goes to a temporary file, so that it can be read twice."""
+FILES = 100_000
+"""In one folder, or in one zip with the zips inside it."""
+ZIP_BYTES = 16_384 * MIB
+ZIP_DEPTH = 3
+
+
+def exceeded(what: str, remedy: str = "Split it into smaller files.") -> UsageError:
+    return UsageError("input-too-large", f"{what}, which is the limit. {remedy}")

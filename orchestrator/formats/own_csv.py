@@ -1,0 +1,152 @@
+"""Our rows as CSV, in both directions."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any, TextIO
+
+from orchestrator.formats import json_text, own_rows, tables
+from orchestrator.formats.sheet import Column, Sheet
+from orchestrator.formats.spelling import Spelling, quoted
+from orchestrator.rows import COLUMNS, Row
+
+_OTHER_NAMES = {
+    "date": "time", "timestamp": "time", "datetime": "time", "date_time": "time",
+    "model_name": "model", "metric_name": "metric", "quant": "quantization", "sha": "commit", "tag": "tags",
+}  # fmt: skip
+_PROVENANCE = frozenset({"os", "runtime_version", "model_hash", "app_build"})
+_STRUCTURED = ("settings", "provenance", "tags")
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+
+
+def write(rows: Sequence[Row]) -> str:
+    lines = [",".join(COLUMNS), *(",".join(_cell(getattr(row, name)) for name in COLUMNS) for row in rows)]
+    return "\n".join(lines) + "\n"
+
+
+def _cell(value: Any) -> str:
+    if value is None or value in ({}, ()):
+        return ""
+    if not isinstance(value, str):
+        value = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    elif _needs_guard(value):
+        value = "'" + value
+    # Not csv.writer, which would leave `a;=b` bare for a spreadsheet that splits at semicolons.
+    return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES.search(value) else value
+
+
+def _needs_guard(text: str) -> bool:
+    """A spreadsheet would run it, or reading would trim it; or it could be taken for such a text, guarded."""
+    core = text.lstrip("'")
+    return core.startswith(_FORMULA_STARTS) or core != core.strip()
+
+
+def _text(cell: str) -> str | None:
+    return cell[1:] if cell.startswith("'") and _needs_guard(cell) else cell.strip() or None
+
+
+def _names(names: list[str]) -> list[str]:
+    return [name if _OTHER_NAMES.get(name, name) in names else _OTHER_NAMES[name] for name in names]
+
+
+def is_header(names: list[str]) -> bool:
+    return {"metric", "value"} <= set(_names(names))
+
+
+def read(sheet: Sheet, stream: TextIO, header: tables.Header) -> None:
+    names = _names(header.names)
+    for name in COLUMNS:
+        if names.count(name) > 1:
+            raise sheet.bad(header.line, f"there are two columns for {name}", "Remove or rename one.")
+    if {"date", "time"} <= set(names):
+        names[names.index("date")] = "day"
+    spelling = sheet.hints.spelling(header.delimiter)
+    own_rows.until_settled(
+        sheet, spelling, lambda: _read_rows(sheet, stream, header, names, spelling), sheet.locate
+    )
+
+
+def _read_rows(
+    sheet: Sheet, stream: TextIO, header: tables.Header, names: list[str], spelling: Spelling
+) -> None:
+    width = len(names)
+    used = (set(COLUMNS) - set(own_rows.VARYING)) | own_rows.WORK | _PROVENANCE
+    # Every row gets one more cell, an empty one, which stands in for each column that the file lacks.
+    shared_names = [*(name for name in names if name in used), ""]
+    shared = itemgetter(*(names.index(name) for name in shared_names[:-1]), width)
+    varying = itemgetter(*(names.index(n) if n in names else width for n in ("day", *own_rows.VARYING)))
+    columns: dict[tuple[str, ...], Column] = {}
+    identifiers: dict[str, str | None] = {"": None}
+    for line, cells in tables.records(stream, header, sheet):
+        if len(cells) != width:
+            cells = _fit(sheet, cells, header, names, line)
+        cells.append("")
+        key = shared(cells)
+        day, time, run_id, commit, value, low, high, rounds = varying(cells)
+        try:
+            if key not in columns:
+                fields = _fields(dict(zip(shared_names, key, strict=True)))
+                columns[key] = own_rows.column(sheet, fields, line)
+            sheet.put(
+                columns[key],
+                spelling.number(value, line),
+                line,
+                spelling.time(_joined(day, time) if day else time, line),
+                identifiers.setdefault(run_id, _text(run_id)) if run_id else None,
+                identifiers.setdefault(commit, _text(commit)) if commit else None,
+                spelling.number(low, line) if low else None,
+                spelling.number(high, line) if high else None,
+                own_rows.count(spelling.number(rounds, line)) if rounds else None,
+            )
+        except ValueError as error:
+            raise sheet.bad(line, error, "Correct that cell.") from None
+
+
+def _joined(day: str, time: str) -> str:
+    """Beside a `date` column, `time` is the time of day, or else the whole of it."""
+    return f"{day.strip()} {time.strip()}".strip() if re.match(r"\s*(\d\d?:|$)", time) else time
+
+
+def _fit(sheet: Sheet, cells: list[str], header: tables.Header, names: list[str], line: int) -> list[str]:
+    """Editors add and drop empty cells at the end of a row. Any other difference has moved a value."""
+    width, value = len(names), names.index("value")
+    if len(cells) < width and len(cells) > max(value, names.index("metric")):
+        return cells + [""] * (width - len(cells))
+    split = len(cells) > width and cells[value].isdigit() and cells[value + 1].isdigit()
+    if len(cells) > width and not split and not "".join(cells[width:]).strip():
+        return cells[:width]
+    remedy = "Put quotes around any cell that holds the delimiter." if len(cells) > width else ""
+    raise sheet.bad(line, tables.miscounted(cells, header), remedy)
+
+
+def _fields(cells: dict[str, str]) -> dict[str, Any]:
+    fields: dict[str, Any] = {name: _text(cell) for name, cell in cells.items()}
+    if not fields["metric"]:
+        raise ValueError("the metric is empty")
+    for name in _STRUCTURED:
+        if not (cell := fields.get(name)):
+            continue
+        if name == "tags" and not cell.startswith("["):
+            fields[name] = [tag.strip() for tag in cell.split(",")]
+        else:
+            try:
+                fields[name] = json_text.value(cell)
+            except ValueError:
+                raise ValueError(f"{name} is {quoted(cell)}, which is not JSON") from None
+    extra = {
+        "settings": {name: _setting(cell) for name, cell in fields.items() if name in own_rows.WORK and cell},
+        "provenance": {name: cell for name, cell in fields.items() if name in _PROVENANCE and cell},
+    }
+    for name, values in extra.items():
+        if values and isinstance(fields.get(name) or {}, dict):
+            fields[name] = values | (fields.get(name) or {})
+    return fields
+
+
+def _setting(cell: str) -> int | str:
+    whole = re.fullmatch(r"([0-9]{1,15})(\.0)?", cell)
+    return int(whole[1]) if whole else cell

@@ -1,0 +1,69 @@
+"""Our raw files: a runner's reply, and a run's result.json."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from orchestrator import parse, protocol, record
+from orchestrator.errors import UsageError
+from orchestrator.formats.sheet import Sheet, Subject
+
+_REPLY = TypeAdapter(protocol.Reply)
+
+
+def is_reply(document: Mapping[str, Any]) -> bool:
+    return "job_id" in document and "build_id" in document and "status" in document
+
+
+def read_reply(sheet: Sheet, document: Mapping[str, Any], place: str) -> None:
+    reply = sheet.checked(_REPLY, document, place)
+    if reply.version > protocol.VERSION:
+        raise UsageError(
+            "format-too-new",
+            f"{sheet.name} has protocol version {reply.version}; this release reads up to "
+            f"{protocol.VERSION}. Upgrade pocketbench.",
+        )
+    subject = Subject(
+        runner="app",
+        run_id=reply.job_id,
+        settings={"threads": reply.threads} if reply.threads else {},
+        provenance={"app_build": reply.build_id, "runtime_version": reply.runtime_version or ""},
+    )
+    if reply.status != "ok":
+        stage, cause = (reply.error.stage, reply.error.message) if reply.error else ("run", "no cause given")
+        id = "load-failed" if stage == "load" else "measurement-failed"
+        sheet.fail(
+            subject, id, place, f"the round failed at the {stage} stage, so it has no figures: {cause}"
+        )
+        return
+    try:
+        found = parse.reply_samples(reply)
+    except (OverflowError, ValueError):
+        raise sheet.bad(place, "a time or a count is out of range") from None
+    if not found:
+        sheet.note("no-measurements", place, "the reply holds no times. It may answer a probe.")
+    for metric, samples in found.items():
+        column = sheet.column(subject, metric, place, statistic="median")
+        sheet.put(column, statistics.median(samples), place, None, reply.job_id, rounds=1)
+
+
+def is_result(document: Mapping[str, Any]) -> bool:
+    return "format_version" in document and ("run_id" in document or "cases" in document)
+
+
+def read_result(sheet: Sheet, document: Mapping[str, Any], path: Path | None) -> None:
+    from orchestrator import runs
+    from orchestrator.measure import summary
+
+    run = record.from_json(document, sheet.name)
+    if path and not run.finished:
+        run = runs.load(path)  # A killed run's last rounds are in the journal beside it.
+    try:
+        sheet.results.extend(summary.summarize(run))
+    except (ArithmeticError, LookupError, ValueError) as error:
+        raise sheet.bad(None, f"its rounds do not fit together ({error})", "Copy it again.") from None

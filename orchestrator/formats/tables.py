@@ -1,0 +1,69 @@
+"""Delimited text as spreadsheets save it: any delimiter, a title above the header, empty rows."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TextIO
+
+from orchestrator.formats import limits
+from orchestrator.formats.sheet import Sheet
+
+_DELIMITERS = ",;\t|"
+_TITLE_LINES = 100
+_LINE_BREAK = re.compile(r"\r\n|\r|\n")
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    delimiter: str
+    names: list[str]
+
+
+def column_name(cell: str) -> str:
+    return re.sub(r"[\s-]+", "_", cell.strip("\ufeff#\"' \t\u00a0").lower())
+
+
+def find_header(head: str, accepts: Callable[[list[str]], bool]) -> Header | None:
+    """The first of the opening lines whose cells `accepts` takes for the names of its columns."""
+    for number, line in enumerate(_LINE_BREAK.split(head, _TITLE_LINES)[:_TITLE_LINES], 1):
+        for delimiter in _DELIMITERS:
+            if delimiter in line:
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                if accepts(names := [column_name(cell) for cell in cells]):
+                    return Header(number, delimiter, names)
+    return None
+
+
+def records(stream: TextIO, header: Header, sheet: Sheet) -> Iterator[tuple[int, list[str]]]:
+    """Each row under the header, with its line. Empty rows, comments and repeated headers are passed over."""
+    stream.seek(0)
+    lines = islice(_lines(stream, sheet), header.line, None)
+    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+    last = header.names[-1]
+    line = header.line + 1
+    try:
+        for cells in reader:
+            joined = "".join(cells)
+            comment = joined.startswith("#") and (len(cells) < len(header.names) or header.names[0] == "time")
+            repeated = cells and cells[-1].lower() == last and list(map(column_name, cells)) == header.names
+            if joined.strip() and not comment and not repeated:
+                yield line, cells
+            line = header.line + reader.line_num + 1
+    except csv.Error as error:
+        raise sheet.bad(line, f"the row's quotes or length are wrong ({error})") from None
+
+
+def _lines(stream: TextIO, sheet: Sheet) -> Iterator[str]:
+    while line := stream.readline(limits.LINE_CHARS + 1):
+        if len(line) > limits.LINE_CHARS:
+            raise limits.exceeded(f"{sheet.name} has a line of more than {limits.LINE_CHARS:,} characters")
+        yield line
+
+
+def miscounted(cells: list[str], header: Header) -> str:
+    return f"the row has {len(cells)} cells and the header {len(header.names)}, so its values may be shifted"

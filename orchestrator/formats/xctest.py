@@ -1,0 +1,100 @@
+"""XCTest's `measured [...]` lines in xcodebuild's log, with the test names of ExecuTorch's Apple app."""
+
+from __future__ import annotations
+
+import re
+
+from orchestrator import metrics, parse
+from orchestrator.formats import limits
+from orchestrator.formats.sheet import Sheet, Subject, mean
+
+RUNNER = "xctest"
+
+_TEST = re.compile(r"Test [Cc]ase '(?:-\[[^\s']+ )?([^']{1,1000}?)\]?' (measured|failed|started)")
+_FIGURE = re.compile(r" \[([^\]]{1,200}), ([^\],]{1,50})\] average: .*?values: \[([^\]]*)\]")
+_METHOD = re.compile(r"test_(load|forward|generate)_(.+)")
+_NAMES = (
+    re.compile(r"(?P<model>.+?)(?:_pte.*?)?_?iOS_(?P<os>[\d_.]+)_(?P<device>i[A-Za-z]+\d+[_,]\d+)"),
+    re.compile(r"(?P<model>.+?)_(?:iPhone|iPad)_(?P<device>[A-Za-z]+\d+[_,]\d+)_i(?:Pad)?OS_(?P<os>[\d_.]+)"),
+)
+_TIMES = {
+    "load": metrics.MODEL_LOAD_TIME,
+    "forward": metrics.INFERENCE_LATENCY,
+    "generate": metrics.GENERATE_TIME,
+}
+_STAGES = {"load": "load", "forward": "inference", "generate": "generate"}
+
+
+def _subject(test: str) -> tuple[Subject, str | None]:
+    if not (method := _METHOD.fullmatch(test)):
+        return Subject(runner=RUNNER, model=test), None
+    parts = next(filter(None, (shape.fullmatch(method[2]) for shape in _NAMES)), None)
+    if not parts:
+        return Subject(runner=RUNNER, model=method[2]), method[1]
+    model, backend, quantization = parts["model"], None, None
+    if "_pte" in test and model.count("_") >= 2:
+        model, backend, quantization = model.split("_", 2)
+    device = parts["device"].replace("_", ",")
+    subject = Subject(
+        runner=RUNNER,
+        model=model,
+        backend=backend,
+        quantization=quantization,
+        device=device,
+        device_name=device,
+        provenance={"os": "iOS " + parts["os"].replace("_", ".")},
+    )
+    return subject, method[1]
+
+
+def _figure(method: str | None, name: str, unit: str, value: float) -> tuple[str, str | None, float]:
+    if method and name in ("Clock Monotonic Time", "Time"):
+        return _TIMES[method].stem, unit, value
+    if method and name == "Tokens Per Second":
+        # Counted over the whole generation, prefill and the echoed prompt included: not our decode rate.
+        return metrics.OVERALL_TOKENS_PER_S.name, None, value
+    if method and unit == "kB" and name in ("Memory Peak Physical", "Memory Physical"):
+        stem = f"peak_{_STAGES[method]}_mem_usage" if "Peak" in name else f"{_STAGES[method]}_mem_change"
+        return f"{stem}(mb)", None, parse.mb_from_kb(value)
+    return (f"{method} {name}" if method else name), unit, value
+
+
+class LogReader:
+    markers = ("Test Case '", "Test case '")
+
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet = sheet
+        # XCTest prints a test's figures even when the test goes on to fail, so they wait for its end.
+        self._waiting: dict[str, list[tuple[int, str, str, float]]] = {}
+
+    def line(self, text: str, number: int) -> None:
+        if not (found := _TEST.search(text[: limits.TEXT_CHARS])):
+            return
+        test, event = found.groups()
+        if event == "started":
+            self._keep(test)
+        elif event == "failed":
+            if self._waiting.pop(test, None) or _METHOD.fullmatch(test):
+                what = f"{test} failed, so its figures are left out. The lines before it have the cause."
+                self._sheet.fail(_subject(test)[0], "measurement-failed", number, what)
+        else:
+            figure = _FIGURE.match(text[: limits.MIB], found.end())
+            try:
+                # `average` is rounded to three decimals, which for seconds is a whole millisecond.
+                values = [float(value) for value in (figure[3] if figure else "").split(",")]
+            except ValueError:
+                values = []
+            if figure and values:
+                self._waiting.setdefault(test, []).append((number, figure[1], figure[2], mean(values)))
+            else:
+                self._sheet.damaged(number, "an XCTest measurement")
+
+    def _keep(self, test: str) -> None:
+        for number, name, written_unit, written in self._waiting.pop(test, []):
+            subject, method = _subject(test)
+            label, unit, value = _figure(method, name, written_unit, written)
+            self._sheet.add(subject, label, value, number, unit, "mean")
+
+    def end(self) -> None:
+        for test in list(self._waiting):
+            self._keep(test)
