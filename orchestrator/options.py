@@ -190,6 +190,7 @@ class Options:
     baseline: Annotated[
         str | None, Opt("Measure this model in turn, and track the ratio.", SUITES, "MODEL")
     ] = None
+    baseline_name: Annotated[str | None, Opt("The baseline's name in series.", SUITES, "NAME")] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -215,6 +216,13 @@ class RunOptions:
     commit: Annotated[str | None, Opt("The commit (default: from git or CI).", HISTORY, "SHA")] = None
     branch: Annotated[str | None, Opt("The branch (default: from git or CI).", HISTORY, "NAME")] = None
     tag: Annotated[tuple[str, ...], Opt("A label to filter the history by.", HISTORY, "TEXT")] = ()
+
+
+PER_SIDE = (
+    "name", "aar", "apk", "runtime_commit", "backend", "quant", "threads", "tokenizer", "binary", "load_mode",
+    "compute_units",
+)  # fmt: skip
+"""Given twice to `compare`, the first value is A's and the second is B's."""
 
 
 @dataclass(frozen=True)
