@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 
-from orchestrator import parse
+from orchestrator import parse, profiles
 from orchestrator.conformance import known
 from orchestrator.conformance.bench import Bench, require, same
 from orchestrator.protocol import Job, Reply
@@ -148,8 +148,6 @@ def memory(bench: Bench) -> str:
 
 
 def profile(bench: Bench) -> str:
-    from orchestrator import profiles
-
     reply = bench.ok(bench.affine(profile=True, warmup=1, iterations=3, sleep_before_profile_ns=1))
     if reply.profile_file is None:
         return "this runtime cannot profile, and says so"

@@ -12,13 +12,11 @@ from pathlib import Path
 
 import torch
 
+from orchestrator.errors import UsageError
+from orchestrator.export import pte
 from orchestrator.platforms.host import memory, runtime
 from tests.lab.native import wire
 
-SCALAR_TYPES = {
-    0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64", 5: "float16", 6: "float32", 7: "float64",
-    11: "bool", 15: "bfloat16", 27: "uint16", 28: "uint32", 29: "uint64",
-}  # fmt: skip
 SCALARS = {"bool": bool, "int": int, "double": float, "string": str}
 
 
@@ -168,12 +166,17 @@ def tensor_meta(read, index):
         info = read(index)
     except IndexError:
         return {"kind": "other"}
-    dtype = SCALAR_TYPES[info.dtype()]
+    dtype = pte.DTYPES[info.dtype()]
     return {"kind": "tensor", "dtype": dtype, "shape": list(info.sizes()), "nbytes": info.nbytes()}
 
 
 def delegates(path, method):
-    return []
+    """The binding does not list them."""
+    try:
+        described = pte.read(Path(path)).methods.get(method)
+    except UsageError:  # Our reader is stricter than the runtime, which has opened the file.
+        return []
+    return sorted(set(described.delegates)) if described else []
 
 
 def filled(metas):
