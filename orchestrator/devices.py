@@ -181,6 +181,8 @@ class Platform(ABC):
     name: str
     blocks_when_not_ready = False
     """Whether an attached device that is not ready stops a run that names none from using the host."""
+    how_to_attach = "Plug the phone in, unlock it, and let it trust this computer."
+    """What `doctor` advises when it finds none."""
 
     @abstractmethod
     def discover(self) -> list[Device]:
