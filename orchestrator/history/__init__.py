@@ -6,16 +6,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from orchestrator import metrics
 from orchestrator.history.filters import Filters
-from orchestrator.history.sources import Files, Source
+from orchestrator.history.sources import Files, Listed, Source
 from orchestrator.rows import Results
 
 if TYPE_CHECKING:
+    from orchestrator.history.changes import Change, Findings
+    from orchestrator.history.writing import Written
     from orchestrator.revision import Revision
+
+_ORDER = {name: place for place, name in enumerate(metrics.ALL)}
 
 
 def record(results: Results, db: str | None = None, revision: Revision | None = None) -> None:
@@ -30,11 +35,78 @@ def record(results: Results, db: str | None = None, revision: Revision | None = 
         writing.replace_runs(connection, results, revision)
 
 
-def read(db: str | None = None, **filters: Any) -> Results:
-    """The rows and the problems that match, oldest first."""
+def read(db: str | None = None, *, last: int | None = None, **filters: Any) -> Results:
+    """The rows and the problems that match, oldest first. With `last`, that many rows of each series."""
     with opened(db, None, Filters.of(filters)) as source:
-        rows = [row for series in source.series() for row in series]
-        return Results(sorted(rows, key=lambda row: row.time or ""), source.problems())
+        rows = [row for series in source.series() for row in series[-(last or 0) :]]
+        rows.sort(key=lambda row: (row.time, _ORDER.get(row.metric, len(_ORDER))))
+        start = rows[0].time or "" if last and rows else ""
+        return Results(rows, [problem for problem in source.problems() if (problem.time or "") >= start])
+
+
+def listing(db: str | None = None, **filters: Any) -> list[Listed]:
+    """Each series that matches, by name."""
+    with opened(db, None, Filters.of(filters)) as source:
+        return [Listed(rows[-1], len(rows), rows[0].time) for rows in source.series()]
+
+
+def add(results: Results, db: str | None = None, revision: Revision | None = None) -> Written:
+    """Import results, all or nothing. What the store already holds is not added again."""
+    from orchestrator.history import database, writing
+
+    with database.transaction(db, write=True, create=True) as connection:
+        return writing.merge(connection, results, revision)
+
+
+def remove(db: str | None = None, *, dry_run: bool = False, **filters: Any) -> tuple[int, int]:
+    """Delete what matches, and count its rows and its problems. The runs' folders stay."""
+    from orchestrator.history import database, store
+
+    with database.transaction(db, write=not dry_run) as connection:
+        return store.Store(connection, Filters.of(filters)).remove(dry_run)
+
+
+def check(
+    db: str | None = None,
+    *,
+    results: Results | None = None,
+    min_change: float = 1.0,
+    lower_is_better: Sequence[str] = (),
+    higher_is_better: Sequence[str] = (),
+    **filters: Any,
+) -> Findings:
+    """Judge each series of the store, or of `results`. Steps under `min_change` percent are ignored."""
+    from orchestrator.history import checking, judging
+
+    rules = judging.Rules(min_change, lower_is_better, higher_is_better)
+    with opened(db, results, Filters.of(filters)) as source:
+        return checking.check(source, rules)
+
+
+def accept(
+    db: str | None = None,
+    *,
+    note: str | None = None,
+    min_change: float = 1.0,
+    lower_is_better: Sequence[str] = (),
+    higher_is_better: Sequence[str] = (),
+    **filters: Any,
+) -> list[Change]:
+    """Take the present level of each matching series that got worse as its new normal."""
+    from orchestrator.history import checking, database, judging, store
+
+    rules = judging.Rules(min_change, lower_is_better, higher_is_better)
+    accepted: list[Change] = []
+    with database.transaction(db, write=True) as connection:
+        source = store.Store(connection, Filters.of(filters))
+
+        def take(judgement: judging.Judgement) -> None:
+            if found := judgement.acceptance(note):
+                source.accept(found[0])
+                accepted.extend(found[1])
+
+        checking.check(source, rules, take)
+    return accepted
 
 
 @contextmanager

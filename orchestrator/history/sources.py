@@ -6,7 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from orchestrator.errors import UsageError
 from orchestrator.history.filters import Dated, Filters
+from orchestrator.metrics import BASELINE_SPEED
 from orchestrator.problems import Problem
 from orchestrator.rows import Results, Row, timestamp
 
@@ -20,6 +22,13 @@ class Acceptance:
     until: str
     time: str
     note: str | None = None
+
+
+@dataclass(frozen=True)
+class Listed:
+    newest: Row
+    points: int
+    since: str | None
 
 
 class Source(ABC):
@@ -36,6 +45,10 @@ class Source(ABC):
     def acceptances(self) -> list[Acceptance]:
         return []
 
+    def reading_problems(self) -> list[Problem]:
+        """What went wrong in reading it, as opposed to what it records."""
+        return []
+
     def now(self) -> str:
         """The moment against which a series is stale."""
         return min(timestamp(), self.filters.until or timestamp())
@@ -46,8 +59,8 @@ class Files(Source):
 
     def __init__(self, results: Results, filters: Filters) -> None:
         self.filters = filters
-        self._results = results
-        self._dated = [row for row in results.rows if row.time and filters.admits_run(row)]
+        self._results = results = dated(results)
+        self._dated = [row for row in results.rows if filters.admits_run(row)]
         self._series: dict[str, list[Row]] = {}
         for row in sorted(filter(filters.admits_series, self._dated), key=lambda row: row.time or ""):
             self._series.setdefault(row.series, []).append(row)
@@ -69,10 +82,38 @@ class Files(Source):
         ]
         return sorted(found, key=lambda problem: problem.time or "")
 
+    def reading_problems(self) -> list[Problem]:
+        return [p for p in self._results.problems if not p.time or (p.file and p.severity == "warning")]
+
     def now(self) -> str:
         times = [row.time for row in self._dated] + [problem.time for problem in self.problems()]
         return max(filter(None, times), default=timestamp())
 
 
+def dated(results: Results) -> Results:
+    """Without the rows that have no time, which is never guessed. If that is all of them, it raises."""
+    rows = [row for row in results.rows if row.time]
+    if len(rows) == len(results.rows):
+        return results
+    error = UsageError(
+        "time-missing",
+        f"{len(results.rows) - len(rows)} of {len(results.rows)} rows do not say when they were measured, so "
+        "they have no place in a history. Add one night's files at a time, with `history import --time`.",
+    )
+    if not rows:
+        raise error
+    return Results(rows, [*results.problems, error.problem()])
+
+
+def nothing_matched(filtered: bool) -> Problem:
+    if not filtered:
+        message = "The history holds no measurements. `pocketbench run` and `history import` add them."
+    else:
+        message = "No measurements match these filters. `pocketbench history list` shows what there is."
+    return Problem("history-empty", "warning", message)
+
+
 def case_of(series: str) -> str:
-    return series.rpartition("|")[0]
+    """The case whose runs feed a series. That of a ratio names its baseline as well."""
+    case, _, metric = series.rpartition("|")
+    return case.rpartition("|baseline=")[0] or case if metric == BASELINE_SPEED.name else case

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from orchestrator.history import schema
+from orchestrator.history.sources import case_of
 from orchestrator.problems import Problem
 from orchestrator.revision import Revision
 from orchestrator.rows import Results, Row
@@ -57,7 +58,7 @@ def merge(connection: sa.Connection, results: Results, revision: Revision | None
             fresh.append(lines[digest])
             if row.run_id:
                 run = storable(row.run_id)
-                changed |= {(run, None), (run, storable(row.series.rpartition("|")[0]))}
+                changed |= {(run, None), (run, storable(case_of(row.series)))}
         delete(connection, schema.points.c.digest, [p["digest"] for p in fresh if p["digest"] in stored])
         if fresh:
             connection.execute(schema.points.insert(), fresh)

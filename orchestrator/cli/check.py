@@ -1,0 +1,132 @@
+"""`pocketbench check` and `pocketbench report`, which judge the store or files alike."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from orchestrator.cli import common
+from orchestrator.cli.filters import FILTERS, RULES, DbFlag, chosen, with_flags
+from orchestrator.cli.hints import SPELLING, hints_from, with_hints
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from orchestrator.progress import Progress
+    from orchestrator.rows import Results
+
+
+class CheckFormat(StrEnum):
+    table = "table"
+    json = "json"
+    markdown = "markdown"
+    csv = "csv"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(check)
+    app.command()(report)
+
+
+@with_hints(SPELLING)
+@with_flags({**FILTERS, **RULES})
+def check(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="Judge these results, and leave the history alone."),
+    ] = None,
+    db: DbFlag = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit 1 if a drop is suspected or a series is stale.")
+    ] = False,
+    format: Annotated[CheckFormat, typer.Option(help="How to print the result.")] = CheckFormat.table,
+    out: common.OutFlag = None,
+    **values: Any,
+) -> None:
+    """Say whether anything got slower, and since which commit. Exits 3 while a regression stands."""
+    with common.command(format, ("changes",)) as progress:
+        from orchestrator import history
+        from orchestrator.report import changes
+
+        results = _read(sources, db, values, format, progress)
+        with progress.task("Checking"):
+            findings = history.check(db, results=results, **chosen(values, {**FILTERS, **RULES}))
+        if format is CheckFormat.json:
+            common.print_json(findings.to_json(), findings.problems, out)
+        else:
+            common.print_text(changes.render(findings, format, plain=out is not None), out)
+        if out or format in (CheckFormat.table, CheckFormat.csv):
+            common.print_problems(findings.problems)
+    raise typer.Exit(findings.exit_code(strict))
+
+
+@with_hints(SPELLING)
+@with_flags({**FILTERS, **RULES})
+def report(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[RUN | FILE...]", help="A run (its id, its folder or `latest`), or result files."
+        ),
+    ] = None,
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE.html", help="The page to write.")] = Path(
+        "report.html"
+    ),
+    db: DbFlag = None,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's heading.")] = None,
+    format: common.FormatFlag = common.Format.table,
+    **values: Any,
+) -> None:
+    """Draw the history, or one run, as a page that works offline."""
+    with common.command(format, ("changes",)) as progress:
+        from orchestrator.errors import UsageError
+        from orchestrator.history.changes import Findings
+        from orchestrator.report import changes, html, wording
+
+        choices = chosen(values, {**FILTERS, **RULES})
+        findings, said = Findings(), ""
+        if sources and len(sources) == 1 and (run := html.named_run(sources[0])):
+            if choices or db:
+                raise UsageError("bad-option", "A run is drawn whole. Leave out --db and the filters.")
+            html.write_run(out, run, title)
+        else:
+            results = _read(sources, db, values, format, progress)
+            with progress.task("Drawing"):
+                findings = html.write_history(out, db, results, title=title, **choices)
+            said = " " + changes.summary(findings)
+        if format is common.Format.json:
+            common.print_json({"file": str(out), **findings.to_json()}, findings.problems)
+        else:
+            common.print_text(f"Wrote {wording.printable(str(out))}.{said}\n")
+            common.print_problems(p for p in findings.problems if p.id != "too-few-points")
+    raise typer.Exit(int(any(problem.severity == "error" for problem in findings.problems)))
+
+
+def stop_if_unreadable(results: Results, format: str, key: str) -> None:
+    from orchestrator.formats import files
+
+    if files.exit_code(results) == common.EXIT_USAGE:
+        if format == "json":
+            common.print_json({key: []}, results.problems)
+        common.print_problems(results.problems)
+        raise typer.Exit(common.EXIT_USAGE)
+
+
+def _read(
+    sources: list[str] | None, db: str | None, values: Mapping[str, Any], format: str, progress: Progress
+) -> Results | None:
+    if not sources:
+        return None
+    from orchestrator.errors import UsageError
+    from orchestrator.formats import files
+
+    if db:
+        raise UsageError(
+            "bad-option", "Files are judged in place of the history. Leave out --db or the files."
+        )
+    results = files.read(sources, hints_from({name: values[name] for name in SPELLING}), progress)
+    stop_if_unreadable(results, format, "changes")
+    return results

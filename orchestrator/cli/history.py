@@ -1,0 +1,184 @@
+"""`pocketbench history ...`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from orchestrator.cli import check, common
+from orchestrator.cli.common import Format, FormatFlag, OutFlag, RowFormat, RowFormatFlag
+from orchestrator.cli.filters import FILTERS, RULES, DbFlag, chosen, with_flags
+from orchestrator.cli.hints import hints_from, with_hints
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+    from pathlib import Path
+
+    from orchestrator.problems import Problem
+    from orchestrator.rows import Results
+
+AllFlag = Annotated[bool, typer.Option("--all", help="Apply to the whole history, with no filter.")]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Keep results over time.", no_args_is_help=True)
+    group.command("import")(import_)
+    group.command("list")(list_)
+    for command in (show, export, remove, accept):
+        group.command()(command)
+    app.add_typer(group, name="history")
+    check.register(app)
+
+
+@with_hints()
+def import_(
+    sources: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="Runs' folders, or anything that `parse` reads.")
+    ],
+    db: DbFlag = None,
+    format: FormatFlag = Format.table,
+    **values: Any,
+) -> None:
+    """Add results from files. Importing them again adds nothing."""
+    with common.command(format) as progress:
+        from dataclasses import asdict
+
+        from orchestrator import history
+        from orchestrator.formats import files
+        from orchestrator.history.sources import dated
+        from orchestrator.report import listing
+        from orchestrator.revision import Revision
+
+        hints = hints_from(values)
+        results = files.read(sources, hints, progress)
+        check.stop_if_unreadable(results, format, "rows")
+        results = dated(results)
+        with progress.task("Writing the history"):
+            written = history.add(results, db, Revision(hints.commit, hints.branch, hints.tag))
+        # A night that failed is history, and importing it is a success.
+        ours = [problem for problem in results.problems if not problem.time or problem.file]
+        _finish(format, results.to_json() | asdict(written), listing.imported(written, results), ours)
+    raise typer.Exit(int(any(problem.severity == "error" and not problem.time for problem in ours)))
+
+
+@with_flags(FILTERS)
+def list_(
+    db: DbFlag = None, format: RowFormatFlag = RowFormat.table, out: OutFlag = None, **values: Any
+) -> None:
+    """List the series, each with its newest row."""
+    with common.command(format):
+        from orchestrator import history
+        from orchestrator.report import listing, terminal
+        from orchestrator.rows import Results
+
+        found = history.listing(db, **chosen(values, FILTERS))
+        newest = Results([series.newest for series in found])
+        if found and format is RowFormat.table:
+            common.print_text(terminal.render(listing.series(found), plain=out is not None), out)
+        else:
+            _print_rows(newest, values, format, out)
+
+
+@with_flags(FILTERS)
+def show(
+    db: DbFlag = None,
+    last: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only the newest N rows of each series.")
+    ] = None,
+    format: RowFormatFlag = RowFormat.table,
+    out: OutFlag = None,
+    **values: Any,
+) -> None:
+    """Show each series night by night, with the nights that failed."""
+    with common.command(format):
+        from orchestrator import history
+
+        _print_rows(history.read(db, last=last, **chosen(values, FILTERS)), values, format, out)
+
+
+@with_flags(FILTERS)
+def export(
+    db: DbFlag = None, format: RowFormatFlag = RowFormat.csv, out: OutFlag = None, **values: Any
+) -> None:
+    """Write rows out, for a spreadsheet, a dashboard or another history."""
+    with common.command(format):
+        from orchestrator import history
+
+        _print_rows(history.read(db, **chosen(values, FILTERS)), values, format, out)
+
+
+@with_flags(FILTERS)
+def remove(
+    db: DbFlag = None,
+    all: AllFlag = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and remove nothing.")] = False,
+    format: FormatFlag = Format.table,
+    **values: Any,
+) -> None:
+    """Delete what the filters match. The runs' folders stay."""
+    with common.command(format):
+        from orchestrator import history
+        from orchestrator.report.series_wording import count
+
+        rows, problems = history.remove(db, dry_run=dry_run, **_deliberate(values, all))
+        verb = "Would remove" if dry_run else "Removed"
+        said = f"{verb} {count(rows, 'row')} and {count(problems, 'problem')}."
+        _finish(format, {"rows": [], "removed": rows, "removed_problems": problems}, said + "\n", [])
+
+
+@with_flags(RULES)
+@with_flags(FILTERS)
+def accept(
+    db: DbFlag = None,
+    all: AllFlag = False,
+    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why; the report shows it.")] = None,
+    format: FormatFlag = Format.table,
+    **values: Any,
+) -> None:
+    """Take a regression as the new level, so that `check` passes again."""
+    with common.command(format):
+        from dataclasses import asdict
+
+        from orchestrator import history
+        from orchestrator.report import changes
+
+        taken = history.accept(db, note=note, **chosen(values, RULES), **_deliberate(values, all))
+        _finish(format, {"rows": [], "accepted": list(map(asdict, taken))}, changes.accepted(taken), [])
+
+
+def _deliberate(values: Mapping[str, Any], all: bool) -> dict[str, Any]:
+    from orchestrator.errors import UsageError
+
+    if not (filters := chosen(values, FILTERS)) and not all:
+        raise UsageError("bad-option", "Give a filter such as --model, or --all for the whole history.")
+    return filters
+
+
+def _finish(format: Format, content: Mapping[str, Any], said: str, problems: Sequence[Problem]) -> None:
+    if format is Format.json:
+        common.print_json(content, problems)
+    else:
+        common.print_text(said)
+        common.print_problems(problems)
+
+
+def _print_rows(results: Results, values: Mapping[str, Any], format: RowFormat, out: Path | None) -> None:
+    from orchestrator.formats import writers
+    from orchestrator.history.sources import nothing_matched
+    from orchestrator.report import listing, terminal
+
+    if format is RowFormat.table and (results.rows or results.problems):
+        common.print_text(terminal.render(listing.nights(results), plain=out is not None), out)
+        return
+    notes = writers.left_out(results, format)
+    if not results.rows:
+        notes.append(nothing_matched(filtered=bool(chosen(values, FILTERS))))
+    if format is RowFormat.json and out:
+        common.print_json(results.to_json(), results.problems, out)
+        common.print_problems(notes)
+        return
+    # Where a format has no place for past problems, they would flood the terminal as if they were today's.
+    has_place = format in (RowFormat.json, RowFormat.markdown)
+    results.problems = [*(results.problems if has_place else ()), *notes]
+    common.print_results(results, format, out)

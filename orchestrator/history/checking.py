@@ -1,0 +1,56 @@
+"""A whole history: every series judged in turn, so that memory holds only one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from orchestrator.history import nights, staleness
+from orchestrator.history.changes import VERDICTS, Findings
+from orchestrator.history.judging import MIN_POINTS, Judgement, Rules
+from orchestrator.history.sources import Acceptance, Source, nothing_matched
+from orchestrator.problems import Problem
+
+
+def check(source: Source, rules: Rules, each: Callable[[Judgement], None] | None = None) -> Findings:
+    findings = Findings(problems=source.reading_problems())
+    failures, now = nights.Failures(source.problems()), source.now()
+    acceptances: dict[str, list[Acceptance]] = {}
+    for acceptance in source.acceptances():
+        acceptances.setdefault(acceptance.series, []).append(acceptance)
+    for rows in source.series():
+        judgement = Judgement(rows, rules, now, failures.of(rows), acceptances.get(rows[0].series, ()))
+        findings.changes += judgement.changes
+        if judgement.fit and judgement.direction:
+            findings.judged += 1
+        else:
+            findings.unjudged += 1
+            findings.problems.append(_not_judged(judgement))
+        if each:
+            each(judgement)
+    for case, errors in failures.unclaimed().items():
+        if change := staleness.never_measured(case, errors, now):
+            findings.changes.append(change)
+    if not findings.judged + findings.unjudged:
+        findings.problems.append(nothing_matched(filtered=not source.filters.empty))
+    findings.problems = list(dict.fromkeys(findings.problems))
+    findings.changes.sort(key=lambda c: (VERDICTS.index(c.verdict), -nights.seconds(c.time), c.series))
+    return findings
+
+
+def _not_judged(judgement: Judgement) -> Problem:
+    row = judgement.rows[-1]
+    if judgement.fit is None:
+        return Problem(
+            "too-few-points",
+            "warning",
+            f"Too few points to judge: {len(judgement.points)} of the {MIN_POINTS} that tell a series' "
+            "noise. Check again after more nights.",
+            model=row.model,
+            device=row.device,
+        )
+    return Problem(
+        "direction-unknown",
+        "warning",
+        f"Which way {row.metric} is better is unknown, so it was not judged. Name it in --lower-is-better or "
+        "--higher-is-better.",
+    )

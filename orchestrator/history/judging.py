@@ -1,0 +1,191 @@
+"""One series: from its levels to verdicts, in the metric's own units and direction."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from orchestrator import metrics
+from orchestrator.errors import UsageError
+from orchestrator.history import nights, staleness, steps
+from orchestrator.history.changes import Change, Verdict
+from orchestrator.history.filters import matches_metric
+from orchestrator.history.sources import Acceptance
+from orchestrator.metrics import Direction
+from orchestrator.problems import Problem
+from orchestrator.rows import Row, timestamp
+
+MIN_POINTS = 8
+"""With fewer, a series' noise is a guess."""
+MAX_POINTS = 10_000
+"""Only the newest are judged."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    min_change: float = 1.0
+    """In percent."""
+    lower_is_better: Sequence[str] = ()
+    higher_is_better: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_change < math.inf:
+            raise UsageError("bad-option", f"--min-change cannot be {self.min_change}. Give 0 or more.")
+
+    def direction(self, row: Row) -> Direction | None:
+        if self.higher_is_better and matches_metric(self.higher_is_better, row.metric):
+            return "higher"
+        if self.lower_is_better and matches_metric(self.lower_is_better, row.metric):
+            return "lower"
+        return metrics.direction(row.metric, row.unit or None)
+
+
+class Judgement:
+    """A series with its levels and its changes. `fit` is None where there are too few points."""
+
+    def __init__(
+        self,
+        rows: Sequence[Row],
+        rules: Rules,
+        now: str,
+        failures: Sequence[Problem] = (),
+        acceptances: Sequence[Acceptance] = (),
+    ) -> None:
+        self.rows = nights.comparable(rows)
+        self.failures = failures
+        self.direction = rules.direction(rows[-1])
+        self.points = nights.points(self.rows, self.direction == "higher")[-MAX_POINTS:]
+        self.changes: list[Change] = []
+        self.accepted: dict[int, Acceptance] = {}
+        """By the index of the level."""
+        self.fit: steps.Fit | None = None
+        if len(self.points) >= MIN_POINTS:
+            y = self._rescaled()
+            self.fit = steps.fit(y, max(math.log1p(rules.min_change / 100) - 1e-9, 1e-12))
+            if self.direction:
+                self._judge(y, self.fit, acceptances)
+        if reason := staleness.reason(self.rows, failures, now):
+            last = self.points[-1].row if self.points else rows[-1]
+            before = last.value if self.points else None
+            self.changes.append(
+                Change(
+                    **self._labels(),
+                    time=last.time or "",
+                    before=before,
+                    after=None,
+                    verdict="stale",
+                    commit_before=last.commit,
+                    reason=reason,
+                )
+            )
+
+    def value(self, level: steps.Level) -> float:
+        """In the metric's unit."""
+        signed = level.value * self._sign
+        return float(f"{math.exp(signed) if self._scale is None else signed * self._scale:.12g}")
+
+    def acceptance(self, note: str | None) -> tuple[Acceptance, list[Change]] | None:
+        """What would settle the regressions that stand or, if there is none, a suspected one."""
+        for verdict in ("regression", "suspected"):
+            if self.fit and (changes := [change for change in self.changes if change.verdict == verdict]):
+                since = max(changes[-1].time, self.points[self.fit.levels[-1].start].time)
+                # Newer points that are suspected of a further drop are not part of this level.
+                further = [c.time for c in self.changes if c.verdict == "suspected" and c.time > since]
+                until = max(p.time for p in self.points if not further or p.time < further[0])
+                return Acceptance(self.rows[-1].series, since, until, timestamp(), note), changes
+        return None
+
+    def _rescaled(self) -> steps.Values:
+        """Noise grows with the level, so logarithms even it out. With zero or less, shares of the size do."""
+        values = np.array([point.row.value for point in self.points], dtype=float)
+        self._sign = -1 if self.direction == "higher" else 1
+        self._scale: float | None = None
+        if values.min() > 0:
+            return self._sign * np.log(values)
+        sizes = np.sort(np.abs(values[values != 0]))
+        self._scale = float(max(sizes[len(sizes) // 2], sizes[-1] / 1e9)) if len(sizes) else 1.0
+        return self._sign * values / self._scale
+
+    def _judge(self, y: steps.Values, fit: steps.Fit, acceptances: Sequence[Acceptance]) -> None:
+        levels = fit.levels
+        for acceptance in acceptances:
+            overlaps = [
+                sum(acceptance.since <= p.time <= acceptance.until for p in self.points[lv.start : lv.end])
+                for lv in levels
+            ]
+            if any(overlaps):
+                self.accepted[overlaps.index(max(overlaps))] = acceptance
+        standing, recoveries = steps.standing(fit, max(self.accepted, default=0), MIN_POINTS)
+        for index in range(1, len(levels)):
+            before, level = levels[index - 1], levels[index]
+            confirmed = self._nights(level.start, len(y)) >= steps.CONFIRMING
+            if index in standing:
+                self._add("regression" if confirmed else "suspected", fit, before, level)
+            elif level.value < before.value and self._nights(before.start, before.end) >= steps.CONFIRMING:
+                self._add("improvement", fit, before, level, recovery=index in recoveries)
+        if (tail := steps.suspect(y, fit)) and not any(
+            a.since <= self.points[tail.start].time <= a.until for a in acceptances
+        ):
+            self._add("suspected", fit, levels[-1], tail)
+
+    def _nights(self, start: int, end: int) -> int:
+        return self.points[end - 1].night - self.points[start].night + 1
+
+    def _add(
+        self,
+        verdict: Verdict,
+        fit: steps.Fit,
+        before: steps.Level,
+        after: steps.Level,
+        recovery: bool = False,
+    ) -> None:
+        points = self.points
+        old, new = self.value(before), self.value(after)
+        good, bad = points[after.earliest - 1].row.commit, points[after.latest].row.commit
+        percent = (new - old) / abs(old) * 100 if old else math.inf
+        self.changes.append(
+            Change(
+                **self._labels(),
+                time=points[after.start].time,
+                before=old,
+                after=new,
+                verdict=verdict,
+                percent=round(percent, 4) if math.isfinite(percent) else None,
+                current=new if after.end == len(points) else self.value(fit.levels[-1]),
+                newest=points[-1].row.value,
+                noise_percent=round(fit.noise.sigma * 100, 4) if self._scale is None else None,
+                points=len(points) - after.start,
+                commit_before=points[after.start - 1].row.commit,
+                commit_after=points[after.start].row.commit,
+                earliest=points[after.earliest].time,
+                latest=points[after.latest].time,
+                commit_range=f"{good}..{bad}" if good and bad else None,
+                also_changed=self._also_changed(after),
+                recovery=recovery,
+            )
+        )
+
+    def _also_changed(self, level: steps.Level) -> dict[str, list[Any]]:
+        before = [point.row for point in self.points[max(0, level.earliest - 3) : level.earliest]]
+        after = [point.row for point in self.points[level.latest : level.latest + 3]]
+        old, new = before[-1].provenance, after[0].provenance
+        found = {key: [old.get(key), new.get(key)] for key in old | new if old.get(key) != new.get(key)}
+        # Some settings, such as the time spent cooling, differ every night, and explain nothing.
+        sides = [[_settings(row) for row in side] for side in (before, after)]
+        for key in sides[0][-1] | sides[1][0]:
+            was, became = ([settings.get(key) for settings in side] for side in sides)
+            if was[0] != became[0] and all(side.count(side[0]) == len(side) for side in (was, became)):
+                found.setdefault(key, [was[0], became[0]])
+        return found
+
+    def _labels(self) -> dict[str, Any]:
+        names = ("series", "model", "device", "metric", "backend", "quantization", "device_name")
+        return {name: getattr(self.rows[-1], name) for name in names}
+
+
+def _settings(row: Row) -> dict[str, Any]:
+    return row.settings | {"rounds": row.rounds, "statistic": row.statistic, "branch": row.branch}

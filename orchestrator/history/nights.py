@@ -1,0 +1,119 @@
+"""From a series' rows to the points that are judged, and the nights on which it failed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from itertools import pairwise
+
+from orchestrator.history.sources import case_of
+from orchestrator.problems import Problem
+from orchestrator.rows import Row, case_key
+
+HOUR_S = 3600
+DAY_S = 24 * HOUR_S
+PAUSE_S = 6 * HOUR_S
+NIGHT_S = 12 * HOUR_S
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    night: int
+    time: str
+    row: Row
+
+
+@lru_cache(4096)
+def seconds(time: str | None) -> float:
+    return datetime.fromisoformat(time or "").timestamp()
+
+
+def number_nights(times: Sequence[str | None]) -> list[int]:
+    """Which night each of these sorted times belongs to, counting from 0.
+
+    Runs of one night share its heat and its background tasks, so they do not confirm each other. Where runs
+    never pause, or all come from a sitting or two, there are no nights to tell apart, and each is its own.
+    """
+    moments = [seconds(time) for time in times]
+    pauses = sum(later - earlier > PAUSE_S for earlier, later in pairwise(moments))
+    length = NIGHT_S if pauses >= 2 else 0
+    numbers, night, began = [], 0, moments[0] if moments else 0
+    for moment in moments:
+        if moment > began and moment >= began + length:
+            night, began = night + 1, moment
+        numbers.append(night)
+    return numbers
+
+
+def comparable(rows: Sequence[Row]) -> list[Row]:
+    """Where a run gives several statistics, such as a mean and a median, the series' usual one."""
+    counts = Counter(row.statistic for row in rows)
+    if len(counts) == 1:
+        return list(rows)
+    ranks = {name: (count, name == "median", name == "mean", name or "") for name, count in counts.items()}
+    chosen: dict[str | None, str | None] = {}
+    for row in rows:
+        chosen[row.time] = max(chosen.get(row.time, row.statistic), row.statistic, key=ranks.__getitem__)
+    return [row for row in rows if row.statistic == chosen[row.time]]
+
+
+def points(rows: Sequence[Row], higher_is_better: bool) -> list[Point]:
+    """One for each commit of each night: the median of its runs, or the better of the middle two."""
+    usable = [row for row in rows if not row.throttled]
+    groups: dict[tuple[int, str | None], list[Row]] = {}
+    for night, row in zip(number_nights([row.time for row in usable]), usable, strict=True):
+        groups.setdefault((night, row.commit), []).append(row)
+    found = []
+    for (night, _), group in groups.items():
+        ordered = sorted(group, key=lambda row: row.value, reverse=higher_is_better)
+        found.append(Point(night, group[0].time or "", ordered[(len(group) - 1) // 2]))
+    return found
+
+
+class Failures:
+    """The errors of a history, looked up by the series that they left without a figure."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.errors = [problem for problem in problems if problem.severity == "error"]
+        self._by_case: dict[str, list[Problem]] = {}
+        self._by_labels: dict[tuple[str | None, str | None], list[Problem]] = {}
+        for error in self.errors:
+            if error.case:
+                self._by_case.setdefault(error.case, []).append(error)
+            elif error.model or error.device or error.run_id:
+                self._by_labels.setdefault((error.model, error.device), []).append(error)
+        self._claimed: set[int] = set()
+
+    def of(self, rows: Sequence[Row]) -> list[Problem]:
+        """One for each run that failed since the series began, oldest first."""
+        last = rows[-1]
+        found = list(self._by_case.get(case_of(last.series), ()))
+        for labels in {(model, device) for model in (last.model, None) for device in (last.device, None)}:
+            found += self._by_labels.get(labels, ())
+        if not found:
+            return []
+        self._claimed.update(map(id, found))
+        measured = {row.run_id or row.time for row in rows}
+        return one_per_run(
+            error
+            for error in found
+            if (error.run_id or error.time) not in measured and (error.time or "") >= (rows[0].time or "")
+        )
+
+    def unclaimed(self) -> dict[str, list[Problem]]:
+        """After `of` has seen every series: the failures of cases that have none, by case."""
+        groups = self._by_case | {
+            case_key(model, None, None, device, None): errors
+            for (model, device), errors in self._by_labels.items()
+        }
+        return {case: one_per_run(all_) for case, all_ in groups.items() if id(all_[0]) not in self._claimed}
+
+
+def one_per_run(errors: Iterable[Problem]) -> list[Problem]:
+    runs: dict[str | None, Problem] = {}
+    for error in errors:
+        runs.setdefault(error.run_id or error.time, error)
+    return sorted(runs.values(), key=lambda error: error.time or "")

@@ -1,0 +1,99 @@
+"""One self-contained page, of the history or of a run. Its styles, data and chart library are all inline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+from markupsafe import Markup
+
+from orchestrator import history, installation, storage
+from orchestrator.errors import UsageError
+from orchestrator.history import checking
+from orchestrator.history.changes import Findings
+from orchestrator.history.filters import Filters
+from orchestrator.history.judging import Rules
+from orchestrator.report import changes, html_history, series_wording, wording
+from orchestrator.rows import Results, timestamp
+
+if TYPE_CHECKING:
+    from orchestrator.record import RunRecord
+
+
+def write_history(
+    out: Path,
+    db: str | None = None,
+    results: Results | None = None,
+    *,
+    title: str | None = None,
+    min_change: float = 1.0,
+    lower_is_better: Sequence[str] = (),
+    higher_is_better: Sequence[str] = (),
+    **filters: Any,
+) -> Findings:
+    """Draw the store or, if they are given, `results`. Returns what `history.check` would."""
+    _check_name(out)
+    with history.opened(db, results, Filters.of(filters)) as source:
+        page = html_history.Page(source.problems(), source.now())
+        findings = checking.check(source, Rules(min_change, lower_is_better, higher_is_better), page.add)
+    _write(
+        out,
+        "history.html.j2",
+        title=title or "Benchmark history",
+        page=page,
+        findings=findings,
+        summary=changes.summary(findings),
+        headings=changes.HEADINGS,
+    )
+    return findings
+
+
+def write_run(out: Path, run: RunRecord, title: str | None = None) -> None:
+    from orchestrator.report import html_run
+
+    _check_name(out)
+    _write(out, "run.html.j2", title=title or f"Run {run.run_id}", run=run, **html_run.content(run))
+
+
+def named_run(reference: str) -> RunRecord | None:
+    """The run that an argument names; None if it names other results."""
+    from orchestrator import runs
+
+    path = Path(reference)
+    if path.is_file():
+        with path.open("rb") as stream:
+            return runs.load(path) if b'"format_version"' in stream.read(256) else None
+    if reference == "-" or (path.exists() and not (path / runs.RESULT).is_file()):
+        return None
+    return runs.load(runs.find(reference)) if not path.suffix or path.is_dir() else None
+
+
+def _check_name(out: Path) -> None:
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise UsageError("bad-option", f"--out names the page to write, and {out} does not end in .html.")
+
+
+def _write(out: Path, template: str, **context: Any) -> None:
+    from plotly.offline import get_plotlyjs
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(installation.resource("templates") / "report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: wording.printable(value) if type(value) is str else value,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    pieces = environment.get_template(template).generate(
+        plotly=Markup(get_plotlyjs()),
+        words=series_wording,
+        wording=wording,
+        made=timestamp(),
+        version=installation.version(),
+        **context,
+    )
+    with storage.replacing(out) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as page:
+        page.writelines(pieces)

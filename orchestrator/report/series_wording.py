@@ -1,0 +1,93 @@
+"""How series and their changes are written, in every kind of report."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+from urllib.parse import unquote
+
+from orchestrator.history.changes import Change
+from orchestrator.report import wording
+from orchestrator.rows import Row
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 or noun.endswith('s') else 's'}"
+
+
+def subject(of: Row | Change) -> str:
+    """The model and the device."""
+    labels = ("model", "backend", "quantization", "device", "device_name")
+    row = Row(series=of.series, metric="", value=0, **{name: getattr(of, name) for name in labels})
+    return " on ".join(filter(None, (wording.model(row), wording.device(row))))
+
+
+def variant(of: Row | Change) -> str:
+    """What tells a series from others of its model and device: its runner, and the options that were set."""
+    parts = [unquote(part) for part in of.series.split("|")[4:-1]]
+    return ", ".join(part for part in parts if part not in ("", "app"))
+
+
+def case(of: Row | Change) -> str:
+    return "; ".join(filter(None, (subject(of), variant(of))))
+
+
+def metric(of: Row | Change) -> str:
+    """With the statistic, where that makes a series of its own."""
+    name = unquote(of.series.rpartition("|")[2])
+    return name if of.metric and name.startswith(f"{of.metric}:") else of.metric or ""
+
+
+def short(value: Any) -> str:
+    """Hashes as git abbreviates them."""
+    text = "none" if value is None else value if isinstance(value, str) else json.dumps(value)
+    text = re.sub(r"\b[0-9a-f]{20,}\b", lambda found: found[0][:10], text)
+    return text if len(text) <= 80 else text[:77] + "..."
+
+
+def moment(time: str | None) -> str:
+    return (time or "")[:16].replace("T", " ")
+
+
+def percent(change: Change) -> str:
+    return "" if change.percent is None else f"{change.percent:+.1f}%"
+
+
+def levels(change: Change) -> str:
+    return f"{wording.number(change.before)} to {wording.number(change.after)}"
+
+
+def size(change: Change) -> str:
+    noise = "" if change.noise_percent is None else f"noise {change.noise_percent:.1f}%"
+    details = ", ".join(filter(None, (percent(change), noise)))
+    return levels(change) + (f" ({details})" if details else "")
+
+
+def commits(change: Change) -> str:
+    before, after = change.commit_before, change.commit_after
+    if before and after:
+        return f"{short(after)} (unchanged)" if before == after else f"{short(before)}..{short(after)}"
+    return f"up to {short(after)}" if after else ""
+
+
+def notes(change: Change) -> list[str]:
+    """Sentences that qualify a change."""
+    found = []
+    if change.reason:
+        found.append(change.reason)
+    if change.earliest != change.latest:
+        span = f"It may have begun from {moment(change.earliest)} to {moment(change.latest)}"
+        found.append(f"{span}{f' ({short(change.commit_range)})' if change.commit_range else ''}.")
+    if change.also_changed:
+        each = (f"{key} {short(old)} to {short(new)}" for key, (old, new) in change.also_changed.items())
+        found.append(f"Also changed: {'; '.join(each)}.")
+    if change.recovery:
+        found.append("It undid a regression.")
+    before, now, newest = change.before, change.current, change.newest
+    if change.verdict == "regression" and before is not None and now is not None and newest is not None:
+        if now != change.after:
+            found.append(f"The level is now {wording.number(now)}.")
+        if (newest - before) * (now - before) <= 0 or abs(newest - before) < abs(now - before) / 5:
+            found.append(f"The newest point, {wording.number(newest)}, is back; three such would clear it.")
+    return found

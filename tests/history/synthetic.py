@@ -1,0 +1,105 @@
+"""Made-up histories for the tests, and the picture in the README.
+
+python -m tests.history.synthetic docs/images/report.png
+"""
+
+import hashlib
+import sys
+import tempfile
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator import metrics
+from orchestrator.problems import Problem
+from orchestrator.rows import Results, Row, case_key, series_key, timestamp
+
+START = datetime(2026, 1, 1, 2, tzinfo=UTC)
+
+
+def night(number):
+    return timestamp(START + timedelta(days=number))
+
+
+def commit(number):
+    return hashlib.sha1(str(number).encode()).hexdigest()
+
+
+def noisy(levels, cv=0.02, seed=0):
+    return (np.array(levels) * (1 + cv * np.random.default_rng(seed).normal(size=len(levels)))).tolist()
+
+
+def row(number, value, model="llama", device="phone", metric="tokens/s", **more):
+    case = case_key(model, more.get("backend"), more.get("quantization"), device, "app")
+    labels = {"time": night(number), "run_id": f"run-{number}", "commit": commit(number)}
+    return Row(
+        series=series_key(case, metric),
+        model=model,
+        device=device,
+        runner="app",
+        metric=metric,
+        value=float(value),
+        **labels | more,
+    )
+
+
+def failure(number, model="llama", device="phone", message="The app crashed.", **more):
+    case = case_key(model, more.get("backend"), more.get("quantization"), device, "app")
+    return Problem(
+        "app-crashed", "error", message, model, device, time=night(number), run_id=f"run-{number}", case=case
+    )
+
+
+def series(values, **labels):
+    """A night for each value. None is a night that failed."""
+    found = Results()
+    for number, value in enumerate(values):
+        if value is None:
+            found.problems.append(failure(number, **labels))
+        else:
+            found.rows.append(row(number, value, **labels))
+    return found
+
+
+def showcase():
+    """Sixty nights of six cases, with one of everything that a report shows."""
+    cases = [
+        ("demo-llm-600m", "8da4w", "A", "tokens/s", 0.018, [62] * 41 + [55] * 19),
+        ("demo-vision", "int8", "B", "inference_latency(ms)", 0.02, [2.7] * 52 + [3.1] * 8),
+        ("demo-llm-600m", "8da4w", "B", "tokens/s", 0.025, [23] * 24 + [26.5] * 36),
+        ("demo-vision", "int8", "A", "inference_latency(ms)", 0.02, [4.1] * 18 + [4.7] * 12 + [4.1] * 30),
+        ("demo-speech", "none", "A", "inference_latency(ms)", 0.04, [118] * 60),
+        ("demo-speech", "none", "B", "inference_latency(ms)", 0.015, [140] * 59 + [163]),
+    ]
+    found = Results()
+    for seed, (model, quantization, phone, metric, cv, levels) in enumerate(cases):
+        labels = {"backend": "xnnpack", "quantization": quantization}
+        device = f"demo phone {phone}"
+        for number, value in enumerate(noisy(levels, cv, seed)):
+            if number in (12 + 5 * seed, 33 + seed) and seed % 2 == 0:
+                found.problems.append(failure(number, model, device, **labels))
+                continue
+            hot = number == 8 + 7 * seed
+            value *= (0.84 if metrics.direction(metric) == "higher" else 1.2) if hot else 1
+            runtime = "1.5.1" if number >= 41 else "1.5.0"
+            found.rows.append(
+                row(
+                    number, value, model, device, metric, low=value * (1 - cv), high=value * (1 + cv),
+                    throttled=hot, provenance={"runtime_version": runtime}, **labels,
+                )
+            )  # fmt: skip
+    return found
+
+
+if __name__ == "__main__":
+    from orchestrator.report import html
+    from tests.history import browser
+
+    with tempfile.TemporaryDirectory() as folder, browser.chromium() as chromium:
+        path = Path(folder, "report.html")
+        html.write_history(path, results=showcase(), title="Benchmark history (synthetic data)")
+        width, height = map(int, sys.argv[2:] or (1280, 1044))
+        visit = browser.Visit(chromium, path, width, height)
+        visit.settle()
+        visit.page.screenshot(path=sys.argv[1])
