@@ -9,6 +9,7 @@ method. For an LLM, the reported tokens/s is set against the runtime's own stats
 import argparse
 import gc
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -27,6 +28,7 @@ SHORTEST_DECODE_MS = 300
 
 
 def medians_in_this_process(model, threads, calls):
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Upstream's log. An exception still reaches the parent.
     import torch
     from executorch.runtime import Method
 

@@ -41,6 +41,8 @@ def table(profile: Mapping[str, Any]) -> RenderableType:
         f"{wording.number(profile['call_ms'])} ms"
     )
     notes = [f"Not delegated: {', '.join(profile['not_delegated']) or 'none'}."]
+    if any(name.startswith("Fully Connected") for name, _ in by_type):
+        notes.append("XNNPACK runs 1x1 convolutions as Fully Connected too.")
     if profile["accounted"] < LOW_ACCOUNTED:
         notes.append("The rest went to passing inputs and outputs, to the runtime and to profiling itself.")
     body = Group(grid, "", terminal.text(" ".join(notes)))

@@ -6,6 +6,7 @@ import gc
 import json
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from time import perf_counter_ns
 from typing import Any, Literal, TypeVar
@@ -67,8 +68,10 @@ class Round:
         self.reply.environment.cpus_allowed = memory.proc_field("/proc/self/status", "Cpus_allowed_list")
         if job.kind == "probe":
             return self.reply
-        self.meter = memory.Meter()
         self.reply.threads = runtime.set_threads(job.threads)
+        _rehearse()
+        self.log.clear()
+        self.meter = memory.Meter()
         self.wipe = np.ones(job.wipe_cache_bytes, np.uint8)[::WIPE_STRIDE]
         if job.kind == "llm":
             self._llm()
@@ -185,6 +188,16 @@ class Round:
         if faults is not None:
             self.reply.environment.major_faults = (memory.major_faults() or 0) - faults
         return samples
+
+
+def _rehearse() -> None:
+    """Page in the code of Python, NumPy and PyTorch that a round uses, lest it count as the model's.
+
+    Loading an LLM ends in a C++ exception, and a process's first one is slow. So one is thrown here.
+    """
+    outputs.summarize([runtime.tensor(bytes(4), "float32", [1])])
+    with suppress(RuntimeError):
+        runtime.Program("", (), "mmap")
 
 
 def _spent(start: int, budget_ns: int | None) -> bool:

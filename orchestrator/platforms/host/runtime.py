@@ -211,6 +211,10 @@ class Log:
     def size(self) -> int:
         return os.fstat(self._file.fileno()).st_size
 
+    def clear(self) -> None:
+        self._file.truncate(0)
+        self._file.seek(0)
+
     def since(self, start: int) -> str:
         sys.stderr.flush()
         self._file.seek(start)
