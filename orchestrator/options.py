@@ -69,6 +69,9 @@ class Options:
     args: Annotated[
         str | None, Opt("Its arguments, with {model}, {tokenizer}, {threads}.", DEVICE, "TEMPLATE", work=True)
     ] = None
+    library: Annotated[
+        tuple[Path, ...], Opt("A shared library that it needs, or a folder of them.", DEVICE, "PATH")
+    ] = ()
     apk: Annotated[str | None, Opt("A built app: a file, or URL#sha256=HEX.", DEVICE, "APK")] = None
     aar: Annotated[Path | None, Opt("Build the app on this ExecuTorch AAR.", DEVICE, "FILE")] = None
     runtime_commit: Annotated[str | None, Opt("The commit that the AAR was built from.", DEVICE, "SHA")] = (
