@@ -55,8 +55,8 @@ def report(work, result, at_most=None, unit="s"):
     interval = f" ({result.low:.3g} to {result.high:.3g})" if result.pairs > 1 else ""
     target = "" if at_most is None else f"; target at most {at_most:g}x: {'met' if met else 'MISSED'}"
     print(
-        f"{work}: {result.ratio:.3g}x{interval}; {result.ours:.4g} {unit} against {result.theirs:.4g} {unit}, "
-        f"{result.pairs} pairs{target}",
+        f"{work}: {result.ratio:.3g}x{interval}; {result.ours:.4g} {unit} against "
+        f"{result.theirs:.4g} {unit}, {result.pairs} pairs{target}",
         flush=True,
     )
     return met

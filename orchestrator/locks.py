@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -13,7 +15,10 @@ from orchestrator.devices import Device
 from orchestrator.errors import DeviceError
 from orchestrator.progress import Progress
 
+T = TypeVar("T")
+
 WAIT_S = 600.0
+POLL_S = 0.5
 
 
 @contextmanager
@@ -23,24 +28,31 @@ def hold(device: Device, progress: Progress, wait_s: float = WAIT_S) -> Iterator
     folder.mkdir(parents=True, exist_ok=True)
     name = hashlib.sha256(device.info.identity.encode(errors="replace")).hexdigest()[:32]
     lock = FileLock(folder / f"{name}.lock", thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        progress.note(f"{device.info.id} is in use by another pocketbench run. Waiting up to {wait_s:g} s.")
+
+    def acquire() -> None:
         try:
-            lock.acquire(timeout=wait_s, poll_interval=0.2, cancel_check=_interrupted)
+            lock.acquire(blocking=False)
         except Timeout:
-            raise DeviceError(
-                "device-busy",
-                f"{device.info.id} is in use by another pocketbench run. Let it finish, or stop it; "
-                "--wait-for-lock sets how long to wait.",
-            ) from None
+            message = f"{device.info.id} is in use by another pocketbench run. Let it finish, or stop it."
+            raise DeviceError("device-busy", message) from None
+
+    when_free(acquire, progress, wait_s)
     try:
         yield
     finally:
         lock.release()
 
 
-def _interrupted() -> bool:
-    interrupts.check()
-    return False
+def when_free(attempt: Callable[[], T], progress: Progress, wait_s: float) -> T:
+    """Repeat `attempt` for as long as it fails with `device-busy`, up to `wait_s`."""
+    limit, told = time.monotonic() + wait_s, False
+    while True:
+        try:
+            return attempt()
+        except DeviceError as error:
+            if error.id != "device-busy" or time.monotonic() >= limit:
+                raise
+            if not told:
+                progress.note(f"{error} Waiting up to {wait_s:.0f} s (--wait-for-lock).")
+                told = True
+        interrupts.pause(POLL_S)

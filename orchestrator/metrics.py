@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -68,3 +69,9 @@ def direction(metric: str, known_unit: str | None = None) -> Direction | None:
     if measured_in.endswith("/s"):
         return "higher"
     return "lower" if measured_in in ("ms", "mb") else None
+
+
+def ordered(names: Iterable[str]) -> list[str]:
+    """Ours in the table's order, then the others as they came."""
+    places = {name: place for place, name in enumerate(ALL)}
+    return sorted(names, key=lambda name: places.get(name, len(places)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import itertools
 import math
+import os
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from pathlib import Path
@@ -32,7 +33,12 @@ EXCLUSIVE = (
     ("calling_threads", "wipe_cache"),
     ("calling_threads", "sleep_between_iteration"),
 )
-NEEDS = {"text_output": "output", "output_folder": "output", "runtime_commit": "aar"}
+NEEDS = {
+    "text_output": "output",
+    "output_folder": "output",
+    "runtime_commit": "aar",
+    "baseline_name": "baseline",
+}
 """Options that mean nothing without another."""
 
 Label = Callable[[str], str]
@@ -88,10 +94,17 @@ def _names() -> dict[str, str]:
     return {d.name: d.name for d in every} | aliases
 
 
+def listed(name: str, value: Any) -> list[Any]:
+    """An option's loose value as a list, split at commas where the option takes them."""
+    items = list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+    option = (declared(Options) | declared(RunOptions))[name]
+    if "," in (option.opt.metavar or "") or name in ("backend", "quant"):
+        return [part for item in items for part in _comma_parts(item)]
+    return items
+
+
 def _choices(option: Declared, value: Any, label: Label) -> list[Any]:
-    items = list(value) if isinstance(value, list | tuple) else [value]
-    if "," in (option.opt.metavar or "") or option.name in ("backend", "quant"):
-        items = [part for item in items for part in _comma_parts(item)]
+    items = listed(option.name, value)
     if get_origin(option.type) is tuple:
         return [_checked(option, items, label)]
     if not items or (len(items) > 1 and not option.opt.axis):
@@ -101,7 +114,7 @@ def _choices(option: Declared, value: Any, label: Label) -> list[Any]:
 
 
 def _comma_parts(item: Any) -> list[Any]:
-    if not isinstance(item, str) or "," not in item or Path(item[:4000]).is_file():
+    if not isinstance(item, str) or "," not in item or os.path.isfile(item):  # noqa: PTH113  Never raises.
         return [item]
     return [part.strip() for part in item.split(",")]
 

@@ -6,12 +6,9 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from orchestrator.problems import Problem
-
-if TYPE_CHECKING:
-    import pandas
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -66,14 +63,6 @@ class Results:
 
     def to_json(self) -> dict[str, Any]:
         return {"rows": [r.to_json() for r in self.rows], "problems": [p.to_json() for p in self.problems]}
-
-    def frame(self) -> pandas.DataFrame:
-        """The rows as a DataFrame, with the problems in `attrs["problems"]`."""
-        import pandas
-
-        frame = pandas.DataFrame([row.to_json() for row in self.rows], columns=list(COLUMNS))
-        frame.attrs["problems"] = [problem.to_json() for problem in self.problems]
-        return frame
 
 
 def case_key(

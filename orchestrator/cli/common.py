@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -17,6 +17,7 @@ from orchestrator.options import Declared, Options, RunOptions, declared
 if TYPE_CHECKING:
     from orchestrator.problems import Problem
     from orchestrator.progress import Progress
+    from orchestrator.record import RunRecord
     from orchestrator.rows import Results
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -54,14 +55,14 @@ OutFlag = Annotated[
 VerboseFlag = Annotated[bool, typer.Option("--verbose", "-v", help="Show details and upstream's logs.")]
 
 
-def with_options(names: Iterable[str]) -> Callable[[Command], Command]:
+def with_options(names: Iterable[str], repeatable: Collection[str] = ()) -> Callable[[Command], Command]:
     """Give a command the flags of these declared options. They arrive unchecked, in its `**values`."""
     every = declared(Options) | declared(RunOptions)
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command, eval_str=True)
         own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        parameters = [*own, *(_parameter(every[name]) for name in names)]
+        parameters = [*own, *(_parameter(every[name], name in repeatable) for name in names)]
         command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {p.name: p.annotation for p in parameters}
         return command
@@ -69,8 +70,8 @@ def with_options(names: Iterable[str]) -> Callable[[Command], Command]:
     return decorate
 
 
-def _parameter(option: Declared) -> inspect.Parameter:
-    repeats = option.opt.axis or get_origin(option.type) is tuple
+def _parameter(option: Declared, repeatable: bool) -> inspect.Parameter:
+    repeats = repeatable or option.opt.axis or get_origin(option.type) is tuple
     kind: Any = bool | None if option.type is bool else list[str] | None if repeats else str | None
     default = f" (default {option.default:g})" if option.opt.minimum is not None and option.default else ""
     flag = typer.Option(
@@ -144,14 +145,29 @@ def print_problems(problems: Iterable[Problem]) -> None:
     terminal.console(stderr=True).print(terminal.problems(problems), end="", soft_wrap=True)
 
 
-def print_results(results: Results, format: RowFormat, out: Path | None = None) -> None:
-    """Rows in any format. Where the format has no place for problems, they go to standard error."""
+def print_results(
+    results: Results, format: RowFormat, out: Path | None = None, run: RunRecord | None = None
+) -> None:
+    """Rows in any format. Where the format has no place for problems, they go to standard error.
+
+    With their `run`, a table and JSON also show what rows cannot: sweeps, timelines, profiles and text.
+    """
     if format is RowFormat.table:
         from orchestrator.report import terminal
 
-        print_text(terminal.render(terminal.rows(results.rows), plain=out is not None), out)
+        text = terminal.render(terminal.rows(results.rows), plain=out is not None)
+        if run:
+            from orchestrator.report import extras
+
+            text += terminal.render(extras.renderable(run), plain=out is not None)
+        print_text(text, out)
     elif format is RowFormat.json:
-        print_json(results.to_json(), results.problems, out)
+        content = results.to_json()
+        if run:
+            from orchestrator.report import extras
+
+            content |= extras.to_json(run)
+        print_json(content, results.problems, out)
     elif format is RowFormat.markdown:
         from orchestrator.report import markdown
 
@@ -160,5 +176,6 @@ def print_results(results: Results, format: RowFormat, out: Path | None = None) 
         from orchestrator.formats import writers
 
         print_text(writers.write(results, format.value), out)
+        print_problems(writers.left_out(results, format.value))
     if out or format not in (RowFormat.json, RowFormat.markdown):
         print_problems(results.problems)

@@ -119,8 +119,8 @@ def _heat(case: CaseRecord, counted: list[RoundRecord]) -> Found:
     elif hot:
         yield (
             "throttled-rounds-excluded",
-            f"{hot} of {len(rounds.timed(case))} rounds ran throttled and were left out of the figures, which "
-            f"cost time. Point a fan at the phone{_or(case, cool_temperature='34')}.",
+            f"{hot} of {len(rounds.timed(case))} rounds ran throttled and were left out of the figures, "
+            f"which cost time. Point a fan at the phone{_or(case, cool_temperature='34')}.",
         )
 
 
@@ -185,10 +185,11 @@ def _spread(case: CaseRecord, metric: str, found: Estimate) -> Found:
             "widened. To tell two models apart, measure them in turn with `pocketbench compare`.",
         )
     if found.spread > NOISY_SPREAD and found.count >= 3:
+        fewer = _or(case, threads="1") if case.settings.get("threads") != 1 else ""
         yield (
             "noisy",
             f"{metric} varied by {found.spread:.0%} between rounds, which hides small differences. Close "
-            f"other programs{steadier or (_or(case, threads='1') if case.settings.get('threads') != 1 else '')}.",
+            f"other programs{steadier or fewer}.",
         )
     if case.state != "measured" or case.options.get("sustained") or case.settings.get("paired"):
         return
@@ -212,7 +213,7 @@ def _spread(case: CaseRecord, metric: str, found: Estimate) -> Found:
     elif not asked and found.precision is None:
         yield (
             "precision-not-reached",
-            f"There was time for one round, which gives no interval. Six take about {math.ceil(6 * seconds)} s.",
+            f"There was time for one round, which has no interval. Six take {math.ceil(6 * seconds)} s.",
         )
 
 

@@ -32,6 +32,10 @@ class Case:
         self.record.state = "skipped" if error.severity == "skipped" else "failed"
         self.report(error.problem())
 
+    def rename(self, name: str) -> None:
+        self.record.model = name
+        self.record.problems = [replace(problem, model=name) for problem in self.record.problems]
+
     def report(self, *problems: Problem) -> None:
         for problem in problems:
             stamped = replace(problem, model=self.record.model, device=self.record.device)
@@ -58,6 +62,8 @@ class Group:
     """Any one of these may take the group."""
     paired: bool = False
     """A comparison: the number of turns is fixed beforehand, and it ends when either case does."""
+    check: Callable[[Group], None] | None = None
+    """Called before the first turn, when shapes and token counts are known. It may raise to refuse."""
 
     @property
     def pending(self) -> list[Case]:

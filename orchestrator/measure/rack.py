@@ -53,8 +53,7 @@ class _Rack:
 
     def _thread(self, device: Device, finished: threading.Event) -> None:
         try:
-            wait_s = min(self._whole.wait_for_lock, self._context.deadline - self._context.clock.now())
-            with locks.hold(device, self._context.progress, max(0.0, wait_s)):
+            with locks.hold(device, self._context.progress, self._lock_wait_s()):
                 self._serve(device)
         except PocketbenchError as error:
             self._faults[device] = error
@@ -78,14 +77,18 @@ class _Rack:
                     message = f"{device.info.id} dropped and came back. The round it was in was run again."
                     case.report(Problem("device-reconnected", "warning", message))
             except PocketbenchError as error:
-                if len(group.devices) > 1:
-                    raise  # Another phone can take the group; this one is unfit.
+                if len(group.devices) > 1 or error.id == "device-busy":
+                    raise  # This phone is unfit, and another may take the group.
                 group.end(error)
             self._release(device)
 
     def _measure(self, group: Group, device: Device) -> None:
         with ExitStack() as stack:
-            refusals = stack.enter_context(device.session(group.cases[0].options))
+            refusals = locks.when_free(
+                lambda: stack.enter_context(device.session(group.cases[0].options)),
+                self._context.progress,
+                self._lock_wait_s(),
+            )
             for case in group.pending:
                 case.report(*refusals)
             try:
@@ -93,6 +96,9 @@ class _Rack:
             finally:
                 with interrupts.shielded():
                     stack.close()
+
+    def _lock_wait_s(self) -> float:
+        return max(0.0, min(self._whole.wait_for_lock, self._context.deadline - self._context.clock.now()))
 
     def _take(self, device: Device) -> Group | None:
         """The device's next group. It waits while another holds one that may yet be handed back."""

@@ -88,6 +88,11 @@ class _Turns:
         rule = Rule(self._group)
         for case in self._active():
             self._pilot(case, rule)
+        if self._group.check and any(self._active()):
+            try:
+                self._group.check(self._group)
+            except PocketbenchError as error:
+                self._group.end(error)
         counts = {case: self._size(case, rule) for case in self._active()}
         rule.fit(sum(self._expected_s(case, sized) for case, sized in counts.items()))
         self._context.sink.save()

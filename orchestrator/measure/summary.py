@@ -13,7 +13,6 @@ from orchestrator.record import CaseRecord, RoundRecord, RunRecord
 from orchestrator.rows import Results, Row, series_key
 
 PERCENTILES = {metrics.INFERENCE_LATENCY_P90.name: 90, metrics.INFERENCE_LATENCY_P99.name: 99}
-_ORDER = {name: place for place, name in enumerate(metrics.ALL)}
 
 
 def summarize(run: RunRecord) -> Results:
@@ -21,7 +20,7 @@ def summarize(run: RunRecord) -> Results:
     for case in run.cases:
         found = estimates(case)
         problems = [*case.problems, *advice.problems(case, found)]
-        if any(problem.id == "output-mismatch" for problem in problems):  # A wrong model has no speed.
+        if not has_speed(case):
             found = {name: found[name] for name in found if name == metrics.OUTPUT_ERROR.name}
         elif case.baseline is not None and 0 <= case.baseline < len(run.cases):
             found |= _against_baseline(case, run.cases[case.baseline])
@@ -32,6 +31,11 @@ def summarize(run: RunRecord) -> Results:
             for problem in problems
         ]
     return results
+
+
+def has_speed(case: CaseRecord) -> bool:
+    """A model that was not timed has none, and neither has one whose outputs are wrong."""
+    return bool(rounds.counted(case)) and all(problem.id != "output-mismatch" for problem in case.problems)
 
 
 def round_values(case: CaseRecord) -> dict[str, list[float]]:
@@ -63,7 +67,7 @@ def settings(case: CaseRecord) -> dict[str, Any]:
     """What was asked for, overlaid with what the runner says was really used."""
     used = dict(case.settings)
     counted = rounds.counted(case)
-    replies = [entry.reply for entry in counted if entry.reply]
+    replies = [entry.reply for entry in counted or case.rounds if entry.reply]
     if replies:
         used["threads"] = replies[-1].threads
         used["warmup_ms"] = round(parse.ms(median(sum(reply.warmup_ns) for reply in replies)), 3)
@@ -128,7 +132,7 @@ def _rows(run: RunRecord, case: CaseRecord, found: dict[str, Estimate]) -> list[
             statistic=found[metric].statistic,
             **shared,
         )
-        for metric in sorted(found, key=lambda name: _ORDER.get(name, len(_ORDER)))
+        for metric in metrics.ordered(found)
     ]
 
 

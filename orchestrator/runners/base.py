@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from orchestrator.devices import Device
+from orchestrator.export.model import Model
+from orchestrator.options import Options
 from orchestrator.problems import Problem
 from orchestrator.progress import Progress
 from orchestrator.protocol import Reply
@@ -59,6 +62,9 @@ class Runner(ABC):
     """Whether a sample is a whole generation rather than a call."""
     patience_s = 600.0
     """How long a round may take before any has shown how long one does."""
+
+    def __init__(self, options: Options, device: Device, model: Model | None) -> None:  # noqa: B027
+        """`model` is None only where `needs_program` is not set."""
 
     @abstractmethod
     def prepare(self, progress: Progress) -> Findings:

@@ -1,0 +1,132 @@
+"""The functions of the public API. Each returns a DataFrame whose `attrs["problems"]` lists the problems.
+
+Keyword options are the command line's flags with underscores. Bad input raises `UsageError`. A problem of
+severity `error` or `skipped` is also issued as a warning, so that a missing row never goes unnoticed.
+"""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from orchestrator import interrupts, option_values
+from orchestrator.problems import Problem
+from orchestrator.progress import Progress
+from orchestrator.rows import COLUMNS, Results
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Source = str | os.PathLike[str]
+
+
+def run(*models: Source, suite: Source | None = None, progress: bool = False, **options: Any) -> DataFrame:
+    """Benchmark models, or a suite's cases. One row for each metric of each case."""
+    from orchestrator import running
+    from orchestrator.measure import summary
+
+    named = {"model": [os.fspath(model) for model in models]} if models else {}
+    requests, whole = running.requested(options | named, Path(suite) if suite else None)
+    with _working(progress) as shown:
+        return _rows(summary.summarize(running.run(requests, whole, shown, fallback=suite is None)))
+
+
+def compare(
+    a: Source,
+    b: Source | None = None,
+    *,
+    threshold: float = 1.5,
+    force: bool = False,
+    progress: bool = False,
+    **options: Any,
+) -> DataFrame:
+    """Compare two models, two saved runs, or one model with an option given as a pair. One row a metric."""
+    from dataclasses import fields
+
+    from orchestrator import comparing
+    from orchestrator.measure.comparison import Comparison
+
+    subjects = [os.fspath(subject) for subject in (a, b) if subject is not None]
+    settings, whole = option_values.split(options)
+    with _working(progress) as shown:
+        result = comparing.compare(subjects, settings | whole, shown, threshold=threshold, force=force)
+    if result.interrupted:
+        raise KeyboardInterrupt
+    columns = [field.name for field in fields(Comparison)]
+    return _frame([found.to_json() for found in result.comparisons], columns, result.problems)
+
+
+def read_results(*files: Source, **hints: Any) -> DataFrame:
+    """Anyone's result files, in our units. `hints` are `parse`'s flags."""
+    from orchestrator.errors import UsageError
+    from orchestrator.formats import files as reader
+    from orchestrator.formats.hints import Hints
+
+    results = reader.read([Path(file) for file in files], Hints(**hints))
+    if reader.exit_code(results) == UsageError.exit_code:
+        raise UsageError(results.problems[0].id, results.problems[0].message)
+    return _rows(results)
+
+
+def read_history(db: str | None = None, **filters: Any) -> DataFrame:
+    """The recorded rows that match `history`'s filters, oldest first."""
+    from orchestrator import history
+
+    results = history.read(db, **filters)
+    return _frame([row.to_json() for row in results.rows], COLUMNS, results.problems, warn=False)
+
+
+def check_history(db: str | None = None, **filters: Any) -> DataFrame:
+    """The changes that `check` finds in the history. One row each."""
+    from orchestrator import history
+
+    findings = history.check(db, **filters)
+    changes = findings.to_json()["changes"]
+    columns = ("series", "model", "device", "metric", "time", "before", "after", "verdict")
+    return _frame(changes, list(changes[0]) if changes else columns, findings.problems)
+
+
+def list_devices() -> DataFrame:
+    """Every phone, usable or not, and the host."""
+    from orchestrator import selection
+
+    found, problems = selection.discover()
+    columns = ("id", "platform", "name", "state", "os", "remedy")
+    return _frame([{name: getattr(d.info, name) for name in columns} for d in found], columns, problems)
+
+
+@contextmanager
+def _working(shown: bool) -> Iterator[Progress]:
+    from orchestrator.report.live import LiveProgress
+
+    with interrupts.handling():
+        if shown:
+            with LiveProgress() as progress:
+                yield progress
+        else:
+            yield Progress()
+
+
+def _rows(results: Results) -> DataFrame:
+    return _frame([row.to_json() for row in results.rows], COLUMNS, results.problems, depth=4)
+
+
+def _frame(
+    records: Sequence[Mapping[str, Any]],
+    columns: Iterable[str],
+    problems: Sequence[Problem],
+    warn: bool = True,
+    depth: int = 3,
+) -> DataFrame:
+    import pandas
+
+    frame = pandas.DataFrame(records, columns=list(columns))
+    frame.attrs["problems"] = [problem.to_json() for problem in problems]
+    for problem in problems:
+        if warn and (problem.severity != "warning" or problem.id == "host-fallback"):
+            warnings.warn(f"[{problem.id}] {problem.model or ''} {problem.message}", stacklevel=depth)
+    return frame

@@ -1,0 +1,95 @@
+"""`pocketbench run`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from orchestrator.cli import common
+from orchestrator.cli.common import OutFlag, RowFormat, RowFormatFlag, VerboseFlag
+from orchestrator.options import Options, RunOptions, declared
+
+if TYPE_CHECKING:
+    from orchestrator.progress import Progress
+    from orchestrator.record import RunRecord
+
+MODEL_HELP = "A built-in name, a .pte, a .pt2, FILE.py:FUNCTION, hf:OWNER/NAME or a folder."
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)
+
+
+@common.with_options([*declared(Options), *declared(RunOptions)])
+def run(
+    models: Annotated[list[str] | None, typer.Argument(metavar="MODEL...", help=MODEL_HELP)] = None,
+    suite: Annotated[Path | None, typer.Option(metavar="FILE", help="Run the cases of a TOML suite.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the cases, and run nothing.")] = False,
+    format: RowFormatFlag = RowFormat.table,
+    out: OutFlag = None,
+    verbose: VerboseFlag = False,
+    **values: Any,
+) -> None:
+    """Benchmark models on a phone, or on this computer."""
+    with common.command(format, verbose=verbose) as progress:
+        from orchestrator import running
+
+        given = common.given(values | {"model": [*(models or []), *(values["model"] or [])]})
+        requests, whole = running.requested(given, suite)
+        if dry_run:
+            _show_plan(requests, whole, suite is None, format, out)
+        else:
+            report(
+                lambda: running.run(requests, whole, progress, fallback=suite is None),
+                whole,
+                format,
+                out,
+                progress,
+            )
+
+
+def report(
+    measure: Callable[[], RunRecord],
+    whole: RunOptions,
+    format: RowFormat,
+    out: Path | None,
+    progress: Progress,
+) -> None:
+    """Measure, print the run as far as it got, and exit with its code."""
+    from orchestrator import running, storage
+    from orchestrator.measure import summary
+
+    code = 0
+    try:
+        record = measure()
+    except running.Stopped as stopped:
+        record, code = stopped.run, stopped.exit_code
+    results = summary.summarize(record)
+    common.print_results(results, format, out, record)
+    if whole.junit:
+        from orchestrator.report import junit
+
+        storage.write_text(whole.junit, junit.render(record, results))
+    if results.rows:
+        progress.note(f"Saved as run {record.run_id}.")
+    raise typer.Exit(code or (common.EXIT_FAILED if results.failed else 0))
+
+
+def _show_plan(
+    requests: Sequence[Options], whole: RunOptions, fallback: bool, format: RowFormat, out: Path | None
+) -> None:
+    from orchestrator import planning
+    from orchestrator.report import plans, terminal
+
+    plan = planning.plan(requests, whole, fallback=fallback)
+    problems = [*plan.problems, *(problem for case in plan.cases for problem in case.record.problems)]
+    if format is RowFormat.json:
+        common.print_json({"rows": [], "cases": plans.to_json(plan)}, problems, out)
+    else:
+        common.print_text(terminal.render(plans.renderable(plan), plain=out is not None), out)
+        common.print_problems(problems)
+    if any(problem.severity == "error" for problem in problems):
+        raise typer.Exit(common.EXIT_USAGE)

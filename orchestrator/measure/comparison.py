@@ -1,0 +1,93 @@
+"""Two cases side by side: for each metric a ratio, its interval and a verdict."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from orchestrator import metrics
+from orchestrator.errors import UsageError
+from orchestrator.measure import ratios, rounds, statistics, summary
+from orchestrator.problems import Problem
+from orchestrator.record import CaseRecord
+
+MUST_MATCH = {
+    "device": "devices",
+    "runner": "runners",
+    "input_dims": "input shapes",
+    "prompt_tokens": "prompt token counts",
+    "generated_tokens": "generated token counts",
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    model_a: str
+    model_b: str
+    device: str | None
+    metric: str
+    ratio: float
+    """B over A."""
+    low: float | None
+    high: float | None
+    verdict: ratios.Verdict
+    value_a: float
+    value_b: float
+    pairs: int
+    headline: bool
+    interleaved: bool
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def compare(a: CaseRecord, b: CaseRecord, threshold: float, *, interleaved: bool) -> list[Comparison]:
+    if interleaved:
+        values = rounds.pairs(a, b)
+    else:
+        first, second = summary.round_values(a), summary.round_values(b)
+        values = {m: (first[m], second[m]) for m in first if m in second and min(first[m] + second[m]) > 0}
+    headline = rounds.headline(values)
+    found = []
+    for metric in metrics.ordered(values):
+        side_a, side_b = values[metric]
+        ratio = (ratios.paired if interleaved else ratios.unpaired)(side_a, side_b)
+        better = metrics.direction(metric)
+        found.append(
+            Comparison(
+                model_a=a.model,
+                model_b=b.model,
+                device=a.device if a.device == b.device else f"{a.device} and {b.device}",
+                metric=metric,
+                ratio=ratio.value,
+                low=ratio.low,
+                high=ratio.high,
+                verdict=ratios.verdict(ratio, better, threshold) if better else "inconclusive",
+                value_a=statistics.estimate(side_a).value,
+                value_b=statistics.estimate(side_b).value,
+                pairs=ratio.count,
+                headline=metric == headline,
+                interleaved=interleaved,
+            )
+        )
+    return found
+
+
+def check_alike(a: dict[str, Any], b: dict[str, Any], force: bool) -> list[Problem]:
+    """Refuse unlike things, naming both values; if forced, warn instead."""
+    unequal = [
+        f"{words} ({a[name]} and {b[name]})"
+        for name, words in MUST_MATCH.items()
+        if a.get(name) is not None and b.get(name) is not None and a[name] != b[name]
+    ]
+    if not unequal:
+        return []
+    fact = f"A and B have unequal {', '.join(unequal)}, so a ratio would not be about the models alone."
+    if not force:
+        raise UsageError("not-comparable", f"{fact} Make them equal, or pass --force.")
+    return [Problem("not-comparable", "warning", fact)]
+
+
+def facts(case: CaseRecord) -> dict[str, Any]:
+    """What `check_alike` looks at."""
+    return summary.settings(case) | {"device": case.device, "runner": case.runner}

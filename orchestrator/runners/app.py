@@ -1,0 +1,195 @@
+"""Our own runner: the host worker or one of our apps, through the job and reply protocol."""
+
+from __future__ import annotations
+
+import hashlib
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from orchestrator import metrics, parse
+from orchestrator.devices import App, Device, Support
+from orchestrator.digests import digest
+from orchestrator.errors import DeviceError, TransientError, UnsupportedError
+from orchestrator.export.model import Model
+from orchestrator.options import Options, flag, given
+from orchestrator.problems import Problem
+from orchestrator.progress import Progress
+from orchestrator.protocol import Failure, Job, Reply
+from orchestrator.runners.base import Counts, Findings, Outcome, Runner
+from orchestrator.runners.llm_work import LlmWork
+from orchestrator.runners.tensor_work import TensorWork
+
+WIPE_BYTES = 64 << 20
+"""More than the last-level cache of any phone, and of most computers."""
+FIRST_LOAD_TIMEOUT_S = 1800.0
+MEMORY_CALLS = 3
+
+REMEDIES = {
+    0x10: "An input's shape may not be one that the model takes.",
+    0x12: "The inputs, or the tokenizer and the prompt, may not fit the model.",
+    0x14: "The runtime lacks a kernel that the model uses. Export it for another backend, or bring a runtime "
+    "that has it.",
+    0x20: "The runtime lacks the model's backend, or one of its files. Export it for another backend.",
+    0x21: "The device ran out of memory. Close other apps, or use a smaller model or context.",
+    0x23: "The runtime cannot read this program. Export it again with this release's ExecuTorch.",
+    0x30: "The delegate was made by another ExecuTorch. Export the model again with this release's.",
+}
+
+
+def refuse_unsupported(options: Options, backends: tuple[str, ...], device: Device) -> Support:
+    """Needs no export, so that a case that cannot run here costs none."""
+    support = device.support(options)
+    for backend in backends:
+        if backend != "portable" and backend not in support.delegates:
+            runs = ", ".join(sorted({*support.delegates, "portable"}))
+            raise UnsupportedError(
+                "backend-unsupported",
+                f"The {backend} backend cannot run on {device.info.name}, which has {runs}. Choose one of "
+                "those, or another device.",
+            )
+    asked = given(options) | ({"run_individual": True} if options.trace else {})
+    for name, reason in support.refused.items():
+        if name in asked:
+            raise UnsupportedError(
+                "option-unsupported",
+                f"{flag(name)} cannot be used on {device.info.name}: {reason.rstrip('.')}.",
+            )
+    if stray := [name for name in ("binary", "args") if name in asked]:
+        raise UnsupportedError("option-unsupported", f"{flag(stray[0])} needs --runner binary. Add it.")
+    return support
+
+
+class AppRunner(Runner):
+    name = "app"
+
+    def __init__(self, options: Options, device: Device, model: Model | None) -> None:
+        assert model is not None
+        self._options, self._device, self._model = options, device, model
+        self._support = refuse_unsupported(options, model.program.backends, device)
+        self.generates = model.program.llm is not None
+        self._work = (LlmWork if self.generates else TensorWork)(options, model, self._support)
+        self._size = sum(path.stat().st_size for path in model.files)
+        delegated = bool(set(model.program.backends) - {"portable"})
+        # Portable kernels take seconds for a call that a delegate does in milliseconds.
+        self.patience_s = (60 + 2 * parse.mb(self._size)) * (1 if delegated else 5) * (1 + self.generates)
+        self._app: App
+        self._job: Job
+
+    def prepare(self, progress: Progress) -> Findings:
+        options, model = self._options, self._model
+        self._work.get_ready(progress)
+        self._app = self._device.app(options, progress)
+        threads = options.threads or self._device.default_threads()
+        self._job = Job(
+            model=self._device.put(model.path, progress),
+            data_files=[self._device.put(path, progress) for path in model.weights],
+            method=options.method or "forward",
+            load_mode=options.load_mode,
+            threads=threads,
+        )
+        self._job = self._work.push(self._job, lambda path: self._device.put(path, progress))
+        findings = Findings(
+            settings={"threads": threads},
+            provenance={
+                **model.provenance,
+                **self._app.provenance,
+                "model_hash": _model_hash(model),
+                "app_build": self._app.build_id,
+            },
+            values={metrics.MODEL_SIZE.name: parse.mb(self._size)},
+            problems=list(model.problems),
+        )
+        if self._support.compiled_on_first_load & set(model.program.backends):
+            with progress.task(f"{self._device.info.id}: compiling {model.name} on its first load"):
+                loaded = self._execute(self._job, max(FIRST_LOAD_TIMEOUT_S, self._timeout_s), iterations=0)
+            if loaded.load_ns:
+                findings.values[metrics.FIRST_LOAD_TIME.name] = parse.ms(loaded.load_ns)
+        self._job = self._work.calibrate(self._job, lambda job: self._execute(job, self._timeout_s), findings)
+        return findings
+
+    def round(self, counts: Counts) -> Outcome:
+        options, problems = self._options, []
+        if options.cold and not self._device.drop_page_cache(self._work.loaded_files(self._job)):
+            message = (
+                "The device refused to drop its page cache, so the load times are warm ones. Restart it and "
+                "run one round for a cold load; Android 12 and later usually allow the drop."
+            )
+            problems.append(Problem("cold-refused", "warning", message))
+        reply = self._execute(
+            self._job,
+            counts.timeout_s,
+            warmup=counts.warmup,
+            warmup_budget_ns=counts.warmup_budget_ns,
+            iterations=counts.iterations,
+            batch=counts.batch,
+            budget_ns=counts.budget_ns,
+            calling_threads=options.calling_threads,
+            wipe_cache_bytes=WIPE_BYTES if options.wipe_cache else 0,
+            sleep_before_run_ns=parse.ns(options.sleep_before_run),
+            sleep_between_iterations_ns=parse.ns(options.sleep_between_iteration),
+        )
+        self._check_timed(reply, counts)
+        if options.wipe_cache:
+            reply.peak_memory_bytes = None  # It would be the wiping buffer's as much as the model's.
+        if options.threads and reply.threads != options.threads:
+            message = (
+                f"The runtime did not confirm {options.threads} threads, so it may have used its default."
+            )
+            problems.append(
+                Problem("threads-not-applied", "warning", f"{message} Try another runtime build.")
+            )
+        return Outcome(reply=reply, problems=tuple(problems))
+
+    def finish(self, folder: Path, progress: Progress) -> Findings:
+        findings = Findings()
+        if self._options.measure_memory:
+            calls = 1 if self.generates else MEMORY_CALLS
+            reply = self._execute(self._job, self._timeout_s, measure_memory=True, iterations=calls)
+            samples = parse.reply_samples(reply)
+            wanted = (metrics.LOAD_MEMORY.name, metrics.RUN_MEMORY.name)
+            findings.values |= {name: samples[name][0] for name in wanted if name in samples}
+
+        def execute(into: Path, extra_s: float = 0.0, **changes: Any) -> Reply:
+            return self._execute(self._job, self._timeout_s + extra_s, into, **changes)
+
+        self._work.finish(execute, folder, findings, progress)
+        return findings
+
+    @property
+    def _timeout_s(self) -> float:
+        return self._options.round_timeout or self.patience_s
+
+    def _execute(self, job: Job, timeout_s: float, into: Path | None = None, **changes: Any) -> Reply:
+        fresh = Job.model_validate(job.model_dump(exclude={"id"}) | changes)
+        reply = self._app.execute(fresh, timeout_s, into or Path(tempfile.gettempdir()))
+        if reply.status != "ok":
+            raise _failure(reply.error or Failure(stage="run", message="The runner gave no reason"))
+        return reply
+
+    def _check_timed(self, reply: Reply, counts: Counts) -> None:
+        """A reply that is whole JSON can still lack what was asked for."""
+        series = [caller.samples_ns for caller in reply.callers] or [reply.samples_ns]
+        taken = [len(reply.generations)] if self.generates else [len(samples) for samples in series]
+        fewest = counts.iterations if counts.budget_ns is None else 1
+        whole = len(taken) == (self._options.calling_threads or 1) and fewest <= min(taken)
+        if not (whole and reply.load_ns and (self.generates or reply.batch == counts.batch)):
+            raise TransientError(
+                "reply-unreadable", "The runner's reply lacks times that the job asked for. Run again."
+            )
+
+
+def _model_hash(model: Model) -> str:
+    digests = [digest(path) for path in model.files]
+    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
+def _failure(failure: Failure) -> DeviceError:
+    code = f" (ExecuTorch error {failure.code:#x})" if failure.code else ""
+    remedy = REMEDIES.get(failure.code or 0, "`pocketbench doctor` checks the device and its app.")
+    doing = {"load": "loading the model", "run": "running the model", "job": "reading the job"}
+    return DeviceError(
+        f"{failure.stage}-failed",
+        f"The runner failed while {doing.get(failure.stage, 'saving its results')}{code}: "
+        f"{failure.message.strip().rstrip('.')[:1500]}. {remedy}",
+    )

@@ -1,0 +1,116 @@
+"""Outputs pulled from a device: choosing them, saving them, and checking them against a reference."""
+
+from __future__ import annotations
+
+import math
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator import storage
+from orchestrator.errors import TransientError, UsageError
+from orchestrator.export.model import Method, Model
+from orchestrator.protocol import Output
+from orchestrator.runners import arrays
+from orchestrator.runners.arrays import Array
+
+FLOAT32_TOLERANCE = 1e-3
+HALF_TOLERANCE = 3e-2
+"""For 16-bit outputs, and for delegates that may compute in 16 bits."""
+QUANTIZED_TOLERANCE = 0.25
+"""Against the unquantized model. Unrelated outputs score about 1.4."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    error: float
+    """The largest difference in any output, over that output's largest reference magnitude."""
+    fault: str | None = None
+    """Set where outputs cannot be compared at all."""
+
+
+def chosen(selection: str, method: Method) -> list[int]:
+    """The indices that --output names."""
+    count = len(method.outputs)
+    if selection.strip() == "*":
+        return list(range(count))
+    known = {spec.name: index for index, spec in enumerate(method.outputs) if spec.name}
+    known |= {name: index for index in range(count) for name in (str(index), f"output{index}")}
+    names = [name.strip() for name in selection.split(",")]
+    if unknown := [name for name in names if name not in known]:
+        raise UsageError(
+            "output-unknown",
+            f"The model has no output {unknown[0]!r}. Give --output numbers from 0 to {count - 1}, or '*'.",
+        )
+    return list(dict.fromkeys(known[name] for name in names))
+
+
+def read(output: Output, folder: Path) -> Array:
+    data = (folder / output.file).read_bytes() if output.file else b""
+    if zlib.crc32(data) != output.crc32 or len(data) != math.prod(output.shape) * _itemsize(output):
+        raise TransientError("output-damaged", "An output did not arrive as the runner wrote it. Run again.")
+    array = np.frombuffer(data, arrays.storage_dtype(output.dtype)).reshape(output.shape)
+    return arrays.widened(array, output.dtype)
+
+
+def _itemsize(output: Output) -> int:
+    return arrays.storage_dtype(output.dtype).itemsize
+
+
+def save(array: Array, index: int, folder: Path, as_text: bool) -> None:
+    path = folder / f"output{index}.{'txt' if as_text else 'npy'}"
+    with storage.replacing(path) as temporary, temporary.open("wb") as file:
+        if as_text:
+            style = "%d" if array.dtype.kind != "f" else "%.17g" if array.dtype.itemsize > 4 else "%.9g"
+            np.savetxt(file, array.reshape(-1), style, header=f"{array.dtype.name} {list(array.shape)}")
+        else:
+            np.save(file, array)
+
+
+def saved(path: Path) -> dict[int, Array] | None:
+    """The outputs in a .npy, an .npz or a folder that --output filled; None if `path` is none of these."""
+    if path.suffix in (".npy", ".npz"):
+        files = [path]
+    elif not (path.is_dir() and (files := sorted(path.glob("output*.npy")))):
+        return None
+    found = [(name, array) for file in files for name, array in arrays.load(file).items()]
+    numbers = [re.fullmatch(r"(?:output|arr_)(\d+)", name) for name, _ in found]
+    indices = [int(number[1]) for number in numbers if number] if all(numbers) else range(len(found))
+    return {index: array for index, (_, array) in zip(indices, found, strict=True)}
+
+
+def compare(actual: Sequence[Array], expected: dict[int, Array], dtypes: Sequence[str]) -> Verdict:
+    worst = 0.0
+    for index, reference in expected.items():
+        if index >= len(actual):
+            return Verdict(
+                math.inf, f"the reference has an output {index}, and the model has {len(actual)} outputs"
+            )
+        if actual[index].shape != reference.shape and not actual[index].size == reference.size == 1:
+            shapes = f"{list(actual[index].shape)}, not {list(reference.shape)}"
+            return Verdict(math.inf, f"output {index} has the shape {shapes}")
+        ours = actual[index].astype(np.float64).reshape(-1)
+        theirs = arrays.widened(reference, dtypes[index]).astype(np.float64).reshape(-1)
+        finite = np.isfinite(theirs)
+        if not np.array_equal(np.isfinite(ours), finite) or not np.array_equal(
+            ours[~finite], theirs[~finite], equal_nan=True
+        ):
+            return Verdict(
+                math.inf, f"output {index} and the reference differ in where they are NaN or infinite"
+            )
+        if finite.any():
+            scale = float(np.abs(theirs[finite]).max()) or 1.0
+            worst = max(worst, float(np.abs(ours[finite] - theirs[finite]).max()) / scale)
+    return Verdict(worst)
+
+
+def default_tolerance(model: Model, dtypes: Sequence[str]) -> float:
+    if model.quantization not in (None, "none"):
+        return QUANTIZED_TOLERANCE
+    halves = any(dtype.endswith("float16") for dtype in dtypes)
+    on_cpu = set(model.program.backends) <= {"xnnpack", "portable"}
+    return FLOAT32_TOLERANCE if on_cpu and not halves else HALF_TOLERANCE

@@ -1,0 +1,62 @@
+"""An LLM's prompt: the user's, or one made to a length by asking the device how it tokenizes."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Callable
+from itertools import cycle, islice
+
+from orchestrator.errors import UsageError
+from orchestrator.options import Options
+
+DEFAULT = "Once upon a time, in a small town by the sea,"
+MAX_BYTES = 8 << 20
+MAX_TRIES = 6
+FILLER = " the old man and his dog ran far for one day but the sun was hot and the sea was too far off"
+"""Each word has three letters and is one token in common vocabularies, so that length follows characters."""
+WORD = 4
+
+
+def given(options: Options) -> str | None:
+    if options.prompt_file is None:
+        return options.prompt
+    try:
+        with options.prompt_file.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise ValueError("it is larger than 8 MiB")
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n")
+        if not text.strip() or "\0" in text:
+            raise ValueError("it holds no text")
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise UsageError(
+            "bad-prompt", f"Cannot read the prompt in {options.prompt_file}: {cause}. Give a UTF-8 text file."
+        ) from None
+    return text
+
+
+def of_length(target: int, count: Callable[[str], int]) -> tuple[str, int]:
+    """The prompt whose token count is nearest to `target`, and that count.
+
+    It starts with one character for each token, which no tokenizer can exceed by much, and goes on by the
+    secant method.
+    """
+    tried: dict[int, int] = {}
+    length, last = max(2, target - 1), (0, 0)
+    while length not in tried and len(tried) < MAX_TRIES:
+        tokens = tried[length] = count(_filler(length))
+        if tokens == target:
+            break
+        slope = (length - last[0]) / (tokens - last[1]) if tokens != last[1] else WORD
+        step = WORD if slope > WORD / 2 else 1
+        last = (length, tokens)
+        wanted = length + (target - tokens) * min(max(slope, 1), WORD)
+        length = max(2, round(wanted / step) * step)
+    best = min(tried, key=lambda n: (abs(tried[n] - target), tried[n]))
+    return _filler(best), tried[best]
+
+
+def _filler(length: int) -> str:
+    return "".join(islice(cycle(FILLER), 1, length))
