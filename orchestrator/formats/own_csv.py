@@ -24,11 +24,12 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
 def write(rows: Sequence[Row]) -> str:
-    lines = [",".join(COLUMNS), *(",".join(_cell(getattr(row, name)) for name in COLUMNS) for row in rows)]
+    lines = [",".join(COLUMNS), *(",".join(cell(getattr(row, name)) for name in COLUMNS) for row in rows)]
     return "\n".join(lines) + "\n"
 
 
-def _cell(value: Any) -> str:
+def cell(value: Any) -> str:
+    """One cell, quoted, which no spreadsheet takes for a formula."""
     if value is None or value in ({}, ()):
         return ""
     if not isinstance(value, str):

@@ -37,7 +37,7 @@ def left_out(results: Results, name: str) -> list[Problem]:
         unknown = sorted({row.metric for row in results.rows if not metrics.direction(row.metric, row.unit)})
         if unknown and name != "bencher":
             reasons.append(
-                f"Whether more is better is not known for {', '.join(unknown[:5])}, so neither gha-smaller nor "
-                "gha-bigger holds it. Use --format bencher, v3 or csv."
+                f"Whether more is better is not known for {', '.join(unknown[:5])}, so neither "
+                "gha-smaller nor gha-bigger holds it. Use --format bencher, v3 or csv."
             )
     return [Problem("rows-left-out", "warning", reason) for reason in reasons]

@@ -1,0 +1,111 @@
+"""--runner minibench: ExecuTorch's own Android benchmark app, started afresh for each round."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import replace
+
+from orchestrator import downloads, metrics
+from orchestrator.devices import Device
+from orchestrator.errors import DeviceError, TransientError, UnsupportedError, UsageError
+from orchestrator.export.model import Model
+from orchestrator.formats import content
+from orchestrator.options import Options
+from orchestrator.platforms.android.device import AndroidDevice
+from orchestrator.platforms.android.minibench import Minibench
+from orchestrator.problems import Problem
+from orchestrator.progress import Progress
+from orchestrator.runners import outside
+from orchestrator.runners.base import Counts, Findings, Outcome, Runner
+from orchestrator.runners.llm_work import prompt_hash
+
+DEFAULT_CALLS, DEFAULT_WARMUP = 50, 10
+FEWEST_CALLS = 2
+"""Of one call the app's trimmed mean is NaN, which crashes it as it writes its results."""
+
+_LLM_METRICS = (metrics.MODEL_LOAD_TIME.name, metrics.GENERATE_TIME.name, metrics.TOKENS_PER_S.name)
+
+
+class MinibenchRunner(Runner):
+    name = "minibench"
+    takes_counts = False
+
+    def __init__(self, options: Options, device: Device, model: Model | None) -> None:
+        assert model is not None
+        if not isinstance(device, AndroidDevice):
+            raise UnsupportedError(
+                "option-unsupported",
+                f"--runner minibench drives an Android app, so it cannot run on {device.info.name}. Name a phone "
+                "with -d, or use --runner app.",
+            )
+        self.generates = model.program.llm is not None
+        # Before an LLM's own pass the app loads it as a plain model, so that load is never a cold one.
+        honoured = ("tokenizer", "prompt", "prompt_file") if self.generates else ("iter", "warmup", "cold")
+        outside.refuse_others(options, ("apk", *honoured))
+        if model.weights or model.path.suffix != ".pte" or "forward" not in model.program.methods:
+            raise UnsupportedError(
+                "option-unsupported",
+                "--runner minibench takes one file, named *.pte, that has a `forward`. Use --runner app.",
+            )
+        if options.iter is not None and options.iter < FEWEST_CALLS:
+            raise UnsupportedError(
+                "option-unsupported",
+                f"--runner minibench crashes with --iter 1. Give {FEWEST_CALLS} or more.",
+            )
+        self._options, self._device, self._model = options, device, model
+        self._prompt = outside.prompt(options, model) if self.generates else ""
+        self._app = Minibench(device)
+        self._extras: dict[str, str | int | float] = {}
+        self._pushed = ""
+
+    def prepare(self, progress: Progress) -> Findings:
+        options, model = self._options, self._model
+        apk = downloads.local_path(options.apk, progress) if options.apk else None
+        version = self._app.get_ready(apk, progress)
+        findings = outside.model_findings(model.files, model)
+        findings.provenance["app_build"] = outside.fingerprint([apk]) if apk else version
+        # The app takes the first .pte of a folder. Pushed files have a folder for each content.
+        self._pushed = self._device.put(model.path, progress)
+        self._extras = {"model_dir": posixpath.dirname(self._pushed)}
+        if self.generates:
+            assert model.tokenizer is not None
+            self._extras |= {
+                "num_iter": FEWEST_CALLS,
+                "num_warm_up_iter": 0,
+                "tokenizer_path": self._device.put(model.tokenizer, progress),
+                "prompt": self._prompt,
+                "temperature": 0.0,  # So that every round generates the same tokens.
+            }
+            findings.settings["prompt_hash"] = prompt_hash(self._prompt)
+        else:
+            calls = options.iter or DEFAULT_CALLS
+            warmup = DEFAULT_WARMUP if options.warmup is None else options.warmup
+            self._extras |= {"num_iter": calls, "num_warm_up_iter": warmup}
+            findings.settings |= {"iter": calls, "warmup": warmup}
+        return findings
+
+    def round(self, counts: Counts) -> Outcome:
+        problems = outside.drop_cache(self._options, self._device, [self._pushed])
+        finished = self._app.run(self._extras, counts.timeout_s)
+        try:
+            results = content.read_text(finished.results, "minibench's result")
+        except UsageError as error:
+            raise TransientError("output-unreadable", error.message) from None
+        samples = outside.samples(outside.measured(results, "minibench"))
+        if self.generates:
+            if metrics.TOKENS_PER_S.name not in samples:
+                raise DeviceError(
+                    "output-unreadable",
+                    "minibench did not generate. A build from before May 2025 has another activity for LLMs: "
+                    "install a newer one with --apk.",
+                )
+            samples = {metric: samples[metric] for metric in _LLM_METRICS if metric in samples}
+        if "background" in finished.cpuset:
+            message = (
+                "minibench ran in the background, on fewer and slower cores. Unlock the phone and run again."
+            )
+            problems.append(Problem("app-not-in-front", "warning", message))
+        # Without their values, the warnings of all rounds are one.
+        doubt = "A figure of minibench's is implausible for its unit. Check which build is installed."
+        problems += [replace(problem, message=doubt, file=None) for problem in results.problems]
+        return Outcome(samples=samples, problems=tuple(problems))
