@@ -124,5 +124,9 @@ def device_full(label: str, device_id: str, detail: str) -> DeviceError:
     return DeviceError(
         "device-full",
         f"{label} has no space left: {detail}. Free some on the phone, or remove the models of earlier runs "
-        f"with: pocketbench clean -d {shlex.quote(device_id)}",
+        f"with: pocketbench clean -d {shlex.quote(device_id)} --keep-cache",
     )
+
+
+def amount(files: int, size: int) -> str:
+    return f"{files} file{'s' * (files != 1)}, {decimal(size)}"

@@ -1,0 +1,127 @@
+"""What `doctor` says of adb, of a phone and of the app on it."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING
+
+from rich.filesize import decimal
+
+from orchestrator import cores
+from orchestrator.devices import Check, Conditions
+from orchestrator.errors import PocketbenchError
+from orchestrator.platforms.android import adb, build, files, packages
+from orchestrator.platforms.android.shell import quote
+from orchestrator.progress import Progress
+
+if TYPE_CHECKING:
+    from orchestrator.options import Options
+    from orchestrator.platforms.android.device import AndroidDevice
+
+RUNTIME_ABIS = {"arm64-v8a", "x86_64"}
+LOW_SPACE_BYTES = 1_000_000_000
+LOW_BATTERY_PERCENT = 25
+
+
+def tools() -> list[Check]:
+    return [_adb(), *build.checks()]
+
+
+def _adb() -> Check:
+    try:
+        server = adb.Server.from_environment()
+        server.listings()
+        version = int(server.ask("host:version"), 16)
+    except PocketbenchError as error:
+        fact, _, remedy = error.message.rpartition(". ")
+        # Without adb the host and iPhones still work. A server that is there, or named, should answer.
+        return Check("adb", "warning" if error.id == "adb-missing" else "error", fact, remedy)
+    except adb.BROKEN as error:
+        return Check("adb", "error", f"the server does not answer: {error}", "adb kill-server")
+    return Check(
+        "adb", "ok", f"server 1.0.{version} at {server}" + f", from {server.named_by}" * bool(server.named_by)
+    )
+
+
+def phone(device: AndroidDevice, options: Options) -> list[Check]:
+    return [
+        _system(device),
+        _storage(device),
+        _app(device, options),
+        _cores(device),
+        *state(device.conditions()),
+    ]
+
+
+def _system(device: AndroidDevice) -> Check:
+    detail = f"{device.info.os}, {device.abis}, user {device.user()}"
+    if not RUNTIME_ABIS & set(device.abis.split(",")):
+        return Check("system", "error", detail, "ExecuTorch's AAR needs a 64-bit system. Use another phone.")
+    if device.info.emulated:
+        return Check(
+            "system", "warning", f"{detail}; emulated", "Its times are not a phone's. Use a real one."
+        )
+    return Check("system", "ok", detail)
+
+
+def _storage(device: AndroidDevice) -> Check:
+    done = device.shell.run(f"[ -w /data/local/tmp ] && {files.FREE_SPACE}")
+    free = files.parse_free_bytes(done.stdout)
+    if free is None:
+        return Check("storage", "error", "adb cannot write to /data/local/tmp", "Restart the phone.")
+    if free >= LOW_SPACE_BYTES:
+        return Check("storage", "ok", f"{decimal(free)} free")
+    remedy = f"Free some space, or run: pocketbench clean -d {quote(device.info.id)} --keep-cache"
+    return Check("storage", "warning" if free > 1 << 20 else "error", f"only {decimal(free)} free", remedy)
+
+
+def _app(device: AndroidDevice, options: Options) -> Check:
+    wanted = build.expected(options, Progress())
+    installed = packages.version_name(device, wanted.application_id)
+    if installed != wanted.build_id:
+        fact = f"build {installed} is stale" if installed else "not installed"
+        return Check(
+            "app", "warning", fact, "`pocketbench run` installs it: from --apk, the cache or a build."
+        )
+    if re.search(
+        r"flags=\[[^]]*DEBUGGABLE", device.shell.run(["dumpsys", "package", wanted.application_id]).stdout
+    ):
+        remedy = f"Debugging slows it. Run: adb -s {quote(device.info.id)} uninstall {wanted.application_id}"
+        return Check("app", "warning", f"build {installed} is debuggable", remedy)
+    return Check("app", "ok", f"build {installed}")
+
+
+def _cores(device: AndroidDevice) -> Check:
+    layout = cores.analyze(device.cpu_snapshot())
+    detail = (
+        f"{layout.performant_cores} of {layout.cores} performant; {layout.default_threads} threads by default"
+    )
+    if layout.certain:
+        return Check("cores", "ok", detail)
+    return Check(
+        "cores", "warning", f"{detail}; a guess", "Find the best count with a sweep: --threads 1,2,4"
+    )
+
+
+def state(now: Conditions) -> list[Check]:
+    checks = []
+    heat = ", ".join(f"{name} {celsius:.1f} °C" for name, celsius in sorted(now.temperatures.items()))
+    if now.thermal_status:
+        detail = f"throttled (status {now.thermal_status}); {heat}"
+        checks.append(Check("heat", "warning", detail, "Take it out of its case, and let it cool."))
+    elif now.thermal_status is None and now.temperature is None:
+        checks.append(
+            Check("heat", "warning", "no sensor answers", "Runs cannot wait for it to cool. Rest it.")
+        )
+    else:
+        checks.append(Check("heat", "ok", heat or "not throttled"))
+    level = "no battery reading" if now.battery_percent is None else f"{now.battery_percent:.0f}%"
+    level += ", charging" * bool(now.charging)
+    if now.power_saving:
+        remedy = "Turn it off: adb shell settings put global low_power 0"
+        checks.append(Check("battery", "warning", f"{level}; power saving is on", remedy))
+    elif now.battery_percent is not None and now.battery_percent < LOW_BATTERY_PERCENT:
+        checks.append(Check("battery", "warning", level, f"Charge it past {LOW_BATTERY_PERCENT}%."))
+    else:
+        checks.append(Check("battery", "ok", level))
+    return checks
