@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import ClassVar, Literal
 
 from orchestrator.problems import Problem
 
@@ -47,14 +48,35 @@ class LlmConstants:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Stamp:
+    """What our exporter knew, kept as JSON in a constant method so that it travels with the .pte."""
+
+    METHOD: ClassVar[str] = "pocketbench_stamp"
+
+    backend: str
+    quantization: str
+    default_prompt: str | None = None
+    input_names: tuple[str, ...] = ()
+    stateful: bool = False
+    companions: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each file that belongs beside X.pte, by what follows `X.` in its name."""
+    provenance: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Program:
-    """The metadata of a .pte."""
+    """The metadata of a .pte. `methods` leaves out those that only return constants."""
 
     methods: dict[str, Method]
     backends: tuple[str, ...] = ()
     """The delegates by their `--backend` names; one that we do not know keeps its id."""
     llm: LlmConstants | None = None
     external_weights: bool = False
+    external_keys: frozenset[str] = frozenset()
+    """The tensors that must come from .ptd files."""
+    compute_units: str | None = None
+    """Where a Core ML delegate was told to run."""
+    stamp: Stamp | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,3 +104,16 @@ class Model:
     @property
     def files(self) -> tuple[Path, ...]:
         return (self.path, *self.weights)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planned:
+    """What `obtain` would return, and what it would take."""
+
+    name: str
+    backend: str
+    """`unknown` for a .pte that has yet to be downloaded, unless --backend says."""
+    quantization: str | None
+    action: Literal["ready", "cached", "export", "download"]
+    size_bytes: int | None = None
+    llm: bool = False

@@ -1,0 +1,49 @@
+"""`pocketbench export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from orchestrator.cli import common
+
+OPTIONS = ("backend", "quant", "method", "compute_units", "tokenizer", "context_length")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(export)
+
+
+@common.with_options(OPTIONS)
+def export(
+    model: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODEL",
+            help="A built-in name, a .pt2, FILE.py:FUNCTION, hf:OWNER/NAME or a model's folder.",
+        ),
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            "--out", "-o", metavar="FILE.pte", help="Copy it here from the cache, with its other files."
+        ),
+    ] = None,
+    format: common.FormatFlag = common.Format.table,
+    verbose: common.VerboseFlag = False,
+    **values: Any,
+) -> None:
+    """Export a model to a .pte, without measuring it."""
+    with common.command(format, ("exports",), verbose) as progress:
+        from orchestrator import option_values
+        from orchestrator.export import summary, to_file
+        from orchestrator.report.wording import printable
+
+        exported = to_file(option_values.single(common.given(values) | {"model": model}), out, progress)
+        if format is common.Format.json:
+            common.print_json({"exports": [summary.to_json(exported)]}, exported.problems)
+        else:
+            common.print_text("".join(f"{printable(line)}\n" for line in summary.to_lines(exported)))
+            common.print_problems(exported.problems)

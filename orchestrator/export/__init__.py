@@ -1,0 +1,122 @@
+"""From a MODEL argument to files that are ready to push. Nothing here imports torch: `child` does that.
+
+Options that only an LLM has (`tokenizer`, `context_length`) mean nothing to a tensor model, so that one
+command can name both kinds.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from orchestrator import downloads, storage
+from orchestrator.errors import UsageError
+from orchestrator.export import exporting, pte, ready, recipes, sources
+from orchestrator.export.model import Model, Planned
+from orchestrator.export.process import one_process
+from orchestrator.export.ready import save
+from orchestrator.export.sources import BUILT_IN
+from orchestrator.options import Options
+from orchestrator.progress import Progress
+
+__all__ = ["BUILT_IN", "check", "describe", "eager_outputs", "obtain", "one_process", "save", "to_file"]
+
+
+def check(options: Options) -> None:
+    """Raise `UsageError` for whatever can be found wrong without torch, an export or a download."""
+    source = sources.parse(options.model)
+    tokenizer = _at_hand(options.tokenizer) if options.tokenizer else None
+    if source.kind != "pte":
+        recipes.check(recipes.resolve(source, options), tokenizer)
+    elif path := _at_hand(source.location):
+        ready.load(path, source.name, options, tokenizer)
+
+
+def describe(options: Options) -> Planned:
+    """What `obtain` would give, found without torch, an export or a download."""
+    source = sources.parse(options.model)
+    name = options.name or source.name
+    if source.kind == "pte":
+        if not (path := _at_hand(source.location)):
+            backend = options.backend or "unknown"
+            llm = bool(options.tokenizer)
+            return Planned(name=name, backend=backend, quantization=options.quant, action="download", llm=llm)
+        program = pte.read(path)
+        backend, quantization = ready.labels(path, program, options)
+        return Planned(
+            name=name,
+            backend=backend,
+            quantization=quantization,
+            action="ready",
+            size_bytes=sum(file.expanduser().stat().st_size for file in (path, *options.weights)),
+            llm=program.llm is not None,
+        )
+    recipe = recipes.resolve(source, options)
+    entry = exporting.cached(recipe)
+    return Planned(
+        name=name,
+        backend=recipe.backend,
+        quantization=recipe.quantization,
+        action="cached" if entry else "export",
+        size_bytes=entry.pte.stat().st_size if entry else None,
+        llm=source.llm,
+    )
+
+
+def obtain(options: Options, progress: Progress, arguments: Mapping[str, Any] | None = None) -> Model:
+    """Export, download or just read the model. `arguments` are JSON values for FUNCTION's keywords."""
+    source = sources.parse(options.model)
+    name = options.name or source.name
+    tokenizer = downloads.local_path(options.tokenizer, progress) if options.tokenizer else None
+    if source.kind == "pte":
+        return ready.load(downloads.local_path(source.location, progress), name, options, tokenizer)
+    recipe = recipes.resolve(source, options, arguments)
+    recipes.check(recipe, tokenizer)
+    entry = exporting.export(recipe, progress)
+    model = ready.load(entry.pte, name, options, tokenizer)
+    return replace(
+        model,
+        provenance=model.provenance | entry.provenance,
+        problems=tuple(replace(problem, model=name) for problem in model.problems + entry.problems),
+    )
+
+
+def to_file(options: Options, out: Path | None, progress: Progress) -> Model:
+    """Export into the cache, and copy the result to `out`, which is checked before the long wait."""
+    if sources.parse(options.model).kind == "pte":
+        raise UsageError("model-format", "A .pte is exported already. Measure it with `pocketbench run`.")
+    check(options)
+    if out is None:
+        return obtain(options, progress)
+    if out.suffix != ".pte" or out.is_dir():
+        raise UsageError("bad-option", f"--out takes a file whose name ends in .pte, not {out}.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=out.parent).close()
+    return save(obtain(options, progress), out)
+
+
+def eager_outputs(
+    options: Options, inputs_npz: Path, progress: Progress, arguments: Mapping[str, Any] | None = None
+) -> Path:
+    """An .npz of what the source model gives in eager PyTorch, unquantized, for these tensor inputs."""
+    source = sources.parse(options.model)
+    if source.kind == "pte":
+        raise UsageError(
+            "reference-missing",
+            f"{source.name} is a .pte, which PyTorch cannot run. Add --reference with its source model or "
+            "with saved outputs.",
+        )
+    # The options may be those of a .pte whose reference this is, so only the method carries over.
+    recipe = recipes.resolve(source, Options(method=options.method, quant="none"), arguments)
+    recipes.check(recipe, None)
+    return exporting.eager_outputs(recipe, inputs_npz, progress)
+
+
+def _at_hand(location: str) -> Path | None:
+    """The file, unless it is a URL that has yet to be downloaded."""
+    if not downloads.is_url(location):
+        return downloads.local_path(location, Progress())
+    return next((storage.cache() / "downloads" / downloads.checksum(location)).glob("[!.]*"), None)

@@ -1,0 +1,216 @@
+"""Tensor models: built in, from a function, or from a .pt2."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+import importlib.util
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
+
+from orchestrator.errors import UsageError
+from orchestrator.export.child.subject import Stage, Subject
+from orchestrator.export.recipes import Recipe
+
+IMAGE = (3, 224, 224)
+
+
+@dataclass
+class Loaded:
+    module: torch.nn.Module
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    dynamic_shapes: Any = None
+    program: ExportedProgram | None = None
+    """Set if the source was traced already."""
+    provenance: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def inputs(self) -> list[Any]:
+        return list(pytree.tree_leaves((self.args, self.kwargs)))
+
+    def export(self) -> ExportedProgram:
+        args, kwargs = copy.deepcopy((self.args, self.kwargs))
+        return self.program or torch.export.export(
+            self.module, args, kwargs, dynamic_shapes=self.dynamic_shapes
+        )
+
+    def run(self, inputs: list[Any]) -> list[Any]:
+        """The outputs in the runtime's order, which puts any changed inputs first. No state is left changed."""
+        inputs = copy.deepcopy(inputs)
+        args, kwargs = pytree.tree_unflatten(inputs, pytree.tree_structure((self.args, self.kwargs)))
+        saved = [(buffer, buffer.clone()) for buffer in self.module.buffers()]
+        versions = [getattr(value, "_version", None) for value in inputs]
+        with torch.no_grad():
+            outputs = copy.deepcopy(
+                pytree.tree_map_only(torch.Tensor, torch.detach, self.module(*args, **kwargs))
+            )
+            for buffer, before in saved:
+                buffer.copy_(before)
+        changed = [
+            v for v, before in zip(inputs, versions, strict=True) if getattr(v, "_version", None) != before
+        ]
+        return [*changed, *pytree.tree_leaves(outputs)]
+
+
+@contextmanager
+def loaded(recipe: Recipe, stage: Stage) -> Iterator[Loaded]:
+    # A model with random weights should be the same model next time, or nothing could be cached.
+    random.seed(0)
+    np.random.seed(0)
+    torch.manual_seed(0)
+    source = recipe.source
+    if source.kind == "function":
+        stage(f"running {Path(source.location).name}:{source.member}")
+        with _as_script(Path(source.location).absolute()) as script:
+            yield _from_function(script, recipe)
+    else:
+        stage("loading the model")
+        yield _vision(source.location) if source.kind == "vision" else _from_pt2(Path(source.location))
+
+
+def subject(model: Loaded, stage: Stage) -> Subject:
+    stage("tracing")
+    program = model.export()
+    stage("running it in PyTorch")
+    expected = model.run(model.inputs)
+    return Subject(program=program, inputs=model.inputs, expected=expected, provenance=model.provenance)
+
+
+def fingerprint(traced: Subject) -> str:
+    """A hash of the graph, the weights and the example inputs, but not of where the source lies."""
+    program, digest = traced.program, hashlib.sha256()
+    graphs = [module for module in program.graph_module.modules() if isinstance(module, torch.fx.GraphModule)]
+    layouts = [
+        (value.dtype, value.shape, value.stride())
+        if isinstance(value := node.meta.get("val"), torch.Tensor)
+        else value
+        for node in program.graph.find_nodes(op="placeholder")
+    ]
+    described = ([g.code for g in graphs], layouts, program.graph_signature, program.range_constraints)
+    digest.update(str(described).encode())
+    for value in (*program.state_dict.values(), *program.constants.values(), *traced.inputs):
+        for part in _parts(value):
+            digest.update(part)
+    return digest.hexdigest()
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    if hasattr(value, "__tensor_flatten__"):  # A weight that torchao has quantized.
+        names, settings = value.__tensor_flatten__()
+        yield str(settings).encode()
+        for name in names:
+            yield from _parts(getattr(value, name))
+    elif isinstance(value, torch.Tensor):
+        flat = torch.empty(value.numel(), dtype=value.dtype).copy_(value.detach().flatten())
+        yield flat.view(torch.uint8).numpy()
+    else:
+        yield repr(value).encode()
+
+
+def _vision(name: str) -> Loaded:
+    from torchvision import models
+
+    module = models.get_model(name, weights=None)
+    # With its initial batch-norm statistics, a MobileNet's logits are near 1e-9, and any check would pass.
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+    with torch.no_grad():
+        module.train()(torch.randn(4, *IMAGE))
+    return Loaded(module.eval(), (torch.randn(1, *IMAGE),), provenance={"weights": "seeded random"})
+
+
+def _from_pt2(path: Path) -> Loaded:
+    # A saved program may hold quantization operators, which exist only once these are imported.
+    import torch.ao.quantization.fx._decomposed  # noqa: F401
+    import torchao  # noqa: F401
+
+    try:
+        with path.open("rb") as file:
+            program = torch.export.load(file)
+    except (RuntimeError, AssertionError, ValueError, KeyError) as error:
+        raise UsageError(
+            "bad-pt2",
+            f"PyTorch {torch.__version__} cannot load {path}: {str(error).partition(chr(10))[0][:200]}. "
+            "Write it again with this version's torch.export.save.",
+        ) from error
+    if not program.example_inputs:
+        raise UsageError("bad-pt2", f"{path} holds no example inputs. Save it with its example_inputs set.")
+    args, kwargs = program.example_inputs
+    return Loaded(program.module(), args, kwargs, program=program)
+
+
+@contextmanager
+def _as_script(path: Path) -> Iterator[Any]:
+    """Import the file with its folder on the path, and forget its neighbours afterwards."""
+    spec = importlib.util.spec_from_file_location(f"_model_{path.stem.replace('.', '_')}", path)
+    assert spec and spec.loader
+    before, search_path, argv = set(sys.modules), list(sys.path), sys.argv
+    sys.path.insert(0, str(path.parent))
+    sys.argv = [str(path)]
+    # A .pyc is trusted if the size and the second match, so a quick edit of a neighbour would be missed.
+    sys.dont_write_bytecode = True
+    script = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(script))
+        yield script
+    finally:
+        sys.path[:], sys.argv, sys.dont_write_bytecode = search_path, argv, False
+        for name in sys.modules.keys() - before:
+            top = path.parent / name.partition(".")[0]
+            if name == spec.name or top.is_dir() or top.with_suffix(".py").is_file():
+                origin = str(vars(sys.modules[name]).get("__file__") or top)
+                if name == spec.name or origin.startswith(str(top)):
+                    del sys.modules[name]
+
+
+class _Method(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, model: torch.nn.Module, name: str) -> None:
+        super().__init__()
+        self.model = model
+        self.forward = getattr(model, name)
+
+
+def _from_function(script: Any, recipe: Recipe) -> Loaded:
+    label = f"{recipe.source.location}:{recipe.source.member}"
+    function = getattr(script, recipe.source.member, None)
+    made = function(**recipe.arguments) if callable(function) else None
+    if not (
+        isinstance(made, tuple | list)
+        and len(made) in (2, 3)
+        and isinstance(made[0], torch.nn.Module)
+        and isinstance(made[1], tuple | list)
+    ):
+        kinds = ", ".join(type(part).__name__ for part in (made[:4] if isinstance(made, tuple) else [made]))
+        found = f"returned ({kinds})" if callable(function) else "is not a function"
+        raise UsageError(
+            "bad-function",
+            f"{label} {found}. It must return a module and a tuple of example inputs, as in: return model, (x,)",
+        )
+    module = made[0]
+    # A module from torch.export refuses eval(), and its mode is fixed anyway.
+    if not isinstance(module, torch.fx.GraphModule):
+        module.eval()
+    if recipe.method != "forward":
+        if not callable(getattr(module, recipe.method, None)):
+            raise UsageError(
+                "method-missing", f"The module of {label} has no method '{recipe.method}'. Check --method."
+            )
+        module = _Method(module, recipe.method)
+    # The runtime takes a channels-last tensor without complaint and misreads it. Cloning also parts two
+    # inputs that are one tensor, which the tracer would treat as one input.
+    args = pytree.tree_map_only(
+        torch.Tensor, lambda t: t.detach().clone(memory_format=torch.contiguous_format), tuple(made[1])
+    )
+    return Loaded(module, args, dynamic_shapes=made[2] if len(made) == 3 else None)

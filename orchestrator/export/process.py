@@ -1,0 +1,158 @@
+"""The child process that does all torch work: its noise stays out, its aborts are survived, it can be stopped.
+
+Requests and answers are lines of JSON. The child ends when its standard input closes, so it dies with us.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any
+
+from orchestrator import interrupts
+from orchestrator.errors import PocketbenchError, UsageError
+from orchestrator.progress import Progress, Task
+
+POLL_S = 0.1
+MAX_LOG_LINE = 4000
+
+
+class Child:
+    """Starts at the first request, and again after any that fails."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def ask(self, title: str, request: dict[str, Any], progress: Progress, task: Task) -> Any:
+        try:
+            self._progress = progress
+            return self._ask(title, request, task)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if process := self._process:
+            self._process = None
+            process.kill()
+            process.wait()
+            with suppress(OSError):
+                process.stdin.close()  # type: ignore[union-attr]
+            self._scratch.cleanup()
+
+    def _ask(self, title: str, request: dict[str, Any], task: Task) -> Any:
+        stage = "starting PyTorch"
+        if not self._process:
+            task.describe(f"{title}: {stage}")
+        process = self._process or self._start()
+        assert process.stdin
+        with suppress(OSError):  # A child that has died is explained below.
+            process.stdin.write(json.dumps(request).encode() + b"\n")
+            process.stdin.flush()
+        while (message := self._next(process)) is not None:
+            if "stage" in message:
+                stage = message["stage"]
+                task.describe(f"{title}: {stage}")
+            elif "result" in message:
+                return message["result"]
+            elif "id" in message:
+                raise (UsageError if message["usage"] else PocketbenchError)(
+                    message["id"], message["message"]
+                )
+            else:
+                raise _failed(title, stage, message["failure"])
+        code = process.wait()
+        self._logger.join(1)
+        if code == -getattr(signal, "SIGKILL", 9):
+            raise _failed(title, stage, "the process was killed, most likely for lack of memory")
+        ending = f"died ({signal.strsignal(-code)})" if code < 0 else f"ended with status {code}"
+        last = f" after printing: {self._log[-1][:300]}" if self._log else ""
+        raise _failed(title, stage, f"the process {ending}{last}")
+
+    def _next(self, process: subprocess.Popen[bytes]) -> dict[str, Any] | None:
+        while True:
+            interrupts.check()
+            # A process that the model's code forked can hold the pipe open after the child has died.
+            dead = process.poll() is not None
+            try:
+                return self._messages.get(timeout=10 * POLL_S if dead else POLL_S)
+            except queue.Empty:
+                if dead:
+                    return None
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        # Upstream's serializers leave large temporary files behind when they are killed.
+        self._scratch = tempfile.TemporaryDirectory(prefix="pocketbench-", ignore_cleanup_errors=True)
+        environment = {
+            "TMPDIR": self._scratch.name,
+            "PYTHONIOENCODING": "utf-8:backslashreplace",
+            "PYTHONUNBUFFERED": "1",
+            # Sets are iterated during lowering, and equal recipes should give equal files.
+            "PYTHONHASHSEED": "0",
+        }
+        process = self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "orchestrator.export.child", self._scratch.name],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            env=os.environ | environment,
+        )
+        messages: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
+        log: deque[str] = deque(maxlen=1)
+
+        def read_messages() -> None:
+            assert process.stdout
+            with process.stdout:
+                for line in process.stdout:
+                    with suppress(ValueError):  # Printed while Python started, or cut by a crash.
+                        messages.put(json.loads(line))
+            messages.put(None)
+
+        def read_log() -> None:
+            assert process.stderr
+            with process.stderr:
+                while line := process.stderr.readline(MAX_LOG_LINE):
+                    if text := line.decode("utf-8", "replace").rstrip():
+                        log.append(text)
+                        self._progress.detail(text)
+
+        self._messages, self._log = messages, log
+        self._logger = threading.Thread(target=read_log, daemon=True)
+        self._logger.start()
+        threading.Thread(target=read_messages, daemon=True).start()
+        return process
+
+
+def _failed(title: str, stage: str, cause: str) -> PocketbenchError:
+    return PocketbenchError(
+        "export-failed",
+        f"{title} failed while {stage}: {cause.rstrip('.')}. Run again with --verbose for the whole log.",
+    )
+
+
+_shared: ContextVar[Child | None] = ContextVar("child", default=None)
+
+
+@contextmanager
+def one_process() -> Iterator[Child]:
+    """Let the exports of this thread share a child for the length of the block, so torch is imported once."""
+    if child := _shared.get():
+        yield child
+        return
+    child = Child()
+    token = _shared.set(child)
+    try:
+        yield child
+    finally:
+        _shared.reset(token)
+        child.close()
