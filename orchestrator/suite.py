@@ -13,6 +13,7 @@ from typing import Any, get_args
 
 from orchestrator import option_values, suite_text
 from orchestrator.errors import UsageError
+from orchestrator.export.sources import BUILT_IN
 from orchestrator.options import Options, RunOptions, declared, flag
 
 MAX_FAULTS_SHOWN = 20
@@ -158,6 +159,8 @@ class _Reader:
             raise UsageError("bad-suite", f"{place} applies to the whole run. Move it under [defaults].")
         _check(name, value, lambda _: place)
         items = value if isinstance(value, list) else [value]
+        if any("\0" in str(item) for item in items):
+            raise UsageError("bad-suite", f"{place} holds a NUL. Take it out.")
         table.values[name] = [located for item in items for located in self._locate(name, item)]
 
     def _locate(self, name: str, item: Any) -> list[Any]:
@@ -172,7 +175,7 @@ class _Reader:
             if "," in item and "," in (option.opt.metavar or "") and not exists:
                 return [found for part in item.split(",") for found in self._locate(name, part.strip())]
             return [beside]
-        if _NOT_LOCAL.match(item):
+        if _NOT_LOCAL.match(item) or (name in MODEL_KEYS and item in BUILT_IN):
             return [item]
         if name in FILE_KEYS or (name in MODEL_KEYS and (_PATH_LIKE.search(item) or exists)):
             return [str(beside)]

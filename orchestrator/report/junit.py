@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from orchestrator.metrics import BASELINE_SPEED
 from orchestrator.problems import Problem
 from orchestrator.record import CaseRecord, RunRecord
 from orchestrator.report import wording
@@ -20,33 +21,48 @@ _CASE_KEY_PARTS = 5
 
 
 def render(run: RunRecord, results: Results) -> str:
-    rows: dict[str, list[Row]] = {}
-    for row in results.rows:
-        rows.setdefault(row.series.rpartition("|")[0], []).append(row)
+    return render_all([(run, results)])
+
+
+def render_all(parts: Iterable[tuple[RunRecord, Results]]) -> str:
+    """Several runs in one report, such as the jobs of a farm."""
     root = Element("testsuites", name="pocketbench")
-    suites: dict[str, Element] = {}
-
-    def add(device: str, name: str, seconds: float = 0.0) -> Element:
-        if device not in suites:
-            suites[device] = SubElement(root, "testsuite", name=device, timestamp=run.time.removesuffix("Z"))
-        return SubElement(suites[device], "testcase", classname=device, name=name, time=f"{seconds:.3f}")
-
-    told: set[tuple[str, str]] = set()
-    for case in run.cases:
-        problems = _distinct([*case.problems, *(p for p in results.problems if p.case == case.key)])
-        told |= {(problem.id, problem.message) for problem in problems}
-        seconds = sum(one.duration_s + one.waited_s for one in case.rounds)
-        test = add(case.device or "no device", _name(case), seconds)
-        _fill(test, case.state, problems, rows.get(case.key, []) if case.state == "measured" else [])
-    # A failure that belongs to no case must still turn the report red.
-    for problem in _distinct([*run.problems, *results.problems]):
-        if problem.severity == "error" and (problem.id, problem.message) not in told:
-            _fill(add(problem.device or "run", problem.model or problem.id), "failed", [problem], [])
-    for group in (root, *suites.values()):
+    for run, results in parts:
+        root.extend(_suites(run, results))
+    for group in (root, *root):
         _count(group)
     ElementTree.indent(root)
     text = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], ElementTree.tostring(root, encoding="unicode"))
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
+
+
+def _suites(run: RunRecord, results: Results) -> list[Element]:
+    rows: dict[str, list[Row]] = {}
+    for row in results.rows:
+        # The ratio to a baseline has that baseline's name between its case and its metric.
+        rows.setdefault(row.series.rsplit("|", 2 if row.metric == BASELINE_SPEED.name else 1)[0], []).append(
+            row
+        )
+    by_case: dict[str | None, list[Problem]] = {}
+    for problem in results.problems:
+        by_case.setdefault(problem.case, []).append(problem)
+    suites: dict[str, Element] = {}
+
+    def add(device: str, name: str, seconds: float = 0.0) -> Element:
+        if device not in suites:
+            suites[device] = Element("testsuite", name=device, timestamp=run.time.removesuffix("Z"))
+        return SubElement(suites[device], "testcase", classname=device, name=name, time=f"{seconds:.3f}")
+
+    for case in run.cases:
+        seconds = sum(one.duration_s + one.waited_s for one in case.rounds)
+        test = add(case.device or "no device", _name(case), seconds)
+        problems = _distinct([*case.problems, *by_case.get(case.key, [])])
+        _fill(test, case.state, problems, rows.get(case.key, []))
+    # A failure that belongs to no case must still turn the report red.
+    for problem in by_case.get(None, []):
+        if problem.severity != "warning":
+            _fill(add(problem.device or "run", problem.model or problem.id), "skipped", [problem], [])
+    return list(suites.values())
 
 
 def _distinct(problems: Iterable[Problem]) -> list[Problem]:

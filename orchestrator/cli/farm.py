@@ -1,0 +1,213 @@
+"""`farm`: run a suite on AWS Device Farm."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from orchestrator.cli import common
+from orchestrator.cli.common import Format, FormatFlag, OutFlag, RowFormat, RowFormatFlag, VerboseFlag
+from orchestrator.options import Options, declared
+
+FARM = "Farm"
+CASE_OPTIONS = [name for name in declared(Options) if name not in ("model", "device", "output_folder")]
+PACKAGE_OPTIONS = [*CASE_OPTIONS, "deadline", "commit", "branch", "tag"]
+RESULT_OPTIONS = ["junit", "db", "no_history"]
+
+
+def _option(flag: str, metavar: str | None, help: str, **more: Any) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=FARM, show_default=False, **more)
+
+
+Models = Annotated[
+    list[str] | None, typer.Argument(metavar="[MODEL]...", help="Models, in place of a suite.")
+]
+SuiteFlag = Annotated[Path | None, _option("--suite", "FILE", "The suite to run.")]
+TimeoutFlag = Annotated[
+    int | None,
+    _option("--job-timeout", "MINUTES", "Each phone's limit, 5 to 150 (default 60, or the deadline's)."),
+]
+HostFlag = Annotated[
+    str | None, _option("--test-host", "NAME", "The farm's host image, such as macos_tahoe.")
+]
+Run = Annotated[
+    str | None, typer.Argument(metavar="[RUN]", help="A run's ARN (default: the last one started here).")
+]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Run a suite on AWS Device Farm (iOS is experimental).", no_args_is_help=True)
+    for command in (package, run, status, fetch, stop):
+        group.command()(command)
+    app.add_typer(group, name="farm")
+
+
+@common.with_options(PACKAGE_OPTIONS)
+def package(
+    models: Models = None,
+    suite: SuiteFlag = None,
+    job_timeout: TimeoutFlag = None,
+    test_host: HostFlag = None,
+    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where to write them.")] = Path(
+        "farm-package"
+    ),
+    format: FormatFlag = Format.table,
+    verbose: VerboseFlag = False,
+    **values: Any,
+) -> None:
+    """Write the test package, the test spec and the app. Needs no AWS account."""
+    with common.command(format, ("files",), verbose) as progress:
+        from orchestrator.farm import package as packaging
+
+        order = packaging.order(suite, common.given({"model": models, **values}), job_timeout, test_host)
+        built = packaging.build(order, out, progress)
+        files, problems = (
+            [str(path) for path in (built.tests, built.spec, built.app)],
+            built.manifest.problems,
+        )
+        if format is Format.json:
+            common.print_json({"files": files}, problems)
+        else:
+            common.print_text("".join(f"{file}\n" for file in files))
+            common.print_problems(problems)
+    raise typer.Exit(common.EXIT_FAILED if any(p.severity == "error" for p in problems) else 0)
+
+
+@common.with_options(PACKAGE_OPTIONS + RESULT_OPTIONS)
+def run(
+    models: Models = None,
+    suite: SuiteFlag = None,
+    ready: Annotated[Path | None, _option("--package", "DIR", "What `farm package` wrote.")] = None,
+    project: Annotated[
+        str | None, _option("--project", "NAME|ARN", "The project.", envvar="POCKETBENCH_FARM_PROJECT")
+    ] = None,
+    phone: Annotated[
+        list[str] | None, _option("--phone", "NAME|ARN", "A phone model; repeat for more.")
+    ] = None,
+    pool: Annotated[str | None, _option("--pool", "NAME|ARN", "A device pool, in place of --phone.")] = None,
+    job_timeout: TimeoutFlag = None,
+    limit: Annotated[
+        int | None, _option("--max-device-minutes", "N", "Refuse a run that could use more.", min=0)
+    ] = None,
+    test_host: HostFlag = None,
+    dry_run: Annotated[bool, _option("--dry-run", None, "Print the most it can use, and stop.")] = False,
+    no_wait: Annotated[
+        bool, _option("--no-wait", None, "Print the run's ARN, and leave it running.")
+    ] = False,
+    format: RowFormatFlag = RowFormat.table,
+    out: OutFlag = None,
+    verbose: VerboseFlag = False,
+    **values: Any,
+) -> None:
+    """Package, upload, schedule, wait, download and record."""
+    with _offering_to_stop() as started, common.command(format, verbose=verbose) as progress:
+        from orchestrator.farm.trip import Trip
+        from orchestrator.rows import Results
+
+        trip = Trip(suite, common.given({"model": models, **values}), ready, job_timeout, test_host)
+        facts: dict[str, Any] = {"max_device_minutes": trip.aim(project, pool, phone or (), limit, progress)}
+        if not dry_run:
+            started.append(facts.setdefault("run", trip.start(progress)))
+        results = Results(problems=trip.problems) if dry_run or no_wait else trip.finish(progress)
+        if format is RowFormat.json:
+            common.print_json(results.to_json() | facts, results.problems, out)
+        elif dry_run or no_wait:
+            common.print_text("".join(f"{arn}\n" for arn in started), out)
+            common.print_problems(results.problems)
+        else:
+            common.print_results(results, format, out)
+    raise typer.Exit(common.EXIT_FAILED if results.failed else 0)
+
+
+def status(run: Run = None, format: FormatFlag = Format.table) -> None:
+    """Show how far a run and each of its phones have got."""
+    with common.command(format, ("jobs",)):
+        from dataclasses import asdict
+
+        from orchestrator.farm import follow, launch, service
+
+        arn = launch.named_or_last(run)
+        whole, jobs = follow.status(service.Service(), arn)
+        if format is Format.json:
+            common.print_json({"run": asdict(whole), "jobs": [asdict(job) for job in jobs]}, [])
+        else:
+            from orchestrator.farm import view
+
+            common.print_text(view.status(whole, jobs))
+
+
+@common.with_options(RESULT_OPTIONS)
+def fetch(
+    run: Run = None,
+    no_wait: Annotated[bool, typer.Option("--no-wait", help="Take only the phones that are done.")] = False,
+    format: RowFormatFlag = RowFormat.table,
+    out: OutFlag = None,
+    verbose: VerboseFlag = False,
+    **values: Any,
+) -> None:
+    """Wait for a run, then download and record it."""
+    with _offering_to_stop() as started, common.command(format, verbose=verbose) as progress:
+        from orchestrator import option_values
+        from orchestrator.farm import collect, follow, launch, service
+
+        whole, arn = option_values.run_options(common.given(values)), launch.named_or_last(run)
+        farm = service.Service()
+        if not no_wait:
+            started.append(arn)
+            follow.wait(farm, arn, progress)
+        results = collect.fetch(farm, arn, whole, progress)
+        common.print_results(results, format, out)
+    raise typer.Exit(common.EXIT_FAILED if results.failed else 0)
+
+
+def stop(run: Run = None) -> None:
+    """Stop a run, and so its billing."""
+    with common.command() as progress:
+        from orchestrator.farm import follow, launch, service
+
+        if follow.stop(service.Service(), launch.named_or_last(run)):
+            progress.note("The run is stopping. `pocketbench farm fetch` gets what it had measured.")
+        else:
+            progress.note("The run had already ended.")
+
+
+@contextmanager
+def _offering_to_stop() -> Iterator[list[str]]:
+    """Around `common.command`, so that the question comes when the live lines are gone."""
+    started: list[str] = []
+    try:
+        yield started
+    except typer.Exit as ending:
+        if started and ending.exit_code > 128:
+            if ending.exit_code == 130 and _at_a_terminal() and _agrees():
+                try:
+                    stop(started[0])
+                except typer.Exit:
+                    _leave(started[0])
+            else:
+                _leave(started[0])
+        raise
+
+
+def _at_a_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def _agrees() -> bool:
+    try:
+        return typer.confirm("The farm bills the run until it ends. Stop it?", default=True, err=True)
+    except typer.Abort:
+        return False
+
+
+def _leave(arn: str) -> None:
+    typer.echo(
+        "The farm bills the run until it ends. Stop it, or pick it up later, with:\n"
+        f"  pocketbench farm stop {arn}\n  pocketbench farm fetch {arn}",
+        err=True,
+    )

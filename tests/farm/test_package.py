@@ -1,0 +1,179 @@
+"""What `farm package` writes, and the parts of its spec that need no phone."""
+
+import json
+import os
+import subprocess
+import tomllib
+import zipfile
+from dataclasses import replace
+
+import pytest
+import yaml
+
+from orchestrator import planning, suite
+from orchestrator.farm import package
+from orchestrator.options import RunOptions
+from tests import models
+from tests.farm import host
+
+pytestmark = pytest.mark.slow
+posix = pytest.mark.skipif(os.name == "nt", reason="runs the farm's shell commands")
+URL = "https://models.example/big.pte?X-Amz-Signature=5ecre7#sha256=" + "0" * 64
+
+
+@pytest.fixture
+def build(pocketbench, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def build(text, *flags):
+        (tmp_path / "suite.toml").write_text(text, "utf-8")
+        code, printed = pocketbench.json("farm", "package", "--suite", "suite.toml", *flags)
+        if printed["files"]:
+            with zipfile.ZipFile(printed["files"][0]) as tests:
+                tests.extractall(tmp_path / "job")
+        return code, [(p["severity"], p["id"], p["model"]) for p in printed["problems"]]
+
+    return build
+
+
+def benchmark(model, **keys):
+    lines = [
+        f"{key} = {json.dumps(value, default=str)}\n" for key, value in ({"model": model} | keys).items()
+    ]
+    return "[[benchmark]]\n" + "".join(lines)
+
+
+def series_of(path):
+    requests = [replace(options, device="host") for options in suite.load(path, {}).requests]
+    return sorted(case.record.key for case in planning.plan(requests, RunOptions()).cases)
+
+
+def test_the_job_s_suite_needs_no_file_of_this_machine_and_gives_the_same_series(build, tmp_path, apk):
+    for folder, name in (("a", "linear"), ("b", "altered_linear")):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "net.pte").write_bytes(models.pte(name).read_bytes())
+    (tmp_path / "prompt.txt").write_text("abc", "utf-8")
+    llm = models.llm("counting")
+    text = "".join(
+        [
+            benchmark(["a/net.pte", "b/net.pte"], threads=[1, 2], quant="int8"),
+            benchmark(
+                "a/net.pte",
+                name='$(x) "q"\n\x7f日本',
+                baseline="b/net.pte",
+                input_file=models.inputs("linear"),
+            ),
+            benchmark(models.pte("linear"), reference=models.outputs("linear"), trace="out/t.json"),
+            benchmark(models.pte("external"), weights=models.folder() / "external.ptd"),
+            benchmark(llm.pte, tokenizer=llm.tokenizer.parent, prompt_file="prompt.txt", max_new_tokens=4),
+            benchmark(URL),
+        ]
+    ).replace("\x7f", "\\u007f")
+    assert build(text, "--apk", apk) == (0, [])
+    job = tmp_path / "job" / "suite.toml"
+    assert series_of(job) == series_of(tmp_path / "suite.toml")
+    assert not [
+        place for place in (tmp_path, models.folder(), apk.parent) if str(place) in job.read_text("utf-8")
+    ]
+    assert len(list(job.parent.glob("files/*/*.apk"))) == 1
+    for name in ("testspec.yml", "package.json"):
+        assert "5ecre7" not in (tmp_path / "farm-package" / name).read_text("utf-8")
+
+
+def test_what_cannot_be_packaged_is_named_and_the_rest_is_kept(build, tmp_path, apk):
+    text = '[defaults]\ndb = "postgresql://me:pw@db/x"\n' + benchmark([models.pte("add"), "gone.pte"])
+    text += benchmark("mv2", backend="coreml") + benchmark("mv3", device="ios")
+    code, problems = build(text, "--apk", apk)
+    assert code == 1
+    assert sorted(problems) == [
+        ("error", "file-missing", "gone"),
+        ("skipped", "backend-unsupported", "mv2"),
+        ("skipped", "option-unsupported", "mv3"),
+    ]
+    job = tomllib.loads((tmp_path / "job" / "suite.toml").read_text("utf-8"))
+    assert (job["defaults"]["name"], job["benchmark"], "db" in job["defaults"]) == ("add", [{}], False)
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "problem"),
+    [
+        (benchmark("gone.pte"), [], "file-missing"),
+        (benchmark(URL.partition("#")[0]), [], "checksum-missing"),
+        (benchmark(URL), ["--job-timeout", "151"], "bad-option"),
+        (benchmark(URL), ["--test-host", "a\nb"], "bad-option"),
+        (benchmark(URL, device="ios"), [], "bad-option"),
+    ],
+)
+def test_bad_input_writes_no_package(build, tmp_path, text, flags, problem):
+    assert build(text, *flags) == (2, [("error", problem, None)])
+    assert not list(tmp_path.glob("farm-package/*"))
+
+
+def test_a_package_over_the_farm_s_limit_points_to_urls(build, apk, monkeypatch):
+    monkeypatch.setattr(package, "MAX_UPLOAD_BYTES", apk.stat().st_size + 1)
+    assert build(benchmark(URL), "--apk", apk) == (2, [("error", "farm-too-large", None)])
+
+
+def run_spec(tmp_path, install):
+    """The arguments that reach pocketbench, with `install` in place of the real installation."""
+    (tmp_path / "job" / "install.sh").write_text(install, "utf-8")
+    spec = yaml.safe_load((tmp_path / "farm-package" / "testspec.yml").read_bytes())
+    variables = {
+        "TEST_PACKAGE_PATH": tmp_path / "job",
+        "LOG_DIR": tmp_path / "logs",
+        "APP_PATH": "/farm/app.ipa",
+    }
+    variables = {f"DEVICEFARM_{name}": str(value) for name, value in variables.items()}
+    done = subprocess.run(["bash", "-c", host.script(spec)], env=os.environ | variables, capture_output=True)
+    called = tmp_path / "job" / "called"
+    return done.returncode, called.read_text("utf-8").split() if called.exists() else None
+
+
+RECORDING = "mkdir -p venv/bin; echo 'echo \"$@\" > called' > venv/bin/python; chmod +x venv/bin/python; touch venv/ready"
+
+
+@posix
+@pytest.mark.parametrize(
+    ("flags", "minutes", "deadline"),
+    [
+        ([], 60, 3240),
+        (["--deadline", "600"], 17, 600),
+        (["--deadline", "1e6"], 150, 8100),
+        (["--job-timeout", "5"], 5, 180),
+    ],
+)
+def test_an_ios_job_takes_the_farm_s_signed_app_and_ends_before_its_timeout(
+    build, tmp_path, flags, minutes, deadline
+):
+    (tmp_path / "signed.ipa").write_bytes(b"ipa")
+    assert build(benchmark(URL), "--ipa", "signed.ipa", *flags) == (
+        0,
+        [("warning", "farm-experimental", None)],
+    )
+    assert package.load(tmp_path / "farm-package").manifest.timeout_minutes == minutes
+    code, words = run_spec(tmp_path, RECORDING)
+    assert (code, words[-2:]) == (0, ["--ipa", "/farm/app.ipa"])
+    assert deadline - 60 < int(words[words.index("--deadline") + 1]) <= deadline
+
+
+@posix
+def test_a_failed_installation_fails_the_job(build, tmp_path, apk):
+    build(benchmark(URL), "--apk", apk)
+    assert run_spec(tmp_path, "exit 1") == (1, None)
+
+
+@posix
+def test_a_host_with_only_an_old_python_gets_one_from_uv(build, tmp_path, apk):
+    build(benchmark(URL), "--apk", apk)
+    old = tmp_path / "old"
+    old.mkdir()
+    uv = (
+        "mkdir -p venv/bin; echo 'echo \\\"\\$@\\\" > pip-called' > venv/bin/python; chmod +x venv/bin/python"
+    )
+    python = f'[ "$2" = pip ] || exit 1\nmkdir -p bootstrap/bin; echo "{uv}" > bootstrap/bin/uv; chmod +x bootstrap/bin/uv'
+    for name in ("python", "python3", *(f"python3.{minor}" for minor in range(11, 15))):
+        (old / name).write_text(f"#!/bin/sh\n{python}\n", "utf-8")
+        (old / name).chmod(0o755)
+    path = {"PATH": f"{old}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(["bash", tmp_path / "job" / "install.sh"], env=os.environ | path, check=True)
+    assert "./tool/pocketbench-" in (tmp_path / "job" / "pip-called").read_text("utf-8")
