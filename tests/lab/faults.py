@@ -24,7 +24,7 @@ def _end(phone, package, pid, record):
     phone.run(f"kill -9 {pid}; while [ -e /proc/{pid} ]; do sleep 0.01; done")
 
 
-def _crash(phone, package, pid):
+def _crash(phone, package, pid, *_):
     lines = [
         "FATAL EXCEPTION: main",
         f"Process: {package}, PID: {pid}",
@@ -52,19 +52,19 @@ def abort(phone, package, pid, message="assert failed (index < size): injected b
     _end(phone, package, pid, ("5 (APP CRASH(NATIVE))", "0 (UNKNOWN)", "6", "crash"))
 
 
-def _out_of_memory(phone, package, pid):
+def _out_of_memory(phone, package, pid, *_):
     kill = f"Kill '{package}' ({pid}), uid 10234, oom_score_adj 0 to free 4812340kB rss, 90124kB swap; "
     phone.log("I", "lowmemorykiller", kill + "reason: min watermark is breached even after kill")
     _end(phone, package, pid, ("3 (LOW_MEMORY)", "0 (UNKNOWN)", "0", "null"))
 
 
-def _memory_limiter(phone, package, pid):
+def _memory_limiter(phone, package, pid, *_):
     _end(phone, package, pid, ("13 (OTHER KILLS BY SYSTEM)", "0 (UNKNOWN)", "0", "MemoryLimiter:AnonSwap"))
 
 
 def _edit_reply(edit):
-    def strike(phone, package, pid):
-        for reply in phone.path(f"/lab/run/{package}.held").glob("*.json"):
+    def strike(phone, package, pid, folder):
+        for reply in phone.path(folder).glob("*.json"):
             reply.write_bytes(edit(reply.read_bytes()))
 
     return strike
@@ -85,10 +85,10 @@ FAULTS = {
     "launch-error": ("launch", _not_found),
     "launch-blocked": ("launch", lambda *_: " "),  # Some vendors drop the launch without a word.
     "crash": ("round", _crash),
-    "abort": ("round", abort),
+    "abort": ("round", lambda phone, package, pid, *_: abort(phone, package, pid)),
     "oom": ("round", _out_of_memory),
     "memory-limiter": ("round", _memory_limiter),
-    "hang": ("round", lambda phone, package, pid: phone.run(f"kill -STOP {pid}")),
+    "hang": ("round", lambda phone, package, pid, *_: phone.run(f"kill -STOP {pid}")),
     "cut-reply": ("pull", _edit_reply(lambda data: data[: len(data) // 2])),
     "stale-reply": ("pull", _with(job_id=uuid.UUID(int=1).hex)),
     "stale-build": ("pull", _with(build_id="another-build")),

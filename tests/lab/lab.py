@@ -10,10 +10,11 @@ import tempfile
 import threading
 from pathlib import Path
 
-from tests.lab import image
+from orchestrator.platforms.android import toolchain
+from tests.lab import image, sdk
 from tests.lab.network import Network
 from tests.lab.phone import Phone
-from tests.lab.processes import Confined, wait_for
+from tests.lab.processes import HERE, Confined, wait_for
 
 ADB_PORT = 5037
 
@@ -26,6 +27,10 @@ if [[ $* != kill-server ]] && ! (exec 3<>/dev/tcp/127.0.0.1/{port}) 2>/dev/null;
 fi
 LD_LIBRARY_PATH={libraries} exec {adb} "$@"
 """
+GRADLE = """#!/bin/sh
+[ "$1" = --version ] && exec echo Gradle {gradle}
+PYTHONPATH={checkout} exec {python} -m tests.lab.sdk "$@"
+"""
 
 
 class Lab:
@@ -33,6 +38,7 @@ class Lab:
         root = image.android_tools()
         self._adb, self._libraries = root / "usr/lib/android-sdk/platform-tools/adb", image.library_path(root)
         self.system = image.system()
+        self.apk = sdk.current_apk()
         self.network = Network()
         self.folder = Path(tempfile.mkdtemp(prefix="lab-"))
         self.shared, self.bin = self.folder / "shared", self.folder / "bin"
@@ -44,7 +50,11 @@ class Lab:
         self.shared.mkdir()
         self.bin.mkdir()
         words = {"shared": self.shared, "libraries": self._libraries, "adb": self._adb, "port": ADB_PORT}
-        self.add_program("adb", ADB.format(**{name: shlex.quote(str(v)) for name, v in words.items()}))
+        words |= {"gradle": toolchain.GRADLE, "checkout": HERE.parents[1], "python": sys.executable}
+        words = {name: shlex.quote(str(value)) for name, value in words.items()}
+        self._programs = {"adb": ADB.format(**words), "gradle": GRADLE.format(**words)}
+        self._restore_programs()
+        (self.folder / "sdk/licenses").mkdir(parents=True)
         os.mkfifo(self.shared / "requests")
         self._requests = os.open(self.shared / "requests", os.O_RDWR)
         self.network.inside(lambda: threading.Thread(target=self._listen, daemon=True).start())
@@ -68,6 +78,7 @@ class Lab:
         return {
             "PATH": f"{self.bin}{os.pathsep}{os.environ['PATH']}",
             "ADBUTILS_ADB_PATH": str(self.bin / "adb"),
+            "ANDROID_HOME": str(self.folder / "sdk"),
             "ADB_MDNS": "0",
             "ADB_EMU": "0",
             **dict.fromkeys(("ADB_SERVER_SOCKET", "ANDROID_ADB_SERVER_HOST", "ANDROID_ADB_SERVER_PORT")),
@@ -79,15 +90,24 @@ class Lab:
         (self.bin / name).write_text(script, encoding="utf-8")
         (self.bin / name).chmod(0o755)
 
-    def add_phone(self, **settings):
-        """Start a phone and plug it in. `Phone` lists the settings."""
+    def _restore_programs(self):
+        for path in self.bin.iterdir():
+            path.unlink()
+        for name, script in self._programs.items():
+            self.add_program(name, script)
+
+    def add_phone(self, app=True, **settings):
+        """Start a phone and plug it in. `app` installs the current build; `Phone` lists the settings."""
         phone = Phone(self, **settings)
         self.phones.append(phone)
+        if app:
+            phone.install(self.apk)
         phone.plug()
         return phone
 
     def reset(self):
-        """Remove every phone, and raise what went wrong in a hook, if anything did."""
+        """Remove every phone and added program, and raise what went wrong in a hook, if anything did."""
+        self._restore_programs()
         self.start_server()
         while self.phones:
             self.phones.pop().close()

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tests.lab import faults, image
+from tests.lab import faults, image, jvm
 from tests.lab.processes import Confined, wait_for
 from tests.lab.sensors import Heat, Sensors, default_cpu
 
@@ -29,11 +29,11 @@ class Hook:
 
 
 class Phone:
-    """`cpu` is a CPU snapshot, `app` installs the current build, and `sensors` are fields of `Sensors`."""
+    """`cpu` is a CPU snapshot, and `sensors` are fields of `Sensors`."""
 
     def __init__(
         self, lab, *, model="Virtual Phone", hardware_serial=None, sdk=34, abi="arm64-v8a", emulated=True,
-        props=None, cpu=None, app=True, **sensors,
+        props=None, cpu=None, **sensors,
     ):  # fmt: skip
         self.lab = lab
         self._port = next(lab.ports)
@@ -49,8 +49,9 @@ class Phone:
             (self._state / name).mkdir(parents=True)
         for name, text in {"name": self.name, "user": "0", "users": "0"}.items():
             self.write(f"/lab/{name}", text + "\n")
-        for name in ("calls", "logcat", "adbd.log"):
+        for name in ("calls", "logcat", "adbd.log", "runtime"):
             self.write(f"/lab/{name}", "")
+        self.write("/lab/jvm", jvm.launcher())
         cpu = cpu or default_cpu()
         self.set_cpu(cpu)
         release = {26: 8, 27: 8.1, 28: 9, 29: 10, 30: 11, 31: 12, 32: 12}.get(sdk, max(sdk - 20, 5))
@@ -69,7 +70,7 @@ class Phone:
         self.set_props(cpu["props"] | own | (props or {}))
         variables = {"PATH": "/vendor/bin:/system/bin", "TMPDIR": "/tmp"}
         variables["LD_LIBRARY_PATH"] = image.library_path(Path("/opt"))
-        argv = ["phone", self._state, lab.shared, image.android_tools(), lab.system]
+        argv = ["phone", self._state, lab.shared, image.android_tools(), lab.system, *jvm.folders()]
         self._init = Confined(lab.network, argv, variables, self._state / "init.log")
         self.root = Path(f"/proc/{self._init.pid}/root")
         self.write("/lab/root", f"{self.root}\n")
@@ -138,6 +139,11 @@ class Phone:
     def calls(self):
         """Each call of a stand-in, such as `am start ...`."""
         return self.path("/lab/calls").read_text(encoding="utf-8", errors="replace").splitlines()
+
+    @property
+    def loads(self):
+        """What the runtime saw each time it loaded a model, such as `load mode=mmap threads=2`."""
+        return self.path("/lab/runtime").read_text(encoding="utf-8").splitlines()
 
     @property
     def pushes(self):

@@ -38,6 +38,7 @@ class Sensors:
     power_saving: bool = False
     available_memory_mb: int = 5200
     in_front: bool = True
+    debuggable: bool = False
     slowdown: float = 1.0
     """Every call of the runtime takes this many times as long."""
     call_ms: float | None = None
@@ -45,8 +46,6 @@ class Sensors:
 
     def files(self):
         """The text of each file under the phone's /lab."""
-        app = ("thermal_status", "battery_percent", "charging", "power_saving", "in_front", "slowdown")
-        values = {name: getattr(self, name) for name in (*app, "call_ms")}
         return {
             "dumpsys/thermalservice": self._thermal_service(),
             "dumpsys/battery": self._battery(),
@@ -55,7 +54,7 @@ class Sensors:
             "settings/global.low_power": f"{self.power_saving:d}\n",
             "meminfo": "MemTotal:        7755880 kB\nMemFree:          412004 kB\n"
             f"MemAvailable:   {self.available_memory_mb * 1024:8} kB\n",
-            "sensors": "".join(f"{k}={str(v).lower()}\n" for k, v in values.items() if v is not None),
+            "sensors": "".join(f"{k}={str(v).lower()}\n" for k, v in vars(self).items() if v is not None),
         }
 
     def _thermal_service(self):

@@ -1,0 +1,57 @@
+package dev.pocketbench.app.core;
+
+import java.io.File;
+import java.io.IOException;
+import java.util.List;
+
+/** A runtime. The core owns the clock, so each method that it times does nothing but call the runtime. */
+public interface Engine {
+  /** Loads the runtime's library, and lists its delegates. */
+  List<String> backends();
+
+  /** The runtime's own code for this failure, or null. */
+  Integer errorCode(Throwable failure);
+
+  /** Reads the inputs and applies the job's threads. Loads nothing. */
+  TensorModel tensorModel(Job job) throws IOException;
+
+  LanguageModel languageModel(Job job) throws IOException;
+
+  interface TensorModel {
+    void load();
+
+    void call();
+
+    /** Copies of the last call's outputs. */
+    List<Output> outputs();
+
+    /** False if this runtime was built without profiling. */
+    boolean writeProfile(File file);
+  }
+
+  interface LanguageModel {
+    void create();
+
+    /** To be called between `create` and `load`. True if the job's thread count is now in force. */
+    boolean applyThreads() throws IOException;
+
+    void load();
+
+    void reset();
+
+    /** Greedy and without echo, until prompt and output together are `sequenceLength` tokens. */
+    void generate(String prompt, int sequenceLength);
+
+    /** Who hears of the following generations. */
+    void listen(Listener listener);
+
+    /** Safe to call from the listener. */
+    void stop();
+  }
+
+  interface Listener {
+    void onPiece(String piece);
+
+    void onStats(String json);
+  }
+}

@@ -1,0 +1,161 @@
+package dev.pocketbench.app.core;
+
+import java.util.ArrayList;
+import java.util.List;
+import org.json.JSONArray;
+import org.json.JSONException;
+import org.json.JSONObject;
+
+/** The job file. orchestrator/protocol.py defines its fields. An absent or null key means its default. */
+public final class Job {
+  static final int VERSION = 1;
+  private static final long NO_BUDGET = Long.MAX_VALUE;
+
+  public final String kind;
+  public final String model;
+  public final List<String> dataFiles = new ArrayList<>();
+  public final String method;
+  public final String loadMode;
+
+  /** 0 leaves the count to the runtime. */
+  public final int threads;
+
+  public final List<Input> inputs = new ArrayList<>();
+  public final Llm llm;
+
+  final String id;
+  final int warmup;
+  final long warmupBudgetNs;
+  final int iterations;
+  final int batch;
+  final long budgetNs;
+
+  /** 0 for an ordinary round. */
+  final int callingThreads;
+
+  final int wipeCacheBytes;
+  final long sleepBeforeSamplesNs;
+  final long sleepBetweenIterationsNs;
+  final boolean measureMemory;
+  final boolean saveOutputs;
+  final boolean profile;
+
+  Job(String id, JSONObject json) throws JSONException {
+    this.id = id;
+    int version = count(json, "version", VERSION, 0);
+    if (version != VERSION) {
+      throw new JSONException("the job has version " + version + ", and this app " + VERSION);
+    }
+    kind = choice(json, "kind", "tensor", "tensor|llm|probe");
+    boolean isLlm = kind.equals("llm");
+    model = text(json, "model", "");
+    JSONArray files = array(json, "data_files");
+    for (int i = 0; i < files.length(); i++) {
+      dataFiles.add(files.getString(i));
+    }
+    method = text(json, "method", "forward");
+    loadMode = choice(json, "load_mode", isLlm ? "mmap" : "file", "file|mmap|mlock");
+    threads = count(json, "threads", 0, 1);
+    JSONArray given = array(json, "inputs");
+    for (int i = 0; i < given.length(); i++) {
+      inputs.add(new Input(given.getJSONObject(i)));
+    }
+    llm = isLlm ? new Llm(json.getJSONObject("llm")) : null;
+
+    warmup = count(json, "warmup", 0, 0);
+    warmupBudgetNs = number(json, "warmup_budget_ns", NO_BUDGET, 0, Long.MAX_VALUE);
+    iterations = count(json, "iterations", 1, 0);
+    batch = count(json, "batch", 1, 1);
+    budgetNs = number(json, "budget_ns", NO_BUDGET, 0, Long.MAX_VALUE);
+    callingThreads = count(json, "calling_threads", 0, 1);
+    wipeCacheBytes = count(json, "wipe_cache_bytes", 0, 0);
+    measureMemory = json.optBoolean("measure_memory");
+    saveOutputs = json.optBoolean("save_outputs");
+    profile = json.optBoolean("profile");
+    sleepBeforeSamplesNs =
+        pause(json, "sleep_before_run_ns") + (profile ? pause(json, "sleep_before_profile_ns") : 0);
+    sleepBetweenIterationsNs = pause(json, "sleep_between_iterations_ns");
+    if (isLlm && callingThreads > 0) {
+      throw new JSONException("--calling-threads is for tensor models; leave it out");
+    }
+  }
+
+  public static final class Input {
+    public final String kind;
+    public final String dtype;
+    public final long[] shape;
+    public final String file;
+
+    /** Of a scalar. A bool is 0 or 1. */
+    public final Number value;
+
+    Input(JSONObject json) throws JSONException {
+      kind = choice(json, "kind", "tensor", "tensor|int|double|bool");
+      dtype = text(json, "dtype", "");
+      file = text(json, "file", "");
+      JSONArray sizes = array(json, "shape");
+      shape = new long[sizes.length()];
+      for (int i = 0; i < shape.length; i++) {
+        shape[i] = sizes.getLong(i);
+      }
+      Object scalar = json.opt("value");
+      value = scalar instanceof Number ? (Number) scalar : Integer.valueOf(json.optBoolean("value") ? 1 : 0);
+    }
+  }
+
+  public static final class Llm {
+    public final String tokenizer;
+    public final int numBos;
+    final String prompt;
+    final int maxNewTokens;
+
+    /** The only bound that the runtime takes. Until the prompt's length is known, it is the whole context. */
+    final int sequenceLength;
+
+    Llm(JSONObject json) throws JSONException {
+      tokenizer = json.getString("tokenizer");
+      prompt = json.getString("prompt");
+      numBos = count(json, "num_bos", 0, 0);
+      maxNewTokens = json.getInt("max_new_tokens");
+      int promptTokens = count(json, "prompt_tokens", 0, 1);
+      sequenceLength = promptTokens > 0 ? promptTokens + maxNewTokens : json.getInt("context_length");
+    }
+  }
+
+  private static String text(JSONObject json, String key, String absent) throws JSONException {
+    return json.isNull(key) ? absent : json.getString(key);
+  }
+
+  private static String choice(JSONObject json, String key, String absent, String choices)
+      throws JSONException {
+    String value = text(json, key, absent);
+    if (!value.matches(choices)) {
+      throw new JSONException(key + " is '" + value + "', not one of " + choices);
+    }
+    return value;
+  }
+
+  private static JSONArray array(JSONObject json, String key) throws JSONException {
+    return json.isNull(key) ? new JSONArray() : json.getJSONArray(key);
+  }
+
+  private static long pause(JSONObject json, String key) throws JSONException {
+    return number(json, key, 0, 0, Long.MAX_VALUE / 4);
+  }
+
+  private static int count(JSONObject json, String key, int absent, int least) throws JSONException {
+    return (int) number(json, key, absent, least, Integer.MAX_VALUE);
+  }
+
+  private static long number(JSONObject json, String key, long absent, long least, long most)
+      throws JSONException {
+    if (json.isNull(key)) {
+      return absent;
+    }
+    long value = json.getLong(key);
+    if (value < least || value > most) {
+      throw new JSONException(key + " is " + value + ", not between " + least + " and " + most);
+    }
+    return value;
+  }
+}

@@ -1,0 +1,168 @@
+package dev.pocketbench.app.core;
+
+import java.io.File;
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CountDownLatch;
+import org.json.JSONArray;
+import org.json.JSONException;
+import org.json.JSONObject;
+
+final class TensorRound extends Round {
+  private final File folder;
+
+  TensorRound(Engine engine, Job job, JSONObject reply, File folder) {
+    super(engine, job, reply);
+    this.folder = folder;
+  }
+
+  @Override
+  void run() throws IOException, JSONException, InterruptedException {
+    List<Engine.TensorModel> models = new ArrayList<>();
+    do {
+      models.add(engine.tensorModel(job));
+    } while (models.size() < job.callingThreads);
+    Engine.TensorModel model = models.get(0);
+    List<Engine.TensorModel> others = models.subList(1, models.size());
+
+    beforeLoading();
+    long start = System.nanoTime();
+    model.load();
+    afterLoading(System.nanoTime() - start);
+    if (job.threads > 0) {
+      reply.put("threads", job.threads);
+    }
+    if (job.iterations == 0) {
+      return;
+    }
+    for (Engine.TensorModel other : others) {
+      other.load();
+    }
+
+    stage = "run";
+    Calls single = new Calls(model, 1);
+    reply.put("first_ns", single.take());
+    reply.put("first_outputs", summarize(model, false));
+    reply.put("warmup_ns", warmUp(single).toJson());
+    for (Engine.TensorModel other : others) {
+      other.call();
+      warmUp(new Calls(other, 1));
+    }
+    reply.put("batch", job.batch);
+    if (job.callingThreads > 0) {
+      sampleTogether(models);
+    } else {
+      beforeSampling();
+      Times samples = sample(new Calls(model, job.batch));
+      afterSampling();
+      reply.put("samples_ns", samples.toJson());
+    }
+
+    stage = "save";
+    reply.put("last_outputs", summarize(model, job.saveOutputs));
+    stage = "profile";
+    if (job.profile && model.writeProfile(new File(folder, job.id + ".etdump"))) {
+      reply.put("profile_file", job.id + ".etdump");
+    }
+  }
+
+  private JSONArray summarize(Engine.TensorModel model, boolean save) throws IOException, JSONException {
+    JSONArray summaries = new JSONArray();
+    for (Output output : model.outputs()) {
+      JSONObject summary = output.summary();
+      if (save && output.hasData()) {
+        String name = job.id + ".output" + summaries.length() + ".bin";
+        output.save(new File(folder, name));
+        summary.put("file", name);
+      }
+      summaries.put(summary);
+    }
+    return summaries;
+  }
+
+  private void sampleTogether(List<Engine.TensorModel> models) throws JSONException, InterruptedException {
+    CountDownLatch ready = new CountDownLatch(models.size());
+    CountDownLatch release = new CountDownLatch(1);
+    List<Caller> callers = new ArrayList<>();
+    for (Engine.TensorModel model : models) {
+      Caller caller = new Caller(new Calls(model, job.batch), ready, release);
+      callers.add(caller);
+      caller.start();
+    }
+    ready.await();
+    beforeSampling();
+    long released = System.nanoTime();
+    release.countDown();
+    for (Caller caller : callers) {
+      caller.join();
+    }
+    afterSampling();
+    JSONArray results = new JSONArray();
+    for (Caller caller : callers) {
+      results.put(caller.result(released));
+    }
+    reply.put("callers", results);
+  }
+
+  private static final class Calls implements Step {
+    private final Engine.TensorModel model;
+    private final int count;
+
+    Calls(Engine.TensorModel model, int count) {
+      this.model = model;
+      this.count = count;
+    }
+
+    @Override
+    public long take() {
+      long start = System.nanoTime();
+      for (int i = 0; i < count; i++) {
+        model.call();
+      }
+      return System.nanoTime() - start;
+    }
+  }
+
+  private final class Caller extends Thread {
+    private final Calls calls;
+    private final CountDownLatch ready;
+    private final CountDownLatch release;
+    private Times samples;
+    private long startedAt;
+    private long endedAt;
+    private Throwable failure;
+
+    Caller(Calls calls, CountDownLatch ready, CountDownLatch release) {
+      super(null, null, "caller", Runner.STACK_BYTES);
+      this.calls = calls;
+      this.ready = ready;
+      this.release = release;
+    }
+
+    @Override
+    public void run() {
+      try {
+        ready.countDown();
+        release.await();
+        startedAt = System.nanoTime();
+        samples = sample(calls);
+        endedAt = System.nanoTime();
+      } catch (InterruptedException | RuntimeException | OutOfMemoryError error) {
+        failure = error;
+      }
+    }
+
+    JSONObject result(long released) throws JSONException {
+      if (failure != null) {
+        throw failure instanceof RuntimeException
+            ? (RuntimeException) failure
+            : new IllegalStateException("a calling thread failed", failure);
+      }
+      return new JSONObject()
+          .put("samples_ns", samples.toJson())
+          .put("start_ns", startedAt - released)
+          .put("end_ns", endedAt - released);
+    }
+  }
+}

@@ -1,0 +1,34 @@
+package dev.pocketbench.app.core;
+
+import java.util.Arrays;
+import org.json.JSONArray;
+
+/** A list of nanoseconds that makes no garbage as it is filled. */
+final class Times {
+  private long[] values = new long[1024];
+  private int size;
+
+  void add(long value) {
+    if (size == values.length) {
+      values = Arrays.copyOf(values, size * 2);
+    }
+    values[size++] = value;
+  }
+
+  int size() {
+    return size;
+  }
+
+  /** Each value, less `origin`. */
+  JSONArray since(long origin) {
+    JSONArray array = new JSONArray();
+    for (int i = 0; i < size; i++) {
+      array.put(values[i] - origin);
+    }
+    return array;
+  }
+
+  JSONArray toJson() {
+    return since(0);
+  }
+}

@@ -1,0 +1,65 @@
+"""`pocketbench app build`."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from orchestrator.cli import common
+
+OPTIONS = {
+    "android": ("backend", "aar", "runtime_commit"),
+    "ios": ("device", "team", "bundle_id", "increased_memory"),
+}
+
+
+class Platform(StrEnum):
+    android = "android"
+    ios = "ios"
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help="Build the app that runs models on a phone.", no_args_is_help=True)
+    group.command()(build)
+    app.add_typer(group, name="app")
+
+
+@common.with_options([name for names in OPTIONS.values() for name in names])
+def build(
+    platform: Annotated[Platform, typer.Option(help="Which app.")] = Platform.android,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", metavar="FILE", help="Copy it here from the cache.")
+    ] = None,
+    format: common.FormatFlag = common.Format.table,
+    verbose: common.VerboseFlag = False,
+    **values: Any,
+) -> None:
+    """Build the app, or find it in the cache, and print its path."""
+    with common.command(format, ("apps",), verbose) as progress:
+        import shutil
+
+        from orchestrator import option_values, platforms, storage
+        from orchestrator.errors import UsageError
+        from orchestrator.options import flag
+
+        given = common.given(values)
+        for other, names in OPTIONS.items():
+            if other != platform and (name := next((n for n in names if n in given), None)):
+                raise UsageError(
+                    "bad-option", f"{flag(name)} is for --platform {other}. Add that, or drop it."
+                )
+        if out and out.is_dir():
+            raise UsageError("bad-option", f"{out} is a folder. Give --out a name that is free, or a file.")
+        path = platforms.load(platform).build_app(option_values.single(given), progress)
+        if out and path.is_dir():  # A simulator's app.
+            shutil.copytree(path, out, symlinks=True)
+        elif out:
+            with storage.replacing(out) as part:
+                shutil.copyfile(path, part)
+        if format is common.Format.json:
+            common.print_json({"apps": [{"platform": platform.value, "file": str(out or path)}]}, [])
+        else:
+            common.print_text(f"{out or path}\n")

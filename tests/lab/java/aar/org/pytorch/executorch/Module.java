@@ -1,0 +1,120 @@
+package org.pytorch.executorch;
+
+import static org.pytorch.executorch.ExecuTorchRuntime.checked;
+
+import java.io.FileOutputStream;
+import java.io.IOException;
+import java.nio.ByteBuffer;
+import java.util.ArrayList;
+import java.util.List;
+import lab.Library;
+import lab.Link;
+import org.json.JSONArray;
+import org.json.JSONObject;
+
+public class Module {
+  public static final int LOAD_MODE_FILE = 0;
+  public static final int LOAD_MODE_MMAP = 1;
+  public static final int LOAD_MODE_MMAP_USE_MLOCK = 2;
+
+  private static final String[] MODES = {"file", "mmap", "mlock"};
+
+  /** A destroyed module's connection, for the next to use: making one is the lab's cost, not a phone's. */
+  private static Link spare;
+
+  private final long simulatedNs = Library.simulatedCallNs();
+  private final String mode;
+  private final Link link;
+  private int handle;
+  private boolean called;
+
+  private Module(String path, int loadMode) {
+    mode = MODES[loadMode];
+    link = takeLink();
+    if (link != null) {
+      JSONObject answer = link.ask(Link.message("load", "path", path, "mode", mode, "etdump", Library.PROFILES));
+      if (!answer.optBoolean("ok")) {
+        throw new ExecutorchRuntimeException(0x12, "Cannot get load module: " + answer.opt("message"));
+      }
+      handle = answer.optInt("handle");
+    }
+  }
+
+  /** The lab's own. */
+  public static synchronized Link takeLink() {
+    Link link = spare != null ? spare : Library.connect();
+    spare = null;
+    return link;
+  }
+
+  public static Module load(String path, int loadMode, int numThreads) {
+    ExecuTorchRuntime.validateFilePath(path, "model path");
+    Library.threads = numThreads != 0 ? numThreads : Math.max(Library.CORES / 2, 1);
+    return new Module(path, loadMode);
+  }
+
+  public synchronized void loadMethod(String method) {
+    Library.note("load mode=" + mode + " threads=" + Library.threads);
+    if (link != null) {
+      link.ask(Link.message("threads", "count", Library.threads));
+      JSONObject request = Link.message("load_method", "handle", handle, "method", method);
+      checked(link.ask(request), "Failed to load method: " + method);
+      link.mirrorMemory();
+    }
+  }
+
+  public synchronized EValue[] execute(String method, EValue... inputs) {
+    long start = Library.begin();
+    EValue[] outputs = link == null ? new EValue[] {EValue.from(1.0)} : forward(method, inputs);
+    Library.finish(start, simulatedNs);
+    return outputs;
+  }
+
+  private EValue[] forward(String method, EValue[] inputs) {
+    JSONArray described = new JSONArray();
+    List<ByteBuffer> raw = new ArrayList<>();
+    for (EValue input : inputs) {
+      described.put(input.describe());
+      if (input.isTensor()) {
+        raw.add(input.toTensor().bytes());
+      }
+    }
+    JSONObject request =
+        Link.message("execute", "handle", handle, "method", method, "inputs", described, "ones", inputs.length == 0);
+    JSONObject answer = link.ask(request, raw.toArray(new ByteBuffer[0]));
+    JSONArray results = checked(answer, "Execution failed for method: " + method).optJSONArray("outputs");
+    EValue[] outputs = new EValue[results.length()];
+    for (int i = 0; i < outputs.length; i++) {
+      outputs[i] = EValue.read(results.optJSONObject(i), link.data);
+    }
+    if (!called) {
+      called = true;
+      link.mirrorMemory();
+    }
+    return outputs;
+  }
+
+  public synchronized boolean etdump(String path) {
+    if (!Library.PROFILES || link == null || !link.ask(Link.message("etdump", "handle", handle)).optBoolean("written")) {
+      return false;
+    }
+    try (FileOutputStream file = new FileOutputStream(path)) {
+      file.write(link.data.array());
+      return true;
+    } catch (IOException error) {
+      return false;
+    }
+  }
+
+  public void destroy() {
+    if (link != null) {
+      link.ask(Link.message("destroy", "handle", handle));
+      synchronized (Module.class) {
+        if (spare != null) {
+          spare.close();
+        }
+        spare = link;
+      }
+    }
+  }
+}

@@ -1,0 +1,43 @@
+package android.app;
+
+import android.content.Context;
+import android.content.Intent;
+import android.os.Bundle;
+import android.view.View;
+import android.view.Window;
+
+public class Activity extends Context {
+  private Intent intent;
+
+  /** The lab's own: what the system does on a launch. A covered activity is stopped again at once. */
+  public final void launch(Intent launchedWith, Bundle saved, boolean inFront) {
+    intent = launchedWith;
+    onCreate(saved);
+    onStart();
+    if (inFront) {
+      onWindowFocusChanged(true);
+    } else {
+      onStop();
+    }
+  }
+
+  protected void onCreate(Bundle saved) {}
+
+  protected void onStart() {}
+
+  protected void onStop() {}
+
+  public void onWindowFocusChanged(boolean hasFocus) {}
+
+  public Intent getIntent() {
+    return intent;
+  }
+
+  public Window getWindow() {
+    return new Window();
+  }
+
+  public void setContentView(View view) {}
+
+  public void finishAndRemoveTask() {}
+}

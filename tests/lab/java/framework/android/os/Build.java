@@ -1,0 +1,9 @@
+package android.os;
+
+import lab.Phone;
+
+public class Build {
+  public static class VERSION {
+    public static final int SDK_INT = Integer.parseInt(Phone.prop("ro.build.version.sdk"));
+  }
+}

@@ -1,0 +1,81 @@
+package lab;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.locks.LockSupport;
+
+/** The process-wide state of libexecutorch.so. In the lab's AARs, that file is a list of settings. */
+public final class Library {
+  private static final String SETTINGS = settings();
+  private static final List<ByteBuffer> BALLAST = new ArrayList<>();
+
+  public static final boolean PROFILES = Boolean.parseBoolean(Phone.field(SETTINGS, "profiling="));
+  public static final int CORES = Phone.read("/proc/cpuinfo").split("processor\t").length - 1;
+
+  /** The size of the one thread pool, which the last caller decides. */
+  public static volatile int threads = CORES;
+
+  private static double slowdown;
+
+  private static String settings() {
+    try (InputStream file = Phone.packed("lib/" + Phone.prop("ro.product.cpu.abi") + "/libexecutorch.so")) {
+      return new String(file.readAllBytes(), StandardCharsets.UTF_8);
+    } catch (IOException | NullPointerException error) {
+      throw new UnsatisfiedLinkError("dlopen failed: library \"libexecutorch.so\" not found");
+    }
+  }
+
+  public static String[] backends() {
+    return Phone.field(SETTINGS, "backends=").split("\0");
+  }
+
+  /** Null if calls go to the real runtime. */
+  public static Link connect() {
+    return Phone.sensor("call_ms") == null ? new Link() : null;
+  }
+
+  /** Records what a test cannot see in a reply. */
+  public static void note(String line) {
+    Phone.append("/lab/runtime", line + "\n");
+  }
+
+  /** The start of a call or a token. The first is the stage `round`. */
+  public static synchronized long begin() {
+    if (slowdown == 0) {
+      Phone.stage("round", "");
+      slowdown = Double.parseDouble(Phone.field(SETTINGS, "slowdown="));
+      slowdown *= Double.parseDouble(Phone.sensor("slowdown"));
+    }
+    return System.nanoTime();
+  }
+
+  /** Stretches the work that began at `start`, and took at least `leastNs`, by the build's and the heat's share. */
+  public static void finish(long start, long leastNs) {
+    long end = start + (long) (Math.max(System.nanoTime() - start, leastNs) * slowdown);
+    for (long left = end - System.nanoTime(); left > 0; left = end - System.nanoTime()) {
+      LockSupport.parkNanos(left);
+    }
+  }
+
+  public static long simulatedCallNs() {
+    String milliseconds = Phone.sensor("call_ms");
+    return milliseconds == null ? 0 : (long) (Double.parseDouble(milliseconds) * 1e6);
+  }
+
+  /** The real runtime lives in another process, so this one takes as much memory to show for it. */
+  static synchronized void occupy(long bytes) {
+    for (long left = bytes; left > 0; left -= 1 << 28) {
+      BALLAST.add(ByteBuffer.allocateDirect((int) Math.min(left, 1 << 28)));
+    }
+  }
+
+  /** As SIGABRT: never returns. */
+  public static Error abort(String message) {
+    Phone.request(Phone.name(), "native-abort " + Phone.app + " " + Phone.pid() + " " + message);
+    return new AssertionError("outlived an abort");
+  }
+}

@@ -1,0 +1,55 @@
+package lab;
+
+import android.app.Activity;
+import android.content.ContentProvider;
+import android.content.Intent;
+import android.net.Uri;
+import android.os.Bundle;
+import java.io.FileNotFoundException;
+import java.io.PrintWriter;
+import java.io.StringWriter;
+
+/** An app's process: `PACKAGE USER ACTIVITY [KEY VALUE]...`, or `PACKAGE USER --read URI`. */
+public final class Zygote implements Thread.UncaughtExceptionHandler {
+  public static void main(String[] arguments) throws Exception {
+    Phone.app = arguments[0];
+    Phone.user = arguments[1];
+    if (arguments[2].equals("--read")) {
+      read(Uri.parse(arguments[3]));
+      return;
+    }
+    Phone.holdReply();
+    Thread.setDefaultUncaughtExceptionHandler(new Zygote());
+    Intent intent = new Intent();
+    for (int i = 3; i + 1 < arguments.length; i += 2) {
+      intent.putExtra(arguments[i], arguments[i + 1]);
+    }
+    Bundle saved = intent.getBooleanExtra("lab-restored", false) ? new Bundle() : null;
+    ((Activity) make(arguments[2])).launch(intent, saved, Phone.sensor("in_front").equals("true"));
+    Thread.currentThread().join(); // The main thread's loop never ends.
+  }
+
+  private static void read(Uri uri) throws Exception {
+    ContentProvider provider = (ContentProvider) make("dev.pocketbench.app.ReplyProvider");
+    provider.onCreate();
+    try {
+      provider.openFile(uri, "r").stream.transferTo(System.out);
+      System.out.flush();
+    } catch (FileNotFoundException error) {
+      System.err.println("Error while accessing provider:" + Phone.app + ".replies\n" + error);
+    }
+  }
+
+  private static Object make(String name) throws ReflectiveOperationException {
+    return Class.forName(name).getConstructor().newInstance();
+  }
+
+  @Override
+  public void uncaughtException(Thread thread, Throwable error) {
+    StringWriter trace = new StringWriter();
+    error.printStackTrace(new PrintWriter(trace));
+    String head = "FATAL EXCEPTION: " + thread.getName() + "\nProcess: " + Phone.app + ", PID: " + Phone.pid();
+    Phone.log("E", "AndroidRuntime", head + "\n" + trace);
+    Phone.die("4 (APP CRASH(EXCEPTION))|0 (UNKNOWN)|0|crash");
+  }
+}
