@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import platform
+import traceback
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
@@ -29,11 +30,11 @@ def run(device: Device, options: Options, progress: Progress) -> list[Check]:
     try:
         with conformance.open_bench(device, options, progress) as bench:
             checks.extend(_conform(bench, progress))
-    except PocketbenchError as error:
+    except Exception as error:  # noqa: BLE001
         checks.append(_failed("conformance", error))
     try:
         checks += device.assumptions(options, progress)
-    except PocketbenchError as error:
+    except Exception as error:  # noqa: BLE001
         checks.append(_failed("assumptions", error))
     return checks
 
@@ -49,7 +50,7 @@ def _conform(bench: conformance.Bench, progress: Progress) -> Iterator[Check]:
                 yield Check(name, "ok", f"not tried, since {reason}")
             except conformance.Nonconforming as breach:
                 yield Check(name, "error", str(breach), REPORT)
-            except PocketbenchError as error:
+            except Exception as error:  # noqa: BLE001
                 yield _failed(name, error)
                 failures += 1
                 if number < total and (
@@ -62,8 +63,12 @@ def _conform(bench: conformance.Bench, progress: Progress) -> Iterator[Check]:
             failures = 0
 
 
-def _failed(name: str, error: PocketbenchError) -> Check:
-    return Check(name, "error", f"[{error.id}] {error.message}")
+def _failed(name: str, error: Exception) -> Check:
+    if isinstance(error, PocketbenchError):
+        return Check(name, "error", f"[{error.id}] {error.message}")
+    # A device answered in a way that our code did not foresee, which is just what the bundle must record.
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return Check(name, "error", f"{error!r} in {Path(place.filename).name}:{place.lineno}", REPORT)
 
 
 def write_bundle(path: Path, device: Device, checks: Sequence[Check]) -> None:
@@ -96,5 +101,5 @@ def write_bundle(path: Path, device: Device, checks: Sequence[Check]) -> None:
 def _if_it_answers(read: Callable[[], Any]) -> Any:
     try:
         return read()
-    except PocketbenchError:
-        return None
+    except Exception as error:  # noqa: BLE001
+        return {"error": _failed("", error).detail}

@@ -115,6 +115,12 @@ def test_a_broken_device_fails_early_with_the_cause(device, failed):
     assert checks[-1].name == "toybox"
 
 
+def test_an_unforeseen_answer_is_a_failed_check_too():
+    first = selftest.run(Broken(KeyError("versionName")), Options(), Progress())[0]
+    assert (first.name, first.status) == ("probe", "error")
+    assert first.detail.startswith("KeyError('versionName') in test_selftest.py:")
+
+
 def test_the_bundle_names_no_phone_machine_or_person(tmp_path, monkeypatch):
     monkeypatch.setattr(platform, "node", lambda: "zoes-laptop.corp.example")
     monkeypatch.setattr(getpass, "getuser", lambda: "zquinn")

@@ -78,7 +78,7 @@ class Bench:
 
     def affine(self, **fields: Any) -> Job:
         inputs = [self.tensor(np.array(known.X, np.float32))]
-        return Job(**{"model": self.model("affine.pte"), "inputs": inputs} | fields)
+        return Job.model_validate({"model": self.model("affine.pte"), "inputs": inputs} | fields)
 
     def counter(self, **fields: Any) -> Job:
         """A job whose output is the number of calls so far."""

@@ -47,13 +47,22 @@ def tokenizer_json() -> str:
     vocabulary = {chr(b if b in printable else 256 + others.index(b)): b for b in range(256)}
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": True}
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {"special": True}
+    # With this format, the runtime adds a BOS token only by applying the file's template.
+    bos = SPECIAL_TOKENS[0]
+    parts = [{"SpecialToken": {"id": bos, "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
+    template = {
+        "type": "TemplateProcessing",
+        "single": parts,
+        "pair": [*parts, {"Sequence": {"id": "B", "type_id": 0}}],
+        "special_tokens": {bos: {"id": bos, "ids": [256], "tokens": [bos]}},
+    }
     return json.dumps(
         {
             "version": "1.0",
             "added_tokens": [{"id": 256 + i, "content": t} | flags for i, t in enumerate(SPECIAL_TOKENS)],
             "normalizer": None,
             "pre_tokenizer": byte_level,
-            "post_processor": None,
+            "post_processor": template,
             "decoder": byte_level,
             "model": {"type": "BPE", "vocab": vocabulary, "merges": []},
         }

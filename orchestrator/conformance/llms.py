@@ -10,13 +10,14 @@ from orchestrator.conformance.bench import Bench, require, same
 from orchestrator.protocol import Generation, Job, LlmJob
 
 
-def job(bench: Bench, prompt: str, tokens: int, *, counted: bool = True, **fields: Any) -> Job:
+def job(bench: Bench, prompt: str, tokens: int, *, counted: bool = True, bos: int = 0, **fields: Any) -> Job:
     settings = LlmJob(
         tokenizer=bench.file("tokenizer.json", known.tokenizer_json().encode()),
         prompt=prompt,
         max_new_tokens=tokens,
+        num_bos=bos,
         context_length=known.CONTEXT,
-        prompt_tokens=len(prompt.encode()) if counted else None,
+        prompt_tokens=bos + len(prompt.encode()) if counted else None,
     )
     return Job(kind="llm", model=bench.model("letters.pte"), llm=settings, **fields)
 
@@ -31,7 +32,7 @@ def generate(bench: Bench, made: Job) -> list[Generation]:
         times = [*generation.callbacks_ns, generation.end_ns]
         require(times == sorted(times) and times[0] > 0, f"the callbacks' times are out of order: {times}")
         if made.llm and generation.prompt_tokens is not None:
-            same("prompt tokens", generation.prompt_tokens, len(made.llm.prompt.encode()))
+            same("prompt tokens", generation.prompt_tokens, made.llm.num_bos + len(made.llm.prompt.encode()))
     return reply.generations
 
 
@@ -67,6 +68,12 @@ def llm_eos(bench: Bench) -> str:
     return "an early end gives the real count"
 
 
+def llm_bos(bench: Bench) -> str:
+    [generation] = generate(bench, job(bench, "abc", 3, bos=1))
+    says(generation, "def")
+    return "the runner cannot count a prompt" if generation.prompt_tokens is None else "num_bos is added"
+
+
 def llm_unicode(bench: Bench) -> str:
     says(generate(bench, job(bench, "-\"$(é)'\n\\模😀a", 3))[0], "bcd")
     return "a prompt of quotes, a newline and other scripts arrives as it is"
@@ -79,4 +86,4 @@ def llm_split_character(bench: Bench) -> str:
     return "a character of two tokens counts as two" + ("" if generation.text == "éabc" else ", but is lost")
 
 
-CHECKS = (llm_tokens, llm_first_round, llm_reset, llm_eos, llm_unicode, llm_split_character)
+CHECKS = (llm_tokens, llm_first_round, llm_reset, llm_eos, llm_bos, llm_unicode, llm_split_character)

@@ -148,9 +148,12 @@ def memory(bench: Bench) -> str:
 
 
 def profile(bench: Bench) -> str:
-    reply = bench.ok(bench.affine(profile=True, warmup=1, iterations=3, sleep_before_profile_ns=1))
+    job = bench.affine(profile=True, warmup=1, iterations=3, sleep_before_profile_ns=3 * PAUSE_NS)
+    start = time.monotonic_ns()
+    reply = bench.ok(job)
     if reply.profile_file is None:
         return "this runtime cannot profile, and says so"
+    require(time.monotonic_ns() - start >= 3 * PAUSE_NS, "the round took less time than its sleep")
     found = profiles.read(
         bench.received(reply, reply.profile_file), known.MODELS / "affine.pte", reply.samples_ns
     )
