@@ -10,7 +10,7 @@ from rich.filesize import decimal
 from orchestrator import cores
 from orchestrator.devices import Check, Conditions
 from orchestrator.errors import PocketbenchError
-from orchestrator.platforms.android import adb, build, files, packages
+from orchestrator.platforms.android import adb, apk, build, files, packages
 from orchestrator.platforms.android.shell import quote
 from orchestrator.progress import Progress
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from orchestrator.options import Options
     from orchestrator.platforms.android.device import AndroidDevice
 
-RUNTIME_ABIS = {"arm64-v8a", "x86_64"}
 LOW_SPACE_BYTES = 1_000_000_000
 LOW_BATTERY_PERCENT = 25
 
@@ -55,7 +54,7 @@ def phone(device: AndroidDevice, options: Options) -> list[Check]:
 
 def _system(device: AndroidDevice) -> Check:
     detail = f"{device.info.os}, {device.abis}, user {device.user()}"
-    if not RUNTIME_ABIS & set(device.abis.split(",")):
+    if not set(apk.ABIS) & set(device.abis.split(",")):
         return Check("system", "error", detail, "ExecuTorch's AAR needs a 64-bit system. Use another phone.")
     if device.info.emulated:
         return Check(

@@ -168,7 +168,8 @@ class AndroidDevice(Device):
                 raise DeviceError(
                     "app-hung",
                     f"{argv[0].rpartition('/')[2]} did not end on {self.info.name} within "
-                    f"{timeout_s:.0f} s, and was killed. If it can really take longer, raise --round-timeout.",
+                    f"{timeout_s:.0f} s, and was killed. If it can really take longer, raise "
+                    "--round-timeout.",
                 ) from None
             finally:
                 self._undo("command")
@@ -180,9 +181,10 @@ class AndroidDevice(Device):
 
     def clean(self) -> list[str]:
         from orchestrator.platforms.android import rounds
+        from orchestrator.platforms.android.apk import APPLICATION_ID
 
         with self.leased():
-            replies = f"{rounds.reply_folder(self.user(), rounds.PACKAGE + '*')}/*"
+            replies = f"{rounds.reply_folder(self.user(), APPLICATION_ID + '*')}/*"
             listing = self.shell.run(f"find {ROOT}/files {replies} -type f -exec stat -c %s {{}} +").stdout
             self.shell.must(f"rm -rf {replies} 2>/dev/null; rm -rf {ROOT}", f"remove {ROOT}", 10 * TIMEOUT_S)
         sizes = [int(word) for word in listing.split() if word.isdecimal()]

@@ -13,6 +13,7 @@ from orchestrator import interrupts
 from orchestrator.devices import App
 from orchestrator.errors import DeviceError, PocketbenchError, TransientError
 from orchestrator.platforms.android import postmortem
+from orchestrator.platforms.android.apk import ACTIVITY
 from orchestrator.platforms.android.files import CLEAN_UP_TIMEOUT_S, JOBS, UNDO, make_folders
 from orchestrator.platforms.android.shell import TIMEOUT_S, ShellTimeout, quote
 from orchestrator.protocol import Job, Reply, read_reply
@@ -20,8 +21,6 @@ from orchestrator.protocol import Job, Reply, read_reply
 if TYPE_CHECKING:
     from orchestrator.platforms.android.device import AndroidDevice
 
-PACKAGE = "dev.pocketbench.app"
-ACTIVITY = f"{PACKAGE}.BenchActivity"
 APPEAR_TIMEOUT_S = 15.0
 TICKS_PER_S = 20
 IDLE_S = 3
