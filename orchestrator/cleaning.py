@@ -46,7 +46,7 @@ def clean(named: Sequence[str], progress: Progress, keep_cache: bool = False) ->
         if device.info.platform == platforms.HOST:
             continue
         try:
-            with locks.hold(device, progress, wait_s=0), progress.task(f"Cleaning {device.info.name}"):
+            with locks.hold(device, progress), progress.task(f"Cleaning {device.info.name}"):
                 result.removed[device.info.id] = device.clean()
         except PocketbenchError as error:
             result.problems.append(Problem(error.id, "error", error.message, device=device.info.id))

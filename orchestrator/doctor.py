@@ -72,7 +72,8 @@ def examine(named: Sequence[str], options: Options, progress: Progress) -> Diagn
         present = [device for device in dict.fromkeys(devices) if device.info.platform == kind]
         with progress.task(f"Checking {kind}"):
             checks = platforms.load(kind).checks()
-            if not present and kind in platforms.PHONES:
+            # Advice on attaching a phone is for those who have the tools to see one, or who asked.
+            if not present and (kind in named or all(check.status == "ok" for check in checks[:1])):
                 checks = [*checks, _no_phone(kind, required=kind in named)]
             sections += [Section(kind, kind, checks)] if checks else []
             sections += [_device(device, options) for device in present]

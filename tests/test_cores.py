@@ -13,7 +13,7 @@ A55, A520, A720, X4, NEW, NEWER = 0x41D05, 0x41D80, 0x41D81, 0x41D82, 0x41FF0, 0
 
 
 def chip(*clusters, offline=()):
-    """Each cluster is (count, implementer and part, MHz, capacity), of which all but the first may be None."""
+    """Each cluster is (count, implementer and part, MHz, capacity), any but the first perhaps None."""
     files, first = {"/proc/cpuinfo": ""}, 0
     for size, part, mhz, capacity in clusters:
         for cpu in (n for n in range(first, first + size) if n not in offline):

@@ -62,8 +62,7 @@ class Lease:
         self._released.set()
         with interrupts.shielded(), self._process, suppress(PocketbenchError):
             self._heart.join()
-            self._process.write(b"", RELEASE_TIMEOUT_S)
-            self._process.close_stdin()
+            self._process.close_stdin(RELEASE_TIMEOUT_S)
             self._process.wait(RELEASE_TIMEOUT_S)
 
     def _beat(self) -> None:

@@ -15,7 +15,8 @@ from orchestrator.errors import DeviceError, PocketbenchError, TransientError
 from orchestrator.platforms.android import postmortem
 from orchestrator.platforms.android.apk import ACTIVITY
 from orchestrator.platforms.android.files import CLEAN_UP_TIMEOUT_S, JOBS, UNDO, make_folders
-from orchestrator.platforms.android.shell import TIMEOUT_S, ShellTimeout, quote
+from orchestrator.platforms.android.lease import EXPIRY_S
+from orchestrator.platforms.android.shell import ShellTimeout, quote
 from orchestrator.protocol import Job, Reply, read_reply
 
 if TYPE_CHECKING:
@@ -170,7 +171,7 @@ class Round:
         deadline = time.monotonic() + timeout_s
         with self.shell.start(script) as process:
             try:
-                done = process.wait(timeout_s, silence_s=TIMEOUT_S)
+                done = process.wait(timeout_s, silence_s=EXPIRY_S)
             except ShellTimeout:
                 if time.monotonic() < deadline:
                     raise

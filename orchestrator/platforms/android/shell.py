@@ -56,7 +56,8 @@ class Process:
                 part = data[start : start + _STDIN_BYTES]
                 self._connection.send(_SHELL_HEADER.pack(_STDIN, len(part)) + part)
 
-    def close_stdin(self) -> None:
+    def close_stdin(self, timeout_s: float = TIMEOUT_S) -> None:
+        self._connection.allow(timeout_s)
         with self._shell.guarded():
             self._connection.send(_SHELL_HEADER.pack(_CLOSE_STDIN, 0))
 

@@ -1,4 +1,4 @@
-"""Parsers of what a phone prints. Texts that are written out here are synthetic, in the shape of real ones."""
+"""Parsers of what a phone prints. The texts written out here are synthetic, in the shape of real ones."""
 
 from pathlib import Path
 
@@ -90,11 +90,11 @@ def test_conditions_take_one_shell_call(bare, device, monkeypatch):
 
 def test_a_process_too_brief_to_be_seen_is_found_in_the_log():
     log = (
-        f"03-14 09:26:53.100  1500  1530 I ActivityManager: Start proc 4242:{APP}/u0a234 for next-top-activity\n"
+        f"03-14 09:26:53.100  1500  1530 I ActivityManager: Start proc 4242:{APP}/u0a234 for activity\n"
         "03-14 09:26:53.200  9999  9999 E AndroidRuntime: java.lang.OutOfMemoryError: in another app\n"
         "03-14 09:26:53.300  4242  4242 E AndroidRuntime: FATAL EXCEPTION: main\n"
         "03-14 09:26:53.300  4242  4242 E AndroidRuntime: java.lang.UnsatisfiedLinkError: dlopen failed\n"
-        "03-14 09:26:53.300  4242  4242 E AndroidRuntime: \tat java.lang.Runtime.loadLibrary0(Runtime.java:1)\n"
+        "03-14 09:26:53.300  4242  4242 E AndroidRuntime: \tat java.lang.Runtime.load(Runtime.java:1)\n"
     )
     error = postmortem.verdict(postmortem.read(output(log=log), APP, None), "Phone", "serial")
     assert error.id == "app-crashed"

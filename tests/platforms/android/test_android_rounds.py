@@ -117,7 +117,7 @@ def test_an_app_that_never_appears_gets_the_vendors_remedy(phone, bench, monkeyp
     monkeypatch.setattr(rounds, "APPEAR_TIMEOUT_S", 1)
     monkeypatch.setattr(rounds, "IDLE_S", 1)
     phone.fail("launch-blocked")
-    with pytest.raises(DeviceError, match="never appeared.*Xiaomi"):
+    with pytest.raises(DeviceError, match=r"never appeared.*Xiaomi"):
         bench.round()
     phone.fail("hang")
     phone.add_command("dumpsys", "echo '  * Hist  #0: ActivityRecord{1f u0 com.miui.home/.Launcher t1}'")
