@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from orchestrator.conformance import known
 from orchestrator.devices import Device
+from orchestrator.errors import UnsupportedError
 from orchestrator.options import Options, flag
 from orchestrator.progress import Progress
 from orchestrator.protocol import Failure, Input, Job, Reply
@@ -92,8 +93,16 @@ class Bench:
         same("the files of the reply", sorted(path.name for path in folder.iterdir()), sorted(reply.files()))
         return reply
 
-    def ok(self, job: Job) -> Reply:
-        reply = self.execute(job)
+    def ok(self, job: Job, *, refusable: bool = False) -> Reply:
+        """`refusable` is for what a runtime offers to only one kind of model, which `Support` cannot say."""
+        try:
+            reply = self.execute(job)
+        except UnsupportedError as error:
+            if refusable:
+                raise NotApplicable(error.message) from None
+            raise
+        if refusable and reply.error and reply.error.stage == "job":
+            raise NotApplicable(reply.error.message)
         if reply.error:
             raise Nonconforming(f"a sound job failed at '{reply.error.stage}': {reply.error.message}")
         same("status", reply.status, "ok")

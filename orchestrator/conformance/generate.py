@@ -95,6 +95,7 @@ def programs() -> dict[str, Any]:
         "methods": program(methods, passes=[InitializedMutableBufferPass(["calls"])]),
         "large": program(large),
         "letters": program(llm, constants=constants),
+        "external_letters": program(llm, constants=constants, external_constants=True),
     }
 
 
@@ -102,7 +103,8 @@ def main(folder: Path) -> None:
     for name, made in programs().items():
         (folder / f"{name}.pte").write_bytes(made.buffer)
         made.write_tensor_data_to_file(str(folder))
-    (folder / "_default_external_constant.ptd").replace(folder / "external.ptd")
+        if name.startswith("external"):
+            (folder / "_default_external_constant.ptd").replace(folder / f"{name}.ptd")
     files = {
         path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in sorted(folder.glob("*.pt[de]"))
     }

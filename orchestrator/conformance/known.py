@@ -7,6 +7,7 @@
 | methods.pte | `forward` counts its calls; `copy_<dtype>` copies its input; `scalars` takes three scalars |
 | large.pte | Fills LARGE_BYTES of working memory |
 | letters.pte | An LLM over bytes that continues the alphabet, and ends at z |
+| external_letters.pte | The same, with its weights in external_letters.ptd |
 """
 
 from __future__ import annotations

@@ -23,7 +23,7 @@ def job(bench: Bench, prompt: str, tokens: int, *, counted: bool = True, bos: in
 
 
 def generate(bench: Bench, made: Job) -> list[Generation]:
-    reply = bench.ok(made)
+    reply = bench.ok(made, refusable=bool(made.data_files))
     same("generations", len(reply.generations), made.iterations)
     same("warm-up generations", len(reply.warmup_ns), made.warmup)
     same("first_ns and samples_ns", (reply.first_ns, reply.samples_ns), (None, []))
@@ -86,4 +86,21 @@ def llm_split_character(bench: Bench) -> str:
     return "a character of two tokens counts as two" + ("" if generation.text == "éabc" else ", but is lost")
 
 
-CHECKS = (llm_tokens, llm_first_round, llm_reset, llm_eos, llm_bos, llm_unicode, llm_split_character)
+def llm_external_weights(bench: Bench) -> str:
+    bench.needs(weights=(known.MODELS / "external_letters.ptd",))
+    made = job(bench, "abc", 3, data_files=[bench.model("external_letters.ptd")])
+    made.model = bench.model("external_letters.pte")
+    says(generate(bench, made)[0], "def")
+    return "an LLM's weights are read from a .ptd"
+
+
+CHECKS = (
+    llm_tokens,
+    llm_first_round,
+    llm_reset,
+    llm_eos,
+    llm_bos,
+    llm_unicode,
+    llm_split_character,
+    llm_external_weights,
+)

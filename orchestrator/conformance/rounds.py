@@ -28,7 +28,9 @@ def probe(bench: Bench) -> str:
     same("a probe's times", (reply.load_ns, reply.first_ns, reply.samples_ns), (None, None, []))
     if reply.backends is not None and "xnnpack" in bench.support.delegates:
         require("XnnpackBackend" in reply.backends, f"XNNPACK is not among the backends {reply.backends}")
-    return f"build {reply.build_id}, ExecuTorch {reply.runtime_version or 'of unknown version'}"
+    return f"build {reply.build_id}" + (
+        f", ExecuTorch {reply.runtime_version}" if reply.runtime_version else ""
+    )
 
 
 def counts(bench: Bench) -> str:

@@ -39,7 +39,8 @@ def same_outputs(what: str, found: list[Output], expected: list[Output]) -> None
 
 
 def computes_affine(bench: Bench, **fields: Any) -> None:
-    same_outputs("last_outputs", bench.ok(bench.affine(**fields)).last_outputs, [summary(a) for a in AFFINE])
+    reply = bench.ok(bench.affine(**fields), refusable="data_files" in fields)
+    same_outputs("last_outputs", reply.last_outputs, [summary(array) for array in AFFINE])
 
 
 def outputs(bench: Bench) -> str:
