@@ -1,0 +1,59 @@
+"""iPhones and iPads through `xcrun devicectl`, and simulators through `xcrun simctl`."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from orchestrator.devices import READY, Check, Device, Platform
+from orchestrator.errors import PocketbenchError, UsageError
+from orchestrator.options import Options
+from orchestrator.platforms.ios import build, listing, signing, xcrun
+from orchestrator.platforms.ios.device import IosDevice
+from orchestrator.platforms.ios.phone import Phone
+from orchestrator.platforms.ios.simulator import Simulator
+from orchestrator.progress import Progress
+
+
+class Ios(Platform):
+    name = "ios"
+
+    def discover(self) -> list[Device]:
+        xcrun.locate()
+        with ThreadPoolExecutor(1) as pool:
+            simulators = pool.submit(listing.simulators)
+            links = [*map(Phone, listing.phones()), *map(Simulator, simulators.result())]
+        return [IosDevice(link) for link in links]
+
+    def checks(self) -> list[Check]:
+        try:
+            done = xcrun.run(["xcodebuild", "-version"])
+            if done.exit_code != 0:
+                raise xcrun.missing(done.output)
+            listing.phones()
+        except UsageError as error:
+            return [Check("Xcode", "warning", "not found; only iPhones need it", error.message)]
+        except PocketbenchError as error:
+            return [Check("Xcode", "error", "cannot list iPhones", error.message)]
+        return [Check("Xcode", "ok", ", ".join(done.output.strip().splitlines()[-2:]))]
+
+    def build_app(self, options: Options, progress: Progress) -> Path:
+        """An .ipa; or, for a simulator, an .app folder."""
+        devices = [device.info for device in self.discover()]
+        named = [info for info in devices if options.device in (info.id, *info.aliases)]
+        if options.device not in (None, self.name) and not named:
+            raise UsageError(
+                "device-not-found",
+                f"No iPhone or simulator is named {options.device!r}. `pocketbench devices` lists them.",
+            )
+        if named and named[0].emulated:
+            return build.obtain(signing.SIMULATOR, None, progress).path
+        settings = signing.choose(options)
+        if settings is None:
+            raise signing.team_missing("An app for an iPhone must be signed")
+        # Xcode adds a phone to the team's profile only when it builds for that phone.
+        phones = named or [info for info in devices if info.state == READY and not info.only_when_named]
+        return build.obtain(settings, phones[0].id if len(phones) == 1 else None, progress).path
+
+
+PLATFORM = Ios()

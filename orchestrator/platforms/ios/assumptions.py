@@ -1,0 +1,104 @@
+"""What we take on trust about Xcode's tools and iOS, tried on a device for the self-test."""
+
+from __future__ import annotations
+
+import hashlib
+import tempfile
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from orchestrator.devices import Check
+from orchestrator.errors import DeviceError, DeviceLostError
+from orchestrator.platforms.ios import listing
+from orchestrator.platforms.ios.app import CHORE_TIMEOUT_S, ROOT, SIGKILL, IosApp
+from orchestrator.platforms.ios.link import Installed
+from orchestrator.progress import Progress
+from orchestrator.protocol import Job
+
+REPORT = "Attach the self-test's bundle to a bug report."
+
+Finding = tuple[bool, str]
+"""Whether the assumption held, and what was seen."""
+
+
+def try_all(app: IosApp, progress: Progress) -> list[Check]:
+    trials: list[Callable[[IosApp, Path], Finding]] = [app_listing, file_listing, damaged_copy, in_front]
+    if not app.link.info.emulated:
+        trials += [device_listing, lock_state, sensors, exit_code, memory_kill]
+    checks = []
+    for trial in trials:
+        name = "ios-" + trial.__name__.replace("_", "-")
+        with progress.task(f"Trying {name}"), tempfile.TemporaryDirectory(prefix="pocketbench-") as folder:
+            try:
+                held, seen = trial(app, Path(folder))
+            except DeviceLostError:
+                raise
+            except DeviceError as error:
+                held, seen = False, f"[{error.id}] {error.message}"
+        checks.append(Check(name, "ok", seen) if held else Check(name, "error", seen, REPORT))
+    return checks
+
+
+def app_listing(app: IosApp, folder: Path) -> Finding:
+    found = Installed(app.bundle_id, app.build_id) in app.link.installed()
+    return found, f"the list of apps {'shows' if found else 'does not show'} the app's name and build"
+
+
+def file_listing(app: IosApp, folder: Path) -> Finding:
+    (folder / "file").write_bytes(b"12345")
+    remote = f"{ROOT}/incoming/{uuid.uuid4().hex}/new"
+    before = app.link.sizes(app.bundle_id, remote)
+    app.link.send(app.bundle_id, folder / "file", f"{remote}/renamed")
+    after = app.link.sizes(app.bundle_id, remote)
+    return (before, after) == ({}, {"renamed": 5}), f"a new folder listed as {before}, then as {after}"
+
+
+def damaged_copy(app: IosApp, folder: Path) -> Finding:
+    key = hashlib.sha256(b"whole").hexdigest()
+    (folder / "file").write_bytes(b"wrong")
+    app.link.send(app.bundle_id, folder / "file", f"{ROOT}/incoming/{key}/file")
+    app.chore("admit", key)
+    kept = app.link.sizes(app.bundle_id, f"{ROOT}/files/{key}")
+    return not kept, f"a copy with the wrong hash is {'kept' if kept else 'dropped'}"
+
+
+def in_front(app: IosApp, folder: Path) -> Finding:
+    seen = app.execute(Job(kind="probe"), CHORE_TIMEOUT_S, folder).environment
+    held = seen.in_front is True and seen.debuggable is False
+    return held, f"a launched app is in front: {seen.in_front}; is a debug build: {seen.debuggable}"
+
+
+def device_listing(app: IosApp, folder: Path) -> Finding:
+    """Asked now that commands have opened the phone's tunnel, which changes its entry."""
+    info = next((info for info in listing.phones() if info.id == app.link.info.id), None)
+    if info is None:
+        return False, "the phone is no longer listed"
+    return info.state == app.link.info.state and bool(
+        info.os
+    ), f"listed as {info.name}, {info.os}, {info.state}"
+
+
+def lock_state(app: IosApp, folder: Path) -> Finding:
+    locked = app.link.locked()
+    return locked is False, f"the unlocked phone is reported as locked: {locked}"
+
+
+def sensors(app: IosApp, folder: Path) -> Finding:
+    seen = app.conditions()
+    values = (seen.thermal_status, seen.battery_percent, seen.charging, seen.power_saving)
+    return None not in values, "thermal status {}, battery {}%, charging {}, low power {}".format(*values)
+
+
+def exit_code(app: IosApp, folder: Path) -> Finding:
+    ending = app.link.launch(app.bundle_id, ["no-such-chore"], CHORE_TIMEOUT_S)
+    relayed = "no-such-chore" in ending.console
+    return (
+        ending.exit_code == 1 and relayed,
+        f"exit code 1 is read as {ending.exit_code}; with its message: {relayed}",
+    )
+
+
+def memory_kill(app: IosApp, folder: Path) -> Finding:
+    ending = app.link.launch(app.bundle_id, ["fill-memory"], CHORE_TIMEOUT_S)
+    return ending.signal == SIGKILL, f"an app over its memory limit ends with signal {ending.signal}"

@@ -1,0 +1,112 @@
+"""Running Xcode's tools under a deadline."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from orchestrator import interrupts
+from orchestrator.errors import UsageError
+
+TIMEOUT_S = 120.0
+"""The first command after a phone is attached mounts its developer image, which is slow."""
+GRACE_S = 10.0
+OUTPUT_BYTES = 1 << 20
+"""Only the end of a tool's output is read."""
+JSON_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class Done:
+    exit_code: int | None
+    """None if the tool was stopped at its deadline."""
+    output: str
+    document: Any = None
+    """What devicectl wrote as JSON, if that could be read."""
+
+
+def missing(detail: str = "") -> UsageError:
+    said = f" ({detail.strip().splitlines()[-1]})" if detail.strip() else ""
+    return UsageError(
+        "xcode-missing",
+        f"iPhones need a Mac with Xcode 15 or newer, which was not found{said}. Install Xcode, open it once, "
+        "and select it with: sudo xcode-select -s /Applications/Xcode.app",
+    )
+
+
+def locate() -> str:
+    path = shutil.which("xcrun")
+    # Every Mac has this xcrun; without developer tools it opens a dialog that offers to install them.
+    if not path or (path == "/usr/bin/xcrun" and _run(["/usr/bin/xcode-select", "-p"], TIMEOUT_S).exit_code):
+        raise missing()
+    return path
+
+
+def run(arguments: Sequence[str], timeout_s: float = TIMEOUT_S) -> Done:
+    return _run([locate(), *arguments], timeout_s)
+
+
+def devicectl(command: str, *flags: str, operands: Sequence[str] = (), timeout_s: float = TIMEOUT_S) -> Done:
+    """`operands` go last, since `launch` hands everything after the bundle id to the app."""
+    with tempfile.TemporaryDirectory(prefix="pocketbench-") as folder:
+        path = Path(folder) / "result.json"
+        done = run(["devicectl", *command.split(), *flags, "--json-output", str(path), *operands], timeout_s)
+        try:
+            with path.open("rb") as file:
+                return replace(done, document=json.loads(file.read(JSON_BYTES)))
+        except (OSError, ValueError, RecursionError):
+            return done
+
+
+def member(value: Any, path: str) -> Any:
+    """The value at a dotted path, or None. Apple publishes no schema, and any field may be missing."""
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def text(value: Any, *paths: str) -> str:
+    """The first of these members that is text, or an empty string."""
+    return next((found for path in paths if isinstance(found := member(value, path), str) and found), "")
+
+
+def items(value: Any, path: str) -> list[Any]:
+    found = member(value, path)
+    return found if isinstance(found, list) else []
+
+
+def _run(argv: Sequence[str], timeout_s: float) -> Done:
+    deadline = time.monotonic() + timeout_s
+    with tempfile.TemporaryFile() as log:
+        try:
+            # In a session of its own, or Ctrl-C would reach the app first and look like a crash.
+            process = subprocess.Popen(
+                argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+        except OSError as error:
+            raise missing(str(error)) from None
+        try:
+            while (exit_code := process.poll()) is None and time.monotonic() < deadline:
+                interrupts.pause(0.01)
+        finally:
+            _stop(process)
+        log.seek(max(0, log.seek(0, os.SEEK_END) - OUTPUT_BYTES))
+        return Done(exit_code, log.read().decode("utf-8", "replace"))
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """With --console, both devicectl and simctl pass SIGTERM on to the app."""
+    process.terminate()
+    try:
+        process.wait(GRACE_S)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
