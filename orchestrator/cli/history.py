@@ -46,7 +46,7 @@ def import_(
 
         from orchestrator import history
         from orchestrator.formats import files
-        from orchestrator.history.sources import dated
+        from orchestrator.history.sources import dated, unnamed
         from orchestrator.report import listing
         from orchestrator.revision import Revision
 
@@ -58,6 +58,7 @@ def import_(
             written = history.add(results, db, Revision(hints.commit, hints.branch, hints.tag))
         # A night that failed is history, and importing it is a success.
         ours = [problem for problem in results.problems if not problem.time or problem.file]
+        ours += unnamed(results.rows)
         _finish(format, results.to_json() | asdict(written), listing.imported(written, results), ours)
     raise typer.Exit(int(any(problem.severity == "error" and not problem.time for problem in ours)))
 

@@ -13,7 +13,7 @@ from orchestrator.problems import Problem
 
 def check(source: Source, rules: Rules, each: Callable[[Judgement], None] | None = None) -> Findings:
     findings = Findings(problems=source.reading_problems())
-    failures, now = nights.Failures(source.problems()), source.now()
+    failures, now = nights.Failures(source.failures()), source.now()
     acceptances: dict[str, list[Acceptance]] = {}
     for acceptance in source.acceptances():
         acceptances.setdefault(acceptance.series, []).append(acceptance)

@@ -77,10 +77,9 @@ class Failures:
     """The errors of a history, looked up by the series that they left without a figure."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:
-        self.errors = [problem for problem in problems if problem.severity == "error"]
         self._by_case: dict[str, list[Problem]] = {}
         self._by_labels: dict[tuple[str | None, str | None], list[Problem]] = {}
-        for error in self.errors:
+        for error in (problem for problem in problems if problem.severity == "error"):
             if error.case:
                 self._by_case.setdefault(error.case, []).append(error)
             elif error.model or error.device or error.run_id:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.errors import UsageError
@@ -41,6 +41,13 @@ class Source(ABC):
     @abstractmethod
     def problems(self) -> list[Problem]:
         """Those that have a time, oldest first."""
+
+    def failures(self) -> list[Problem]:
+        return [problem for problem in self.problems() if problem.severity == "error"]
+
+    def cases_with(self, id: str) -> set[str | None]:
+        """The cases that ever had this problem."""
+        return {problem.case for problem in self.problems() if problem.id == id}
 
     def acceptances(self) -> list[Acceptance]:
         return []
@@ -103,6 +110,16 @@ def dated(results: Results) -> Results:
     if not rows:
         raise error
     return Results(rows, [*results.problems, error.problem()])
+
+
+def unnamed(rows: Sequence[Row]) -> list[Problem]:
+    """A warning if rows could end in one series with those of other models or phones."""
+    flags = [f"--{name}" for name in ("model", "device") if not all(getattr(row, name) for row in rows)]
+    message = (
+        f"Some rows lack {' and '.join(flags).replace('--', 'a ')}, so they share a series with all other "
+        f"such rows. Unless that is right, remove them and import them again with {' and '.join(flags)}."
+    )
+    return [Problem("series-unnamed", "warning", message)] if flags else []
 
 
 def nothing_matched(filtered: bool) -> Problem:

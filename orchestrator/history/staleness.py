@@ -31,7 +31,7 @@ def reason(rows: Sequence[Row], failures: Sequence[Problem], now: str) -> str | 
     gaps = sorted([gap for a, b in pairwise(moments) if (gap := b - a) > nights.PAUSE_S][-30:])
     if len(gaps) < 2 and moments[-1] - moments[0] < nights.DAY_S:
         return None
-    usual = gaps if len(gaps) >= 2 else [0.0]
+    usual = gaps or [0.0]
     patience = max(MISSED * nights.DAY_S, MISSED * usual[len(usual) // 2], 1.5 * usual[-1 - len(usual) // 10])
     silence = nights.seconds(now) - moments[-1]
     return f"No result for {int(silence / nights.DAY_S)} days." if silence > patience else None

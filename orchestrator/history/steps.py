@@ -113,7 +113,7 @@ def fit(y: Values, min_change: float) -> Fit:
             break
     levels = [_level(y, level.start, level.end, noise) for level in levels]
     while len(levels) > 1:
-        margins = [_margin(a, b, noise, len(y), min_change) for a, b in pairwise(levels)]
+        margins = _margins(y, levels, noise, min_change)
         weakest = margins.index(min(margins))
         if margins[weakest] > 0:
             break
@@ -190,8 +190,12 @@ def _level(y: Values, start: int, end: int, noise: Noise) -> Level:
     return Level(start, end, value, float(weights.sum()))
 
 
+def _residuals(y: Values, levels: list[Level]) -> Values:
+    return y - np.repeat([level.value for level in levels], [level.end - level.start for level in levels])
+
+
 def _noise(y: Values, levels: list[Level], noise: Noise, floor: float) -> Noise:
-    residuals = y - np.repeat([level.value for level in levels], [lv.end - lv.start for lv in levels])
+    residuals = _residuals(y, levels)
     for _ in range(4):
         weights = noise.weights(residuals)
         freedom = max(1.0, float(weights.sum()) - len(levels))
@@ -202,16 +206,38 @@ def _noise(y: Values, levels: list[Level], noise: Noise, floor: float) -> Noise:
     pairs = float(weights[1:] @ weights[:-1])
     seen = float(kept[1:] @ kept[:-1]) / max(pairs, 1) / noise.sigma**2
     # Each fitted level takes some of the correlation with it.
-    seen += len(levels) * (1 + 3 * CORRELATION) / len(y)
+    seen += len(levels) * (1 + 3 * max(seen, CORRELATION)) / len(y)
     correlation = (pairs * seen + PRIOR_POINTS * CORRELATION) / (pairs + PRIOR_POINTS)
     return replace(noise, correlation=min(max(correlation, 0), MAX_CORRELATION))
 
 
-def _margin(before: Level, after: Level, noise: Noise, n: int, min_change: float) -> float:
-    """Positive for a step that stands. The lowest is merged first."""
-    margin = abs(noise.z(before, after)) - math.sqrt(2 * math.log(n) + THRESHOLD)
-    thin = min(before.weight, after.weight) < CONFIRMING - 0.5
-    return min(margin, 0) if thin or abs(after.value - before.value) < min_change else margin
+def _margins(y: Values, levels: list[Level], noise: Noise, min_change: float) -> list[float]:
+    """For each step, positive if it stands. The lowest is merged first."""
+    odd = y[noise.weights(_residuals(y, levels)) < 0.5]
+    margins = []
+    for before, after in pairwise(levels):
+        z, size = abs(noise.z(before, after)), abs(after.value - before.value)
+        # Some series hop between two speeds, as when a model lands on a big core or a little one. Then a few
+        # nights in a row at either mean nothing, and what must change is how often each comes up.
+        hops = max(np.count_nonzero(np.abs(odd - side.value) < 3 * noise.sigma) for side in (before, after))
+        if size > 6 * noise.sigma and hops >= CONFIRMING:
+            z = min(z, _shares_z(y, before, after))
+        margin = z - math.sqrt(2 * math.log(len(y)) + THRESHOLD)
+        thin = min(before.weight, after.weight) < CONFIRMING - 0.5
+        margins.append(min(margin, 0) if thin or size < min_change else margin)
+    return margins
+
+
+def _shares_z(y: Values, before: Level, after: Level) -> float:
+    """A G-test of how many nights, on each side of the step, are nearer the higher level."""
+    high = y[before.start : after.end] > (before.value + after.value) / 2
+
+    def entropy(flags: NDArray[np.bool_]) -> float:
+        counts = (int(flags.sum()), len(flags) - int(flags.sum()))
+        return -sum(count * math.log(count / len(flags)) for count in counts if count)
+
+    split = before.end - before.start
+    return math.sqrt(2 * max(0, entropy(high) - entropy(high[:split]) - entropy(high[split:])))
 
 
 def _locate(y: Values, before: Level, after: Level, noise: Noise) -> list[Level]:

@@ -40,6 +40,14 @@ class Store(Source):
     def problems(self) -> list[Problem]:
         return list(self._problems().values())
 
+    # A year's warnings may outnumber its rows, so these two leave them in the database.
+    def failures(self) -> list[Problem]:
+        return list(self._problems(schema.problems.c.severity == "error").values())
+
+    def cases_with(self, id: str) -> set[str | None]:
+        table = schema.problems
+        return set(self._connection.scalars(sa.select(table.c.case).where(table.c.id == id).distinct()))
+
     def acceptances(self) -> list[Acceptance]:
         table = schema.acceptances
         query = sa.select(*(table.c[field.name] for field in fields(Acceptance))).order_by(table.c.id)
@@ -100,11 +108,12 @@ class Store(Source):
             **self._labels[series_id],
         )
 
-    def _problems(self) -> dict[str, Problem]:
+    def _problems(self, *conditions: sa.ColumnElement[bool]) -> dict[str, Problem]:
         table = schema.problems
         cases = set(map(case_of, self._ids))
+        query = sa.select(table).where(*conditions).order_by(table.c.time, table.c.digest)
         found = {}
-        for line in self._connection.execute(sa.select(table).order_by(table.c.time, table.c.digest)):
+        for line in self._connection.execute(query):
             problem = Problem(**{field.name: getattr(line, field.name) for field in fields(Problem)})
             dated = Dated(line.time, line.run_id, line.commit, line.branch, tuple(_decoded(line.tags)))
             if self.filters.admits_run(dated) and self.filters.admits_problem(problem, cases):

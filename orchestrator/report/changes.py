@@ -46,9 +46,8 @@ def render(findings: Findings, format: str, plain: bool = False) -> str:
     if format == "csv":
         from orchestrator.formats import own_csv
 
-        cell = getattr(own_csv, "cell", None) or own_csv._cell
         lines = [[field.name for field in fields(Change)], *map(astuple, findings.changes)]
-        return "".join(",".join(map(cell, line)) + "\n" for line in lines)
+        return "".join(",".join(map(own_csv.cell, line)) + "\n" for line in lines)
     return _markdown(findings) if format == "markdown" else terminal.render(_terminal(findings), plain)
 
 

@@ -36,7 +36,7 @@ def write_history(
     """Draw the store or, if they are given, `results`. Returns what `history.check` would."""
     _check_name(out)
     with history.opened(db, results, Filters.of(filters)) as source:
-        page = html_history.Page(source.problems(), source.now())
+        page = html_history.Page(source)
         findings = checking.check(source, Rules(min_change, lower_is_better, higher_is_better), page.add)
     _write(
         out,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +14,7 @@ from orchestrator import metrics
 from orchestrator.history import nights
 from orchestrator.history.changes import VERDICTS
 from orchestrator.history.judging import MIN_POINTS, Judgement
-from orchestrator.history.sources import case_of
-from orchestrator.problems import Problem
+from orchestrator.history.sources import Source, case_of
 from orchestrator.report import series_wording as words
 from orchestrator.report import wording
 
@@ -39,13 +38,13 @@ class Card:
 
 
 class Page:
-    def __init__(self, problems: Sequence[Problem], now: str) -> None:
-        self._now = now
+    def __init__(self, source: Source) -> None:
+        self._now = source.now()
         self._devices: dict[str | None, str] = {}
         self._cards: list[Card] = []
         self._texts: dict[Hashable, int] = {None: 0}
-        self._emulated = {problem.case for problem in problems if problem.id == "emulator"}
-        self.failures = [problem for problem in reversed(problems) if problem.severity == "error"]
+        self._emulated = source.cases_with("emulator")
+        self.failures = source.failures()[::-1]
 
     @property
     def cards(self) -> list[Card]:

@@ -12,7 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from orchestrator import metrics
+from orchestrator.devices import Conditions
 from orchestrator.problems import Problem
+from orchestrator.protocol import Reply
+from orchestrator.record import CaseRecord, RoundRecord, RunRecord
 from orchestrator.rows import Results, Row, case_key, series_key, timestamp
 
 START = datetime(2026, 1, 1, 2, tzinfo=UTC)
@@ -90,6 +93,46 @@ def showcase():
                 )
             )  # fmt: skip
     return found
+
+
+def stored_run(model="demo-vision"):
+    """A run whose phone warms until it throttles, with a sustained case and one that failed."""
+    random = np.random.default_rng(0)
+
+    def timed(level_ms, celsius, **more):
+        samples = (np.array(level_ms) * random.lognormal(0, 0.04, len(level_ms)) * 1e6).astype(int).tolist()
+        reply = Reply(
+            version=1, job_id="j", build_id="b", status="ok", threads=4, samples_ns=samples,
+            load_ns=int(random.normal(80e6, 4e6)), first_ns=int(random.normal(15e6, 1e6)),
+        )  # fmt: skip
+        before, after = (Conditions(temperatures={"skin": degrees}) for degrees in celsius)
+        return RoundRecord(time=night(0), reply=reply, before=before, after=after, **more)
+
+    def case(name, work=None, **more):
+        key = case_key(name, "xnnpack", None, "demo phone", "app", work)
+        return CaseRecord(key=key, model=name, backend="xnnpack", device="demo phone", runner="app", **more)
+
+    warming = [
+        timed([level * (1.3 if n in (6, 7) else 1)] * 50, (degrees, degrees + 1.5), throttled=n in (6, 7))
+        for n, (level, degrees) in enumerate(
+            zip(noisy([10] * 12), (30, 31, 32, 34, 35, 37, 40, 41, 34, 34, 35, 35), strict=True)
+        )
+    ]
+    during = [(s, Conditions(temperatures={"skin": 30 + s / 2}, thermal_status=s // 18)) for s in range(26)]
+    long = timed([100] * 180 + [140] * 50, (30, 43), duration_s=25, during=during)
+    cases = [
+        case(model, state="measured", rounds=warming, provenance={"os": "Android 15"}),
+        case(model, {"sustained": 25}, state="measured", rounds=[long], options={"sustained": 25}),
+        case("demo-llm", state="failed", problems=[Problem("load-failed", "error", "It is not a program.")]),
+    ]
+    return RunRecord(
+        run_id="20260101-020000-abcdef",
+        time=night(0),
+        commit=commit(0),
+        branch="main",
+        finished=True,
+        cases=cases,
+    )
 
 
 if __name__ == "__main__":

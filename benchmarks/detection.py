@@ -1,0 +1,268 @@
+"""How well `check` finds regressions, beside a fixed 5% rule and Apache Otava. Seeded, and not timed.
+
+    python -m benchmarks.detection [--series N] [--otava PYTHON] [--only PART]
+
+Otava pins its own NumPy, so it runs in another environment: `--otava` names a Python that has
+`apache-otava`. The detector's constants were chosen on other seeds than the one reported here.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from orchestrator.history.judging import MIN_POINTS, Judgement, Rules
+from orchestrator.rows import Row, timestamp
+
+SEED = 20260
+NIGHTS, WITHIN = 60, 3
+F1_AT_LEAST, FLAT_AT_MOST = 0.94, 0.02
+DATA = Path(os.environ.get("POCKETBENCH_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
+
+OTAVA = """
+import json, sys
+from otava.analysis import compute_change_points
+from otava.series import AnalysisOptions
+options = AnalysisOptions()
+json.dump([
+    [(int(c.index), float(c.stats.mean_2 - c.stats.mean_1)) for c in compute_change_points(
+        values, options.window_len, options.max_pvalue, options.min_magnitude)[0]]
+    for values in json.load(sys.stdin)
+], sys.stdout)
+"""
+
+
+@dataclass(frozen=True)
+class Shape:
+    correlation: float = 0.3
+    noise: str = "normal"
+    throttled: float = 0.05
+    spells: bool = False
+    rounded: bool = False
+    two_speeds: bool = False
+    nights: int = NIGHTS
+
+
+OTHER_SHAPES = {
+    "no correlation": Shape(correlation=0),
+    "correlation 0.5": Shape(correlation=0.5),
+    "correlation 0.7": Shape(correlation=0.7),
+    "heavy tails (t, 4 degrees)": Shape(noise="t"),
+    "skewed (gamma, shape 2)": Shape(noise="skewed"),
+    "no throttled nights": Shape(throttled=0),
+    "one night in five throttled": Shape(throttled=0.2),
+    "throttling lasts two nights": Shape(spells=True),
+    "values rounded to 2 CVs": Shape(rounded=True),
+    "two speeds, 3 nights in 10 slow": Shape(two_speeds=True),
+    "365 nights": Shape(nights=365),
+}
+
+
+def generate(count, shape, seed=SEED):
+    """Tokens/s by night, each with the night of its drop. Every other series is flat, and has None."""
+    random, n = np.random.default_rng(seed), shape.nights
+    for index in range(count):
+        cv = random.uniform(0.015, 0.08)
+        if shape.noise == "t":
+            noise = random.standard_t(4, n) / np.sqrt(2)
+        elif shape.noise == "skewed":
+            noise = (2 - random.gamma(2, size=n)) / np.sqrt(2)
+        else:
+            noise = random.normal(size=n)
+        for night in range(1, n):
+            noise[night] = (
+                shape.correlation * noise[night - 1] + np.sqrt(1 - shape.correlation**2) * noise[night]
+            )
+        values, drop = np.maximum(1 + cv * noise, 0.05), None
+        if index % 2:
+            drop = int(random.integers(10, n - 10 + 1))
+            values[drop:] *= 1 - cv * random.uniform(2, 4)
+        hot = random.random(n) < shape.throttled
+        if shape.spells:
+            hot[1:] |= hot[:-1].copy()
+        values[hot] *= 1 - random.uniform(0.15, 0.45, hot.sum())
+        if shape.two_speeds:
+            values[random.random(n) < 0.3] /= 2
+        if shape.rounded:
+            values = np.maximum(np.round(values / (2 * cv)), 1) * 2 * cv
+        yield (values * random.uniform(5, 100)).tolist(), drop
+
+
+@cache
+def night_time(night):
+    return timestamp(datetime(2026, 1, 1, 2, tzinfo=UTC) + timedelta(days=night))
+
+
+def as_rows(values):
+    """No night is marked as throttled: the check has to see that for itself."""
+    return [Row(time=night_time(n), series="s", metric="tokens/s", value=v) for n, v in enumerate(values)]
+
+
+def regressions(rows):
+    changes = Judgement(rows, Rules(), rows[-1].time).changes
+    return [change for change in changes if change.verdict == "regression"]
+
+
+def ours(values):
+    rows = as_rows(values)
+    times = [row.time for row in rows]
+    return [times.index(change.time) for change in regressions(rows)]
+
+
+def fixed_rule(values):
+    """Every night that is 5% below the night before."""
+    return [night for night in range(1, len(values)) if values[night] < 0.95 * values[night - 1]]
+
+
+def otava(python, every):
+    """Each series' change points, with Otava's default options, as (index, change in the mean)."""
+    done = subprocess.run(
+        [python, "-W", "ignore", "-c", OTAVA],
+        input=json.dumps(every),
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    )
+    return json.loads(done.stdout)
+
+
+def hits(found, truths, within=WITHIN):
+    """How many true changes have an alarm of their own."""
+    left = list(found)
+    for truth in truths:
+        if near := [night for night in left if abs(night - truth) <= within]:
+            left.remove(min(near, key=lambda night: abs(night - truth)))
+    return len(found) - len(left)
+
+
+def score(alarms, drops):
+    """Precision, recall, F1, and the share of flat series with an alarm."""
+    right = sum(hits(found, [drop]) for found, drop in zip(alarms, drops, strict=True) if drop is not None)
+    raised, real = sum(map(len, alarms)), sum(drop is not None for drop in drops)
+    flat = [bool(found) for found, drop in zip(alarms, drops, strict=True) if drop is None]
+    return right / max(raised, 1), right / real, 2 * right / (raised + real), float(np.mean(flat))
+
+
+def show(name, scores):
+    print(
+        "  {:<32} precision {:.3f}  recall {:.3f}  F1 {:.3f}  flat alarmed {:.1%}".format(name, *scores),
+        flush=True,
+    )
+
+
+def once(options):
+    every, drops = zip(*generate(options.series, Shape()), strict=True)
+    print(f"One check at night {NIGHTS}, {options.series} series:")
+    scores = score([ours(values) for values in every], drops)
+    show("pocketbench", scores)
+    show("fixed 5% rule", score([fixed_rule(values) for values in every], drops))
+    if options.otava:
+        found = otava(options.otava, every)
+        show("Apache Otava", score([[night for night, by in each if by < 0] for each in found], drops))
+    else:
+        print("  Apache Otava was not run: give --otava")
+    covered = [
+        change.earliest <= night_time(drop) <= change.latest
+        for values, drop in zip(every, drops, strict=True)
+        for change in (regressions(as_rows(values)) if drop else ())
+    ]
+    print(f"  the 95% range of nights holds the true one in {np.mean(covered):.1%} of regressions")
+    met = scores[2] >= F1_AT_LEAST and scores[3] <= FLAT_AT_MOST
+    print(f"  target, F1 {F1_AT_LEAST} and at most {FLAT_AT_MOST:.0%} of flat: {'met' if met else 'MISSED'}")
+    return met
+
+
+def nightly(options):
+    delays, flat, red_nights, suspected, checks, dropped = [], [], 0, 0, 0, 0
+    for values, drop in generate(options.series, Shape()):
+        rows = as_rows(values)
+        if drop is None:
+            verdicts = [
+                {change.verdict for change in Judgement(rows[:n], Rules(), rows[n - 1].time).changes}
+                for n in range(MIN_POINTS, NIGHTS + 1)
+            ]
+            flat.append(any("regression" in found for found in verdicts))
+            red_nights += sum("regression" in found for found in verdicts)
+            suspected += sum("suspected" in found for found in verdicts)
+            checks += len(verdicts)
+            continue
+        dropped += 1
+        for n in range(drop + 1, NIGHTS + 1):
+            if any(change.time >= night_time(drop - WITHIN) for change in regressions(rows[:n])):
+                delays.append(n - drop)
+                break
+    median, p90 = np.percentile(delays, (50, 90))
+    print(f"A check every night, {options.series} series:")
+    print(f"  drops found {len(delays) / dropped:.1%}; bad nights until then: median {median:g}, p90 {p90:g}")
+    print(f"  flat series ever alarmed {np.mean(flat):.1%}")
+    print(f"  checks of flat series that say regression {red_nights / checks:.2%}")
+    print(f"  checks of flat series that say suspected {suspected / checks:.1%}")
+    return True
+
+
+def shapes(options):
+    print(f"Other noise, {options.series // 2} series each:")
+    for name, shape in OTHER_SHAPES.items():
+        every, drops = zip(*generate(options.series // 2, shape), strict=True)
+        show(name, score([ours(values) for values in every], drops))
+    return True
+
+
+def labelled_series(folder):
+    """Each history's name, values and change points. Of several annotators', those that most agree on."""
+    for path in sorted(folder.glob("*.json")):
+        data = json.loads(path.read_text(encoding="utf-8"))
+        labels = data.get("change_points")
+        if annotators := list(data.get("annotators", {}).values()):
+            labels = []
+            for mark in sorted(mark for marks in annotators for mark in marks):
+                agreed = sum(hits(marks, [mark], 5) for marks in annotators) > len(annotators) / 2
+                labels += [mark] if agreed and not hits(labels, [mark], 5) else []
+        if data["kind"] == "history" and labels is not None:
+            yield path.stem, data["values"], labels
+
+
+def all_steps(values):
+    """In either direction, as the labels are."""
+    rows = [replace(row, metric="time(ms)") for row in as_rows(values)]
+    levels = Judgement(rows, Rules(), rows[-1].time).fit.levels
+    return [level.start for level in levels[1:]]
+
+
+def labelled(options):
+    if not (every := list(labelled_series(DATA / "series"))):
+        print(f"The labelled series are not at {DATA}; set POCKETBENCH_TEST_DATA.")
+        return True
+    found = {"pocketbench": [all_steps(values) for _, values, _ in every]}
+    if options.otava:
+        found["Otava"] = [[i for i, _ in each] for each in otava(options.otava, [v for _, v, _ in every])]
+    print("Labelled series: labels found within 5 points, and other steps reported:")
+    for index, (name, values, labels) in enumerate(every):
+        cells = [
+            f"{who} {(right := hits(each[index], labels, 5))}, +{len(each[index]) - right}"
+            for who, each in found.items()
+        ]
+        print(f"  {name:<24} {len(values):>5} points, {len(labels)} labels: {'; '.join(cells)}")
+    return True
+
+
+def main():
+    parts = {part.__name__: part for part in (once, labelled, shapes, nightly)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--series", type=int, default=2000)
+    parser.add_argument("--otava", metavar="PYTHON", default=os.environ.get("OTAVA_PYTHON"))
+    parser.add_argument("--only", choices=parts, action="append")
+    options = parser.parse_args()
+    met = [parts[name](options) for name in options.only or parts]
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()

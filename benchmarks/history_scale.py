@@ -1,0 +1,126 @@
+"""`check` and `report` on a year of history, and on ten times the series.
+
+    python -m benchmarks.history_scale [--series N] [--factor N] [--pairs N]
+
+The larger store takes about 2 GB of disk and some minutes to fill. Peak memory is read with wait4, so this
+needs Linux or macOS.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import pairs
+from benchmarks.detection import Shape, generate, night_time
+from orchestrator import history
+from orchestrator.rows import Results, Row, case_key, series_key
+
+NIGHTS = 365
+MAX_SECONDS, MAX_MB, MAX_GROWTH = 60, 1000, 1.2
+
+
+def fill(path, count):
+    """Night by night, as a team would, so that the rows of one series lie far apart in the file."""
+    table = np.empty((count, NIGHTS))
+    for index, (values, _) in enumerate(generate(count, Shape(nights=NIGHTS))):
+        table[index] = values
+    labels = [
+        {
+            "model": f"model-{n // 20}",
+            "backend": "xnnpack",
+            "quantization": "8da4w",
+            "device": f"phone-{n % 20}",
+        }
+        for n in range(count)
+    ]
+    names = [series_key(case_key(**each, runner="app"), "tokens/s") for each in labels]
+    for night in range(NIGHTS):
+        shared = {
+            "time": night_time(night),
+            "run_id": f"run-{night}",
+            "commit": f"{night + 1:08x}" * 5,
+            "branch": "main",
+            "runner": "app",
+            "metric": "tokens/s",
+            "rounds": 10,
+            "statistic": "median",
+            "provenance": {
+                "os": "Android 15",
+                "runtime_version": f"1.{night // 90}",
+                "model_hash": "ab" * 32,
+            },
+        }
+        rows = [
+            Row(
+                series=name, value=value, low=value * 0.98, high=value * 1.02,
+                settings={"threads": 4, "warmup_ms": round(value * 9, 3)}, **each, **shared,
+            )
+            for name, each, value in zip(names, labels, table[:, night].tolist(), strict=True)
+        ]  # fmt: skip
+        history.record(Results(rows), str(path))
+
+
+def measure(*arguments):
+    """Seconds, CPU seconds and peak MB of one command."""
+    started = time.perf_counter()
+    child = subprocess.Popen(
+        [sys.executable, "-m", "orchestrator", *map(str, arguments)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode not in (0, 3):
+        sys.exit(f"pocketbench {arguments[0]} exited with {child.returncode}")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak
+
+
+def within_limits(work, taken):
+    seconds, cpu, peak = np.median(taken, axis=0)
+    met = seconds < MAX_SECONDS and peak < MAX_MB
+    print(
+        f"{work}: {seconds:.1f} s ({cpu:.1f} s of CPU), {peak:.0f} MB; target under {MAX_SECONDS} s and "
+        f"{MAX_MB} MB: {'met' if met else 'MISSED'}",
+        flush=True,
+    )
+    return met
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--series", type=int, default=1000)
+    parser.add_argument("--factor", type=int, default=10)
+    parser.add_argument("--pairs", type=int, default=2)
+    options = parser.parse_args()
+    met, size = [], f"{options.series} series of {NIGHTS} nights"
+    with tempfile.TemporaryDirectory() as folder:
+        small, large, csv, page = (
+            Path(folder, n) for n in ("small.db", "large.db", "small.csv", "page.html")
+        )
+        fill(small, options.series)
+        fill(large, options.series * options.factor)
+        measure("history", "export", "--db", small, "-o", csv)
+        for command in (("check", "--format", "json"), ("report", "-o", page)):
+            taken = {small: [], large: []}
+            for pair in range(options.pairs):
+                for store in (small, large)[:: -1 if pair % 2 else 1]:
+                    taken[store].append(measure(*command, "--db", store))
+            met.append(within_limits(f"{command[0]}, {size}", taken[small]))
+            for name, column, unit in (("time", 0, "s"), ("CPU time", 1, "s"), ("memory", 2, "MB")):
+                ratio = pairs.ratio_of(*([t[column] for t in taken[store]] for store in (large, small)))
+                work = f"{command[0]}, {name} at {options.factor} times the series"
+                met.append(pairs.report(work, ratio, MAX_GROWTH * options.factor, unit))
+            met.append(within_limits(f"{command[0]}, {size} as CSV", [measure(*command, csv)]))
+        print(f"The page of {size}: {page.stat().st_size / 1e6:.1f} MB")
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()
