@@ -200,7 +200,7 @@ def normalize(label: str, unit: str | None = None) -> Conversion:
     if known and (ours == known.unit or (not ours and known.name == known.stem)):
         return Conversion(known.name, known.unit, statistic, scale)
     if ours == "ms":
-        return Conversion(f"{stem if inside else label}(ms)", "ms", None, scale)
+        return Conversion(f"{(stem if inside else label).rstrip() or 'time'}(ms)", "ms", None, scale)
     return Conversion(label, ours if scale == 1 and ours in _UNITS else given)
 
 

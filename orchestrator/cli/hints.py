@@ -64,4 +64,5 @@ def hints_from(values: Mapping[str, Any]) -> Hints:
     from orchestrator.formats.hints import Hints
 
     chosen = {name: value for name, value in given(values).items() if name in _FLAGS}
-    return Hints(**chosen | {"tag": tuple(chosen.get("tag", ()))})
+    chosen["tag"] = tuple(chosen.get("tag", ()))
+    return Hints(**chosen)

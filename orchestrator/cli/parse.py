@@ -29,12 +29,11 @@ def parse(
 ) -> None:
     """Read anyone's results, and print them in our names and units."""
     with common.command(format) as progress:
-        from orchestrator.formats import files, writers
+        from orchestrator.formats import files
 
         hints = hints_from(values)
         each = files.read_each(sources, hints, progress)
         results = files.merge(each, hints)
-        results.problems += writers.left_out(results, format)
         code = files.exit_code(results)
         measured = [(name, found) for name, found in each if found.rows]
         if code == common.EXIT_USAGE and (out or format is not common.RowFormat.json):

@@ -19,10 +19,10 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, Unicod
 
 @dataclass
 class Budget:
-    """What a zip, and the zips inside it, may still unpack to."""
+    """What a zip, and the zips inside it, have unpacked to so far."""
 
-    files: int = limits.FILES
-    size: int = limits.ZIP_BYTES
+    files: int = 0
+    size: int = 0
 
 
 @contextmanager
@@ -37,9 +37,9 @@ def guarded(name: str) -> Iterator[None]:
 def members(archive: zipfile.ZipFile, name: str, budget: Budget) -> list[zipfile.ZipInfo]:
     """The files in order of name. zipfile reads no more than a member's stated size, so the sum binds."""
     found = [member for member in archive.infolist() if not member.filename.endswith("/")]
-    budget.files -= len(found)
-    budget.size -= sum(member.file_size for member in found)
-    if budget.files < 0 or budget.size < 0:
+    budget.files += len(found)
+    budget.size += sum(member.file_size for member in found)
+    if budget.files > limits.FILES or budget.size > limits.ZIP_BYTES:
         raise limits.exceeded(
             f"{name} holds more than {limits.FILES:,} files or {limits.ZIP_BYTES >> 30} GB",
             "Unpack it, and name the result files.",

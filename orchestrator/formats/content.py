@@ -32,7 +32,7 @@ def unknown(name: str, what: str, remedy: str = _KNOWN) -> UsageError:
 
 def opening(head: bytes, name: str, hints: Hints) -> tuple[str, str]:
     """A file's encoding, and its first bytes as text. Refuses what is not text."""
-    encoding = json.detect_encoding(head)
+    encoding: str = json.detect_encoding(head)
     if hints.encoding and encoding == "utf-8":
         encoding = hints.encoding
     text = head.decode(encoding, "replace")
@@ -61,12 +61,12 @@ def read(stream: IO[bytes], name: str, hints: Hints, path: Path | None = None, s
     try:
         if json_first:
             _read_json(sheet, stream, encoding, path, size)
-            return sheet.results
-        if _read_table(sheet, stream, encoding, head):
-            return sheet.results
-        _read_log(sheet, stream, encoding)
-        if start and not sheet.results.rows and size <= limits.MIB:
-            _read_json_under_title(sheet, stream, encoding)
+        elif not _read_table(sheet, stream, encoding, head):
+            _read_log(sheet, stream, encoding)
+            if start and not sheet.results.rows and size <= limits.MIB:
+                _read_json_under_title(sheet, stream, encoding)
+            if sheet.empty:
+                raise unknown(name, "holds no results in a known format")
     except UnicodeError as error:
         near = f" near {_around(error)}" if isinstance(error, UnicodeDecodeError) else ""
         raise UsageError(
@@ -74,8 +74,8 @@ def read(stream: IO[bytes], name: str, hints: Hints, path: Path | None = None, s
             f"{name} is not valid {encoding}{near}. Name its encoding, as in --encoding cp1252, or "
             "save it as UTF-8.",
         ) from None
-    if not sheet.results.rows and not sheet.results.problems:
-        raise unknown(name, "holds no results in a known format")
+    if sheet.empty:
+        sheet.note("no-measurements", None, "it holds no figures. Check the run that wrote it.")
     return sheet.results
 
 
@@ -106,8 +106,6 @@ def _read_table(sheet: Sheet, stream: IO[bytes], encoding: str, head: str) -> bo
         if header := tables.find_header(head, accepts):
             with _text(stream, encoding, newline="") as text:
                 reader(sheet, text, header)
-            if not sheet.results.rows and not sheet.results.problems:
-                sheet.note("no-measurements", None, "there are no rows under the header.")
             return True
     return False
 
@@ -119,7 +117,10 @@ def _read_json(sheet: Sheet, stream: IO[bytes], encoding: str, path: Path | None
         )
     try:
         with _text(stream, encoding) as text:
-            values = list(json_text.values(text.read()))
+            whole = text.read()
+        if sum(map(whole.count, ",[{")) > limits.JSON_VALUES:
+            raise limits.exceeded(f"{sheet.name} holds more than {limits.JSON_VALUES:,} values")
+        values = list(json_text.values(whole))
     except json_text.TooDeepError:
         raise limits.exceeded(
             f"{sheet.name} nests more than {limits.JSON_DEPTH} levels deep", "Check that it is a result file."
@@ -134,9 +135,7 @@ def _read_json(sheet: Sheet, stream: IO[bytes], encoding: str, path: Path | None
             what = f"the JSON is cut short or malformed ({error.msg.removesuffix(' at').lower()})"
             raise sheet.bad(f"line {error.lineno}, column {error.colno}", what) from None
         raise sheet.bad(None, "a number has thousands of digits") from None
-    if values == [[]]:
-        sheet.note("no-measurements", None, "the list is empty.")
-    elif not documents.read(sheet, values, path):
+    if values != [[]] and not documents.read(sheet, values, path):
         raise unknown(sheet.name, "is JSON, but of no known format")
 
 
@@ -146,7 +145,8 @@ def _read_json_under_title(sheet: Sheet, stream: IO[bytes], encoding: str) -> No
         text = opened.read()
     start = _JSON_START.search(text)
     try:
-        values = list(json_text.values(text, start.start() if start else 0))
+        end = max(map(text.rfind, "]}")) + 1
+        values = list(json_text.values(text[start.start() if start else 0 : end]))
     except ValueError:
         return
     titled = Sheet(sheet.name, sheet.hints)

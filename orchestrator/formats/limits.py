@@ -7,6 +7,7 @@ from orchestrator.errors import UsageError
 MIB = 1 << 20
 
 JSON_BYTES = 256 * MIB
+JSON_VALUES = 20_000_000
 JSON_DEPTH = 64
 LINE_CHARS = 16 * MIB
 TEXT_CHARS = 65_536

@@ -55,16 +55,16 @@ class _Run:
 
 
 class LogReader:
-    markers = (
-        "nference timings in us", "BENCHMARK RESULTS", "STARTING!", "Benchmarking failed", "Graph: [",
-        "Num threads: [", "#threads used", "Explicitly applied ", "Use gpu: [", "Use NNAPI: [",
-        "Use xnnpack: [", "Use Hexagon: [", "Use CoreML: [",
-        "The input model file size", "from the start of the tool", "via periodic monitoring", *_ITEMS,
-    )  # fmt: skip
-
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
         self._run = _Run()
+
+    def markers(self, block: str) -> tuple[str, ...]:
+        return (
+            "nference timings in us", "BENCHMARK RESULTS", "STARTING!", "Benchmarking failed", "Graph: [",
+            "Num threads: [", "#threads used", "Explicitly applied ", ": [1]", " (MB)",
+            *(_ITEMS if self._run.banner or "BENCHMARK RESULTS" in block else ()),
+        )  # fmt: skip
 
     def line(self, text: str, number: int) -> None:
         text = text[: limits.TEXT_CHARS]

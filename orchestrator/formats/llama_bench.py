@@ -123,22 +123,25 @@ def read_table(sheet: Sheet, stream: TextIO, header: tables.Header) -> None:
 class LogReader:
     """Its JSON among the lines of standard error, and its default output, a Markdown table."""
 
-    markers = ("t/s |", "±", *(f'"{key}":' for key in (*_Test.model_fields, *_DEFAULTS)))
-
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
         self._columns: list[str] = []
         self._open: tuple[int, dict[str, Any]] | None = None
 
+    def markers(self, block: str) -> tuple[str, ...]:
+        keys = (*_Test.model_fields, *_DEFAULTS) if self._open or '"build_commit":' in block else ()
+        return ("t/s |", "±", *(f'"{key}":' for key in keys))
+
     def line(self, text: str, number: int) -> None:
-        text = text[: limits.TEXT_CHARS]
-        if '"build_commit":' in text:
-            self.end()
-            self._open = number, {}
-        if self._open and '":' in text:
-            self._members(text, *self._open)
-        elif "|" in text:
-            self._markdown([cell.strip() for cell in text.split("|")[1:-1]], number)
+        if '":' not in text:
+            self._markdown(text, number)
+            return
+        for piece in re.split(r'\{(?=\s*")', text):
+            if '"build_commit":' in piece:
+                self.end()
+                self._open = number, {}
+            if self._open:
+                self._members(piece[: limits.TEXT_CHARS], *self._open)
 
     def _members(self, text: str, number: int, record: dict[str, Any]) -> None:
         try:
@@ -154,10 +157,11 @@ class LogReader:
             self._open = None
             self._sheet.damaged(number, "a llama-bench test")
 
-    def _markdown(self, cells: list[str], number: int) -> None:
+    def _markdown(self, text: str, number: int) -> None:
+        cells = [cell.strip() for cell in text.split("|")[1:-1]]
         if cells[-2:] == ["test", "t/s"]:
             self._columns = [_MARKDOWN_NAMES.get(cell, cell) for cell in cells]
-        elif self._columns and cells:
+        elif self._columns and cells and "±" in text:
             test = _TEST.fullmatch(cells[-2]) if len(cells) == len(self._columns) else None
             rate = re.match(r"[0-9]+(\.[0-9]+)?(?= )", cells[-1])
             if not test or not test[0] or not rate:

@@ -18,9 +18,8 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 class LogReader(Protocol):
-    @property
-    def markers(self) -> Sequence[str]:
-        """It is given each line that holds one of these."""
+    def markers(self, block: str) -> Sequence[str]:
+        """It is given each line of the block that holds one of these. Each costs a pass over the block."""
 
     def line(self, text: str, number: int) -> None: ...
 
@@ -38,7 +37,9 @@ def read(sheet: Sheet, stream: TextIO) -> None:
     first_line = 1
     for block in _blocks(stream, sheet):
         lines = {
-            (span, index) for index, reader in enumerate(readers) for span in _spans(block, reader.markers)
+            (span, index)
+            for index, reader in enumerate(readers)
+            for span in _spans(block, reader.markers(block))
         }
         number, counted = first_line, 0
         for (start, end), index in sorted(lines):

@@ -147,18 +147,17 @@ def read_early(sheet: Sheet, document: Mapping[str, Any], place: str) -> None:
         # The app formatted this rate for the phone's locale, so its decimal mark may be a comma.
         rate = re.search(r"-?[0-9]+([.,][0-9]+)?", result.tokens or "")
         figures.append(Figure(_RATE, float(rate[0].replace(",", ".")) if rate else 0.0, place))
-    if len(figures) == 1 and not result.errorCode:
-        sheet.note("no-measurements", place, "it lists no latencies. Run the app again.")
     add_figures(sheet, Subject(runner=RUNNER, time=unix_time(result.loadStart)), figures)
 
 
 class LogReader:
     """The file's one line inside a log, as when a farm's job prints it."""
 
-    markers = ('"benchmarkModel"',)
-
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
+
+    def markers(self, block: str) -> tuple[str, ...]:
+        return ('"benchmarkModel"',)
 
     def line(self, text: str, number: int) -> None:
         if not (start := re.search(r'\[\s*\{\s*"', text)):

@@ -82,7 +82,7 @@ def _add_stats(sheet: Sheet, stats: _Stats, place: int | str) -> None:
 
     if stats.model_load_end_ms > stats.model_load_start_ms > 0:
         add(metrics.MODEL_LOAD_TIME, between(stats.model_load_start_ms, stats.model_load_end_ms))
-    if not start <= prefilled <= end or not end:
+    if not start <= prefilled <= end or not end or (unix_time(end) and not start):
         what = "the generation's stamps are out of order: it failed, or the clock was set meanwhile."
         sheet.fail(subject, "measurement-failed", place, f"{what} Run it again.")
         return
@@ -125,12 +125,13 @@ def _label(sample: _Sample) -> str:
 
 
 class LogReader:
-    markers = ("PyTorchObserver", "Caffe2Observer")
-
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
         self._generations: set[tuple[int, ...]] = set()
         self._samples: dict[tuple[str, str | None], tuple[int, array[float]]] = {}
+
+    def markers(self, block: str) -> tuple[str, ...]:
+        return ("PyTorchObserver", "Caffe2Observer")
 
     def line(self, text: str, number: int) -> None:
         for piece in _MARKER.split(text)[1:]:

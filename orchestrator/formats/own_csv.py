@@ -32,12 +32,12 @@ def cell(value: Any) -> str:
     """One cell, quoted, which no spreadsheet takes for a formula."""
     if value is None or value in ({}, ()):
         return ""
-    if not isinstance(value, str):
-        value = json.dumps(value, ensure_ascii=False, allow_nan=False)
-    elif _needs_guard(value):
-        value = "'" + value
+    if isinstance(value, str):
+        text = "'" + value if _needs_guard(value) else value
+    else:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
     # Not csv.writer, which would leave `a;=b` bare for a spreadsheet that splits at semicolons.
-    return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES.search(value) else value
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def _needs_guard(text: str) -> bool:

@@ -45,8 +45,6 @@ def read_reply(sheet: Sheet, document: Mapping[str, Any], place: str) -> None:
         found = parse.reply_samples(reply)
     except (OverflowError, ValueError):
         raise sheet.bad(place, "a time or a count is out of range") from None
-    if not found:
-        sheet.note("no-measurements", place, "the reply holds no times. It may answer a probe.")
     for metric, samples in found.items():
         column = sheet.column(subject, metric, place, statistic="median")
         sheet.put(column, statistics.median(samples), place, None, reply.job_id, rounds=1)

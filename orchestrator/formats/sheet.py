@@ -87,6 +87,10 @@ class Sheet:
         self._counts: Counter[str] = Counter()
         self._doubted: set[str] = set()
 
+    @property
+    def empty(self) -> bool:
+        return not self.results.rows and not self.results.problems
+
     def locate(self, place: int | str | None) -> str:
         return self.name + (f", line {place}" if isinstance(place, int) else f", {place}" if place else "")
 

@@ -32,7 +32,7 @@ def find_header(head: str, accepts: Callable[[list[str]], bool]) -> Header | Non
     """The first of the opening lines whose cells `accepts` takes for the names of its columns."""
     for number, line in enumerate(_LINE_BREAK.split(head, _TITLE_LINES)[:_TITLE_LINES], 1):
         for delimiter in _DELIMITERS:
-            if delimiter in line:
+            if delimiter in line and not line.startswith("|"):  # That would be Markdown.
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
                 if accepts(names := [column_name(cell) for cell in cells]):
                     return Header(number, delimiter, names)

@@ -60,12 +60,13 @@ def _figure(method: str | None, name: str, unit: str, value: float) -> tuple[str
 
 
 class LogReader:
-    markers = ("Test Case '", "Test case '")
-
     def __init__(self, sheet: Sheet) -> None:
         self._sheet = sheet
         # XCTest prints a test's figures even when the test goes on to fail, so they wait for its end.
         self._waiting: dict[str, list[tuple[int, str, str, float]]] = {}
+
+    def markers(self, block: str) -> tuple[str, ...]:
+        return ("Test Case '", "Test case '")
 
     def line(self, text: str, number: int) -> None:
         if not (found := _TEST.search(text[: limits.TEXT_CHARS])):

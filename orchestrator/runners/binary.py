@@ -45,7 +45,8 @@ class BinaryRunner(Runner):
         if options.binary is None or options.args is None:
             raise UsageError(
                 "bad-option",
-                "--runner binary needs --binary and --args, as in: --binary llama-bench --args '-m {model} -o json'",
+                "--runner binary needs --binary and --args, as in: --binary llama-bench --args '-m {model} "
+                "-o json'",
             )
         if device.info.platform == "ios":
             raise UnsupportedError(

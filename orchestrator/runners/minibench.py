@@ -35,7 +35,8 @@ class MinibenchRunner(Runner):
         if not isinstance(device, AndroidDevice):
             raise UnsupportedError(
                 "option-unsupported",
-                f"--runner minibench drives an Android app, so it cannot run on {device.info.name}. Name a phone "
+                f"--runner minibench drives an Android app, so it cannot run on {device.info.name}. Name a "
+                "phone "
                 "with -d, or use --runner app.",
             )
         self.generates = model.program.llm is not None

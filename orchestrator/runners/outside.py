@@ -95,8 +95,10 @@ def measured(results: Results, program: str) -> list[Row]:
             ]
             raise DeviceError(
                 "several-tests",
-                f"{program} reported {row.metric} for tests that differ in {', '.join(names) or 'their model'}, "
-                "and those cannot be averaged. Ask it for one, and sweep with our flags: `-p {prompt_tokens}` in "
+                f"{program} reported {row.metric} for tests that differ in "
+                f"{', '.join(names) or 'their model'}, "
+                "and those cannot be averaged. Ask it for one, and sweep with our flags: `-p "
+                "{prompt_tokens}` in "
                 "--args, with --prompt-tokens 128,512.",
             )
     return rows

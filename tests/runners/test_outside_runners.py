@@ -22,7 +22,7 @@ from orchestrator.runners.template import Template
 posix = pytest.mark.skipif(os.name == "nt", reason="the programs are shell scripts")
 
 AWKWARD = "-n 'a  b' \"$(touch x)\" `y` {threads}\n日本語"
-TIMINGS = "Inference timings in us: Init: 5685, First inference: 18535, Warmup (avg): 14462.3, Inference (avg): 2500"
+TIMINGS = "Inference timings in us: Init: 5685, First inference: 18535, Inference (avg): 2500"
 FILES = f"/data/data/{PACKAGE}/files"
 
 

@@ -74,7 +74,8 @@ class Minibench:
                 device.shell.run("true")  # Raises if it is the phone, and not the app, that is stuck.
                 raise DeviceError(
                     "app-hung",
-                    f"minibench wrote no result on {device.info.name} within {timeout_s:.0f} s, and was stopped. "
+                    f"minibench wrote no result on {device.info.name} within {timeout_s:.0f} s, and was "
+                    "stopped. "
                     "If it can really take longer, raise --round-timeout.",
                 ) from None
             if done.exit_code:
@@ -118,7 +119,8 @@ class Minibench:
         if refusals or len(lines) != 3:
             raise TransientError(
                 "app-launch-failed",
-                f"minibench did not start on {self._device.info.name}: {(refusals or [done.stderr])[-1][:300]} "
+                f"minibench did not start on {self._device.info.name}: "
+                f"{(refusals or [done.stderr])[-1][:300]} "
                 "Unlock the phone and run again.",
             )
         since, pid, cpuset = lines
