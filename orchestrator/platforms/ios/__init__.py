@@ -8,7 +8,7 @@ from pathlib import Path
 from orchestrator.devices import READY, Check, Device, Platform
 from orchestrator.errors import PocketbenchError, UsageError
 from orchestrator.options import Options
-from orchestrator.platforms.ios import build, listing, signing, xcrun
+from orchestrator.platforms.ios import build, failures, listing, signing, xcrun
 from orchestrator.platforms.ios.device import IosDevice
 from orchestrator.platforms.ios.phone import Phone
 from orchestrator.platforms.ios.simulator import Simulator
@@ -17,6 +17,7 @@ from orchestrator.progress import Progress
 
 class Ios(Platform):
     name = "ios"
+    how_to_attach = f"{failures.PAIR} {failures.DEVELOPER_MODE}"
 
     def discover(self) -> list[Device]:
         xcrun.locate()

@@ -45,8 +45,7 @@ _CAUSES = (
 
 def obtain(settings: Settings, udid: str | None, progress: Progress) -> Bundle:
     """The cached build, unless its signature is about to expire or leaves out the phone `udid`."""
-    key = repr((project.build_id(settings.increased_memory), settings))
-    folder = storage.cache() / "apps" / f"ios-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    folder = _cached((project.build_id(settings.increased_memory), settings))
     product = folder / f"{APP_NAME}.{'ipa' if settings.team else 'app'}"
     with progress.task("Building the iOS app"), _one_build_at_a_time():
         bundle = _usable(product, udid) or _build(settings, udid, product, progress)
@@ -79,6 +78,10 @@ def runtime_version() -> str:
         "ios-build-failed",
         f"ExecuTorch has no Swift package for {pin} or an earlier {series} release. Update pocketbench.",
     )
+
+
+def _cached(key: object) -> Path:
+    return storage.cache() / "apps" / f"ios-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}"
 
 
 def _usable(product: Path, udid: str | None) -> Bundle | None:
@@ -126,7 +129,7 @@ def _build(settings: Settings, udid: str | None, product: Path, progress: Progre
             "Release",
         ),
         *("-destination", destination, "-derivedDataPath", str(folder / "derived")),
-        *("-clonedSourcePackagesDirPath", str(folder.with_name("ios-packages")), *provisioning),
+        *("-clonedSourcePackagesDirPath", str(_cached(version)), *provisioning),
         "ARCHS=arm64",  # Here it reaches the package's targets too; the frameworks have no Intel slice.
     ]
     done = xcrun.run(arguments, BUILD_TIMEOUT_S)

@@ -81,6 +81,7 @@ class IosDevice(Device):
         return [f"the models, inputs and Core ML cache of {installed.bundle_id}" for installed in copies]
 
     def checks(self, options: Options) -> list[Check]:
+        """Launches nothing: `doctor` does not hold the lock, and a launch would end another run's round."""
         checks = []
         if self.link.locked():
             checks.append(Check("Screen", "error", "locked", failures.UNLOCK))
@@ -131,7 +132,4 @@ class IosDevice(Device):
             if self.info.emulated or options.ipa or signing.choose(options):
                 return Check("App", "ok", f"{state}; the next run installs it")
             return Check("App", "warning", state, signing.team_missing("It must be signed").message)
-        # A launch is the only way to learn whether the phone trusts the developer.
-        if not self.link.locked():
-            IosApp(self.link, copy).conditions()
         return Check("App", "ok", f"{copy.bundle_id}, build {copy.build_id}")

@@ -118,8 +118,8 @@ def test_any_field_may_be_missing_or_of_another_type(value):
 @pytest.mark.parametrize("json_version", [2, 5])
 def test_each_state_in_each_layout(mac, json_version):
     mac.set(json_version=json_version)
-    for settings in ({}, {"paired": False}, {"developer_mode": False}, {"os": "16.7"}, {"plugged": False}):
-        mac.add_phone(app=False, **settings)
+    for state in ({}, {"paired": False}, {"developer_mode": False}, {"os": "16.7"}, {"plugged": False}):
+        mac.add_phone(app=False, **state)
     mac.add_simulator()
     infos = [device.info for device in PLATFORM.discover()]
     assert [i.state for i in infos] == [

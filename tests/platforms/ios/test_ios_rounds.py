@@ -159,13 +159,14 @@ def test_clean_removes_the_files_and_keeps_the_app(bench, iphone):
     [
         ({}, [("App", "ok")]),
         ({"app": False}, [("App", "warning")]),
-        ({"trusted": False}, [("App", "error")]),
+        ({"paired": False}, [("App", "error")]),
         ({"locked": True}, [("Screen", "error"), ("App", "ok")]),
     ],
 )
 def test_doctors_checks(mac, find, settings, expected):
     checks = find(mac.add_phone(**settings)).checks(Options())
     assert [(check.name, check.status) for check in checks] == expected
+    assert mac.calls("launch") == []
 
 
 def test_the_assumptions_name_what_is_broken(mac, find):
