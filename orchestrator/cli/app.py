@@ -53,7 +53,10 @@ def build(
                 )
         if out and out.is_dir():
             raise UsageError("bad-option", f"{out} is a folder. Give --out a name that is free, or a file.")
-        path = platforms.load(platform).build_app(option_values.single(given), progress)
+        options = option_values.single(given)
+        if options.backend == "coreml":
+            raise UsageError("bad-option", "Core ML does not run on Android. Use --platform ios alone.")
+        path = platforms.load(platform).build_app(options, progress)
         if out and path.is_dir():  # A simulator's app.
             shutil.copytree(path, out, symlinks=True)
         elif out:

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from orchestrator import storage
@@ -16,13 +17,14 @@ EXIT_NO_LAB, EXIT_NOT_FOUND = 125, 127
 def parse():
     parser = argparse.ArgumentParser(prog="python -m tests.lab", description=__doc__.partition(": ")[2])
     parser.add_argument("--phones", type=int, default=1, metavar="N", help="Android phones (default 1)")
+    parser.add_argument("--iphones", type=int, default=0, metavar="N", help="iPhones (default 0)")
     parser.add_argument("--no-app", action="store_true", help="do not install the app")
     parser.add_argument("--heat", action="store_true", help="the phones warm up under load, and throttle")
     parser.add_argument("--call-ms", type=float, metavar="MS", help="a call sleeps, and runs no model")
     parser.add_argument("command", nargs="+", metavar="COMMAND")
     arguments = parser.parse_args()
-    if not 0 <= arguments.phones <= 64:
-        parser.error("--phones must lie between 0 and 64")
+    if not (0 <= arguments.phones <= 64 and 0 <= arguments.iphones <= 64):
+        parser.error("--phones and --iphones must lie between 0 and 64")
     return arguments
 
 
@@ -38,12 +40,11 @@ def keep_builds_apart():
     kernel.bind(ours, theirs)
 
 
-def run(command, variables):
-    variables = {name: value for name, value in (os.environ | variables).items() if value is not None}
+def run(command):
     # Last, so that `pocketbench` is found even when its environment is not activated.
-    variables["PATH"] += os.pathsep + str(Path(sys.executable).parent)
+    os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)
     try:
-        child = subprocess.Popen(command, env=variables)
+        child = subprocess.Popen(command)
     except OSError as error:
         print(f"lab: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
         return EXIT_NOT_FOUND
@@ -71,12 +72,22 @@ def main():
 
     network.gain_rights()
     keep_builds_apart()
-    with Lab() as lab, lab.network.entered():
+    with Lab() as lab, lab.network.entered(), ExitStack() as stack:
         for _ in range(arguments.phones):
             phone = lab.add_phone(app=not arguments.no_app, call_ms=arguments.call_ms)
             if arguments.heat:
                 phone.heat()
-        return run(arguments.command, lab.environment())
+        for name, value in lab.environment().items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+        if arguments.iphones:
+            from tests.lab import ios
+
+            (lab.folder / "mac").mkdir()
+            os.environ |= stack.enter_context(ios.attached(arguments.iphones, lab.folder / "mac")).environment
+        return run(arguments.command)
 
 
 if __name__ == "__main__":

@@ -70,6 +70,8 @@ def main(kind, *arguments):
         os.close(1)
         os.waitpid(first, 0)
     elif kind == "serve":
+        if Path("/dev/bus/usb").is_dir():  # A contributor's own phone is not the lab's.
+            kernel.mount("none", "/dev/bus/usb", "tmpfs")
         os.execv("/bin/sh", ["sh", "-c", '"$@" >&2 & read -r _', "sh", *arguments])
     else:
         make_root(*arguments)

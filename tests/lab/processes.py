@@ -52,6 +52,7 @@ class Confined:
         return self._number()
 
     def stop(self):
-        with suppress(ProcessLookupError):
-            os.kill(self.pid, signal.SIGKILL)
+        if self._process.poll() is None:  # Otherwise the pid may be another's by now.
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
         self._process.communicate()

@@ -70,10 +70,6 @@ def obtain(options: Options, progress: Progress) -> Path:
     return path
 
 
-def build_app(options: Options, progress: Progress) -> Path:
-    return obtain(options, progress)
-
-
 def checks() -> list[Check]:
     """What `doctor` says of the ways to an APK."""
     app = expected(Options(), Progress())

@@ -25,7 +25,11 @@ public final class Zygote implements Thread.UncaughtExceptionHandler {
       intent.putExtra(arguments[i], arguments[i + 1]);
     }
     Bundle saved = intent.getBooleanExtra("lab-restored", false) ? new Bundle() : null;
-    ((Activity) make(arguments[2])).launch(intent, saved, Phone.sensor("in_front").equals("true"));
+    Activity activity = (Activity) make(arguments[2]);
+    activity.launch(intent, saved, Phone.sensor("in_front").equals("true"));
+    if (saved != null && activity.isFinishing()) {
+      Phone.end(); // A phone would keep the idle process for a while.
+    }
     Thread.currentThread().join(); // The main thread's loop never ends.
   }
 

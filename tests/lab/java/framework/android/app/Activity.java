@@ -8,6 +8,7 @@ import android.view.Window;
 
 public class Activity extends Context {
   private Intent intent;
+  private volatile boolean finished;
 
   /** The lab's own: what the system does on a launch. A covered activity is stopped again at once. */
   public final void launch(Intent launchedWith, Bundle saved, boolean inFront) {
@@ -39,5 +40,11 @@ public class Activity extends Context {
 
   public void setContentView(View view) {}
 
-  public void finishAndRemoveTask() {}
+  public void finishAndRemoveTask() {
+    finished = true;
+  }
+
+  public boolean isFinishing() {
+    return finished;
+  }
 }

@@ -49,7 +49,7 @@ public final class Runner {
       Proc.describe(round.environment);
       round.stage = "save";
       write(folder, id, reply.put("environment", round.environment));
-    } catch (Exception | LinkageError | OutOfMemoryError failure) {
+    } catch (Exception | LinkageError | VirtualMachineError failure) {
       JSONObject error =
           new JSONObject()
               .put("stage", round == null ? "job" : round.stage)

@@ -197,5 +197,10 @@ public final class ExecuTorchEngine implements Engine {
     public void onStats(String json) {
       listener.onStats(json);
     }
+
+    @Override
+    public void onError(int code, String message) {
+      // `generate` goes on to throw the same error.
+    }
   }
 }
