@@ -74,7 +74,8 @@ def read(sheet: Sheet, record: Mapping[str, Any], place: int | str, spelling: Sp
     }
     work: dict[str, Any] = {name: count for name, count in counts.items() if count}
     for name, value in (test.model_extra or {}).items():
-        spelled = str(int(value) if isinstance(value, bool) else value).strip()[: limits.TEXT_CHARS]
+        whole = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
+        spelled = str(int(value) if whole else value).strip()[: limits.TEXT_CHARS]
         if name in _DEFAULTS and spelled not in _DEFAULTS[name]:
             work[name] = spelled
     # `qwen2 7B Q4_K - Medium`, `llama ?B all F32`.
@@ -97,7 +98,7 @@ def read(sheet: Sheet, record: Mapping[str, Any], place: int | str, spelling: Sp
     else:
         rate, duration = metrics.OVERALL_TOKENS_PER_S, metrics.GENERATE_TIME.stem
     sheet.add(subject, rate.name, test.avg_ts, place, statistic="mean")
-    if test.avg_ns and test.avg_ts > 0:
+    if test.avg_ns and 0 < test.avg_ts < float("inf"):
         sheet.add(subject, duration, test.avg_ns, place, "ns", "mean")
 
 

@@ -65,5 +65,5 @@ def _blocks(stream: TextIO, sheet: Sheet) -> Iterator[str]:
         rest = stream.readline(limits.LINE_CHARS)
         if len(rest) == limits.LINE_CHARS:
             raise limits.exceeded(f"{sheet.name} has a line of more than {limits.LINE_CHARS:,} characters")
-        block += rest
+        block = (block + rest).replace("\u00a0", " ")  # As in a log copied from a CI's web page.
         yield block if block.endswith("\n") else block + "\n"

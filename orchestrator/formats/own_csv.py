@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any, TextIO
@@ -81,6 +82,7 @@ def _read_rows(
     shared = itemgetter(*(names.index(name) for name in shared_names[:-1]), width)
     varying = itemgetter(*(names.index(n) if n in names else width for n in ("day", *own_rows.VARYING)))
     columns: dict[tuple[str, ...], Column] = {}
+    spellings: dict[tuple[str, str], list[str]] = {}
     identifiers: dict[str, str | None] = {"": None}
     for line, cells in tables.records(stream, header, sheet):
         if len(cells) != width:
@@ -91,6 +93,8 @@ def _read_rows(
         try:
             if key not in columns:
                 fields = _fields(dict(zip(shared_names, key, strict=True)))
+                if not fields.get("series"):
+                    _unify_names(sheet, fields, spellings, line)
                 columns[key] = own_rows.column(sheet, fields, line)
             sheet.put(
                 columns[key],
@@ -105,6 +109,22 @@ def _read_rows(
             )
         except ValueError as error:
             raise sheet.bad(line, error, "Correct that cell.") from None
+
+
+def _unify_names(
+    sheet: Sheet, fields: dict[str, Any], spellings: dict[tuple[str, str], list[str]], line: int
+) -> None:
+    """In a table kept by hand, `Pixel 8` and `PIXEL 8` are one phone, and must not halve its series."""
+    for column in ("model", "backend", "quantization", "device", "metric"):
+        if not fields.get(column):
+            continue
+        name = unicodedata.normalize("NFC", fields[column]).replace("\u00a0", " ")
+        seen = spellings.setdefault((column, unicodedata.normalize("NFKC", name).casefold()), [name])
+        fields[column] = seen[0]
+        if name not in seen and column != "metric":
+            seen.append(name)
+            what = f"{quoted(name)} is read as the {column} {quoted(seen[0])}. If it is another, rename it."
+            sheet.note("names-merged", line, what)
 
 
 def _joined(day: str, time: str) -> str:

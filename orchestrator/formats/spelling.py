@@ -15,7 +15,9 @@ from datetime import UTC, datetime, timedelta, timezone
 from orchestrator.errors import UsageError
 from orchestrator.rows import timestamp
 
-_MISSING = frozenset({"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none"})
+_MISSING = frozenset(
+    {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "#div/0!", "#value!", "#num!"}
+)
 _GROUPING = re.compile("(?<=[0-9])[ \u00a0\u202f\u2009'\u2019](?=[0-9]{3}(?![0-9]))")
 _NUMBERS = {
     mark: re.compile(
@@ -112,7 +114,7 @@ class Spelling:
 
     def number(self, text: str, place: int = 0) -> float | None:
         """None for a cell that says there is no value."""
-        if self._decimal.chosen == "point" and text.isascii() and text.replace(".", "", 1).isdigit():
+        if text.isascii() and text.replace(".", "", 1).isdigit() and self._tells_nothing_new(text):
             return float(text)
         if missing(text):
             return None
@@ -129,6 +131,13 @@ class Spelling:
             written = "comma" if "," in plain else "point"
             mark = self._decimal.guess(written, written != self._usual_mark, text, place)
         return float(plain.replace(",", "") if mark == "point" else plain.replace(".", "").replace(",", "."))
+
+    def _tells_nothing_new(self, plain: str) -> bool:
+        """The quick way for most cells of a long table."""
+        if self._decimal.chosen:
+            return self._decimal.chosen == "point"
+        groupable = plain[-4:-3] == "." and len(plain) <= len("123.456") and plain[0] not in "0."
+        return "." not in plain or (groupable and self._decimal.guessed == "point")
 
     def time(self, text: str, place: int = 0) -> str | None:
         """ISO 8601 in UTC. A time without a zone is taken to be in UTC."""

@@ -49,7 +49,8 @@ def records(stream: TextIO, header: Header, sheet: Sheet) -> Iterator[tuple[int,
     try:
         for cells in reader:
             joined = "".join(cells)
-            comment = joined.startswith("#") and (len(cells) < len(header.names) or header.names[0] == "time")
+            aside = len(cells) < len(header.names) or header.names[0] == "time"
+            comment = aside and joined.startswith(("#", "```"))
             repeated = cells and cells[-1].lower() == last and list(map(column_name, cells)) == header.names
             if joined.strip() and not comment and not repeated:
                 yield line, cells

@@ -116,7 +116,7 @@ def test_samples_of_every_form_and_unit_are_one_median():
 def test_xctest_reads_the_values_and_keeps_its_rate_apart():
     log = s.xctest("forward", "Time, seconds", [0.004112, 0.004114])
     log += s.xctest("generate", "Tokens Per Second, t/s", [30.0, 32.0])
-    latency, rate = s.read(log).rows
+    latency, rate = s.read(log.replace(" ", "\u00a0")).rows
     assert (latency.metric, latency.value) == (LATENCY, pytest.approx(4.113))
     assert (rate.series, rate.value) == ("llama|xnnpack+custom|q8|iPhone15,4|xctest|overall_tokens/s", 31)
 

@@ -31,6 +31,7 @@ def table(*rows, delimiter=";"):
         SEMICOLONS,
         SEMICOLONS.replace("1234", "1.234"),
         SEMICOLONS.replace("1234", "1\u202f234"),
+        f"```csv\n{s.CSV}```\n",
         "sep=;\nNightly results, March;;;;\n\n" + SEMICOLONS,
         '"Nightly\n' + s.CSV + "# the end\n",
     ],
@@ -76,7 +77,8 @@ def test_an_ambiguous_date_is_settled_by_the_file_or_a_flag():
 @pytest.mark.parametrize(
     ("delimiter", "cells", "expected"),
     [
-        (",", ["1.234"], [1.234]),
+        (",", ["1.234", "5.678", "9"], [1.234, 5.678, 9]),
+        (",", ["1.234", "1234.567", '"1,000"'], [1.234, 1234.567, 1000]),
         (";", ["1,234"], [1.234]),
         (";", ["1.234", "2,5"], [1234, 2.5]),
         (";", ["1,234", "2.5"], [1234, 2.5]),
@@ -108,6 +110,12 @@ def test_a_night_without_a_value_is_a_dated_problem():
     results = s.read(s.CSV.replace("9.25", "0").replace("1234.5", "N/A"))
     assert (results.rows, s.ids(results)) == ([], ["measurement-failed", "value-missing"])
     assert (results.problems[0].time, results.problems[0].case) == ("2026-03-04T02:00:00Z", "mv2|||Pixel 8|")
+
+
+def test_one_name_in_two_spellings_is_one_series():
+    results = s.read("device,metric,value\nPixel\u00a08 é,Power,1\nPIXEL 8 e\u0301,power,2")
+    assert [row.series for row in results.rows] == ["|||Pixel 8 é||Power"] * 2
+    assert s.ids(results) == ["names-merged"]
 
 
 def test_other_columns():
