@@ -110,9 +110,10 @@ def build(wanted: Order, folder: Path, progress: Progress) -> Package:
         )
         package = Package(folder, about)
         wheel.write(stage / "tool")
-        installer = (installation.resource("templates") / "farm" / "install.sh").read_text("utf-8")
+        templates = installation.resource("templates") / "farm"
+        scripts = {name: (templates / name).read_text("utf-8") for name in ("install.sh", "bounded.py")}
         described = about.model_dump_json(indent=2)
-        for name, text in (REQUIRED_FILES | {"install.sh": installer, manifest.NAME: described}).items():
+        for name, text in (REQUIRED_FILES | scripts | {manifest.NAME: described}).items():
             storage.write_text(stage / name, text)
         _check_size(staged.app.name, staged.app.stat().st_size)
         _zip(stage, package.tests, progress)

@@ -214,7 +214,11 @@ class _Stager:
 
 
 def _is_foreign(options: Options) -> bool:
-    return not runners.kind(options.runner).needs_program and planning.foreign(options.model)
+    """Whether it is a file that an outside program reads, and that goes as it is."""
+    if runners.kind(options.runner).needs_program:
+        return False
+    ours = downloads.public(options.model).partition("#")[0].lower().endswith((".pte", ".pt2"))
+    return not ours and (downloads.is_url(options.model) or Path(options.model).is_file())
 
 
 def _default_name(options: Options) -> str:

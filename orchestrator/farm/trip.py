@@ -74,6 +74,9 @@ class Trip:
             if isinstance(built, package.Order):
                 built = package.build(built, Path(folder), progress)
             self._manifest = built.manifest
+            for problem in self.problems:
+                if problem.severity == "error":  # Said now too, while Ctrl-C is still free.
+                    progress.note(f"Going on without {problem.model}: {problem.message}")
             parameters = launch.request(self._farm, built, self._target, progress)
         self._arn = launch.schedule(self._farm, parameters, progress)
         return self._arn

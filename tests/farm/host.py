@@ -1,6 +1,5 @@
 """The farm's test host: runs an uploaded spec's commands from the uploaded package."""
 
-import hashlib
 import os
 import shlex
 import shutil
@@ -10,39 +9,22 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
-import platformdirs
 import yaml
-from filelock import FileLock
 from packaging.requirements import Requirement
 
-# Resolved on import, before any test moves HOME.
-CACHE = Path(platformdirs.user_cache_dir("pocketbench-lab")) / "wheelhouse"
+from tests.lab import tools
+
 PHASES = ("install", "pre_test", "test", "post_test")
 INHERITED = ("ADB", "ANDROID", "LANG", "LC_", "NO_PROXY", "no_proxy")
 
 
 def wheelhouse():
-    """Wheels of the base install's requirements, downloaded once. Call it first where there is a network."""
+    """Wheels of the base install's requirements, downloaded once, since the lab has no network."""
     needs = sorted(need for need in metadata.requires("pocketbench") if not Requirement(need).marker)
-    folder = CACHE / hashlib.sha256(repr((needs, sys.version_info[:2])).encode()).hexdigest()[:16]
-    CACHE.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_suffix(".lock")):
-        if not folder.is_dir():
-            part = folder.with_suffix(".part")
-            pip = [
-                sys.executable,
-                "-m",
-                "pip",
-                "download",
-                "--quiet",
-                "--only-binary",
-                ":all:",
-                "--dest",
-                part,
-            ]
-            subprocess.run([*pip, *needs], check=True)
-            part.rename(folder)
-    return folder
+    pip = [sys.executable, "-m", "pip", "download", "--quiet", "--only-binary", ":all:", *needs]
+    return tools.cached(
+        "wheelhouse", (needs, sys.version_info[:2]), lambda to: tools.fetch(*pip, "--dest", to)
+    )
 
 
 def script(spec):
@@ -59,18 +41,15 @@ def script(spec):
     )
 
 
-def execute(job, serial, environment=os.environ, tools=None):
-    """`tools` are shell scripts, by name, that go first on the host's PATH."""
+def execute(job, serial, environment=os.environ):
     package, programs = job.folder / "test package", job.folder / "bin"
     with zipfile.ZipFile(job.tests) as archive:
         archive.extractall(package)
     programs.mkdir()
     # The Python under the tests' virtual environment, so that nothing but the package brings pocketbench.
     (programs / "python3.11").symlink_to(Path(sys.executable).resolve())
-    for name, text in ({"devicefarm-cli": '[ "$*" = "use python 3.11" ]'} | (tools or {})).items():
-        (programs / name).unlink(missing_ok=True)
-        (programs / name).write_text(f"#!/bin/sh\n{text}\n", encoding="utf-8")
-        (programs / name).chmod(0o755)
+    (programs / "devicefarm-cli").write_text('#!/bin/sh\n[ "$*" = "use python 3.11" ]\n', encoding="utf-8")
+    (programs / "devicefarm-cli").chmod(0o755)
     platform = job.record["device"]["platform"]
     app = shutil.copy(job.app, job.folder / ("app.ipa" if platform == "IOS" else "app.apk"))
     path = [p for p in environment["PATH"].split(os.pathsep) if p != str(Path(sys.executable).parent)]

@@ -2,7 +2,9 @@
 
 import json
 import os
+import signal
 import subprocess
+import sys
 import tomllib
 import zipfile
 from dataclasses import replace
@@ -10,7 +12,7 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from orchestrator import planning, suite
+from orchestrator import planning, platforms, suite
 from orchestrator.farm import package
 from orchestrator.options import RunOptions
 from tests import models
@@ -129,7 +131,8 @@ def run_spec(tmp_path, install):
     return done.returncode, called.read_text("utf-8").split() if called.exists() else None
 
 
-RECORDING = "mkdir -p venv/bin; echo 'echo \"$@\" > called' > venv/bin/python; chmod +x venv/bin/python; touch venv/ready"
+RECORDING = """mkdir -p venv/bin; touch venv/ready
+echo 'echo "$@" > called' > venv/bin/python; chmod +x venv/bin/python"""
 
 
 @posix
@@ -167,13 +170,37 @@ def test_a_host_with_only_an_old_python_gets_one_from_uv(build, tmp_path, apk):
     build(benchmark(URL), "--apk", apk)
     old = tmp_path / "old"
     old.mkdir()
-    uv = (
-        "mkdir -p venv/bin; echo 'echo \\\"\\$@\\\" > pip-called' > venv/bin/python; chmod +x venv/bin/python"
-    )
-    python = f'[ "$2" = pip ] || exit 1\nmkdir -p bootstrap/bin; echo "{uv}" > bootstrap/bin/uv; chmod +x bootstrap/bin/uv'
+    (old / "uv").write_text(f"#!/bin/sh\n{RECORDING}\n", "utf-8")
+    (old / "uv").chmod(0o755)
+    python = f'[ "$2" = pip ] && mkdir -p bootstrap/bin && cp "{old}/uv" bootstrap/bin'
     for name in ("python", "python3", *(f"python3.{minor}" for minor in range(11, 15))):
         (old / name).write_text(f"#!/bin/sh\n{python}\n", "utf-8")
         (old / name).chmod(0o755)
     path = {"PATH": f"{old}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(["bash", tmp_path / "job" / "install.sh"], env=os.environ | path, check=True)
-    assert "./tool/pocketbench-" in (tmp_path / "job" / "pip-called").read_text("utf-8")
+    assert "./tool/pocketbench-" in (tmp_path / "job" / "called").read_text("utf-8")
+
+
+@posix
+def test_a_job_that_is_stuck_is_ended_before_the_farm_would(build, tmp_path, apk):
+    build(benchmark(URL), "--apk", apk)
+    os.mkfifo(tmp_path / "stuck.toml")  # Nothing ever writes to it.
+    command = [sys.executable, "job/bounded.py", "1", "run", "--suite", "stuck.toml", "-d", "host"]
+    assert subprocess.run(command, timeout=120).returncode == -signal.SIGALRM
+
+
+def test_an_outside_program_goes_with_its_libraries_and_its_own_kind_of_model(
+    build, tmp_path, apk, monkeypatch
+):
+    monkeypatch.setattr(platforms.load("android"), "build_app", lambda *_: apk)
+    (tmp_path / "lib").mkdir()
+    for name in ("bench", "tiny.gguf", "lib/libggml.so.1", "lib/notes.txt"):
+        (tmp_path / name).write_text(name, "utf-8")
+    text = benchmark("tiny.gguf", runner="binary", binary="bench", args="-m {model}", library="lib")
+    assert build(text) == (0, [])
+    assert sorted(path.name for path in tmp_path.glob("job/files/*/*")) == [
+        "bench",
+        "libggml.so.1",
+        "tiny.gguf",
+    ]
+    assert series_of(tmp_path / "job" / "suite.toml") == series_of(tmp_path / "suite.toml")

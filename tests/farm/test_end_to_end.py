@@ -1,0 +1,96 @@
+"""The real boto3, the real package and spec, and a virtual phone."""
+
+import shutil
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from orchestrator import history, running, runs
+from orchestrator.progress import Progress
+from orchestrator.rows import timestamp
+from tests import models
+from tests.farm import host
+
+pytestmark = pytest.mark.lab
+TARGET = ("--project", "bench", "--phone", "Google Pixel 8")
+NET = "import torch\ndef build():\n    return torch.nn.Linear(4, 2), (torch.ones(1, 4),)\n"
+
+
+def test_a_job_installs_this_tool_without_torch_and_gives_a_rack_s_series(pocketbench, farm, lab, tmp_path):
+    phone = lab.add_phone(model="Pixel 8", hardware_serial="FARM1")
+    host.wheelhouse()
+    farm.host = lambda job: host.execute(job, phone.serial)
+    llm = models.llm("counting")
+    (tmp_path / "net.py").write_text(NET, "utf-8")
+    (tmp_path / "suite.toml").write_text(
+        f"""
+        [defaults]
+        device = "all"
+        rounds = 2
+        iter = 2
+        warmup = 1
+        [[benchmark]]
+        model = "net.py:build"
+        check_outputs = true
+        output = "*"
+        baseline = '{models.pte("add")}'
+        [[benchmark]]
+        model = '{llm.pte}'
+        name = "it's $(an) LLM"
+        tokenizer = '{llm.tokenizer}'
+        prompt = "abc"
+        max_new_tokens = 4
+        """,
+        "utf-8",
+    )
+    suite = ("--suite", tmp_path / "suite.toml")
+
+    code, printed = pocketbench.json("farm", "run", *suite, *TARGET, "--commit", "c0ffee")
+
+    [[job]] = farm.jobs.values()
+    assert (code, job.record["result"]) == (0, "PASSED"), (printed["problems"], job.console)
+    installed = {path.name for path in job.folder.glob("test package/venv/lib/*/site-packages/*")}
+    assert "orchestrator" in installed and not installed & {"torch", "executorch", "boto3"}
+    rows = history.read().rows
+    assert {(row.commit, row.provenance["serial"]) for row in rows} == {("c0ffee", "FARM1")}
+    assert {"tokens/s", "output_error(ratio)", "speed_vs_baseline(ratio)"} <= {row.metric for row in rows}
+    [folder] = runs.newest_first()
+    assert list(folder.rglob("output0.npy")) and (folder / "farm.log").is_file()
+    _, rack = pocketbench.json("run", *suite, "--shard")
+    assert {row.series for row in rows} == {row["series"] for row in rack["rows"]}
+
+
+def test_twenty_nights_on_rotating_phones_give_one_series_and_a_regression_on_night_14(
+    pocketbench, farm, lab, tmp_path
+):
+    """Each night is a `farm run`. Its job runs in this process, which spares twenty installations."""
+    phones = [lab.add_phone(model="Pixel 8", hardware_serial=f"FARM{n}") for n in range(3)]
+    nights = [timestamp(datetime.now(UTC) - timedelta(days=19 - n)) for n in range(20)]
+
+    def tonight(job):
+        night = len(farm.runs)
+        phone, folder = phones[night % 3], job.logs / "pocketbench"
+        phone.set(call_ms=80 if night >= 14 else 40)
+        shutil.unpack_archive(job.tests, job.folder, "zip")
+        flags = {"device": phone.serial, "shard": True, "no_history": True, "run_dir": folder}
+        run = running.run(*running.requested(flags, job.folder / "suite.toml"), Progress())
+        run.time = nights[night - 1]
+        runs.Folder(run, folder).save()
+
+    farm.host = tonight
+    counts = ("--rounds", "1", "--iter", "3", "--warmup", "0")
+    assert pocketbench("farm", "package", models.pte("add"), *counts, "-o", tmp_path / "p").exit_code == 0
+    for _ in nights:
+        assert pocketbench("farm", "run", "--package", tmp_path / "p", *TARGET).exit_code == 0
+
+    rows = history.read().rows
+    assert Counter(row.series for row in rows) == {
+        f"add|portable||Pixel 8|app|{row.metric}": 20 for row in rows
+    }
+    assert {row.provenance["serial"] for row in rows} == {"FARM0", "FARM1", "FARM2"}
+    code, printed = pocketbench.json("check", "--metric", "inference_latency(ms)")
+    assert (code, [(c["verdict"], c["time"]) for c in printed["changes"]]) == (
+        3,
+        [("regression", nights[13])],
+    )
