@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 import tomllib
+import unicodedata
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -32,8 +33,20 @@ def read(path: Path) -> tuple[dict[str, Any], Lines]:
     try:
         return tomllib.loads(text), lines
     except ValueError as error:
-        advice = "Put Windows paths in 'single quotes'." if "\\" in text else "Correct it."
+        advice = _advice(text, str(error))
         raise UsageError("bad-suite", f"{path} is not valid TOML: {error!s:.200}. {advice}") from None
+
+
+def _advice(text: str, complaint: str) -> str:
+    """For what is hard to see. The line itself is not quoted, since it may hold a password."""
+    place = re.search(r"at line (\d+), column (\d+)", complaint)
+    line = text.split("\n")[int(place[1]) - 1] if place else ""
+    character = line[int(place[2]) - 1 :][:1] if place else ""
+    if line.startswith("```"):
+        return "Take out the Markdown fences."
+    if not character.isascii():
+        return f"That character is a {unicodedata.name(character, 'control').lower()}. Type a plain one."
+    return "Put Windows paths in 'single quotes'." if "\\" in line else "Correct it; text needs quotes."
 
 
 def _decode(path: Path) -> str:

@@ -138,6 +138,8 @@ def test_a_bad_flag_is_blamed_on_the_flag(fault):
         (ONE + 'prompt = "a"\nprompt_tokens = 3', "line 1, benchmark 1: 'prompt' cannot go with"),
         (ONE + 'weights = "C:\\models\\a.ptd"', "'single quotes'"),
         (ONE + 'weights = "a\\u0000"', "NUL"),
+        (ONE + "rounds =\u00a02", "a no-break space"),
+        ("```toml\n" + ONE + "```", "Markdown fences"),
         (ONE + "rounds = " + "9" * 5000, "not valid TOML"),
         (ONE + "threads = " + "[" * 100_000, "nests over"),
         (ONE + "a." * 100_000 + "a = 1", "nests over"),

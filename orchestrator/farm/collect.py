@@ -28,7 +28,7 @@ from orchestrator.rows import Results, timestamp
 LOG = "farm.log"
 LOG_BYTES_KEPT = 8 << 20
 LOG_LINES_QUOTED = 6
-OUT_OF_TIME = "The job's time ran out before this was measured. Raise --job-timeout, or split the suite."
+OUT_OF_TIME = "The job's time ran out before this was finished. Raise --job-timeout, or split the suite."
 
 
 @dataclass
