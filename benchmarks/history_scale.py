@@ -2,16 +2,16 @@
 
     python -m benchmarks.history_scale [--series N] [--factor N] [--pairs N]
 
-The larger store takes about 2 GB of disk and some minutes to fill. Peak memory is read with wait4, so this
-needs Linux or macOS.
+The larger store takes about 2 GB of disk. Peak memory is read with getrusage, so this needs Linux or macOS.
 """
 
 import argparse
-import os
+import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
-import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +19,19 @@ import numpy as np
 from benchmarks import pairs
 from benchmarks.detection import Shape, generate, night_time
 from orchestrator import history
+from orchestrator.history import schema
 from orchestrator.rows import Results, Row, case_key, series_key
 
 NIGHTS = 365
 MAX_SECONDS, MAX_MB, MAX_GROWTH = 60, 1000, 1.2
+# A process inherits its parent's peak memory, so each command is started by one that has none to speak of.
+LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(code, time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 
 
 def fill(path, count):
@@ -66,20 +75,33 @@ def fill(path, count):
         history.record(Results(rows), str(path))
 
 
+def multiply(source, path, factor):
+    """A store with `factor` copies of each series, made in SQL, which is far quicker than recording."""
+    shutil.copy(source, path)
+    with closing(sqlite3.connect(path)) as store, store:
+        store.execute("ATTACH ? AS small", [str(source)])
+        store.execute("PRAGMA cache_size = -500000")
+        store.execute("CREATE TEMP TABLE copies (copy)")
+        store.executemany("INSERT INTO copies VALUES (?)", [(copy,) for copy in range(factor)])
+        for table in (schema.points, schema.series):
+            store.execute(f"DELETE FROM main.{table.name}")
+            changed = {name: f"{name} * {factor} + copy" for name in ("id", "series_id")}
+            changed |= {name: f"copy || {name}" for name in ("series", "model")}
+            changed["digest"] = f"printf('%032x', {changed['id']})"
+            columns = {f'"{name}"': changed.get(name, f'"{name}"') for name in table.c.keys()}  # noqa: SIM118
+            store.execute(
+                f"INSERT INTO main.{table.name} ({', '.join(columns)}) "
+                f"SELECT {', '.join(columns.values())} FROM small.{table.name} CROSS JOIN copies"
+            )
+
+
 def measure(*arguments):
     """Seconds, CPU seconds and peak MB of one command."""
-    started = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, "-m", "orchestrator", *map(str, arguments)],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode not in (0, 3):
-        sys.exit(f"pocketbench {arguments[0]} exited with {child.returncode}")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, peak
+    command = [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "orchestrator", *map(str, arguments)]
+    code, seconds, cpu, peak = map(float, subprocess.check_output(command).split())
+    if code not in (0, 3):
+        sys.exit(f"pocketbench {arguments[0]} exited with {code:g}")
+    return seconds, cpu, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def within_limits(work, taken):
@@ -105,7 +127,7 @@ def main():
             Path(folder, n) for n in ("small.db", "large.db", "small.csv", "page.html")
         )
         fill(small, options.series)
-        fill(large, options.series * options.factor)
+        multiply(small, large, options.factor)
         measure("history", "export", "--db", small, "-o", csv)
         for command in (("check", "--format", "json"), ("report", "-o", page)):
             taken = {small: [], large: []}

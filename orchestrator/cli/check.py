@@ -36,7 +36,7 @@ def register(app: typer.Typer) -> None:
 def check(
     sources: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[FILE]...", help="Judge these results, and leave the history alone."),
+        typer.Argument(metavar="FILE", help="Judge these results, and leave the history alone."),
     ] = None,
     db: DbFlag = None,
     strict: Annotated[
@@ -68,9 +68,7 @@ def check(
 def report(
     sources: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[RUN | FILE...]", help="A run (its id, its folder or `latest`), or result files."
-        ),
+        typer.Argument(metavar="RUN|FILE", help="A run (its id, its folder or `latest`), or result files."),
     ] = None,
     out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE.html", help="The page to write.")] = Path(
         "report.html"

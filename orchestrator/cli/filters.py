@@ -34,8 +34,8 @@ FILTERS: _Flags = {
 }
 RULES: _Flags = {
     "min_change": (float | None, "PCT", "Ignore steps smaller than this percentage (default 1)."),
-    "lower_is_better": (_MANY, "METRIC", "A metric whose direction does not follow from its unit."),
-    "higher_is_better": (_MANY, "METRIC", "Likewise."),
+    "lower_is_better": (_MANY, "METRIC", "Judge this metric as a cost."),
+    "higher_is_better": (_MANY, "METRIC", "Judge this metric as a speed or a score."),
 }
 
 

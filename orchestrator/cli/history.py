@@ -165,21 +165,19 @@ def _finish(format: Format, content: Mapping[str, Any], said: str, problems: Seq
 
 
 def _print_rows(results: Results, values: Mapping[str, Any], format: RowFormat, out: Path | None) -> None:
-    from orchestrator.formats import writers
     from orchestrator.history.sources import nothing_matched
     from orchestrator.report import listing, terminal
+    from orchestrator.rows import Results
 
-    if format is RowFormat.table and (results.rows or results.problems):
-        common.print_text(terminal.render(listing.nights(results), plain=out is not None), out)
-        return
-    notes = writers.left_out(results, format)
-    if not results.rows:
-        notes.append(nothing_matched(filtered=bool(chosen(values, FILTERS))))
-    if format is RowFormat.json and out:
+    if format is RowFormat.table:
+        if results.rows or results.problems:
+            common.print_text(terminal.render(listing.nights(results), plain=out is not None), out)
+    elif format is RowFormat.markdown:
+        common.print_text(listing.as_markdown(results), out)
+    elif format is RowFormat.json:
         common.print_json(results.to_json(), results.problems, out)
-        common.print_problems(notes)
-        return
-    # Where a format has no place for past problems, they would flood the terminal as if they were today's.
-    has_place = format in (RowFormat.json, RowFormat.markdown)
-    results.problems = [*(results.problems if has_place else ()), *notes]
-    common.print_results(results, format, out)
+    else:
+        # With no place in these formats, past problems would flood the terminal as if they were today's.
+        common.print_results(Results(results.rows), format, out)
+    if not results.rows:
+        common.print_problems([nothing_matched(filtered=bool(chosen(values, FILTERS)))])

@@ -105,10 +105,10 @@ class Judgement:
         self._sign = -1 if self.direction == "higher" else 1
         self._scale: float | None = None
         if values.min() > 0:
-            return self._sign * np.log(values)
+            return np.asarray(self._sign * np.log(values))
         sizes = np.sort(np.abs(values[values != 0]))
         self._scale = float(max(sizes[len(sizes) // 2], sizes[-1] / 1e9)) if len(sizes) else 1.0
-        return self._sign * values / self._scale
+        return np.asarray(self._sign * values / self._scale)
 
     def _judge(self, y: steps.Values, fit: steps.Fit, acceptances: Sequence[Acceptance]) -> None:
         levels = fit.levels

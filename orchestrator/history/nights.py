@@ -87,20 +87,17 @@ class Failures:
         self._claimed: set[int] = set()
 
     def of(self, rows: Sequence[Row]) -> list[Problem]:
-        """One for each run that failed since the series began, oldest first."""
+        """One for each run that failed, oldest first."""
         last = rows[-1]
         found = list(self._by_case.get(case_of(last.series), ()))
-        for labels in {(model, device) for model in (last.model, None) for device in (last.device, None)}:
-            found += self._by_labels.get(labels, ())
-        if not found:
-            return []
         self._claimed.update(map(id, found))
-        measured = {row.run_id or row.time for row in rows}
-        return one_per_run(
-            error
-            for error in found
-            if (error.run_id or error.time) not in measured and (error.time or "") >= (rows[0].time or "")
-        )
+        # An export fails for a model on every device, and a phone may be lost before its cases are known.
+        for labels in {(last.model, last.device), (last.model, None), (None, last.device)} - {(None, None)}:
+            errors = self._by_labels.get(labels, [])
+            self._claimed.update(map(id, errors))
+            found += [error for error in errors if (error.time or "") >= (rows[0].time or "")]
+        measured = {row.run_id or row.time for row in rows} if found else set()
+        return one_per_run(error for error in found if (error.run_id or error.time) not in measured)
 
     def unclaimed(self) -> dict[str, list[Problem]]:
         """After `of` has seen every series: the failures of cases that have none, by case."""

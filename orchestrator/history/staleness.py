@@ -41,7 +41,7 @@ def never_measured(case: str, failures: Sequence[Problem], now: str) -> Change |
     """A case that has only ever failed. Once it is no longer tried, it has been mended or given up."""
     times = [failure.time or "" for failure in failures]
     given_up = nights.seconds(now) - nights.seconds(times[-1]) > 14 * nights.DAY_S
-    if given_up or nights.number_nights(times)[-1] + 1 < MISSED:
+    if given_up or not case.strip("|") or nights.number_nights(times)[-1] + 1 < MISSED:
         return None
     _, backend, quantization, *_ = map(unquote, f"{case}||".split("|"))
     return Change(

@@ -191,7 +191,9 @@ def _level(y: Values, start: int, end: int, noise: Noise) -> Level:
 
 
 def _residuals(y: Values, levels: list[Level]) -> Values:
-    return y - np.repeat([level.value for level in levels], [level.end - level.start for level in levels])
+    lengths = [level.end - level.start for level in levels]
+    fitted: Values = np.repeat([level.value for level in levels], lengths)
+    return y - fitted
 
 
 def _noise(y: Values, levels: list[Level], noise: Noise, floor: float) -> Noise:

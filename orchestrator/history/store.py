@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields
 from functools import lru_cache
 from typing import Any
@@ -87,7 +87,7 @@ class Store(Source):
             for numbered in filter(None, found.values()):
                 yield sorted(numbered, key=lambda pair: (pair[1].time, pair[0]))
 
-    def _row(self, line: sa.Row[Any]) -> Row:
+    def _row(self, line: Sequence[Any]) -> Row:
         # By position: this runs millions of times, and a look-up by name costs as much as all the rest.
         _, series_id, time, run_id, commit, branch, value, low, high, rounds, statistic, throttled = line[:12]
         tags, settings, provenance = map(_decoded, line[12:])

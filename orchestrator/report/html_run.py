@@ -38,7 +38,8 @@ def _case(case: CaseRecord, rows: dict[str, Row]) -> dict[str, Any]:
     names = ("model", "backend", "quantization", "device", "device_name")
     labels = Row(series=series_key(case.key, ""), metric="", value=0, **{n: getattr(case, n) for n in names})
     drawn = [metric for metric in summary.round_values(case) if metric in rows]
-    drawn.sort(key=lambda metric: metric != rounds.headline(drawn))
+    headline = rounds.headline(drawn)
+    drawn.sort(key=lambda metric: metric != headline)
     return {
         "record": case,
         "subject": words.subject(labels),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
@@ -11,8 +12,8 @@ from rich.padding import Padding
 from orchestrator.history.filters import Filters
 from orchestrator.history.nights import Failures
 from orchestrator.history.sources import Files, Listed
+from orchestrator.report import markdown, terminal, wording
 from orchestrator.report import series_wording as words
-from orchestrator.report import terminal, wording
 from orchestrator.rows import Results
 
 if TYPE_CHECKING:
@@ -43,6 +44,25 @@ def series(found: Sequence[Listed]) -> RenderableType:
             )
         parts += ["", terminal.text(case, "bold"), Padding.indent(grid, 2)]
     return Group(*parts[1:])
+
+
+def as_markdown(results: Results) -> str:
+    headers = ("time (UTC)", "commit", "case", "metric", "value", "95% interval")
+    lines = [
+        (
+            words.moment(row.time),
+            words.short(row.commit or ""),
+            words.case(row),
+            words.metric(row),
+            wording.number(row.value) + (" (throttled)" if row.throttled else ""),
+            wording.interval(row),
+        )
+        for row in results.rows
+    ]
+    failures = (replace(p, message=f"{words.moment(p.time)}: {p.message}") for p in results.problems)
+    return markdown.table(headers, lines, headers[4:]) + markdown.problems(
+        problem for problem in failures if problem.severity == "error"
+    )
 
 
 def nights(results: Results) -> RenderableType:

@@ -73,7 +73,7 @@ drawWhenNear((chart, data) => {
   const heights = [...data.value, ...data.low, ...data.high].filter((value) => value != null);
   const [lowest, highest] = [Math.min, Math.max].map((end) => heights.reduce((a, b) => end(a, b)));
   const room = Math.max((highest - lowest) * 0.14, Math.abs(highest) * 0.01) || 1;
-  const first = times[0];
+  const first = Math.min(times[0], data.failed[0]?.[0] ?? clock);
   const last = Math.max(clock, data.failed.at(-1)?.[0] ?? clock, data.stale_at ?? clock);
   const margin = (last - first) * 0.02 || DAY;
   plot(chart, traces, {

@@ -142,7 +142,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, browser.chromium() as chromium:
         path = Path(folder, "report.html")
         html.write_history(path, results=showcase(), title="Benchmark history (synthetic data)")
-        width, height = map(int, sys.argv[2:] or (1280, 1044))
+        width, height = map(int, sys.argv[2:] or (1280, 1060))
         visit = browser.Visit(chromium, path, width, height)
         visit.settle()
         visit.page.screenshot(path=sys.argv[1])

@@ -176,6 +176,14 @@ def test_failures_that_name_only_a_model_count_against_its_series():
     assert verdicts(results) == [("stale", 9)]
 
 
+def test_a_failure_of_no_case_in_particular_counts_against_none():
+    results = series([50] * 10)
+    results.problems = [
+        Problem("interrupted", "error", "", time=night(n), run_id=str(n)) for n in (10, 11, 12)
+    ]
+    assert verdicts(results) == []
+
+
 def test_a_case_that_never_worked_is_stale_while_it_is_still_tried():
     results = series([50] * 10)
     results.problems = [failure(n, "vit") for n in range(10)]

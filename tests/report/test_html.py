@@ -119,6 +119,7 @@ def test_a_run_shows_its_rounds_their_spread_and_the_temperature(visit):
     rounds, sustained, failed = page.locator(".card").all()
     assert MARKUP in rounds.locator("h3").inner_text()
     assert rounds.locator(".boxlayer path.box").count() == 12
+    assert rounds.locator(".ytitle").text_content() == "inference_latency(ms)"
     assert "°C" in rounds.locator(".chart").text_content()
     assert all(word in hover(rounds, 0, 6) for word in ("round 7", "throttled", "left out"))
     rounds.locator("select").select_option("model_load_time(ms)")
