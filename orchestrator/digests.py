@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
@@ -74,3 +75,9 @@ def _settle(stat: os.stat_result) -> bool:
     if age_s < FINE_TICK_S:
         time.sleep(FINE_TICK_S - age_s)
     return True
+
+
+def combined(paths: Sequence[Path]) -> str:
+    """One SHA-256 for several files; for a single file, its own."""
+    each = [digest(path) for path in paths]
+    return hashlib.sha256("".join(each).encode()).hexdigest() if each[1:] else each[0]
