@@ -166,7 +166,7 @@ def _case(
         if error:
             raise error
         if options.runner == "app":
-            refuse_unsupported(options, tuple(filter(None, (record.backend or "").split("+"))), pool[0])
+            refuse_unsupported(options, set((record.backend or "").split("+")) - {"unknown"}, pool[0])
     except PocketbenchError as refusal:
         case.end(refusal)
     return case

@@ -48,7 +48,7 @@ class Job(BaseModel):
     data_files: list[str] = []
     method: str = "forward"
     load_mode: Literal["file", "mmap", "mlock"] | None = None
-    """None is `file` for a tensor model and `mmap` for an LLM."""
+    """None is `mmap` for an LLM and on the host, and otherwise `file`."""
     threads: PositiveInt | None = None
     inputs: list[Input] = []
     llm: LlmJob | None = None

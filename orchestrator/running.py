@@ -89,8 +89,12 @@ def execute(
         raise Stopped(record, getattr(interrupt, "exit_code", 130)) from None
     except OSError as error:
         record.problems.append(from_os_error(error).problem())
+    try:
+        _refuse_if_hopeless(planned, may_skip_all)  # Some input shows itself bad only on the device.
+    except UsageError:
+        folder.discard()
+        raise
     _keep(folder, whole)
-    _refuse_if_hopeless(planned, may_skip_all)
     return record
 
 

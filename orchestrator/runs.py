@@ -47,6 +47,13 @@ class Folder:
             (self.path / JOURNAL).unlink(missing_ok=True)
             self._rewrite_at = time.monotonic() + (time.thread_time() - started) / REWRITE_SHARE
 
+    def discard(self) -> None:
+        """Forget a run that measured nothing."""
+        for name in (RESULT, JOURNAL):
+            (self.path / name).unlink(missing_ok=True)
+        with suppress(OSError):  # The user's own --run-dir may hold more.
+            self.path.rmdir()
+
     def add_round(self, case: CaseRecord, finished: RoundRecord) -> None:
         with self._lock:
             case.rounds.append(finished)

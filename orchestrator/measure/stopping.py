@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from orchestrator.measure import ratios, rounds, statistics
@@ -13,6 +12,8 @@ DEFAULT_PRECISION = 2.0
 DEFAULT_PAIRS = 30
 FIRST_STAGE = 10
 """Rounds from which the final number is fixed, once. Stopping when an interval looks narrow makes it lie."""
+MIN_SIZED = 15
+"""A first stage that agreed by luck must not be the whole run."""
 MAX_ROUNDS = 2000
 DEFAULT_TIME_S = 30.0
 SLOW_MODEL_TIME_S = 120.0
@@ -100,10 +101,10 @@ class Rule:
 
 
 def _sized(cases: Sequence[Case]) -> int:
-    needed = FIRST_STAGE
+    needed = MIN_SIZED
     for case in cases:
         values = rounds.values(rounds.counted(case.record))
         if metric := rounds.headline(values):
             precision = (case.options.precision or DEFAULT_PRECISION) / 100
             needed = max(needed, statistics.rounds_needed(statistics.estimate(values[metric]), precision))
-    return min(math.ceil(needed), MAX_ROUNDS)
+    return min(needed, MAX_ROUNDS)

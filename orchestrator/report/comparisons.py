@@ -20,7 +20,6 @@ def renderable(found: Sequence[Comparison]) -> RenderableType:
     parts: list[RenderableType] = []
     for group in _by_pair(found):
         table = terminal.table(*HEADERS, numbers=HEADERS[1:5])
-        table.padding, table.collapse_padding = (0, 1, 0, 0), True
         for one in group:
             *cells, verdict = _cells(one)
             table.add_row(*map(terminal.text, cells), terminal.text(verdict, STYLES[verdict]))

@@ -36,7 +36,9 @@ def render(renderable: RenderableType, plain: bool = False) -> str:
 
 def table(*headers: str, numbers: Sequence[str] = ()) -> Table:
     """An empty table in the house style. The columns named in `numbers` are aligned right."""
-    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
+    result = Table(
+        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim", collapse_padding=True
+    )
     for header in headers:
         result.add_column(text(header), justify="right" if header in numbers else "left", overflow="fold")
     return result
@@ -50,12 +52,14 @@ def rows(all_rows: Sequence[Row]) -> RenderableType:
     widths = [
         max(map(len, column)) for column in zip(headers, *(c for case in cells for c in case), strict=True)
     ]
+    fits = sum(widths) + 2 * len(widths) <= console().width
     dated = len({row.time for row in all_rows}) > 1
     parts: list[RenderableType] = []
     for case, lines in zip(cases, cells, strict=True):
         grid = table(*headers, numbers=headers[1:])
-        for column, width in zip(grid.columns, widths, strict=True):
-            column.min_width = min(width, 30)
+        if fits:  # Otherwise cells must be free to fold: rich crops a table that is too wide.
+            for column, width in zip(grid.columns, widths, strict=True):
+                column.min_width = width
         for line in lines:
             grid.add_row(text(line[0]), text(line[1], "bold"), *map(text, line[2:]))
         parts += [

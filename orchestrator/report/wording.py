@@ -34,13 +34,18 @@ def number(value: float | None, like: float | None = None) -> str:
 def interval(row: Row) -> str:
     if row.low is None or row.high is None:
         return ""
-    return f"{number(row.low, row.value)} to {number(row.high, row.value)}"
+    # A bound far from the value gets its own precision.
+    bounds = (
+        number(b, row.value if 0.5 < abs(b / (row.value or 1)) < 2 else None) for b in (row.low, row.high)
+    )
+    return " to ".join(bounds)
 
 
 def half_width(row: Row) -> str:
     if row.low is None or row.high is None or not row.value:
         return ""
-    return f"±{abs((row.high - row.low) / 2 / row.value):.1%}"
+    share = abs((row.high - row.low) / 2 / row.value)
+    return f"±{share:.1%}" if share < 0.9995 else ">100%"
 
 
 def settings(values: dict[str, Any], names: Iterable[str] = SHOWN_SETTINGS) -> str:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 import tempfile
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator import metrics, parse
+from orchestrator import digests, metrics, parse
 from orchestrator.devices import App, Device, Support
-from orchestrator.digests import digest
 from orchestrator.errors import DeviceError, TransientError, UnsupportedError
 from orchestrator.export.model import Model
 from orchestrator.options import Options, flag, given
@@ -37,9 +37,9 @@ REMEDIES = {
 }
 
 
-def refuse_unsupported(options: Options, backends: tuple[str, ...], device: Device) -> Support:
+def refuse_unsupported(options: Options, backends: Collection[str], device: Device) -> Support:
     """Needs no export, so that a case that cannot run here costs none."""
-    support = device.support(options)
+    support = device.support(_for_backends(options, backends))
     for backend in backends:
         if backend != "portable" and backend not in support.delegates:
             runs = ", ".join(sorted({*support.delegates, "portable"}))
@@ -55,9 +55,14 @@ def refuse_unsupported(options: Options, backends: tuple[str, ...], device: Devi
                 "option-unsupported",
                 f"{flag(name)} cannot be used on {device.info.name}: {reason.rstrip('.')}.",
             )
-    if stray := [name for name in ("binary", "args") if name in asked]:
+    if stray := [name for name in ("binary", "args", "library") if name in asked]:
         raise UnsupportedError("option-unsupported", f"{flag(stray[0])} needs --runner binary. Add it.")
     return support
+
+
+def _for_backends(options: Options, backends: Collection[str]) -> Options:
+    """A ready .pte needs no --backend, but that option selects the app's build that has Vulkan."""
+    return replace(options, backend="vulkan") if "vulkan" in backends else options
 
 
 class AppRunner(Runner):
@@ -65,6 +70,7 @@ class AppRunner(Runner):
 
     def __init__(self, options: Options, device: Device, model: Model | None) -> None:
         assert model is not None
+        options = _for_backends(options, model.program.backends)
         self._options, self._device, self._model = options, device, model
         self._support = refuse_unsupported(options, model.program.backends, device)
         self.generates = model.program.llm is not None
@@ -94,7 +100,7 @@ class AppRunner(Runner):
             provenance={
                 **model.provenance,
                 **self._app.provenance,
-                "model_hash": _model_hash(model),
+                "model_hash": digests.combined(model.files),
                 "app_build": self._app.build_id,
             },
             values={metrics.MODEL_SIZE.name: parse.mb(self._size)},
@@ -177,11 +183,6 @@ class AppRunner(Runner):
             raise TransientError(
                 "reply-unreadable", "The runner's reply lacks times that the job asked for. Run again."
             )
-
-
-def _model_hash(model: Model) -> str:
-    digests = [digest(path) for path in model.files]
-    return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
 def _failure(failure: Failure) -> DeviceError:

@@ -44,7 +44,7 @@ def of_length(target: int, count: Callable[[str], int]) -> tuple[str, int]:
     secant method.
     """
     tried: dict[int, int] = {}
-    length, last = max(2, target - 1), (0, 0)
+    length, last = max(2, target - 1), (1, 0)
     while length not in tried and len(tried) < MAX_TRIES:
         tokens = tried[length] = count(_filler(length))
         if tokens == target:
@@ -59,4 +59,5 @@ def of_length(target: int, count: Callable[[str], int]) -> tuple[str, int]:
 
 
 def _filler(length: int) -> str:
+    """One character short of `length`, as the first word has no space before it."""
     return "".join(islice(cycle(FILLER), 1, length))

@@ -1,0 +1,71 @@
+"""How often the 95% interval holds the long-run value: default runs of the real scheduler, simulated."""
+
+import argparse
+import sys
+from collections import defaultdict
+
+import numpy as np
+from scipy import stats
+
+from benchmarks.phone_noise import Noise, phone_series
+from orchestrator.measure import advice, statistics, summary
+from orchestrator.options import Options
+from tests import simulated
+
+METRIC = "inference_latency(ms)"
+TARGET = 0.93
+
+
+def one_run(name, correlation, random, options):
+    clock = simulated.VirtualClock()
+    noise = Noise(name, random.uniform(0.01, 0.20), random, correlation)
+    run = simulated.measure([simulated.case(name, options, simulated.SimulatedRunner(clock, noise))], clock)
+    case = run.cases[0]
+    values = summary.round_values(case)[METRIC]
+    found, truth = statistics.estimate(values), noise.long_run_ms(case.settings["iter"])
+    # A plain interval is about the mean, so it is judged against the long-run mean's own distance.
+    plain = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    mean = truth * np.exp(noise.sigma**2 / 2)
+    raised = {problem.id for problem in advice.problems(case, {METRIC: found})}
+    return {
+        "held": found.low <= truth <= found.high,
+        "plain held": abs(np.mean(values) - mean) <= plain,
+        "rounds-correlated": "rounds-correlated" in raised,
+        "rounds": len(values),
+        "seconds": clock.now(),
+    }
+
+
+def simulate(runs, correlation, seed, options):
+    random, names, by_series = np.random.default_rng(seed), list(phone_series()), defaultdict(list)
+    for number in range(runs):
+        name = names[number % len(names)]
+        by_series[name].append(one_run(name, correlation, random, options))
+    every = [run for each in by_series.values() for run in each]
+    held = {name: np.mean([run["held"] for run in each]) for name, each in by_series.items()}
+    worst = min(held, key=held.get)
+    share = {key: np.mean([run[key] for run in every]) for key in every[0]}
+    print(
+        f"correlation {correlation}, {f'--rounds {options.rounds}' if options.rounds else 'defaults'}, {runs} runs: "
+        f"held {share['held']:.1%} (plain t interval {share['plain held']:.1%}); worst series {worst} "
+        f"{held[worst]:.1%}; rounds-correlated in {share['rounds-correlated']:.1%}; "
+        f"{share['rounds']:.0f} rounds and {share['seconds']:.0f} s on average",
+        flush=True,
+    )
+    return share["held"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=10_000)
+    parser.add_argument("--seed", type=int, default=1)
+    args = parser.parse_args()
+    held = simulate(args.runs, 0.0, args.seed, Options())
+    simulate(args.runs // 4, 0.8, args.seed, Options())
+    simulate(args.runs // 10, 0.0, args.seed, Options(rounds=5))
+    simulate(args.runs // 10, 0.8, args.seed, Options(rounds=100))
+    sys.exit(0 if held >= TARGET else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,163 @@
+"""`run` and `compare` with the real runtime on the host."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import orchestrator
+from orchestrator import runs
+from tests.command import ONE_SHORT_ROUND, pocketbench
+
+pytestmark = pytest.mark.slow
+
+LATENCY = "inference_latency(ms)"
+
+
+def run(*arguments, **how):
+    return pocketbench("run", "-d", "host", *arguments, **how)
+
+
+def llm(model):
+    return (model.pte, "--tokenizer", model.tokenizer)
+
+
+def test_tensor_model_gives_its_metrics_in_ms_and_is_recorded(linear_pte):
+    ran = run(linear_pte, "--rounds", 5, "--iter", 1, "--warmup", 0, "--commit", "abc", "--tag", "night")
+    assert list(ran.rows) == [
+        "model_load_time(ms)", "first_inference_latency(ms)", LATENCY, "peak_memory(mb)", "model_size(mb)",
+    ]  # fmt: skip
+    raw = sorted(entry.reply.samples_ns[0] for entry in ran.record.cases[0].rounds)
+    assert ran.rows[LATENCY]["value"] == pytest.approx(sum(raw[1:4]) / 3 / 1e6)
+    stored = pocketbench("history", "export", "--tag", "night")
+    assert stored.rows == ran.rows and stored.rows[LATENCY]["commit"] == "abc"
+
+
+def test_llm_shapes_are_swept_with_real_counts(counting_llm):
+    ran = run(*llm(counting_llm), "--prompt-tokens", "8,40", "--max-new-tokens", "5,20", *ONE_SHORT_ROUND)
+    rates = [row["settings"] for row in ran.json["rows"] if row["metric"] == "tokens/s"]
+    assert {(s["prompt_tokens"], s["generated_tokens"]) for s in rates} == {
+        (8, 5),
+        (8, 20),
+        (40, 5),
+        (40, 20),
+    }
+    assert len({row["series"] for row in ran.json["rows"]}) == len(ran.json["rows"])
+
+
+def test_early_end_of_text_is_recorded_as_it_was(eos_llm):
+    ran = run(*llm(eos_llm), "--prompt", "abc", *ONE_SHORT_ROUND)
+    assert ran.rows["tokens/s"]["settings"]["generated_tokens"] == 6
+    assert "6 of 64" in ran.problems["stopped-early"]["message"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [("--max-new-tokens", 1024), ("--prompt", "x" * 1000, "--max-new-tokens", 25), ("--prompt", "x" * 2000)],
+)
+def test_request_beyond_the_context_is_refused(counting_llm, flags):
+    ran = run(*llm(counting_llm), *flags)
+    assert (ran.code, ran.errors, ran.rows) == (2, ["context-exceeded"], {})
+    assert pocketbench("history", "export").json["problems"] == []
+
+
+def test_llm_options_leave_a_tensor_model_beside_it_alone(counting_llm, add_pte):
+    ran = run(add_pte, *llm(counting_llm), "--max-new-tokens", 4, *ONE_SHORT_ROUND)
+    assert ran.code == 0
+    assert {row["model"]: "max_new_tokens" in row["series"] for row in ran.json["rows"]} == {
+        "add": False,
+        "counting": True,
+    }
+    assert run(add_pte, "--max-new-tokens", 4).code == 2
+
+
+def test_nan_is_suspect_but_a_model_with_state_may_change(nan_pte, stateful_pte, random_pte):
+    ran = run(nan_pte, stateful_pte, random_pte, *ONE_SHORT_ROUND)
+    assert [(p["id"], p["model"]) for p in ran.json["problems"]] == [("output-suspect", "nan")]
+    assert (ran.code, run(nan_pte, "--strict", *ONE_SHORT_ROUND).code) == (0, 1)
+
+
+def test_one_bad_model_of_several_is_a_failure_and_alone_is_bad_input(add_pte, tmp_path):
+    (tmp_path / "empty.pte").touch()
+    both = run(tmp_path / "empty.pte", add_pte, *ONE_SHORT_ROUND)
+    assert (both.code, {row["model"] for row in both.json["rows"]}) == (1, {"add"})
+    assert run(tmp_path / "empty.pte").code == 2
+
+
+def test_backend_that_cannot_run_here_is_refused(vulkan_pte):
+    ran = run(vulkan_pte)
+    assert (ran.code, ran.errors) == (2, ["backend-unsupported"])
+
+
+def test_two_files_of_one_name_are_two_series(linear_pte, tmp_path):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        shutil.copy(linear_pte, tmp_path / folder / "m.pte")
+    ran = run(tmp_path / "a/m.pte", tmp_path / "b/m.pte", *ONE_SHORT_ROUND)
+    assert {row["model"] for row in ran.json["rows"]} == {"m (a/m.pte)", "m (b/m.pte)"}
+
+
+def test_calling_threads_give_throughput(linear_pte):
+    ran = run(linear_pte, "--calling-threads", 2, *ONE_SHORT_ROUND)
+    assert {"inferences/s", LATENCY} <= set(ran.rows)
+    assert len(ran.record.cases[0].rounds[0].reply.callers) == 2
+
+
+def test_unreachable_database_keeps_the_result(add_pte):
+    ran = run(add_pte, *ONE_SHORT_ROUND, "--db", "postgresql://me:hunter2@127.0.0.1:1/db")
+    assert (ran.code, LATENCY in ran.rows) == (1, True)
+    assert "hunter2" not in ran.stdout + ran.stderr + (runs.find("latest") / "result.json").read_text("utf-8")
+    assert pocketbench("history", "import", runs.find("latest")).code == 0
+
+
+def test_compare_finds_a_much_slower_model_and_exits_3(add_pte, conv_pte):
+    arguments = ("compare", add_pte, conv_pte, "-d", "host", "--rounds", 6, "--iter", 9, "--warmup", 1)
+    refused = pocketbench(*arguments)
+    assert refused.code == 2 and "(1;1 and 1,16,48,48)" in refused.problems["not-comparable"]["message"]
+    forced = pocketbench(*arguments, "--force", "--fail-on-regression")
+    (headline,) = [found for found in forced.json["comparisons"] if found["metric"] == LATENCY]
+    assert (forced.code, headline["verdict"], headline["ratio"] > 1) == (3, "worse", True)
+
+
+def test_saved_runs_are_compared_with_a_warning(linear_pte, altered_linear_pte, add_pte):
+    a, b, other = (run(m, *ONE_SHORT_ROUND).json["run_id"] for m in (linear_pte, altered_linear_pte, add_pte))
+    ran = pocketbench("compare", a, b)
+    assert {found["verdict"] for found in ran.json["comparisons"]} == {"inconclusive"}
+    assert {"not-interleaved", "too-few-pairs"} == set(ran.problems)
+    assert pocketbench("compare", a, other).code == 2
+    for format in ("table", "csv", "markdown"):
+        assert "inconclusive" in pocketbench("compare", a, b, format=format).stdout
+
+
+def test_python_api_returns_frames(linear_pte):
+    frame = orchestrator.run(linear_pte, device="host", threads=[1, 2], rounds=1, iter=2, warmup=0)
+    assert [s["threads"] for s in frame[frame.metric == LATENCY].settings] == [1, 2]
+    assert len(orchestrator.read_history(model="linear")) == len(frame)
+    assert len(orchestrator.read_results(runs.find("latest"))) == len(frame)
+    assert orchestrator.check_history().empty
+    compared = orchestrator.compare(linear_pte, device="host", threads=(1, 2), rounds=1, iter=2, warmup=0)
+    assert set(compared.verdict) == {"inconclusive"}
+    with pytest.raises(orchestrator.UsageError, match="Did you mean 'rounds'"):
+        orchestrator.run(linear_pte, round=1)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+def test_interrupt_prints_what_was_measured_and_resume_goes_on(add_pte):
+    flags = [str(add_pte), "--rounds", "30", "--iter", "2", "--warmup", "0", "--sleep-before-run", "0.05"]
+    command = [sys.executable, "-m", "orchestrator", "run", "-d", "host", *flags, "--format", "json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        while not ((folder := runs.lookup("latest")) and runs.load(folder).cases[0].rounds):
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+        stdout, stderr = process.communicate()
+    kept = runs.load(folder).cases[0].rounds
+    assert (process.returncode, b"Traceback" in stderr) == (130, False)
+    assert {row["rounds"] for row in json.loads(stdout)["rows"]} == {len(kept), None}
+    resumed = run(*flags, "--resume")
+    assert (resumed.code, resumed.json["run_id"], resumed.rows[LATENCY]["rounds"]) == (0, folder.name, 30)
+    assert resumed.record.cases[0].rounds[: len(kept)] == kept

@@ -1,0 +1,56 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator.problems import Problem
+from orchestrator.report import markdown, terminal, wording
+from orchestrator.rows import Results, Row
+
+
+def row(model="mv2", metric="first_inference_latency(ms)", value=12345.678):
+    return Row(
+        series=f"s|{metric}",
+        model=model,
+        metric=metric,
+        value=value,
+        low=value * 0.9,
+        high=value * 1.1,
+        rounds=30,
+    )
+
+
+def test_table_fits_80_columns_with_a_line_for_each_metric(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    lines = terminal.render(terminal.rows([row(), row(metric="tokens/s", value=0.0123456)])).splitlines()
+    assert max(map(len, lines)) <= 80
+    assert lines[-2].split() == [
+        "first_inference_latency(ms)",
+        "12346",
+        "11111",
+        "to",
+        "13580",
+        "±10.0%",
+        "30",
+    ]
+    assert lines[-1].split()[:2] == ["tokens/s", "0.01235"]
+
+
+def test_users_text_is_neither_markup_nor_an_escape_sequence():
+    name = "[bold]x[/] \x1b[2J\n:smile:"
+    shown = (
+        terminal.render(terminal.rows([row(name)]))
+        + terminal.problems([Problem("p", "error", "m", name)]).plain
+    )
+    assert shown.count(r"[bold]x[/] \x1b[2J\n:smile:") == 2
+
+
+@given(st.text())
+def test_markdown_keeps_any_name_inside_its_cell(name):
+    lines = markdown.results(Results([row(name + "|<b>")])).splitlines()
+    assert len(lines) == 3
+    assert lines[2].replace("\\\\", "").replace("\\|", "").count("|") == lines[0].count("|")
+    assert "<b>" not in lines[2]
+
+
+@given(st.floats(1e-9, 1e13))
+def test_printed_number_is_close_to_the_value(value):
+    assert abs(float(wording.number(value)) / value - 1) < 0.006
