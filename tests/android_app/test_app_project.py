@@ -47,7 +47,10 @@ def test_the_app_compiles_against_android_and_makes_a_signed_apk(tmp_path):
     from tests.lab import jvm, tools
 
     root = tools.debian(
-        "aapt", ("aapt", "android-framework-res", "zipalign", "apksigner"), with_dependencies=True
+        "aapt",
+        ("aapt", "android-framework-res", "zipalign", "apksigner"),
+        ("bookworm",),
+        with_dependencies=True,
     )
     java = jvm.jdk() / "bin/java"
     classes = tmp_path / "classes"
@@ -58,7 +61,7 @@ def test_the_app_compiles_against_android_and_makes_a_signed_apk(tmp_path):
     dexer = [java, *jvm.QUICK, "-cp", tools.maven(DEXER), "com.android.dx.command.Main"]
     run(*dexer, "--dex", "--min-sdk-version=24", f"--output={dex}", classes)
 
-    libraries = [*root.glob("usr/lib/*/android"), *root.glob("usr/lib/*-linux-gnu"), root / "usr/lib/7zip"]
+    libraries = sorted({path.parent for path in root.glob("usr/lib/**/*.so*")})
     environment = os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries))}
     aapt2, zipalign = (next(root.glob(f"usr/lib/**/{name}")) for name in ("aapt2", "zipalign"))
     manifest = (PROJECT / "src/main/AndroidManifest.xml").read_text(encoding="utf-8")

@@ -79,9 +79,8 @@ def gradle(arguments):
         built = project / "build/outputs/apk/release/pocketbench-release.apk"
         make_apk(built, stamp, aar if aar.exists() else None, project=project)
     except (ValueError, subprocess.CalledProcessError) as error:
-        print(
-            f"\nFAILURE: Build failed with an exception.\n\n* What went wrong:\n{error}\n\n* Try:\n\nBUILD FAILED"
-        )
+        print("\nFAILURE: Build failed with an exception.\n")
+        print(f"* What went wrong:\n{error}\n\n* Try:\n\nBUILD FAILED")
         return 1
     print("> Task :assembleRelease\n\nBUILD SUCCESSFUL")
     return 0

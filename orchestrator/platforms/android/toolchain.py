@@ -36,7 +36,7 @@ KEY_NAME = "pocketbench"
 _HINTS = {
     r"licen[cs]es? (have|has) not been accepted": "Accept the SDK's licences with: sdkmanager --licenses",
     r"Could not find org\.pytorch:": "That runtime is not published. Build its AAR, and pass it with --aar.",
-    r"Could not (resolve|GET|HEAD)|UnknownHost": "Gradle could not download what it needs. Check the network.",
+    r"Could not (resolve|GET|HEAD)|UnknownHost": "Gradle could not download its parts. Check the network.",
     r"\.java:\d+: error": "The app does not compile against this runtime. Use ExecuTorch 1.4 or later.",
     r"No space left|not enough space": "Free some space on this machine.",
 }
@@ -143,9 +143,9 @@ def signing_key(jdk: Path) -> Path:
             with tempfile.TemporaryDirectory(dir=path.parent) as private:
                 made = Path(private) / KEY_FILE
                 argv = [
-                    str(jdk / "bin" / "keytool"), "-genkeypair", "-keystore", str(made), "-storetype", "pkcs12",
-                    "-alias", KEY_NAME, "-storepass", KEY_NAME, "-dname", f"CN={KEY_NAME}",
-                    "-keyalg", "RSA", "-keysize", "2048", "-validity", "36500",
+                    str(jdk / "bin" / "keytool"), "-genkeypair", "-keystore", str(made),
+                    "-storetype", "pkcs12", "-alias", KEY_NAME, "-storepass", KEY_NAME,
+                    "-dname", f"CN={KEY_NAME}", "-keyalg", "RSA", "-keysize", "2048", "-validity", "36500",
                 ]  # fmt: skip
                 done = subprocess.run(argv, capture_output=True, encoding="utf-8", errors="replace")
                 if done.returncode:
