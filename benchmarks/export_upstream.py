@@ -20,7 +20,7 @@ def cpu_seconds(command, **options):
 
 
 def export(checkpoint: Path, out: Path, context_length: int):
-    """Write out/model.pte and return its cost. Converting the weights, which upstream needs, is not counted."""
+    """Write out/model.pte and return its cost. Converting the weights for it is not counted."""
     import torch
 
     from orchestrator.export.child import checkpoint as weights

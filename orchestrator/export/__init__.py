@@ -6,6 +6,7 @@ command can name both kinds.
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -118,5 +119,5 @@ def eager_outputs(
 def _at_hand(location: str) -> Path | None:
     """The file, unless it is a URL that has yet to be downloaded."""
     if not downloads.is_url(location):
-        return downloads.local_path(location, Progress())
+        return Path(os.path.expanduser(location))  # noqa: PTH111 (pathlib raises on an unknown ~user)
     return next((storage.cache() / "downloads" / downloads.checksum(location)).glob("[!.]*"), None)

@@ -17,7 +17,7 @@ from orchestrator.problems import Problem
 from orchestrator.progress import Progress
 
 MAX_ERROR = {"none": 0.01, "int8": 0.5, "8da4w": 0.75}
-"""Past this, the export is not the same model. Loose, since 4-bit weights alone cost a small LLM about 0.3."""
+"""Past this, the export is not the same model. Loose, since 4-bit weights cost a small LLM about 0.4."""
 
 
 def cached(recipe: Recipe) -> Entry | None:
@@ -54,7 +54,7 @@ def export(recipe: Recipe, progress: Progress) -> Entry:
             try:
                 error = ask("check", path=str(path))
             except PocketbenchError as failure:
-                # A phone's runtime may have a kernel that the host's lacks, so the file is still worth having.
+                # A phone's runtime may have a kernel that the host's lacks, so the file is kept.
                 problems.append(Problem("export-unchecked", "warning", failure.message))
             else:
                 if error is not None:

@@ -1,4 +1,4 @@
-"""Models on Hugging Face. The hub's own client keeps the files, and honours HF_HOME, HF_TOKEN and the rest."""
+"""Models on Hugging Face. The hub's own client keeps the files, and honours HF_HOME and HF_TOKEN."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ def _explained(source: Source) -> Iterator[None]:
         ) from None
     except PocketbenchError:
         raise
-    except Exception as error:  # noqa: BLE001 (the client lets its HTTP library's errors through)
+    except Exception as error:  # The client lets its HTTP library's errors through.
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             raise
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")

@@ -1,4 +1,4 @@
-"""The child process that does all torch work: its noise stays out, its aborts are survived, it can be stopped.
+"""The child process that does all torch work, which keeps out its noise and aborts, and can be stopped.
 
 Requests and answers are lines of JSON. The child ends when its standard input closes, so it dies with us.
 """

@@ -60,7 +60,7 @@ def resolve(source: Source, options: Options, arguments: Mapping[str, Any] | Non
     if source.kind != "function" and (options.method not in (None, "forward") or arguments):
         raise UsageError(
             "option-conflict",
-            f"{source.name} takes no arguments and has only the method 'forward'. Give FILE.py:FUNCTION instead.",
+            f"{source.name} has only the method 'forward'. For another, give FILE.py:FUNCTION.",
         )
     if options.compute_units and backend != "coreml":
         raise UnsupportedError(
@@ -94,7 +94,7 @@ def _quantization(source: Source, backend: str, asked: str | None) -> str:
     if asked and asked not in offered:
         raise UnsupportedError(
             "export-unsupported",
-            f"{source.name} cannot be exported for {backend} with {asked}. Use --quant {' or '.join(offered)}.",
+            f"{source.name} has no {asked} export for {backend}. Use --quant {' or '.join(offered)}.",
         )
     return asked or ("8da4w" if source.kind in ("hub", "folder") and "8da4w" in offered else "none")
 
@@ -103,7 +103,7 @@ def context_length(recipe: Recipe, architecture: llama.Architecture) -> int:
     if recipe.context_length and recipe.context_length > architecture.max_context:
         raise UsageError(
             "option-conflict",
-            f"{recipe.source.name} attends to at most {architecture.max_context} tokens. Lower --context-length.",
+            f"{recipe.source.name} sees at most {architecture.max_context} tokens. Lower --context-length.",
         )
     return recipe.context_length or min(DEFAULT_CONTEXT, architecture.max_context)
 

@@ -50,7 +50,7 @@ def to_lines(model: Model) -> list[str]:
         else "not checked on this machine",
     }
     return [
-        f"{model.name} ({model.backend}, {'not quantized' if model.quantization == 'none' else model.quantization})",
+        f"{model.name} ({model.backend}, quantization {model.quantization})",
         *(f"  {label:<11} {value}" for label, value in facts.items() if value),
         f"Measure it with: {run_command(model)}",
     ]

@@ -33,7 +33,7 @@ def main() -> None:
         answers.write(b"\n" + json.dumps(message).encode() + b"\n")
         answers.flush()
 
-    # Imports and tracing make millions of long-lived objects, which the default collector walks again and again.
+    # Imports and tracing make millions of long-lived objects, which the collector would keep walking.
     gc.set_threshold(200_000, 20, 20)
     session = None
     while True:

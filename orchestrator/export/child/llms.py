@@ -113,7 +113,7 @@ def _transformer(model: Loaded, context: int) -> Transformer:
             layers[-1].attention.mask = layers[0].attention.mask
         module = Transformer(args, layers, rope)
     module.load_state_dict(checkpoint.to_executorch(model.weights, architecture), strict=False, assign=True)
-    return module.eval()
+    return module.eval().requires_grad_(False)
 
 
 def _quantize(module: Transformer, scheme: str) -> None:
@@ -133,11 +133,7 @@ def _trace(
     custom_kv_cache.replace_kv_cache_with_custom_kv_cache(module)
     shapes = ({1: torch.export.Dim("token_dim", max=context - 1)}, {"input_pos": {0: 1}})
     with torch.no_grad():
-        program = torch.export.export(
-            module.to(dtype=torch.float32),
-            (tokens, {"input_pos": position}),
-            dynamic_shapes=shapes,
-            strict=True,
-        ).run_decompositions({})
+        inputs = (tokens, {"input_pos": position})
+        program = torch.export.export(module.to(dtype=torch.float32), inputs, dynamic_shapes=shapes)
     RemoveRedundantTransposes()(program.graph_module)
     return program

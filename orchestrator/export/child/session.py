@@ -14,7 +14,7 @@ import torch
 
 from orchestrator import storage
 from orchestrator.export import pte, ready
-from orchestrator.export.child import quantization, tensor_models
+from orchestrator.export.child import quantization, shortcuts, tensor_models
 from orchestrator.export.child.subject import Stage, Subject, load_arrays, relative_error, save_arrays
 from orchestrator.export.model import Stamp
 from orchestrator.export.recipes import Recipe
@@ -29,9 +29,10 @@ class Session:
         """Returns a function's fingerprint, by which the parent finds out whether to go on."""
         self._recipe = parsed = _recipe(recipe)
         if parsed.source.llm:
-            from orchestrator.export.child import llms
+            with shortcuts.applied(llm=True):
+                from orchestrator.export.child import llms
 
-            self._subject: Subject = llms.subject(llms.load(parsed, self._stage), parsed, self._stage)
+                self._subject: Subject = llms.subject(llms.load(parsed, self._stage), parsed, self._stage)
             return None
         with tensor_models.loaded(parsed, self._stage) as model:
             self._subject, self._dynamic_shapes = (
@@ -49,6 +50,7 @@ class Session:
 
     def lower(self, path: str) -> None:
         self._stage("loading ExecuTorch")
+        shortcuts.import_executorch()
         from orchestrator.export.child import lowering
 
         subject, recipe = self._subject, self._recipe
@@ -72,7 +74,8 @@ class Session:
         )
         constants = subject.constants | {Stamp.METHOD: json.dumps(asdict(stamp))}
         self._random = stamp.stateful
-        lowering.lower(subject.program, constants, recipe, Path(path), self._stage)
+        with shortcuts.applied(recipe.source.llm):
+            lowering.lower(subject.program, constants, recipe, Path(path), self._stage)
 
     def check(self, path: str) -> float | None:
         """The export's error against eager PyTorch; None where this machine cannot say."""
@@ -93,6 +96,7 @@ class Session:
     def eager(self, recipe: dict[str, Any], inputs: str, folder: str) -> str:
         parsed = _recipe(recipe)
         if parsed.source.llm:
+            shortcuts.import_executorch()
             from orchestrator.export.child import llms, reference
 
             llm = llms.load(parsed, self._stage)

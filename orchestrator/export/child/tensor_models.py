@@ -46,7 +46,7 @@ class Loaded:
         )
 
     def run(self, inputs: list[Any]) -> list[Any]:
-        """The outputs in the runtime's order, which puts any changed inputs first. No state is left changed."""
+        """The outputs in the runtime's order, which puts changed inputs first. Buffers are restored."""
         inputs = copy.deepcopy(inputs)
         args, kwargs = pytree.tree_unflatten(inputs, pytree.tree_structure((self.args, self.kwargs)))
         saved = [(buffer, buffer.clone()) for buffer in self.module.buffers()]
@@ -133,7 +133,7 @@ def _vision(name: str) -> Loaded:
 
 def _from_pt2(path: Path) -> Loaded:
     # A saved program may hold quantization operators, which exist only once these are imported.
-    import torch.ao.quantization.fx._decomposed  # noqa: F401
+    import torch.ao.quantization.fx._decomposed
     import torchao  # noqa: F401
 
     try:
@@ -196,7 +196,7 @@ def _from_function(script: Any, recipe: Recipe) -> Loaded:
         found = f"returned ({kinds})" if callable(function) else "is not a function"
         raise UsageError(
             "bad-function",
-            f"{label} {found}. It must return a module and a tuple of example inputs, as in: return model, (x,)",
+            f"{label} {found}. It must return a module and a tuple of example inputs: return model, (x,)",
         )
     module = made[0]
     # A module from torch.export refuses eval(), and its mode is fixed anyway.

@@ -1,0 +1,68 @@
+"""The child's end, and the cache under interruption and contention."""
+
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+from orchestrator import export, storage
+from orchestrator.errors import PocketbenchError
+from orchestrator.export import entries
+from orchestrator.options import Options
+from orchestrator.progress import Progress, Task
+
+SAMPLES = Path(__file__).with_name("sample_models.py")
+
+
+def make(key, log):
+    with entries.claimed(key, Task(), "") as draft:
+        if entry := entries.find(key):
+            return entry
+        log.append(key)
+        (draft / "a.pte").write_bytes(b"whole")
+        return entries.publish(key, entries.Entry(draft / "a.pte", {}, ()))
+
+
+def test_concurrent_exports_of_one_key_make_it_once():
+    log = []
+    with ThreadPoolExecutor(3) as pool:
+        made = list(pool.map(make, ["key"] * 3, [log] * 3))
+    assert log == ["key"]
+    assert {entry.pte.read_bytes() for entry in made} == {b"whole"}
+
+
+def test_an_interrupted_export_leaves_nothing():
+    with pytest.raises(KeyboardInterrupt), entries.claimed("key", Task(), "") as draft:
+        (draft / "a.pte").write_bytes(b"half")
+        assert entries.find("key") is None
+        raise KeyboardInterrupt
+    assert not list((storage.cache() / "exports").iterdir())
+    assert make("key", []).pte.is_file()
+
+
+@pytest.mark.slow
+def test_an_abort_is_a_failed_export():
+    with pytest.raises(
+        PocketbenchError, match=r"while running sample_models\.py:aborting: the process"
+    ) as failure:
+        export.obtain(Options(model=f"{SAMPLES}:aborting"), Progress())
+    assert failure.value.id == "export-failed"
+
+
+@pytest.mark.slow
+def test_the_child_dies_with_its_parent(tmp_path):
+    script = (
+        "import sys; from orchestrator import export, options, progress;"
+        "export.obtain(options.Options(model=sys.argv[1]), progress.Progress(), {'folder': sys.argv[2]})"
+    )
+    with subprocess.Popen([sys.executable, "-c", script, f"{SAMPLES}:hanging", tmp_path]) as parent:
+        while not (tmp_path / "started").exists():
+            assert parent.poll() is None
+            time.sleep(0.05)
+        parent.kill()
+    with FileLock(tmp_path / "alive").acquire(timeout=60) as lock:
+        assert lock.is_locked
