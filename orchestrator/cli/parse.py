@@ -13,6 +13,9 @@ from orchestrator.cli.hints import hints_from, with_hints
 if TYPE_CHECKING:
     from orchestrator.rows import Results
 
+TABLE_ROWS = 1000
+"""A year of nights would take minutes to draw, and nobody would read it."""
+
 
 def register(app: typer.Typer) -> None:
     app.command()(parse)
@@ -38,21 +41,25 @@ def parse(
         measured = [(name, found) for name, found in each if found.rows]
         if code == common.EXIT_USAGE and (out or format is not common.RowFormat.json):
             common.print_problems(results.problems)  # And what `out` held before is kept.
-        elif format is common.RowFormat.table and len(measured) > 1:
-            _print_by_file(measured, out)
+        elif format is common.RowFormat.table:
+            _print_tables(measured, out)
             common.print_problems(results.problems)
         else:
             common.print_results(results, format, out)
     raise typer.Exit(code)
 
 
-def _print_by_file(files: list[tuple[str, Results]], out: Path | None) -> None:
-    """Many logs name neither a model nor a time, so only the file tells their tables apart."""
+def _print_tables(files: list[tuple[str, Results]], out: Path | None) -> None:
     from orchestrator.report import terminal
 
-    parts = [
-        terminal.render(part, plain=out is not None)
-        for index, (name, results) in enumerate(files)
-        for part in (*([""] if index else []), terminal.text(name, "underline"), terminal.rows(results.rows))
-    ]
-    common.print_text("".join(parts), out)
+    parts, room = [], TABLE_ROWS
+    for name, results in files:
+        if room > 0:
+            # Many logs name neither a model nor a time, so only the file tells their tables apart.
+            title = [terminal.text(name, "underline")] if len(files) > 1 else []
+            shown = [*title, terminal.rows(results.rows[:room])]
+            parts.append("".join(terminal.render(part, plain=out is not None) for part in shown))
+        room -= len(results.rows)
+    if room < 0:
+        parts.append(f"{-room:,} more rows are not shown. --format csv and --format json print them all.\n")
+    common.print_text("\n".join(parts), out)

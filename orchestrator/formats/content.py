@@ -136,7 +136,9 @@ def _read_json(sheet: Sheet, stream: IO[bytes], encoding: str, path: Path | None
             raise sheet.bad(f"line {error.lineno}, column {error.colno}", what) from None
         raise sheet.bad(None, "a number has thousands of digits") from None
     if values != [[]] and not documents.read(sheet, values, path):
-        raise unknown(sheet.name, "is JSON, but of no known format")
+        _read_log(sheet, stream, encoding)
+        if not sheet.results.rows:
+            raise unknown(sheet.name, "is JSON, but of no known format")
 
 
 def _read_json_under_title(sheet: Sheet, stream: IO[bytes], encoding: str) -> None:

@@ -136,7 +136,9 @@ class LogReader:
     def line(self, text: str, number: int) -> None:
         for piece in _MARKER.split(text)[1:]:
             try:
-                self._payload(json_text.value_at(piece)[0], number)
+                # In a log that is itself JSON, such as Android Studio's export, the quotes are escaped.
+                plain = piece.replace('\\"', '"') if piece.startswith('{\\"') else piece
+                self._payload(json_text.value_at(plain)[0], number)
             except (ValueError, ValidationError):
                 self._sheet.damaged(number, "an observer line")
 

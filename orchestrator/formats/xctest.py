@@ -11,7 +11,7 @@ from orchestrator.formats.sheet import Sheet, Subject, mean
 RUNNER = "xctest"
 
 _TEST = re.compile(r"Test [Cc]ase '(?:-\[[^\s']+ )?([^']{1,1000}?)\]?' (measured|failed|started)")
-_FIGURE = re.compile(r" \[([^\]]{1,200}), ([^\],]{1,50})\] average: .*?values: \[([^\]]*)\]")
+_FIGURE = re.compile(r" \[([^\]]{1,200}), ([^\],]{1,50})\] average: .*?values: \[([^\[\]]*)\]")
 _METHOD = re.compile(r"test_(load|forward|generate)_(.+)")
 _NAMES = (
     re.compile(r"(?P<model>.+?)(?:_pte.*?)?_?iOS_(?P<os>[\d_.]+)_(?P<device>i[A-Za-z]+\d+[_,]\d+)"),

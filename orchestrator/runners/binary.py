@@ -25,7 +25,7 @@ _OPTION_PLACEHOLDERS = {name: name for name in PLACEHOLDERS} | {"prompt_file": "
 _COUNTS = ("prompt_tokens", "max_new_tokens", "context_length", "iter", "warmup")
 _LIBRARY = re.compile(r".+\.so(\.\d+)*")
 _UNLINKED = re.compile(r"CANNOT LINK EXECUTABLE|error while loading shared libraries|Library not loaded")
-_FOREIGN = re.compile(r"not executable: |Exec format error|: No such file or directory\s*$")
+_FOREIGN = re.compile(r"\bsh: .*(not executable: |Exec format error|No such file or directory)")
 
 # On a phone each pushed file has a folder of its own, but programs look for their plug-ins beside themselves.
 # The links are made for each round, since cases that take turns may give one program different libraries.
@@ -184,7 +184,7 @@ class BinaryRunner(Runner):
             return DeviceError(
                 "library-missing", f"{name} needs a library that {where} lacks. {remedy}.{_tail(done)}"
             )
-        if done.exit_code in (1, 126, 127) and _FOREIGN.search(done.stderr) and done.stderr.startswith("sh:"):
+        if _FOREIGN.search(done.stderr.partition("\n")[0]):
             return DeviceError(
                 "binary-not-executable", f"{where} cannot run {name}. Build it for that device.{_tail(done)}"
             )

@@ -152,6 +152,12 @@ def test_the_table_names_each_file(save, parse):
     assert shown.count("7.250") == 2
 
 
+def test_a_long_table_says_what_it_leaves_out(save, parse, monkeypatch):
+    monkeypatch.setattr("orchestrator.cli.parse.TABLE_ROWS", 1)
+    shown = parse(save("a.csv", s.CSV), save("b.csv", s.CSV)).stdout
+    assert "9.250" in shown and "1234" not in shown and "3 more rows" in shown
+
+
 def test_a_reported_failure_is_1_and_an_unread_file_spoils_no_output(save, parse, tmp_path):
     assert parse(save("failed.json", s.v3("FAILURE_REPORT", 0))).exit_code == 1
     assert parse("absent", "--format", "csv", "-o", save("out.csv", "kept")).exit_code == 2

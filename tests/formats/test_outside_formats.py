@@ -96,6 +96,11 @@ def test_a_failed_generation_has_no_rate(changes):
     assert "tokens/s" not in {row.metric for row in results.rows}
 
 
+def test_a_log_that_is_itself_json():
+    export = {"logcatMessages": [{"header": {"tag": "ExecuTorch"}, "message": s.observer(s.STATS)}]}
+    assert s.read(export) == s.read(s.observer(s.STATS))
+
+
 def test_a_cut_line_is_reported_and_the_others_count(monkeypatch):
     monkeypatch.setattr(logs, "_BLOCK_CHARS", 50)
     results = s.read(b"noise \xff\xfe\n" * 40 + (s.observer(s.STATS)[:150] + "\n" + s.pep(1500)).encode())

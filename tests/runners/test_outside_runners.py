@@ -144,6 +144,13 @@ def test_a_program_that_hangs_is_killed(phone, model, program):
     assert "987" not in phone.run("ps -A -o args")
 
 
+@pytest.mark.lab
+def test_a_program_for_another_processor(phone, model, program):
+    argv = program("")
+    argv[-1].write_bytes(b"\x7fELF\x02\x01\x01" + bytes(200))
+    assert "binary-not-executable" in run(model, "-d", phone.serial, *argv, "--args", "{model}")[2]
+
+
 def write_gguf(path, width=32, vocabulary=64):
     import gguf
 
