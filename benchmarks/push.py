@@ -106,8 +106,9 @@ def again(phone, model, count):
     hashed = phone.path("/tmp/hashed").exists() or any(r["read"] >= model.stat().st_size for r in results)
     met = seconds < AGAIN_S and not sent and not hashed
     print(
-        f"Pushing it again: {seconds:.3f} s past start-up (median of {count}), {'SENT' if sent else 'no bytes sent'}"
-        f", {'HASHED' if hashed else 'no hashing'}; target under {AGAIN_S} s: {'met' if met else 'MISSED'}",
+        f"Pushing it again: {seconds:.3f} s past start-up (median of {count}), "
+        f"{'SENT' if sent else 'no bytes sent'}, {'HASHED' if hashed else 'no hashing'}; "
+        f"target under {AGAIN_S} s: {'met' if met else 'MISSED'}",
         flush=True,
     )
     return met

@@ -58,7 +58,9 @@ class Diagnosis:
 
 def examine(named: Sequence[str], options: Options, progress: Progress) -> Diagnosis:
     """Everything, or only what these `-d` values need. Changes nothing on any device."""
-    finder, devices, wanted = selection.Finder(), [], []
+    finder = selection.Finder()
+    devices: list[Device] = []
+    wanted: list[str] = []
     for name in named or [selection.ALL, platforms.HOST]:
         if name in (selection.ALL, platforms.HOST, *platforms.PHONES):
             kinds = platforms.PHONES if name == selection.ALL else (name,)

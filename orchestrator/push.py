@@ -20,6 +20,7 @@ from orchestrator.progress import Progress
 HEADROOM_BYTES = 1 << 20
 """Left free after a push, for jobs and replies."""
 NAME_BYTES = 255
+HEAD_START_S = 2.0
 
 
 class Store(ABC):
@@ -47,7 +48,8 @@ class Store(ABC):
 
     @abstractmethod
     def checksum(self, temporary: str, size: int) -> str:
-        """The hex digest of the device's copy."""
+        """The hex digest of the device's copy. It may have been taken while the file arrived; so after a
+        mismatch it is asked for once more, and must then be of the file at rest."""
 
     @abstractmethod
     def commit(self, temporary: str, key: str, name: str, executable: bool) -> None:
@@ -94,16 +96,26 @@ def push(store: Store, path: Path, progress: Progress, executable: bool = False)
 
 def _send_verified(store: Store, path: Path, temporary: str, progress: Progress) -> str:
     before, size = digests.version(path), path.stat().st_size
-    with progress.task(f"Pushing {path.name} to {store.label}", size) as task:
-        store.send(path, temporary, task.advance)
-    # The host hashes while the device does: it has nothing else to do then, and the file is in its cache.
-    abandon = Event()
-    with progress.task(f"Verifying {path.name} on {store.label}"), ThreadPoolExecutor(1) as pool:
-        hashing = pool.submit(digests.digest, path, store.algorithm, abandon)
+    sent, abandon = Event(), Event()
+
+    def hash_here() -> str:
+        # A fast link needs the host's cores for itself, and a slow one hides the hashing.
+        sent.wait(HEAD_START_S)
+        return digests.digest(path, store.algorithm, abandon)
+
+    with ThreadPoolExecutor(1) as pool:
         try:
-            theirs, ours = store.checksum(temporary, size), hashing.result()
+            hashing = pool.submit(hash_here)
+            with progress.task(f"Pushing {path.name} to {store.label}", size) as task:
+                store.send(path, temporary, task.advance)
+            sent.set()
+            with progress.task(f"Verifying {path.name} on {store.label}"):
+                theirs, ours = store.checksum(temporary, size), hashing.result()
+                if theirs != ours:
+                    theirs = store.checksum(temporary, size)
         finally:
             abandon.set()
+            sent.set()
     if digests.version(path) != before:
         raise digests.changed(path)
     if theirs != ours:

@@ -97,4 +97,4 @@ def clusters(layout: Layout) -> RenderableType:
     summary = terminal.text(
         f"Performant cores: {layout.performant_cores} of {layout.cores or '?'}{note}", "bold"
     )
-    return Group(*([grid, ""] if layout.clusters else []), summary)
+    return Group(grid, "", summary) if layout.clusters else summary

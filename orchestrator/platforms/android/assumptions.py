@@ -84,7 +84,7 @@ def _files(device: AndroidDevice) -> Iterator[Check]:
     yield _fact(
         "change times", held, "a write moves a file's times", "a damaged model could be trusted", "error"
     )
-    held = files.parse_free_bytes(device.shell.run(files.FREE_SPACE).stdout)
+    held = files.parse_free_bytes(device.shell.run(files.FREE_SPACE).stdout) is not None
     yield _fact("free space", held, "`stat -f` gives it", "a full phone shows only when a push fails")
 
 
@@ -101,7 +101,7 @@ def _sensors(device: AndroidDevice) -> Iterator[Check]:
     )
     yield _fact("power saving", now.power_saving is not None, "the setting can be read", "it may go unseen")
     clocks = sections(output).get("clocks", "").split()
-    held = clocks and all(word.isdecimal() and 100_000 <= int(word) <= 10_000_000 for word in clocks)
+    held = bool(clocks) and all(word.isdecimal() and 100_000 <= int(word) <= 10_000_000 for word in clocks)
     yield _fact(
         "clocks", held, "each core's cap and top are readable, in kHz", "a capped clock may go unseen"
     )
@@ -133,7 +133,7 @@ def _app(device: AndroidDevice, app: rounds.AndroidApp) -> Iterator[Check]:
 
     interrupts.pause(max(postmortem.RECORD_DELAYS_S))
     parts = sections(device.shell.run(postmortem.script(app.package, probe.since)).stdout)
-    held = re.search(rf"Start proc \d+:{re.escape(app.package)}/", parts.get("log", ""))
+    held = re.search(rf"Start proc \d+:{re.escape(app.package)}/", parts.get("log", "")) is not None
     yield _fact("log", held, "logcat shows the launch", "a crash may go unexplained")
     if device.sdk >= EXIT_RECORD_SDK:
         held = any(

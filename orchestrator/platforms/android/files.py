@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from orchestrator import push
-from orchestrator.platforms.android.shell import TIMEOUT_S, Shell, quote
+from orchestrator.platforms.android.shell import TIMEOUT_S, Process, Shell, quote
 
 ROOT = "/data/local/tmp/pocketbench"
 FILES = f"{ROOT}/files"
@@ -21,6 +21,15 @@ UNDO = f"{ROOT}/undo"
 FREE_SPACE = "stat -f -c '%a %S' /data/local/tmp/"
 SLOWEST_HASH_BYTES_PER_S = 5_000_000
 CLEAN_UP_TIMEOUT_S = 10.0
+FOLLOW_EVERY_BYTES = 16 << 20
+
+# Hashes a file while it arrives: each line of input makes it read on to the file's present end.
+_FOLLOW = """
+while read -r line; do
+    [ -z "$opened" ] && [ -e $part ] && exec 3<$part && opened=yes
+    [ -z "$opened" ] || cat <&3
+done | md5sum
+"""
 
 
 def make_folders(*folders: str) -> str:
@@ -37,6 +46,7 @@ def parse_free_bytes(output: str) -> int | None:
 class PhoneStore(push.Store):
     def __init__(self, shell: Shell) -> None:
         self._shell, self.label, self.device_id = shell, shell.label, shell.device_id
+        self._follower: Process | None = None
 
     def locate(self, key: str, name: str) -> str:
         return f"{FILES}/{key}/{name}"
@@ -61,9 +71,33 @@ class PhoneStore(push.Store):
         return parse_free_bytes(self._shell.must(script, f"make the folder {ROOT}"))
 
     def send(self, path: Path, temporary: str, advance: Callable[[int], None]) -> None:
-        self._shell.send(path, f"{INCOMING}/{temporary}", advance)
+        part, unread = f"{INCOMING}/{temporary}", 0
+        if path.stat().st_size <= FOLLOW_EVERY_BYTES:
+            self._shell.send(path, part, advance)
+            return
+        follower = self._shell.start(f"part={part}{_FOLLOW}")
+
+        def advance_both(count: int) -> None:
+            nonlocal unread
+            advance(count)
+            if (unread := unread + count) >= FOLLOW_EVERY_BYTES:
+                follower.write(b"\n")
+                unread = 0
+
+        try:
+            self._shell.send(path, part, advance_both)
+        except BaseException:
+            follower.close()
+            raise
+        self._follower = follower
 
     def checksum(self, temporary: str, size: int) -> str:
+        if follower := self._follower:
+            self._follower = None
+            with follower:
+                follower.write(b"\n")
+                follower.close_stdin()
+                return follower.wait(self._hash_timeout_s(size)).stdout.partition(" ")[0]
         script = f"md5sum {INCOMING}/{temporary}"
         return self._shell.must(script, "verify a pushed file", self._hash_timeout_s(size)).partition(" ")[0]
 

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from orchestrator import cli
 from orchestrator.platforms.android.files import FILES
+from orchestrator.platforms.android.shell import Shell
 from tests.lab.phone import ALWAYS
 
 pytestmark = pytest.mark.lab
@@ -44,8 +45,18 @@ def run(phone, add_pte):
     ],
 )
 def test_a_fault_gives_an_error_and_no_number_and_the_next_run_works(phone, run, fault, stage, problem):
-    phone.fail(fault, times=ALWAYS, at=stage)
-    code, timed, problems = run("--wait-for-device", "0")
+    def send(shell, path, remote, _advance, real=Shell.send):
+        # The lab's own hook may come too late for a file this small.
+        if fault == "disk-full":
+            phone.fill_disk()
+        real(shell, path, remote, lambda _: fault == "unplug" and phone.unplug())
+
+    with pytest.MonkeyPatch.context() as patch:
+        if stage == "push":
+            patch.setattr(Shell, "send", send)
+        else:
+            phone.fail(fault, times=ALWAYS, at=stage)
+        code, timed, problems = run("--wait-for-device", "0")
     assert (code, timed, problems.get(problem)) == (1, {}, "error")
 
     phone.disarm()

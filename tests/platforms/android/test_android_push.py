@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator import digests, storage
 from orchestrator.errors import DeviceError, DeviceLostError, PocketbenchError, TransientError
+from orchestrator.platforms.android import files
 from orchestrator.platforms.android.files import FILES, INCOMING, ROOT, PhoneStore
 from orchestrator.progress import Progress, Task
 
@@ -135,6 +136,19 @@ def test_a_copy_that_arrives_damaged_is_never_stored(bare, device, model):
     with pytest.raises(TransientError, match="arrived damaged"):
         device.put(model, Progress())
     assert not stored(bare)
+
+
+def test_a_large_file_is_hashed_once_as_it_arrives(bare, device, model, monkeypatch):
+    monkeypatch.setattr(files, "FOLLOW_EVERY_BYTES", 1 << 20)
+    bare.add_command("md5sum", 'echo "[$1]" >>/tmp/hashed; exec /system/bin/md5sum "$@"')
+    assert bare.path(device.put(model, Progress())).read_bytes() == model.read_bytes()
+    assert bare.path("/tmp/hashed").read_text(encoding="ascii") == "[]\n"
+
+
+def test_a_phone_that_cannot_follow_a_file_hashes_it_at_rest(bare, device, model, monkeypatch):
+    monkeypatch.setattr(files, "FOLLOW_EVERY_BYTES", 1 << 20)
+    bare.add_command("cat", "true")
+    assert bare.path(device.put(model, Progress())).read_bytes() == model.read_bytes()
 
 
 def test_a_file_that_is_still_being_written_is_refused(bare, device, model, monkeypatch):
