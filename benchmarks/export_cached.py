@@ -58,7 +58,8 @@ def main():
         met.append(statistics.median(seconds) < TARGET_S and not any(torch))
         print(
             f"A cached export of {Path(model).name}: {statistics.median(seconds):.3f} s past start-up "
-            f"({min(seconds):.3f} to {max(seconds):.3f}), {arguments.runs} runs, torch imported: {any(torch)}; "
+            f"({min(seconds):.3f} to {max(seconds):.3f}), {arguments.runs} runs, "
+            f"torch imported: {any(torch)}; "
             f"target under {TARGET_S} s: {'met' if met[-1] else 'MISSED'}"
         )
     return 0 if all(met) else 1

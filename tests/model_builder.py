@@ -1,10 +1,10 @@
-"""Builds the files of `tests/models.py` with ExecuTorch alone, as a user would: `python model_builder.py DIR`.
+"""Builds the files of `tests/models.py` with ExecuTorch alone: `python model_builder.py DIR`.
 
 | Name | Inputs -> outputs |
 |---|---|
 | add | f32[1], f32[1] -> their sum |
 | linear, altered_linear | f32[1,16] -> f32[1,4]; an XNNPACK MLP, with two sets of weights |
-| external, external_portable | the same as linear, with the weights in NAME.ptd; the second is not delegated |
+| external, external_portable | linear, with its weights in NAME.ptd; the second is not delegated |
 | conv | f32[1,16,48,48] -> f32[1,32]; XNNPACK, about a millisecond |
 | multi | f32[2,3] x, i64[4] n, bool[2,3] mask, the int 3, u8[5] b -> 3x where mask, n+1, x>0, b as i32 |
 | dynamic | f32[1..8,4] -> 2x+1 |
@@ -16,7 +16,7 @@
 | vulkan, coreml | f32[1,16] -> f32[1,4], delegated; they cannot run on Linux |
 | bfloat16 | bf16[4] -> x+x |
 
-The LLMs have a context of 1024 and share a tokenizer with one token for each byte (its value), then BOS and EOS.
+The LLMs have a context of 1024 and share a tokenizer: a token for each byte (its value), then BOS and EOS.
 
 | Name | Generates |
 |---|---|

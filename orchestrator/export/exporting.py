@@ -55,7 +55,8 @@ def export(recipe: Recipe, progress: Progress) -> Entry:
                 error = ask("check", path=str(path))
             except PocketbenchError as failure:
                 # A phone's runtime may have a kernel that the host's lacks, so the file is kept.
-                problems.append(Problem("export-unchecked", "warning", failure.message))
+                message = f"The export is kept, but this machine could not run it. {failure.message}"
+                problems.append(Problem("export-unchecked", "warning", message))
             else:
                 if error is not None:
                     provenance["export_error"] = f"{float(error):.2g}"

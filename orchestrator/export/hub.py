@@ -21,7 +21,8 @@ def known_revision(source: Source) -> str | None:
         return source.member
     from huggingface_hub import try_to_load_from_cache
 
-    config = try_to_load_from_cache(source.location, "config.json", revision=source.member)
+    with _explained(source):
+        config = try_to_load_from_cache(source.location, "config.json", revision=source.member)
     return Path(config).parent.name if isinstance(config, str) else None
 
 
@@ -74,21 +75,23 @@ def _explained(source: Source) -> Iterator[None]:
 
     try:
         yield
-    except errors.HFValidationError as error:
-        raise UsageError(
-            "unknown-model", f"hf:{source.location} is not a repository's name: {error}"
-        ) from None
-    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.RemoteEntryNotFoundError):
-        raise UsageError(
-            "unknown-model",
-            f"Hugging Face gives no config.json for {source.location} at {source.member}. Check the name. "
-            "For a private or gated model, accept its terms and set HF_TOKEN.",
-        ) from None
     except PocketbenchError:
         raise
     except Exception as error:  # The client lets its HTTP library's errors through.
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             raise
+        absent = (
+            errors.HFValidationError,
+            errors.RepositoryNotFoundError,
+            errors.RevisionNotFoundError,
+            errors.EntryNotFoundError,
+        )
+        if isinstance(error, absent) and not isinstance(error, errors.LocalEntryNotFoundError):
+            raise UsageError(
+                "unknown-model",
+                f"Hugging Face has no readable model {source.location} at {source.member}. Check the name. "
+                "For a private or gated model, accept its terms and set HF_TOKEN.",
+            ) from None
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
         raise PocketbenchError(
             "download-failed",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from executorch.examples.models.llama.llama_transformer import Transformer, Tran
 from executorch.examples.models.llama.model_args import ModelArgs
 from executorch.examples.models.llama.rope import Rope
 
+from orchestrator.errors import UsageError
 from orchestrator.export import hub, llama, recipes, tiny_llama, tokenizer
 from orchestrator.export.child import checkpoint, quantization, reference
 from orchestrator.export.child.subject import Stage, Subject
@@ -40,10 +42,17 @@ def load(recipe: Recipe, stage: Stage) -> Loaded:
     stage("reading the weights")
     architecture = llama.architecture(folder)
     files = llama.weight_files(folder, architecture)
-    found = None
-    if path := next((folder / name for name in tokenizer.NAMES if (folder / name).is_file()), None):
-        found = (path.name, path.read_bytes())
-    return Loaded(architecture, checkpoint.read(map(str, files), architecture), found, provenance)
+    weights = checkpoint.read(map(str, files), architecture)
+    return Loaded(architecture, weights, _usable_tokenizer(folder, architecture), provenance)
+
+
+def _usable_tokenizer(folder: Path, architecture: llama.Architecture) -> tuple[str, bytes] | None:
+    """Without one the export is still good: the user is asked for --tokenizer."""
+    for name in tokenizer.NAMES:
+        with suppress(UsageError):
+            tokenizer.check(folder / name, architecture.vocab_size)
+            return name, (folder / name).read_bytes()
+    return None
 
 
 def subject(model: Loaded, recipe: Recipe, stage: Stage) -> Subject:
