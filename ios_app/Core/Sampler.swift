@@ -56,12 +56,13 @@ final class Sampler {
   func samples<Sample>(_ take: () throws -> Sample) rethrows -> [Sample] {
     var samples: [Sample] = []
     let start = now()
-    while true {
+    func wantsMore() -> Bool { samples.count < job.iterations && now() - start < job.budgetNs ?? .max }
+    repeat {
       wipeCaches()
       samples.append(try draining(take))
-      if samples.count >= job.iterations || now() - start >= job.budgetNs ?? .max { return samples }
-      pause(job.sleepBetweenIterationsNs)
-    }
+      if wantsMore() { pause(job.sleepBetweenIterationsNs) }
+    } while wantsMore()
+    return samples
   }
 
   private func wipeCaches() {

@@ -57,8 +57,8 @@ def test_an_llm(iphone, counting_llm):
     assert "prefill_tokens/s" not in found
 
 
-def test_compare(iphone, linear_pte, add_pte, counting_llm, eos_llm):
-    tensors = command("compare", add_pte, linear_pte, "-d", "ios", *BRIEF)
+def test_compare(iphone, linear_pte, altered_linear_pte, counting_llm, eos_llm):
+    tensors = command("compare", linear_pte, altered_linear_pte, "-d", "ios", *BRIEF)
     llm = ("--tokenizer", counting_llm.tokenizer, "--prompt", "a", "--max-new-tokens", "4")
     llms = command("compare", counting_llm.pte, eos_llm.pte, "-d", "ios", *llm, *BRIEF)
     for answer, metric in ((tensors, "inference_latency(ms)"), (llms, "tokens/s")):
@@ -89,11 +89,11 @@ def test_a_locked_phone_gives_no_number(mac, add_pte):
     assert (answer["rows"], problems(answer)) == ([], {"device-locked": "error"})
 
 
-def test_a_simulator_is_labelled_and_a_first_load_is_reported(mac, add_pte, monkeypatch):
+def test_a_simulator_is_labelled_and_a_first_load_is_reported(mac, linear_pte, monkeypatch):
     # Core ML cannot run here, so XNNPACK plays its part.
-    compiling = replace(device.SUPPORT, compiled_on_first_load=frozenset({"xnnpack", "portable"}))
+    compiling = replace(device.SUPPORT, compiled_on_first_load=frozenset({"xnnpack"}))
     monkeypatch.setattr(device, "SUPPORT", compiling)
-    answer = command("run", add_pte, "-d", mac.add_simulator().udid, *BRIEF)
+    answer = command("run", linear_pte, "-d", mac.add_simulator().udid, *BRIEF)
     assert {row["device_name"] for row in answer["rows"]} == {"Virtual iPhone (simulator)"}
     assert problems(answer)["emulator"] == "warning"
     assert values(answer)["first_load_time(ms)"] > 0

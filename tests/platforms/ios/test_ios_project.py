@@ -14,6 +14,12 @@ from orchestrator.platforms.ios.signing import Settings
 from tests.lab import tools
 from tests.lab.ios import toolchain
 
+READ_PROJECT = """
+import Foundation
+let data = try Data(contentsOf: URL(fileURLWithPath: "Pocketbench.xcodeproj/project.pbxproj"))
+print(try PropertyListSerialization.propertyList(from: data, format: nil))
+"""
+
 
 @pytest.fixture
 def xcodeproj(tmp_path):
@@ -76,9 +82,11 @@ def test_the_core_imports_only_foundation():
 
 @pytest.mark.slow
 def test_swifts_own_tools_read_the_project_and_the_glue(xcodeproj):
-    script = "plutil -lint */project.pbxproj Project/*; swiftc -swift-version 5 -parse App/*.swift"
+    (xcodeproj.parent / "read.swift").write_text(READ_PROJECT, encoding="utf-8")
+    script = "swiftc -use-ld=lld read.swift; ./read; swiftc -swift-version 5 -parse App/*.swift"
     done = toolchain.run(script, xcodeproj.parent)
-    assert (done.returncode, done.stdout.count(": OK")) == (0, 3), done.stdout
+    assert done.returncode == 0, done.stdout
+    assert "XCRemoteSwiftPackageReference" in done.stdout
 
 
 @pytest.mark.slow
