@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from orchestrator import storage
@@ -60,7 +60,10 @@ def run(command):
 
 
 def in_foreground():
-    return any(os.isatty(stream) and os.tcgetpgrp(stream) == os.getpgrp() for stream in range(3))
+    for stream in range(3):
+        with suppress(OSError):  # Not a terminal, or not ours.
+            return os.tcgetpgrp(stream) == os.getpgrp()
+    return False
 
 
 def main():

@@ -59,7 +59,8 @@ def make_root(state, shared, tools, system, *folders):
 def main(kind, *arguments):
     if [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))]:
         sys.exit("refusing to start outside the lab's private network")
-    if os.geteuid() != 0:
+    # A server stays in the lab's user namespace, from which it may look into each phone's.
+    if kind == "phone" and os.geteuid() != 0:
         kernel.new_users(0, 0)
     kernel.deny_vsock()
     kernel.call("unshare", kernel.NEW_MOUNTS | kernel.NEW_PIDS)

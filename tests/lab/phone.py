@@ -131,7 +131,7 @@ class Phone:
         # A size of 0 would mean no limit, so something must always be in use.
         if not size:
             self.write("/data/.filler", "x")
-        self.run(f"/usr/bin/mount -n -o remount,size={max(size, 1)} /data")
+        self.run(f"/usr/bin/mount --options-mode ignore -no remount,size={max(size, 1)} /data")
 
     # What the host did
 
