@@ -42,7 +42,7 @@ def describe(options: Options) -> Planned:
     name = options.name or source.name
     if source.kind == "pte":
         if not (path := _at_hand(source.location)):
-            backend = options.backend or "unknown"
+            backend: str = options.backend or "unknown"
             llm = bool(options.tokenizer)
             return Planned(name=name, backend=backend, quantization=options.quant, action="download", llm=llm)
         program = pte.read(path)

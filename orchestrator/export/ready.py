@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator import digests, storage
@@ -81,15 +82,13 @@ def save(model: Model, path: Path) -> Model:
         return copy(source, companion(path, ending)) if source else None
 
     # The .pte comes last, so that whoever finds it finds the rest.
-    return Model(
-        **vars(model)
-        | {
-            "weights": tuple(beside(file, f"{i}.ptd") for i, file in enumerate(model.weights)),
-            "tokenizer": model.tokenizer and beside(model.tokenizer, tokenizer_ending(model.tokenizer)),
-            "example_inputs": beside(model.example_inputs, INPUTS),
-            "example_outputs": beside(model.example_outputs, OUTPUTS),
-            "path": copy(model.path, path),
-        }
+    return replace(
+        model,
+        weights=tuple(copy(file, companion(path, f"{i}.ptd")) for i, file in enumerate(model.weights)),
+        tokenizer=beside(model.tokenizer, tokenizer_ending(model.tokenizer)) if model.tokenizer else None,
+        example_inputs=beside(model.example_inputs, INPUTS),
+        example_outputs=beside(model.example_outputs, OUTPUTS),
+        path=copy(model.path, path),
     )
 
 

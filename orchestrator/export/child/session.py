@@ -128,7 +128,7 @@ class Session:
 
 
 def _recipe(values: dict[str, Any]) -> Recipe:
-    return Recipe(**values | {"source": Source(**values["source"])})
+    return Recipe(source=Source(**values.pop("source")), **values)
 
 
 def _sha256(path: Path) -> str:

@@ -29,7 +29,7 @@ def _checked() -> bool:
 
 def import_executorch() -> None:
     """Its import parses a large YAML file in pure Python, which takes longer than importing torch."""
-    import yaml
+    import yaml  # type: ignore[import-untyped,unused-ignore]
 
     with ExitStack() as stack:
         if _checked() and yaml.__with_libyaml__:
