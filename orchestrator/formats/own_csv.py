@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import json
 import re
+import sys
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any, TextIO
 
@@ -21,6 +24,7 @@ _OTHER_NAMES = {
 _PROVENANCE = frozenset({"os", "runtime_version", "model_hash", "app_build"})
 _STRUCTURED = ("settings", "provenance", "tags")
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+_REMEMBERED = 50_000
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
@@ -82,7 +86,7 @@ def _read_rows(
     shared = itemgetter(*(names.index(name) for name in shared_names[:-1]), width)
     varying = itemgetter(*(names.index(n) if n in names else width for n in ("day", *own_rows.VARYING)))
     columns: dict[tuple[str, ...], Column] = {}
-    spellings: dict[tuple[str, str], list[str]] = {}
+    known = _Known()
     identifiers: dict[str, str | None] = {"": None}
     for line, cells in tables.records(stream, header, sheet):
         if len(cells) != width:
@@ -91,13 +95,12 @@ def _read_rows(
         key = shared(cells)
         day, time, run_id, commit, value, low, high, rounds = varying(cells)
         try:
-            if key not in columns:
-                fields = _fields(dict(zip(shared_names, key, strict=True)))
-                if not fields.get("series"):
-                    _unify_names(sheet, fields, spellings, line)
-                columns[key] = own_rows.column(sheet, fields, line)
+            if not (column := columns.get(key)):
+                column = _column(sheet, dict(zip(shared_names, key, strict=True)), line, known)
+                if len(columns) < _REMEMBERED:
+                    columns[key] = column
             sheet.put(
-                columns[key],
+                column,
                 spelling.number(value, line),
                 line,
                 spelling.time(_joined(day, time) if day else time, line),
@@ -109,6 +112,34 @@ def _read_rows(
             )
         except ValueError as error:
             raise sheet.bad(line, error, "Correct that cell.") from None
+
+
+@dataclass
+class _Known:
+    spellings: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    by_series: dict[tuple[str, ...], Column] = field(default_factory=dict)
+
+
+def _column(sheet: Sheet, cells: dict[str, str], line: int, known: _Known) -> Column:
+    """In an exported history the settings differ every night, and all else about a series stays."""
+    rest = tuple(text for name, text in cells.items() if name != "settings")
+    if alike := known.by_series.get(rest):
+        with suppress(ValueError):  # Worded below.
+            settings = json_text.value(cells["settings"])
+            if isinstance(settings, dict) and own_rows.finite(settings):
+                settings = {sys.intern(name): value for name, value in settings.items()}
+                return replace(alike, fields=alike.fields | {"settings": settings})
+    fields = _fields(cells)
+    if not fields.get("series"):
+        _unify_names(sheet, fields, known.spellings, line)
+    column = own_rows.column(sheet, fields, line)
+    if (
+        "settings" in cells
+        and column.fields["series"] == fields.get("series")
+        and not own_rows.WORK & set(cells)
+    ):
+        known.by_series[rest] = column
+    return column
 
 
 def _unify_names(

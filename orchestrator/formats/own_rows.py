@@ -50,7 +50,7 @@ def column(sheet: Sheet, fields: Mapping[str, Any], place: int | str) -> Column:
     if not any(map(str.isalpha, row.metric)):
         raise sheet.bad(place, f"{quoted(row.metric)} is not a metric's name")
     settings = row.settings or {}
-    if not _finite(settings):
+    if not finite(settings):
         raise sheet.bad(place, "a setting is not a finite number")
     case, _, tail = (row.series or "").rpartition("|")
     ours = case.count("|") >= _KEY_PARTS - 2
@@ -76,9 +76,9 @@ def column(sheet: Sheet, fields: Mapping[str, Any], place: int | str) -> Column:
     return found
 
 
-def _finite(value: Any) -> bool:
+def finite(value: Any) -> bool:
     if isinstance(value, dict | list):
-        return all(map(_finite, value.values() if isinstance(value, dict) else value))
+        return all(map(finite, value.values() if isinstance(value, dict) else value))
     return not isinstance(value, float) or math.isfinite(value)
 
 

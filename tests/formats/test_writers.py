@@ -106,3 +106,10 @@ def test_bencher_s_long_names_stay_apart(results):
     assert [(len(name), [len(slug) for slug in measures]) for name, measures in written.items()] == [
         (1024, [64, 64])
     ] * 2
+
+
+def test_settings_that_change_within_a_series_stay_with_their_rows(results):
+    nights = [
+        replace(results.rows[0], settings=settings) for settings in ({"a": 1}, {"a": 2.5}, {}, {"a": 1})
+    ]
+    assert s.read(writers.write(Results(nights), "csv")).rows == nights
