@@ -10,6 +10,7 @@ from orchestrator.errors import PocketbenchError, UsageError
 from orchestrator.options import Options
 from orchestrator.platforms.ios import build, failures, listing, signing, xcrun
 from orchestrator.platforms.ios.device import IosDevice
+from orchestrator.platforms.ios.link import Link
 from orchestrator.platforms.ios.phone import Phone
 from orchestrator.platforms.ios.simulator import Simulator
 from orchestrator.progress import Progress
@@ -20,11 +21,7 @@ class Ios(Platform):
     how_to_attach = f"{failures.PAIR} {failures.DEVELOPER_MODE}"
 
     def discover(self) -> list[Device]:
-        xcrun.locate()
-        with ThreadPoolExecutor(1) as pool:
-            simulators = pool.submit(listing.simulators)
-            links = [*map(Phone, listing.phones()), *map(Simulator, simulators.result())]
-        return [IosDevice(link) for link in links]
+        return [IosDevice(link) for link in _links()]
 
     def checks(self) -> list[Check]:
         try:
@@ -40,21 +37,30 @@ class Ios(Platform):
 
     def build_app(self, options: Options, progress: Progress) -> Path:
         """An .ipa; or, for a simulator, an .app folder."""
-        devices = [device.info for device in self.discover()]
-        named = [info for info in devices if options.device in (info.id, *info.aliases)]
+        links = _links()
+        named = [link for link in links if options.device in (link.info.id, *link.info.aliases)]
         if options.device not in (None, self.name) and not named:
             raise UsageError(
                 "device-not-found",
                 f"No iPhone or simulator is named {options.device!r}. `pocketbench devices` lists them.",
             )
-        if named and named[0].emulated:
+        if named and named[0].is_simulator:
             return build.obtain(signing.SIMULATOR, None, progress).path
         settings = signing.choose(options)
         if settings is None:
             raise signing.team_missing("An app for an iPhone must be signed")
         # Xcode adds a phone to the team's profile only when it builds for that phone.
-        phones = named or [info for info in devices if info.state == READY and not info.only_when_named]
-        return build.obtain(settings, phones[0].id if len(phones) == 1 else None, progress).path
+        phones = named or [
+            link for link in links if link.info.state == READY and not link.info.only_when_named
+        ]
+        return build.obtain(settings, phones[0].info.id if len(phones) == 1 else None, progress).path
+
+
+def _links() -> list[Link]:
+    xcrun.locate()
+    with ThreadPoolExecutor(1) as pool:
+        simulators = pool.submit(listing.simulators)
+        return [*map(Phone, listing.phones()), *map(Simulator, simulators.result())]
 
 
 PLATFORM = Ios()

@@ -6,6 +6,7 @@ import hashlib
 import tempfile
 import uuid
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 
 from orchestrator.devices import Check
@@ -24,7 +25,7 @@ Finding = tuple[bool, str]
 
 def try_all(app: IosApp, progress: Progress) -> list[Check]:
     trials: list[Callable[[IosApp, Path], Finding]] = [app_listing, file_listing, damaged_copy, in_front]
-    if not app.link.info.emulated:
+    if not app.link.is_simulator:
         trials += [device_listing, lock_state, sensors, exit_code, memory_kill]
     checks = []
     for trial in trials:
@@ -51,7 +52,9 @@ def file_listing(app: IosApp, folder: Path) -> Finding:
     before = app.link.sizes(app.bundle_id, remote)
     app.link.send(app.bundle_id, folder / "file", f"{remote}/renamed")
     after = app.link.sizes(app.bundle_id, remote)
-    return (before, after) == ({}, {"renamed": 5}), f"a new folder listed as {before}, then as {after}"
+    if (before, after) != ({}, {"renamed": 5}):
+        return False, f"a new folder was listed as {before}, then as {after}"
+    return True, "a copy makes its folders, and is listed with its size"
 
 
 def damaged_copy(app: IosApp, folder: Path) -> Finding:
@@ -65,8 +68,9 @@ def damaged_copy(app: IosApp, folder: Path) -> Finding:
 
 def in_front(app: IosApp, folder: Path) -> Finding:
     seen = app.execute(Job(kind="probe"), CHORE_TIMEOUT_S, folder).environment
-    held = seen.in_front is True and seen.debuggable is False
-    return held, f"a launched app is in front: {seen.in_front}; is a debug build: {seen.debuggable}"
+    place = "in front" if seen.in_front else "not in front"
+    build = "a debug" if seen.debuggable else "a release"
+    return bool(seen.in_front and not seen.debuggable), f"a launched app is {place}, and is {build} build"
 
 
 def device_listing(app: IosApp, folder: Path) -> Finding:
@@ -81,22 +85,22 @@ def device_listing(app: IosApp, folder: Path) -> Finding:
 
 def lock_state(app: IosApp, folder: Path) -> Finding:
     locked = app.link.locked()
-    return locked is False, f"the unlocked phone is reported as locked: {locked}"
+    said = {True: "locked", False: "unlocked", None: "neither locked nor unlocked"}[locked]
+    return locked is False, f"a phone that launches apps is reported as {said}"
 
 
 def sensors(app: IosApp, folder: Path) -> Finding:
-    seen = app.conditions()
-    values = (seen.thermal_status, seen.battery_percent, seen.charging, seen.power_saving)
-    return None not in values, "thermal status {}, battery {}%, charging {}, low power {}".format(*values)
+    seen = asdict(app.conditions())
+    names = ("thermal_status", "battery_percent", "charging", "power_saving")
+    missing = ", ".join(name for name in names if seen[name] is None)
+    return not missing, f"no reading of {missing}" if missing else "heat, battery and low-power mode are read"
 
 
 def exit_code(app: IosApp, folder: Path) -> Finding:
     ending = app.link.launch(app.bundle_id, ["no-such-chore"], CHORE_TIMEOUT_S)
     relayed = "no-such-chore" in ending.console
-    return (
-        ending.exit_code == 1 and relayed,
-        f"exit code 1 is read as {ending.exit_code}; with its message: {relayed}",
-    )
+    seen = f"exit code 1 is read as {ending.exit_code}, {'with' if relayed else 'without'} the app's message"
+    return ending.exit_code == 1 and relayed, seen
 
 
 def memory_kill(app: IosApp, folder: Path) -> Finding:

@@ -70,7 +70,7 @@ class IosDevice(Device):
 
     def reconnect(self) -> bool:
         with suppress(DeviceError):
-            found = listing.simulators() if self.info.emulated else listing.phones()
+            found = listing.simulators() if self.link.is_simulator else listing.phones()
             return any(info.id == self.info.id and info.state == READY for info in found)
         return False
 
@@ -95,19 +95,19 @@ class IosDevice(Device):
         return assumptions.try_all(self.app(options, progress), progress)
 
     def _install(self, options: Options, progress: Progress) -> Installed:
-        if options.ipa and not self.info.emulated:
+        if options.ipa and not self.link.is_simulator:
             bundle = bundles.read(options.ipa)
             # A farm installs the app itself, signed again and perhaps under another bundle id.
             copies = [copy for copy in self.link.installed() if copy.build_id == bundle.build_id]
             return min(copies, key=lambda c: c.bundle_id != bundle.bundle_id, default=None) or self._send(
                 bundle, progress
             )
-        settings = signing.SIMULATOR if self.info.emulated else signing.choose(options)
+        settings = signing.SIMULATOR if self.link.is_simulator else signing.choose(options)
         if settings is None:
             if current := self._current_copy(options):
                 return current
             raise signing.team_missing(f"{self.info.name} does not have this version of the app yet")
-        bundle = build.obtain(settings, None if self.info.emulated else self.info.id, progress)
+        bundle = build.obtain(settings, None if self.link.is_simulator else self.info.id, progress)
         wanted, receipt = Installed(bundle.bundle_id, bundle.build_id), build.receipt(bundle, self.info.id)
         if not (receipt.exists() and wanted in self.link.installed()):
             self._send(bundle, progress)
@@ -129,7 +129,7 @@ class IosDevice(Device):
         copy = self._current_copy(options)
         if copy is None:
             state = "out of date" if self.link.installed() else "not installed"
-            if self.info.emulated or options.ipa or signing.choose(options):
+            if self.link.is_simulator or options.ipa or signing.choose(options):
                 return Check("App", "ok", f"{state}; the next run installs it")
             return Check("App", "warning", state, signing.team_missing("It must be signed").message)
         return Check("App", "ok", f"{copy.bundle_id}, build {copy.build_id}")

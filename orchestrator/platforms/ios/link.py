@@ -32,6 +32,8 @@ class Ending:
 
 
 class Link(ABC):
+    is_simulator = False
+
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
         self.running = threading.RLock()

@@ -83,6 +83,7 @@ def _phone(entry: Any) -> DeviceInfo | None:
         state=state,
         remedy=remedy,
         os=f"iOS {version}" if version else None,
+        emulated=hardware("reality") not in ("", "physical"),
         only_when_named=state == ABSENT or not kind,
         aliases=tuple(alias for alias in (identifier, hardware("serialNumber")) if alias and alias != udid),
     )

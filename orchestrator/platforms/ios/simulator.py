@@ -17,6 +17,8 @@ BOOT_TIMEOUT_S = 900.0
 
 
 class Simulator(Link):
+    is_simulator = True
+
     def __init__(self, info: DeviceInfo) -> None:
         super().__init__(info)
         self._booted = False

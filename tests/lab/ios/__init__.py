@@ -20,16 +20,18 @@ def prepare():
 def runtime():
     command = prepare()
     with tempfile.TemporaryDirectory() as folder:  # Short, as a socket's path must be.
-        socket = Path(folder) / "native"
-        server = subprocess.Popen(
-            [sys.executable, "-m", "tests.lab.native", socket],
-            cwd=Path(__file__).parents[3],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        socket, log = Path(folder) / "native", Path(folder) / "log"
+        with log.open("wb") as output:
+            server = subprocess.Popen(
+                [sys.executable, "-m", "tests.lab.native", socket],
+                cwd=Path(__file__).parents[3],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
         try:
-            wait_for(socket.exists, "the native layer")
+            wait_for(socket.exists, "the native layer", log)
             yield Runtime(command, str(socket))
         finally:
             server.terminate()

@@ -44,7 +44,9 @@ def outline(infos):
     ],
 )
 def test_real_device_lists(capture, name, expected):
-    assert outline(listing.read_phones(capture(f"devicectl-device-list-{name}"))) == expected
+    found = listing.read_phones(capture(f"devicectl-device-list-{name}"))
+    assert outline(found) == expected
+    assert not any(info.emulated for info in found)
 
 
 @pytest.mark.parametrize("name", ["simctl-list-devices", "simctl-list-devices-unavailable"])
@@ -131,7 +133,7 @@ def test_each_state_in_each_layout(mac, json_version):
         "ready",
     ]
     assert [i.only_when_named for i in infos] == [False] * 4 + [True] * 2
-    assert [i.emulated for i in infos] == [False] * 5 + [True]
+    assert all(info.emulated for info in infos)
     assert not any("Tester" in repr(info) for info in infos)
 
 

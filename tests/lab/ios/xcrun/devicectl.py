@@ -80,7 +80,7 @@ def major(version):
 def entry(phone, json_version):
     hardware = {
         "deviceType": "iPhone", "marketingName": phone["model"], "platform": "iOS", "udid": phone.udid,
-        "productType": "iPhone16,1", "reality": "simulated" if phone["simulated"] else "physical",
+        "productType": "iPhone16,1", "reality": "simulated" if phone["simulated"] else "virtual",
     }  # fmt: skip
     pairing = "unsupported" if major(phone["os"]) < 17 else "paired" if phone["paired"] else "unpaired"
     tunnel = "disconnected" if phone["plugged"] else "unavailable"
