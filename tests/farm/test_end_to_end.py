@@ -1,12 +1,14 @@
 """The real boto3, the real package and spec, and a virtual phone."""
 
+import filecmp
 import shutil
+import subprocess
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from orchestrator import history, running, runs
+from orchestrator import digests, history, running, runs, storage, wheel
 from orchestrator.progress import Progress
 from orchestrator.rows import timestamp
 from tests import models
@@ -22,6 +24,9 @@ def test_a_job_installs_this_tool_without_torch_and_gives_a_rack_s_series(pocket
     host.wheelhouse()
     farm.host = lambda job: host.execute(job, phone.serial)
     llm = models.llm("counting")
+    farm.stored("/big.pte").parent.mkdir()
+    shutil.copy(models.pte("linear"), farm.stored("/big.pte"))
+    url = f"{farm.signed('/big.pte')}#sha256={digests.digest(models.pte('linear'))}"
     (tmp_path / "net.py").write_text(NET, "utf-8")
     (tmp_path / "suite.toml").write_text(
         f"""
@@ -35,6 +40,8 @@ def test_a_job_installs_this_tool_without_torch_and_gives_a_rack_s_series(pocket
         check_outputs = true
         output = "*"
         baseline = '{models.pte("add")}'
+        [[benchmark]]
+        model = "{url}"
         [[benchmark]]
         model = '{llm.pte}'
         name = "it's $(an) LLM"
@@ -57,6 +64,12 @@ def test_a_job_installs_this_tool_without_torch_and_gives_a_rack_s_series(pocket
     assert {"tokens/s", "output_error(ratio)", "speed_vs_baseline(ratio)"} <= {row.metric for row in rows}
     [folder] = runs.newest_first()
     assert list(folder.rglob("output0.npy")) and (folder / "farm.log").is_file()
+    kept = [path.read_bytes() for path in storage.home().rglob("*") if path.is_file()]
+    assert not [text for text in (*kept, job.console.encode()) if b"X-Amz-Signature" in text]
+    # Installed from a wheel, the tool can package itself again.
+    again = "import pathlib, orchestrator.wheel as w; w.write(pathlib.Path('again'))"
+    subprocess.run(["venv/bin/python", "-c", again], cwd=(package := job.folder / "test package"), check=True)
+    assert filecmp.cmp(package / "tool" / wheel.file_name(), package / "again" / wheel.file_name())
     _, rack = pocketbench.json("run", *suite, "--shard")
     assert {row.series for row in rows} == {row["series"] for row in rack["rows"]}
 
