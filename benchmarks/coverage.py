@@ -45,8 +45,9 @@ def simulate(runs, correlation, seed, options):
     held = {name: np.mean([run["held"] for run in each]) for name, each in by_series.items()}
     worst = min(held, key=held.get)
     share = {key: np.mean([run[key] for run in every]) for key in every[0]}
+    flags = f"--rounds {options.rounds}" if options.rounds else "defaults"
     print(
-        f"correlation {correlation}, {f'--rounds {options.rounds}' if options.rounds else 'defaults'}, {runs} runs: "
+        f"correlation {correlation}, {flags}, {runs} runs: "
         f"held {share['held']:.1%} (plain t interval {share['plain held']:.1%}); worst series {worst} "
         f"{held[worst]:.1%}; rounds-correlated in {share['rounds-correlated']:.1%}; "
         f"{share['rounds']:.0f} rounds and {share['seconds']:.0f} s on average",

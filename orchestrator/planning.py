@@ -17,7 +17,7 @@ from orchestrator.problems import Problem
 from orchestrator.progress import Progress
 from orchestrator.record import CaseRecord
 from orchestrator.rows import case_key
-from orchestrator.runners.app import refuse_unsupported
+from orchestrator.runners.app import refuse_backends
 from orchestrator.selection import Finder
 
 EXPORTED = (
@@ -166,7 +166,7 @@ def _case(
         if error:
             raise error
         if options.runner == "app":
-            refuse_unsupported(options, set((record.backend or "").split("+")) - {"unknown"}, pool[0])
+            refuse_backends(options, set((record.backend or "").split("+")) - {"unknown"}, pool[0])
     except PocketbenchError as refusal:
         case.end(refusal)
     return case

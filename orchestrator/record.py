@@ -56,6 +56,8 @@ class CaseRecord(Stored):
     provenance: dict[str, str] = {}
     emulated: bool = False
     stateless: bool = True
+    refused: list[str] = []
+    """Options that this device cannot honour, and that advice must not suggest."""
     baseline: int | None = None
     """The index of the case that this one was measured against, turn by turn."""
     group: int = 0

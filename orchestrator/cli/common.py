@@ -58,11 +58,16 @@ VerboseFlag = Annotated[bool, typer.Option("--verbose", "-v", help="Show details
 def with_options(names: Iterable[str], repeatable: Collection[str] = ()) -> Callable[[Command], Command]:
     """Give a command the flags of these declared options. They arrive unchecked, in its `**values`."""
     every = declared(Options) | declared(RunOptions)
+    return with_parameters(_parameter(every[name], name in repeatable) for name in names)
+
+
+def with_parameters(flags: Iterable[inspect.Parameter]) -> Callable[[Command], Command]:
+    """Show typer these flags in place of a command's `**values`."""
 
     def decorate(command: Command) -> Command:
         signature = inspect.signature(command, eval_str=True)
         own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        parameters = [*own, *(_parameter(every[name], name in repeatable) for name in names)]
+        parameters = [*own, *flags]
         command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {p.name: p.annotation for p in parameters}
         return command
@@ -159,7 +164,7 @@ def print_results(
         if run:
             from orchestrator.report import extras
 
-            text += terminal.render(extras.renderable(run), plain=out is not None)
+            text += terminal.render(extras.renderable(run, results.rows), plain=out is not None)
         print_text(text, out)
     elif format is RowFormat.json:
         content = results.to_json()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from orchestrator.cli.common import Command, given
+from orchestrator.cli.common import Command, given, with_parameters
 
 if TYPE_CHECKING:
     from orchestrator.formats.hints import Hints
@@ -33,16 +33,7 @@ _FLAGS = _LACKING | SPELLING
 
 def with_hints(names: Iterable[str] = tuple(_FLAGS)) -> Callable[[Command], Command]:
     """Give a command these flags, by default all. They arrive in its `**values`, for `hints_from`."""
-
-    def decorate(command: Command) -> Command:
-        signature = inspect.signature(command, eval_str=True)
-        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        parameters = [*own, *map(_parameter, names)]
-        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {p.name: p.annotation for p in parameters}
-        return command
-
-    return decorate
+    return with_parameters(map(_parameter, names))
 
 
 def _parameter(name: str) -> inspect.Parameter:

@@ -219,4 +219,4 @@ def _spread(case: CaseRecord, metric: str, found: Estimate) -> Found:
 
 def _or(case: CaseRecord, **suggestion: str) -> str:
     ((name, value),) = suggestion.items()
-    return "" if name in case.options else f", or pass {flag(name)} {value}".rstrip()
+    return "" if name in (*case.options, *case.refused) else f", or pass {flag(name)} {value}".rstrip()

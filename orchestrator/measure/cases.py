@@ -48,6 +48,7 @@ class Case:
         record.provenance = record.provenance | findings.provenance
         record.values = findings.values | record.values  # After a lost connection, a load is no first load.
         record.profile = findings.profile or record.profile
+        record.refused = findings.refused or record.refused
         if findings.stateless is not None:
             record.stateless = findings.stateless
         self.report(*findings.problems)

@@ -15,6 +15,10 @@ POLL_S = 2.0
 CAP_DROP = 0.9
 """Many phones cap their clocks a little at all times. Only a fall below this share of the highest cap seen
 counts as throttling."""
+HEADROOM_C = 2.0
+"""A round that started cool and ended throttled shows that the next must start this much cooler."""
+STALLED_S = 20.0
+"""That lower target may lie below the room's temperature, so it holds only while the phone keeps cooling."""
 
 
 class Clock:
@@ -31,6 +35,7 @@ class Thermostat:
     def __init__(self, device: Device, options: Options, clock: Clock) -> None:
         self._device, self._options, self._clock = device, options, clock
         self._highest_cap = 0.0
+        self._target = options.cool_temperature
         self._gave_up = options.cool_timeout == 0
         self.problems: list[Problem] = []
 
@@ -41,29 +46,42 @@ class Thermostat:
 
     def wait(self, reading: Conditions, task: Task, until: float) -> tuple[Conditions, float]:
         """The first cool reading and the seconds it took. After one wait in vain, it waits no more."""
-        if self._gave_up or self._cool(reading):
+        if self._gave_up or self._cool(reading, self._target):
             return reading, 0.0
-        started = self._clock.now()
-        limit = min(started + self._options.cool_timeout, until)
-        while not self._cool(reading):
-            if (left := limit - self._clock.now()) <= 0:
+        started = fell_at = self._clock.now()
+        limit, lowest = min(started + self._options.cool_timeout, until), reading.temperature or 0
+        while not self._cool(reading, self._target):
+            now = self._clock.now()
+            if (reading.temperature or 0) < lowest:
+                lowest, fell_at = reading.temperature or 0, now
+            if now >= min(limit, fell_at + STALLED_S) and self._cool(reading, self._options.cool_temperature):
+                self._target = self._options.cool_temperature
+            elif now >= limit:
                 self._gave_up = True
-                self.problems.append(self._still_warm(reading, self._clock.now() - started))
+                self.problems.append(self._still_warm(reading, now - started))
                 break
-            task.describe(f"{self._device.info.id}: cooling ({_state(reading)}), at most {left:.0f} s more")
-            self._clock.pause(min(POLL_S, left))
-            reading = self.read()
+            else:
+                task.describe(
+                    f"{self._device.info.id}: cooling ({_state(reading)}), {limit - now:.0f} s at most"
+                )
+                self._clock.pause(min(POLL_S, limit - now))
+                reading = self.read()
         return reading, self._clock.now() - started
 
     def ran_hot(self, entry: RoundRecord) -> bool:
         inside = Conditions(thermal_status=entry.reply.environment.thermal_status if entry.reply else None)
         return any(map(self._throttled, (entry.before, inside, entry.after)))
 
+    def start_cooler_than(self, reading: Conditions) -> None:
+        """A turn that began at this reading ran hot."""
+        if reading.temperature is not None:
+            self._target = min(self._target, reading.temperature - HEADROOM_C)
+
     def _throttled(self, reading: Conditions) -> bool:
         return is_throttled(reading, self._options.cool_status, self._highest_cap)
 
-    def _cool(self, reading: Conditions) -> bool:
-        return not self._throttled(reading) and (reading.temperature or 0) <= self._options.cool_temperature
+    def _cool(self, reading: Conditions, target: float) -> bool:
+        return not self._throttled(reading) and (reading.temperature or 0) <= target
 
     def _still_warm(self, reading: Conditions, waited_s: float) -> Problem:
         return Problem(

@@ -203,7 +203,9 @@ class _Turns:
                         entries.append(entry)
                         self._store(case, entries)
             turn_s = sum(entry.duration_s for entry in entries)
-            rule.count(rule.turn, any(entry.throttled for entry in entries), turn_s)
+            if throttled := any(entry.throttled for entry in entries):
+                self._thermostat.start_cooler_than(entries[0].before)
+            rule.count(rule.turn, throttled, turn_s)
         return True
 
     def _store(self, case: Case, turn: list[RoundRecord]) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -13,6 +13,7 @@ from orchestrator import metrics
 from orchestrator.measure import rounds, sustained, sweeps
 from orchestrator.record import CaseRecord, RunRecord
 from orchestrator.report import terminal, wording
+from orchestrator.rows import Row
 
 TEXT_SHOWN = 150
 BAR_WIDTH = 20
@@ -33,7 +34,7 @@ def to_json(run: RunRecord) -> dict[str, Any]:
     }
 
 
-def renderable(run: RunRecord) -> RenderableType:
+def renderable(run: RunRecord, rows: Sequence[Row]) -> RenderableType:
     parts: list[RenderableType] = []
     for model, text in dict.fromkeys((case.model, _text(case)) for case in run.cases if _text(case)):
         shown = text[:TEXT_SHOWN] + ("..." if len(text) > TEXT_SHOWN else "")
@@ -50,9 +51,36 @@ def renderable(run: RunRecord) -> RenderableType:
                 terminal.text(f"{where}, by operator", "bold"),
                 _indented(profile.table(case.profile)),
             ]
+    if len(headlines := _headlines(rows)) > 1:
+        parts += ["", _overview(headlines)]
     for sweep in sweeps.sweeps(run):
         parts += ["", terminal.text(_verdict(sweep))]
     return Group(*parts)
+
+
+def _headlines(rows: Sequence[Row]) -> list[Row]:
+    cases = [{row.metric: row for row in case} for case in wording.by_case(rows)]
+    return [
+        case[metric] for case in cases if (metric := rounds.headline(case)) in metrics.HEADLINES and metric
+    ]
+
+
+def _overview(headlines: Sequence[Row]) -> RenderableType:
+    """Every case in one table, with the settings in which they differ."""
+    models = {row.model: [other for other in headlines if other.model == row.model] for row in headlines}
+    table = terminal.table("model", "device", "value", "±", numbers=("value", "±"))
+    for row in headlines:
+        differing = [
+            n for n in wording.SHOWN_SETTINGS if len({r.settings.get(n) for r in models[row.model]}) > 1
+        ]
+        cells = (
+            ", ".join(filter(None, (wording.model(row), wording.settings(row.settings, differing)))),
+            wording.device(row),
+            f"{wording.number(row.value)} {row.unit}",
+            wording.half_width(row),
+        )
+        table.add_row(*map(terminal.text, cells))
+    return table
 
 
 def _indented(content: RenderableType) -> RenderableType:

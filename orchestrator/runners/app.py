@@ -37,7 +37,7 @@ REMEDIES = {
 }
 
 
-def refuse_unsupported(options: Options, backends: Collection[str], device: Device) -> Support:
+def refuse_backends(options: Options, backends: Collection[str], device: Device) -> Support:
     """Needs no export, so that a case that cannot run here costs none."""
     support = device.support(_for_backends(options, backends))
     for backend in backends:
@@ -48,6 +48,10 @@ def refuse_unsupported(options: Options, backends: Collection[str], device: Devi
                 f"The {backend} backend cannot run on {device.info.name}, which has {runs}. Choose one of "
                 "those, or another device.",
             )
+    return support
+
+
+def _refuse_options(options: Options, support: Support, device: Device) -> None:
     asked = given(options) | ({"run_individual": True} if options.trace else {})
     for name, reason in support.refused.items():
         if name in asked:
@@ -57,7 +61,6 @@ def refuse_unsupported(options: Options, backends: Collection[str], device: Devi
             )
     if stray := [name for name in ("binary", "args", "library") if name in asked]:
         raise UnsupportedError("option-unsupported", f"{flag(stray[0])} needs --runner binary. Add it.")
-    return support
 
 
 def _for_backends(options: Options, backends: Collection[str]) -> Options:
@@ -71,8 +74,12 @@ class AppRunner(Runner):
     def __init__(self, options: Options, device: Device, model: Model | None) -> None:
         assert model is not None
         options = _for_backends(options, model.program.backends)
+        options = replace(
+            options, tokenizer=str(model.tokenizer) if model.tokenizer else None
+        )  # Marks an LLM.
         self._options, self._device, self._model = options, device, model
-        self._support = refuse_unsupported(options, model.program.backends, device)
+        self._support = refuse_backends(options, model.program.backends, device)
+        _refuse_options(options, self._support, device)
         self.generates = model.program.llm is not None
         self._work = (LlmWork if self.generates else TensorWork)(options, model, self._support)
         self._size = sum(path.stat().st_size for path in model.files)
@@ -105,6 +112,7 @@ class AppRunner(Runner):
             },
             values={metrics.MODEL_SIZE.name: parse.mb(self._size)},
             problems=list(model.problems),
+            refused=sorted(self._support.refused),
         )
         if self._support.compiled_on_first_load & set(model.program.backends):
             with progress.task(f"{self._device.info.id}: compiling {model.name} on its first load"):

@@ -47,6 +47,7 @@ class Findings:
     """Metrics that are measured once, by label."""
     profile: dict[str, Any] | None = None
     stateless: bool | None = None
+    refused: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
 

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from orchestrator import downloads
+from orchestrator import digests, downloads
 from orchestrator.devices import Completed, Device
 from orchestrator.errors import DeviceError, UnsupportedError, UsageError
 from orchestrator.export.model import Model
@@ -131,7 +131,7 @@ class BinaryRunner(Runner):
         self._argv += self._template.fill(values)
         findings = outside.model_findings([*local["model"], *local["weights"]], self._model)
         findings.settings |= settings
-        findings.provenance["binary_hash"] = outside.fingerprint([self._binary, *self._libraries])
+        findings.provenance["binary_hash"] = digests.combined([self._binary, *self._libraries])
         return findings
 
     def round(self, counts: Counts) -> Outcome:

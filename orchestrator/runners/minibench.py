@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from dataclasses import replace
 
-from orchestrator import downloads, metrics
+from orchestrator import digests, downloads, metrics
 from orchestrator.devices import Device
 from orchestrator.errors import DeviceError, TransientError, UnsupportedError, UsageError
 from orchestrator.export.model import Model
@@ -64,7 +64,7 @@ class MinibenchRunner(Runner):
         apk = downloads.local_path(options.apk, progress) if options.apk else None
         version = self._app.get_ready(apk, progress)
         findings = outside.model_findings(model.files, model)
-        findings.provenance["app_build"] = outside.fingerprint([apk]) if apk else version
+        findings.provenance["app_build"] = digests.combined([apk]) if apk else version
         # The app takes the first .pte of a folder. Pushed files have a folder for each content.
         self._pushed = self._device.put(model.path, progress)
         self._extras = {"model_dir": posixpath.dirname(self._pushed)}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -53,14 +52,9 @@ def prompt(options: Options, model: Model | None) -> str:
     return text
 
 
-def fingerprint(paths: Sequence[Path]) -> str:
-    each = [digests.digest(path) for path in paths]
-    return hashlib.sha256("".join(each).encode()).hexdigest() if each[1:] else each[0]
-
-
 def model_findings(paths: Sequence[Path], model: Model | None) -> Findings:
     return Findings(
-        provenance={**(model.provenance if model else {}), "model_hash": fingerprint(paths)},
+        provenance={**(model.provenance if model else {}), "model_hash": digests.combined(paths)},
         values={metrics.MODEL_SIZE.name: parse.mb(sum(path.stat().st_size for path in paths))},
         problems=list(model.problems if model else ()),
     )

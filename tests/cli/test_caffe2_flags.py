@@ -27,7 +27,7 @@ def replies(phone):
     seen = []
 
     def look():
-        seen.extend(json.loads(file.read_bytes()) for file in phone.path("/lab/run").glob("*.held/*.json"))
+        seen.extend(json.loads(file.read_bytes()) for file in phone.path("/data/media").rglob("held/*.json"))
 
     phone.at("pull", look, times=ALWAYS)
     return seen

@@ -288,3 +288,16 @@ def test_sustained_round_gives_final_to_peak_speed_and_time_to_throttle(bench):
     assert found["final_to_peak_speed(ratio)"].value == pytest.approx(0.5)
     assert found["time_to_throttle(ms)"].value == pytest.approx(10_000, abs=200)
     assert not found[LATENCY].throttled
+
+
+def test_extra_cooling_ends_when_the_phone_gets_no_cooler(bench):
+    def on_round(number):
+        hot_until[0] = bench.clock.now() + 1.5 * (number == 2)
+
+    hot_until = [0.0]
+    bench.device.read = lambda: Conditions(
+        thermal_status=int(bench.clock.now() < hot_until[0]), temperatures={"skin": 30}
+    )
+    case = bench.run(bench.case(rounds=3, on_round=on_round))
+    assert [entry.waited_s for entry in rounds.timed(case)] == [0, pytest.approx(20), 0, 0]
+    assert "still-warm" not in bench.problems

@@ -15,9 +15,10 @@ from orchestrator.runners import arrays, inputs, outputs, prompts
 
 IMAGE = Value(dtype="float32", shape=(2, 3), dim_order=(0, 1), name="image")
 IDS = Value(dtype="int64", shape=(8,), dim_order=(0,), dynamic=True, name="ids")
+SCALAR = Value(kind="int", value=3)
 
 
-def make(specs=(IMAGE, Value(kind="int", value=3), IDS), **options):
+def make(specs=(IMAGE, SCALAR, IDS), **options):
     method = Method(inputs=specs, outputs=())
     model = Model(name="m", path=Path(), program=Program(methods={}), backend="xnnpack", quantization=None)
     return inputs.make(Options(**options), model, method)

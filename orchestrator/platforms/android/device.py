@@ -71,6 +71,8 @@ class AndroidDevice(Device):
             refused["calling_threads"] = "Android's LLM API shares one state between threads"
             if options.method not in (None, "forward"):
                 refused["method"] = "Android's LLM API calls only `forward`"
+        else:
+            refused["weights"] = "its API takes external weights only for an LLM, so export one whole .pte"
         backends = build.expected(options, Progress()).backends
         return Support(delegates=frozenset(backends), dtypes=frozenset(apk.DTYPES), refused=refused)
 

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+READY := .venv/.installed
+PACKAGE := -e ".[export,aws,postgres,dev]"
+
+SPEED := start_up push round_share host_round export_cached export_llm parse_log
+ACCURACY := coverage verdicts host_verdicts timer_agreement overhead_agreement reorder cores detection \
+	history_scale rack
+
+# Run every benchmark of a list, and fail at the end if any missed its target.
+each = missed=; for name in $(1); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || missed="$$missed $$name"; \
+	done; [ -z "$$missed" ] || { echo "Missed or failed:$$missed"; exit 1; }
+
+.PHONY: demo test quick lint bench accuracy soak setup
+
+demo: $(READY)
+	$(BIN)/pocketbench run tiny-llama mv2 --max-time 10
+
+test: $(READY)
+	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+quick: $(READY)
+	$(BIN)/python -m pytest -n 2 -m "not slow and not lab"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	@$(call each,$(SPEED))
+
+accuracy: $(READY)
+	@$(call each,$(ACCURACY))
+
+soak: $(READY)
+	POCKETBENCH_FAULT_CASES=210 $(BIN)/python -m pytest -n 2 tests/test_faults.py
+	$(BIN)/python -m benchmarks.soak
+
+setup: $(READY)
+
+# uv installs torch several times faster than pip, but reads none of pip's settings.
+$(READY): pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	($(BIN)/python -m pip install -q uv && $(BIN)/python -m uv pip install -q $(PACKAGE)) \
+		|| $(BIN)/python -m pip install $(PACKAGE)
+	touch $@
