@@ -60,6 +60,10 @@ class CaseRecord(Stored):
     """Options that this device cannot honour, and that advice must not suggest."""
     baseline: int | None = None
     """The index of the case that this one was measured against, turn by turn."""
+    empty_call: int | None = None
+    """The index of the case whose latency is the fixed cost, which the time per operator leaves out."""
+    reported: list[str] = []
+    """If any, the only metrics that become rows."""
     group: int = 0
     """Cases of one group were measured in turn."""
     planned_rounds: int | None = None

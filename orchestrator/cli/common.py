@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -15,10 +15,12 @@ import typer
 from orchestrator.options import Declared, Options, RunOptions, declared
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from orchestrator.problems import Problem
     from orchestrator.progress import Progress
     from orchestrator.record import RunRecord
-    from orchestrator.rows import Results
+    from orchestrator.rows import Results, Row
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -151,7 +153,11 @@ def print_problems(problems: Iterable[Problem]) -> None:
 
 
 def print_results(
-    results: Results, format: RowFormat, out: Path | None = None, run: RunRecord | None = None
+    results: Results,
+    format: RowFormat,
+    out: Path | None = None,
+    run: RunRecord | None = None,
+    table: Callable[[Sequence[Row]], RenderableType] | None = None,
 ) -> None:
     """Rows in any format. Where the format has no place for problems, they go to standard error.
 
@@ -160,7 +166,7 @@ def print_results(
     if format is RowFormat.table:
         from orchestrator.report import terminal
 
-        text = terminal.render(terminal.rows(results.rows), plain=out is not None)
+        text = terminal.render((table or terminal.rows)(results.rows), plain=out is not None)
         if run:
             from orchestrator.report import extras
 

@@ -13,8 +13,11 @@ from orchestrator.cli.common import OutFlag, RowFormat, RowFormatFlag, VerboseFl
 from orchestrator.options import Options, RunOptions, declared
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from orchestrator.progress import Progress
     from orchestrator.record import RunRecord
+    from orchestrator.rows import Row
 
 MODEL_HELP = "A built-in name, a .pte, a .pt2, FILE.py:FUNCTION, hf:OWNER/NAME or a folder."
 
@@ -57,8 +60,9 @@ def report(
     format: RowFormat,
     out: Path | None,
     progress: Progress,
+    table: Callable[[Sequence[Row]], RenderableType] | None = None,
 ) -> None:
-    """Measure, print the run as far as it got, and exit with its code."""
+    """Measure, print the run as far as it got, and exit with its code. `table` replaces the usual one."""
     from orchestrator import running, storage
     from orchestrator.measure import summary
 
@@ -68,7 +72,7 @@ def report(
     except running.Stopped as stopped:
         record, code = stopped.run, stopped.exit_code
     results = summary.summarize(record)
-    common.print_results(results, format, out, record)
+    common.print_results(results, format, out, record, table)
     if whole.junit:
         from orchestrator.report import junit
 

@@ -24,6 +24,10 @@ def summarize(run: RunRecord) -> Results:
             found = {name: found[name] for name in found if name == metrics.OUTPUT_ERROR.name}
         elif case.baseline is not None and 0 <= case.baseline < len(run.cases):
             found |= _against_baseline(case, run.cases[case.baseline])
+        elif case.empty_call is not None and 0 <= case.empty_call < len(run.cases):
+            found = _beyond_empty_call(case, run.cases[case.empty_call])
+        if case.reported:
+            found = {name: found[name] for name in case.reported if name in found}
         results.rows += _rows(run, case, found)
         stamp: dict[str, Any] = {"time": run.time, "run_id": run.run_id, "case": case.key}
         results.problems += [
@@ -90,6 +94,14 @@ def _derived(case: CaseRecord, latency: Estimate | None) -> dict[str, Estimate]:
         rate = parse.gb_per_s(size, latency.value)
         found[metrics.BANDWIDTH.name] = replace(latency, value=rate, low=low, high=high)
     return found
+
+
+def _beyond_empty_call(case: CaseRecord, empty: CaseRecord) -> dict[str, Estimate]:
+    """The time per operator, less the fixed cost of a call as measured in the same turn."""
+    fixed, whole = rounds.pairs(empty, case).get(metrics.INFERENCE_LATENCY.name, ([], []))
+    each = [(b - a) / (case.settings.get("operators") or 1) for a, b in zip(fixed, whole, strict=True)]
+    found = statistics.estimate(each) if each else None
+    return {metrics.OPERATOR_TIME.name: found} if found and found.value > 0 else {}
 
 
 def _against_baseline(case: CaseRecord, baseline: CaseRecord) -> dict[str, Estimate]:

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 from orchestrator import installation
 from orchestrator.devices import App
@@ -24,7 +25,11 @@ START_S = 600
 
 
 class HostApp(App):
-    def __init__(self, start: Callable[[], Worker] | None = None) -> None:
+    def __init__(
+        self, start: Callable[[], Worker] | None = None, program: dict[str, Any] | None = None
+    ) -> None:
+        """With a `program`, workers run that in ExecuTorch's place. `worker` says what it is."""
+        self._program = program
         # Forking a process that has loaded system frameworks is unsafe on macOS, and Windows cannot fork.
         self._start = start or (Forked if sys.platform == "linux" else Spawned)
         self.build_id = f"host-{installation.version()}"
@@ -45,7 +50,7 @@ class HostApp(App):
             }
             for worker in workers.values():
                 _await_start(worker)
-            reply = _Round(job, self.build_id, timeout_s).run(workers)
+            reply = _Round(job, self.build_id, timeout_s).run(workers, self._program)
             for name in reply.files():
                 folder.mkdir(parents=True, exist_ok=True)
                 shutil.move(root / "0" / name, folder / name)
@@ -57,12 +62,12 @@ class _Round:
         self.job, self.build_id, self.timeout_s = job, build_id, timeout_s
         self.deadline = time.monotonic() + timeout_s
 
-    def run(self, workers: dict[Path, Worker]) -> Reply:
+    def run(self, workers: dict[Path, Worker], program: dict[str, Any] | None) -> Reply:
         # One at a time, so that no load or warm-up competes with another.
         for place, worker in workers.items():
             place.mkdir()
             (place / "job.json").write_text(self.job.model_dump_json(), encoding="utf-8")
-            worker.say(json.dumps({"folder": str(place), "build_id": self.build_id}))
+            worker.say(json.dumps({"folder": str(place), "build_id": self.build_id, "program": program}))
             if self._hear(worker) == EXIT:  # A lone worker has finished, or one of several has failed.
                 return self._reply(place, worker)
         released = time.perf_counter_ns()  # All processes of a machine share this clock.

@@ -7,6 +7,8 @@ A worker and its parent exchange lines:
     worker: warm                                 only as a calling thread
     parent: the time of the release, in ns
     server: exit CODE                            only for a forked worker
+
+The parent may add `"program": {"module": ..., "arguments": ...}`. That module's `answer` then does the job.
 """
 
 from __future__ import annotations
@@ -18,6 +20,7 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import IO
 
@@ -35,7 +38,10 @@ def work(read_line: Callable[[], bytes], out: IO[bytes]) -> None:
     folder = Path(order["folder"])
     log = runtime.Log(folder / "log")
     job = (folder / "job.json").read_bytes()
-    reply = answer(job, order["build_id"], folder, log, lambda: int(exchange(b"warm")))
+    if program := order.get("program"):
+        reply = import_module(program["module"]).answer(job, order["build_id"], **program["arguments"])
+    else:
+        reply = answer(job, order["build_id"], folder, log, lambda: int(exchange(b"warm")))
     (folder / "reply.part").write_text(reply.model_dump_json(), encoding="utf-8")
     (folder / "reply.part").replace(folder / "reply.json")
 
