@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from orchestrator.cli.common import Command
+from orchestrator.cli.common import Command, with_parameters
 
 DbFlag = Annotated[
     str | None,
@@ -41,16 +41,7 @@ RULES: _Flags = {
 
 def with_flags(flags: _Flags) -> Callable[[Command], Command]:
     """Give a command `FILTERS`, `RULES` or both. They arrive in its `**values`, for `chosen`."""
-
-    def decorate(command: Command) -> Command:
-        signature = inspect.signature(command, eval_str=True)
-        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        parameters = [*own, *(_parameter(name, *flag) for name, flag in flags.items())]
-        command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {p.name: p.annotation for p in parameters}
-        return command
-
-    return decorate
+    return with_parameters(_parameter(name, *flag) for name, flag in flags.items())
 
 
 def _parameter(name: str, kind: Any, metavar: str, help: str) -> inspect.Parameter:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from orchestrator import metrics
 from orchestrator.history import nights, staleness
 from orchestrator.history.changes import VERDICTS, Findings
 from orchestrator.history.judging import MIN_POINTS, Judgement, Rules
@@ -18,6 +19,8 @@ def check(source: Source, rules: Rules, each: Callable[[Judgement], None] | None
     for acceptance in source.acceptances():
         acceptances.setdefault(acceptance.series, []).append(acceptance)
     for rows in source.series():
+        if rows[0].metric == metrics.FIRST_LOAD_TIME.name:
+            continue  # It is a compile only on a phone's first run of a model, so it steps by design.
         judgement = Judgement(rows, rules, now, failures.of(rows), acceptances.get(rows[0].series, ()))
         findings.changes += judgement.changes
         if judgement.fit and judgement.direction:

@@ -248,3 +248,9 @@ def test_every_step_that_perfherder_reports_is_found(shared_data):
             assert detection.hits(detection.all_steps(values), labels, 5) == len(labels), name
             checked += len(labels)
     assert checked
+
+
+def test_a_first_load_that_compiles_again_is_no_regression():
+    values = [1000.0] * 20 + [90_000.0] * 5
+    assert verdicts(series(values, metric="model_load_time(ms)")) != []
+    assert verdicts(series(values, metric="first_load_time(ms)")) == []
