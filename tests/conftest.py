@@ -14,11 +14,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-pytest_plugins = [
-    name
-    for name in ("tests.models", "tests.lab.plugin")
-    if (Path(__file__).parents[1] / (name.replace(".", "/") + ".py")).exists()
-]
+pytest_plugins = ["tests.models", "tests.lab.plugin"]
 
 
 @pytest.fixture(autouse=True)

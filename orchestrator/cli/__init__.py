@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -24,11 +23,7 @@ def build() -> typer.Typer:
     )
     app.callback()(lambda: None)
     for name in COMMAND_MODULES:
-        if find_spec(f"{__name__}.{name}"):
-            try:
-                import_module(f"{__name__}.{name}").register(app)
-            except Exception as error:  # noqa: BLE001
-                print(f"cli.{name} is broken: {error!r}", file=sys.stderr)
+        import_module(f"{__name__}.{name}").register(app)
     return app
 
 
