@@ -1,6 +1,6 @@
 """How many recorded phones `cores` gets right.
 
-    python -m benchmarks.cores FOLDER
+    python -m benchmarks.cores [FOLDER]
 
 FOLDER holds snapshots that each have an `expected` object. A phone is "readable" when its files name the
 design of every cluster and no cluster is wholly offline. That is judged here from the raw files and the
@@ -15,6 +15,7 @@ from pathlib import Path
 
 from orchestrator import cores
 from orchestrator.cores.facts import cpu_list
+from tests import captures
 
 READABLE, HIDDEN, AMBIGUOUS = "readable", "design hidden or cluster offline", "ambiguous"
 
@@ -50,4 +51,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]) if len(sys.argv) == 2 else __doc__)
+    sys.exit(main(sys.argv[1] if len(sys.argv) > 1 else captures.FOLDER / "phones"))

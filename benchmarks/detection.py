@@ -14,17 +14,17 @@ import sys
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from orchestrator.history.judging import MIN_POINTS, Judgement, Rules
 from orchestrator.rows import Row, timestamp
+from tests import captures
 
 SEED = 20260
 NIGHTS, WITHIN = 60, 3
 F1_AT_LEAST, FLAT_AT_MOST = 0.94, 0.02
-DATA = Path(os.environ.get("POCKETBENCH_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
+DATA = captures.FOLDER
 
 OTAVA = """
 import json, sys

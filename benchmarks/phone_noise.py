@@ -2,13 +2,13 @@
 
 import json
 import math
-import os
 import sys
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from scipy import stats
+
+from tests import captures
 
 CALL_S = 0.01
 """Every series is scaled to this, so that each is judged with rounds of the same length."""
@@ -19,10 +19,10 @@ LONGEST_ROUND = 150
 @cache
 def phone_series():
     """By name: the first call, and the calls after it, relative to their median."""
-    data = Path(os.environ.get("POCKETBENCH_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
-    files = sorted((data / "series").glob("mlperf*.json"))
+    folder = captures.FOLDER / "series"
+    files = sorted(folder.glob("mlperf*.json"))
     if not files:
-        sys.exit(f"The phones' series are not in {data / 'series'}; set POCKETBENCH_TEST_DATA.")
+        sys.exit(f"The phones' series are not in {folder}; set POCKETBENCH_TEST_DATA.")
     found = {}
     for file in files:
         values = np.array(json.loads(file.read_bytes())["values"], dtype=float)

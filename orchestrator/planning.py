@@ -97,6 +97,14 @@ def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]
             raise failed.error
 
 
+def is_foreign(options: Options) -> bool:
+    """Whether the model is another framework's file, such as a .gguf, which a binary takes as it is."""
+    path = Path(downloads.public(options.model).partition("#")[0])
+    if runners.kind(options.runner).needs_program or path.suffix.lower() in (".pte", ".pt2"):
+        return False
+    return downloads.is_url(options.model) or path.is_file()
+
+
 def _sweep_of(options: Options) -> Options:
     """Cases that differ only in threads or token counts take turns."""
     swept = ("threads", "calling_threads", "prompt_tokens", "max_new_tokens")
@@ -158,7 +166,7 @@ def _case(
     )
     case = Case(options, record)
     try:
-        if runners.kind(options.runner).needs_program or not _foreign(options.model):
+        if not is_foreign(options):
             export.check(options)
             result.exports[case] = described = export.describe(options)
             record.model, record.backend = described.name, described.backend
@@ -170,12 +178,6 @@ def _case(
     except PocketbenchError as refusal:
         case.end(refusal)
     return case
-
-
-def _foreign(model: str) -> bool:
-    """Another framework's file, such as a .gguf, which a plain binary takes as it is."""
-    path = Path(downloads.public(model).partition("#")[0])
-    return path.suffix.lower() not in (".pte", ".pt2") and (downloads.is_url(model) or path.is_file())
 
 
 def _baseline(result: Plan, case: Case, pool: list[Device], whole: RunOptions) -> Case:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from typing import Any
 
+from orchestrator.metrics import BASELINE_SPEED
 from orchestrator.problems import Problem
 
 
@@ -84,6 +85,12 @@ def case_key(
 
 def series_key(case: str, metric: str) -> str:
     return f"{case}|{_escape(metric)}"
+
+
+def case_of(series: str) -> str:
+    """The case whose runs feed a series. That of a ratio names its baseline as well."""
+    case, _, metric = series.rpartition("|")
+    return case.rpartition("|baseline=")[0] or case if metric == BASELINE_SPEED.name else case
 
 
 def _escape(part: str) -> str:

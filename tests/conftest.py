@@ -1,8 +1,7 @@
-import os
-from pathlib import Path
-
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests import captures
 
 settings.register_profile(
     "seeded",
@@ -30,8 +29,6 @@ def private_state(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session")
 def shared_data():
-    """Real captures, which are kept outside the repository."""
-    folder = Path(os.environ.get("POCKETBENCH_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
-    if not folder.is_dir():
-        pytest.skip(f"the real captures are not at {folder}; set POCKETBENCH_TEST_DATA")
-    return folder
+    if not captures.FOLDER.is_dir():
+        pytest.skip(f"the real captures are not at {captures.FOLDER}; set POCKETBENCH_TEST_DATA")
+    return captures.FOLDER

@@ -96,4 +96,5 @@ def _show_plan(
         common.print_text(terminal.render(plans.renderable(plan), plain=out is not None), out)
         common.print_problems(problems)
     if any(problem.severity == "error" for problem in problems):
-        raise typer.Exit(common.EXIT_USAGE)
+        hopeless = not any(case.pending for case in plan.cases)
+        raise typer.Exit(common.EXIT_USAGE if hopeless else common.EXIT_FAILED)

@@ -48,6 +48,7 @@ class Recipe:
     def key(self, content: str) -> str:
         """`content` stands for the source, whose place on disk does not matter. Arguments act through it."""
         settings = asdict(self) | {"source": (self.source.name, self.source.prompt), "arguments": None}
+        _require_exporter(self.source)
         versions = [metadata.version(name) for name in LIBRARIES]
         text = json.dumps([VERSION, versions, settings, content], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
@@ -123,6 +124,10 @@ def check(recipe: Recipe, given_tokenizer: Path | None) -> None:
     elif source.llm and given_tokenizer:
         known = tiny_llama.VOCAB_SIZE if source.kind == "tiny-llama" else None
         tokenizer.check(tokenizer.locate(given_tokenizer), known)
+    _require_exporter(source)
+
+
+def _require_exporter(source: Source) -> None:
     for module in (*LIBRARIES, "safetensors", "huggingface_hub"):
         require_extra("export", module, f"Exporting {source.name}")
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from orchestrator import digests, downloads, export, planning, platforms, runners, series, storage, variants
+from orchestrator import digests, downloads, export, planning, platforms, series, storage, variants
 from orchestrator import suite as suites
 from orchestrator.errors import PocketbenchError, UnsupportedError, UsageError
 from orchestrator.export import sources, tokenizer
@@ -133,7 +133,7 @@ class _Stager:
     def _model(self, options: Options) -> tuple[str, Model | None]:
         """Its place in the job's suite, and the model unless the job is to download it or not to read it."""
         remote = downloads.is_url(options.model)
-        if _is_foreign(options):
+        if planning.is_foreign(options):
             if remote:
                 downloads.checksum(options.model)
             return options.model if remote else self._file(Path(options.model)), None
@@ -213,18 +213,10 @@ class _Stager:
         return self._folder / "files" / digests.digest(source)[:16] / name
 
 
-def _is_foreign(options: Options) -> bool:
-    """Whether it is a file that an outside program reads, and that goes as it is."""
-    if runners.kind(options.runner).needs_program:
-        return False
-    ours = downloads.public(options.model).partition("#")[0].lower().endswith((".pte", ".pt2"))
-    return not ours and (downloads.is_url(options.model) or Path(options.model).is_file())
-
-
 def _default_name(options: Options) -> str:
-    return (
-        Path(downloads.public(options.model)).stem if _is_foreign(options) else export.describe(options).name
-    )
+    if planning.is_foreign(options):
+        return Path(downloads.public(options.model)).stem
+    return export.describe(options).name
 
 
 def _tokenizer(path: Path) -> Path:

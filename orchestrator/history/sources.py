@@ -8,9 +8,8 @@ from dataclasses import dataclass
 
 from orchestrator.errors import UsageError
 from orchestrator.history.filters import Dated, Filters
-from orchestrator.metrics import BASELINE_SPEED
 from orchestrator.problems import Problem
-from orchestrator.rows import Results, Row, timestamp
+from orchestrator.rows import Results, Row, case_of, timestamp
 
 
 @dataclass(frozen=True)
@@ -128,9 +127,3 @@ def nothing_matched(filtered: bool) -> Problem:
     else:
         message = "No measurements match these filters. `pocketbench history list` shows what there is."
     return Problem("history-empty", "warning", message)
-
-
-def case_of(series: str) -> str:
-    """The case whose runs feed a series. That of a ratio names its baseline as well."""
-    case, _, metric = series.rpartition("|")
-    return case.rpartition("|baseline=")[0] or case if metric == BASELINE_SPEED.name else case

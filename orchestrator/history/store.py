@@ -12,9 +12,9 @@ import sqlalchemy as sa
 
 from orchestrator.history import schema, writing
 from orchestrator.history.filters import Dated, Filters
-from orchestrator.history.sources import Acceptance, Source, case_of
+from orchestrator.history.sources import Acceptance, Source
 from orchestrator.problems import Problem
-from orchestrator.rows import Row
+from orchestrator.rows import Row, case_of
 
 SERIES_PER_QUERY = 25
 """Few enough to keep memory flat, and enough to spare a distant server its round trips."""

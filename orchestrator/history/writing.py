@@ -12,10 +12,9 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from orchestrator.history import schema
-from orchestrator.history.sources import case_of
 from orchestrator.problems import Problem
 from orchestrator.revision import Revision
-from orchestrator.rows import Results, Row
+from orchestrator.rows import Results, Row, case_of
 
 Item = TypeVar("Item")
 

@@ -56,7 +56,7 @@ class Context:
 
 
 def out_of_time() -> UnsupportedError:
-    return UnsupportedError("deadline", "The deadline passed before this was measured. --resume goes on.")
+    return UnsupportedError("deadline", "The deadline came before this was finished. --resume goes on.")
 
 
 def measure(group: Group, device: Device, context: Context) -> None:

@@ -25,6 +25,7 @@ from orchestrator.problems import Problem
 from orchestrator.profiles import etdump
 from orchestrator.progress import Progress
 from orchestrator.record import RunRecord
+from orchestrator.rows import case_of
 from orchestrator.runners.pytorch import PytorchRunner
 
 SOURCE = Path(__file__).with_name("add_loop.py")
@@ -100,7 +101,7 @@ def measure(request: Request, bench: Bench, progress: Progress) -> RunRecord:
 
 
 def _explain_missing(record: RunRecord, loops: list[Case]) -> None:
-    shown = {row.series.rpartition("|")[0] for row in summary.summarize(record).rows}
+    shown = {case_of(row.series) for row in summary.summarize(record).rows}
     for loop in loops:
         if loop.record.state == "measured" and loop.record.key not in shown:
             message = "The loop took no longer than the empty call, so noise hid its adds. Run again."

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from orchestrator.rows import Row
+from orchestrator.rows import Row, case_of
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -67,6 +67,5 @@ def by_case(rows: Sequence[Row]) -> list[list[Row]]:
     """The rows of each case of each run, in the order in which they first appear."""
     cases: dict[tuple[Any, ...], list[Row]] = {}
     for row in rows:
-        case = row.series.rpartition("|")[0]
-        cases.setdefault((row.time, row.run_id, row.model, row.device, case), []).append(row)
+        cases.setdefault((row.time, row.run_id, row.model, row.device, case_of(row.series)), []).append(row)
     return list(cases.values())

@@ -30,7 +30,7 @@ class TensorWork:
         if name not in model.program.methods:
             known = ", ".join(model.program.methods)
             raise UsageError(
-                "method-unknown", f"{model.name} has no method {name!r}. Give --method one of: {known}."
+                "method-missing", f"{model.name} has no method {name!r}. Give --method one of: {known}."
             )
         if stray := [name for name in LLM_OPTIONS if name in given(options)]:
             raise UnsupportedError(

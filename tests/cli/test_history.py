@@ -91,7 +91,7 @@ def test_from_import_to_accept_and_remove(nightly, tmp_path):
         "Added 0 rows; 20 already there" in pocketbench("history", "import", path, "--branch", "main").stdout
     )
     assert [row["time"] for row in as_json("history", "list", "--branch", "main")["rows"]] == [night(19)]
-    assert "2026-01-01   2026-01-20" in pocketbench("history", "list").stdout
+    assert "2026-01-01  2026-01-20" in pocketbench("history", "list").stdout
     assert pocketbench("history", "show", "--last", 2).stdout.count("2026-01-") == 2
     assert "| 2026-01-20 02:00 |" in pocketbench("history", "show", "--format", "markdown").stdout
     assert [c["verdict"] for c in as_json("check", code=3)["changes"]] == ["regression", "stale"]

@@ -161,3 +161,8 @@ def test_interrupt_prints_what_was_measured_and_resume_goes_on(add_pte):
     resumed = run(*flags, "--resume")
     assert (resumed.code, resumed.json["run_id"], resumed.rows[LATENCY]["rounds"]) == (0, folder.name, 30)
     assert resumed.record.cases[0].rounds[: len(kept)] == kept
+
+
+def test_dry_run_exits_as_the_run_would():
+    assert pocketbench("run", "mv2", "missing.pte", "-d", "host", "--dry-run").code == 1
+    assert pocketbench("run", "missing.pte", "-d", "host", "--dry-run").code == 2

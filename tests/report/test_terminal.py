@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -54,3 +56,8 @@ def test_markdown_keeps_any_name_inside_its_cell(name):
 @given(st.floats(1e-9, 1e13))
 def test_printed_number_is_close_to_the_value(value):
     assert abs(float(wording.number(value)) / value - 1) < 0.006
+
+
+def test_ratio_to_a_baseline_joins_its_cases_table():
+    ratio = replace(row(metric="speed_vs_baseline(ratio)"), series="s|baseline=old|speed_vs_baseline(ratio)")
+    assert wording.by_case([row(), ratio]) == [[row(), ratio]]

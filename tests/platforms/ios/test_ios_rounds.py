@@ -47,7 +47,7 @@ def test_a_bad_copy_is_never_kept(bench, iphone, fault, problem):
     iphone.set(**fault)
     with pytest.raises(DeviceError) as raised:
         bench.model("affine.pte")
-    assert raised.value.id == problem
+    assert raised.value.id == problem, raised.value
     iphone.set(free_bytes=1 << 40)
     probe = Job(kind="probe")
     bench.ok(probe)
