@@ -12,7 +12,7 @@ from orchestrator.errors import UsageError
 from orchestrator.measure import comparison, ratios, rounds, summary
 from orchestrator.measure.cases import Group
 from orchestrator.measure.comparison import Comparison
-from orchestrator.options import PER_SIDE, Options, flag
+from orchestrator.options import PER_SIDE, Options, declared, flag
 from orchestrator.problems import Problem
 from orchestrator.progress import Progress
 from orchestrator.record import CaseRecord, RunRecord
@@ -75,7 +75,13 @@ def _measured(
     result.rows = results.rows
     for group in planned.groups:
         a, b = (case.record for case in group.cases)
-        if summary.has_speed(a) and summary.has_speed(b):
+        if not (summary.has_speed(a) and summary.has_speed(b)):
+            continue
+        try:
+            _check(group, force, result)  # Without a pilot round, the token counts are known only now.
+        except UsageError as error:
+            result.problems.append(error.problem(device=a.device))
+        else:
             result.comparisons += comparison.compare(a, b, threshold, interleaved=True)
     result.problems += _too_few(result.comparisons)
     return result
@@ -114,6 +120,7 @@ def _saved(path_a: Path, path_b: Path, threshold: float, force: bool) -> Compare
     result = Compared(problems=[Problem("not-interleaved", "warning", message)])
     for a, b in _matched(run_a, run_b):
         result.problems += comparison.check_alike(comparison.facts(a), comparison.facts(b), force)
+        result.problems += _other_work(a, b)
         result.comparisons += comparison.compare(a, b, threshold, interleaved=False)
         for side, case in zip("AB", (a, b), strict=True):
             if rounds.counted(case)[0].throttled:
@@ -127,6 +134,23 @@ def _saved(path_a: Path, path_b: Path, threshold: float, force: bool) -> Compare
         raise UsageError("not-comparable", "The two runs have no metric in common. Compare runs of one kind.")
     result.problems += _too_few(result.comparisons)
     return result
+
+
+def _other_work(a: CaseRecord, b: CaseRecord) -> list[Problem]:
+    """A ratio between a cold and a warm run may be what was wanted, but it must not pass for the model's."""
+    names = [name for name, option in declared(Options).items() if option.opt.work]
+    differences = [
+        f"{flag(name)} ({a.options.get(name, 'unset')!s:.40} and {b.options.get(name, 'unset')!s:.40})"
+        for name in (*names, "prompt", "prompt_file")
+        if a.options.get(name) != b.options.get(name)
+    ]
+    if not differences:
+        return []
+    message = (
+        f"The runs differ in {', '.join(dict.fromkeys(differences))}, which the ratios include. If that is "
+        "not what you are comparing, run one of them again."
+    )
+    return [Problem("settings-differ", "warning", message)]
 
 
 def _matched(run_a: RunRecord, run_b: RunRecord) -> list[tuple[CaseRecord, CaseRecord]]:

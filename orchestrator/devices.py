@@ -65,9 +65,13 @@ class Conditions:
     battery_percent: float | None = None
     charging: bool | None = None
     power_saving: bool | None = None
-    clock_cap: float | None = None
-    """The lowest ratio, over the cores, of the allowed to the highest frequency."""
+    clock_caps: dict[str, float] = field(default_factory=dict)
+    """The allowed frequency over the highest, for each cluster, under its highest in kHz."""
     available_memory_bytes: int | None = None
+
+    @property
+    def clock_cap(self) -> float | None:
+        return min(self.clock_caps.values(), default=None)
 
     @property
     def temperature(self) -> float | None:

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab import network
-
 pytestmark = pytest.mark.lab
 
 ROOT = Path(__file__).parents[1]
@@ -44,6 +42,8 @@ def git_url(folder):
 
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_base_install_runs_a_ready_llm_on_a_phone(phone, counting_llm, tmp_path, source):
+    from tests.lab import network
+
     venv.create(tmp_path / "env")
     bin = tmp_path / "env/bin"
     network.outside(

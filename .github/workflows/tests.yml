@@ -34,5 +34,5 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: python -m pip install -e ".[aws,dev]"
+      - run: python -m pip install -e ".[aws,postgres,dev]"
       - run: python -m pytest -m "not slow and not lab"

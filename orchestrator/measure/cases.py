@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from orchestrator.devices import Device
-from orchestrator.errors import PocketbenchError
+from orchestrator.errors import PocketbenchError, UsageError
 from orchestrator.options import Options
 from orchestrator.problems import Problem
 from orchestrator.record import CaseRecord
@@ -73,3 +73,16 @@ class Group:
     def end(self, error: PocketbenchError) -> None:
         for case in self.pending:
             case.end(error)
+
+    def refuse_displaced_apps(self) -> None:
+        """Of two builds with one id, only the last installed is on the phone, and would run for both."""
+        builds: dict[str, str | None] = {}
+        for provenance in (case.record.provenance for case in self.pending):
+            app, build = provenance.get("application_id"), provenance.get("app_build")
+            if app and builds.setdefault(app, build) != build:
+                message = (
+                    f"Both builds are the app {app}, and a phone holds only one at a time, so they cannot "
+                    "take turns. Give two runtimes as --aar A --aar B; or run each, and compare the two runs."
+                )
+                self.end(UsageError("same-application-id", message))
+                return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 
 from orchestrator import interrupts
 from orchestrator.devices import Conditions, Device
@@ -32,16 +33,20 @@ class Clock:
 
 
 class Thermostat:
-    def __init__(self, device: Device, options: Options, clock: Clock) -> None:
+    def __init__(
+        self, device: Device, options: Options, clock: Clock, highest_caps: dict[str, float]
+    ) -> None:
+        """`highest_caps` lasts the whole run: a cap that one model caused is not the next one's normal."""
         self._device, self._options, self._clock = device, options, clock
-        self._highest_cap = 0.0
+        self._highest_caps = highest_caps
         self._target = options.cool_temperature
         self._gave_up = options.cool_timeout == 0
         self.problems: list[Problem] = []
 
     def read(self) -> Conditions:
         reading = self._device.conditions()
-        self._highest_cap = max(self._highest_cap, reading.clock_cap or 0.0)
+        for cluster, cap in reading.clock_caps.items():
+            self._highest_caps[cluster] = max(cap, self._highest_caps.get(cluster, 0.0))
         return reading
 
     def wait(self, reading: Conditions, task: Task, until: float) -> tuple[Conditions, float]:
@@ -78,7 +83,7 @@ class Thermostat:
             self._target = min(self._target, reading.temperature - HEADROOM_C)
 
     def _throttled(self, reading: Conditions) -> bool:
-        return is_throttled(reading, self._options.cool_status, self._highest_cap)
+        return is_throttled(reading, self._options.cool_status, self._highest_caps)
 
     def _cool(self, reading: Conditions, target: float) -> bool:
         return not self._throttled(reading) and (reading.temperature or 0) <= target
@@ -92,8 +97,8 @@ class Thermostat:
         )
 
 
-def is_throttled(reading: Conditions, cool_status: int, highest_cap: float) -> bool:
-    capped = reading.clock_cap is not None and reading.clock_cap < CAP_DROP * highest_cap
+def is_throttled(reading: Conditions, cool_status: int, highest_caps: Mapping[str, float]) -> bool:
+    capped = any(cap < CAP_DROP * highest_caps.get(name, 0) for name, cap in reading.clock_caps.items())
     return capped or (reading.thermal_status or 0) > cool_status
 
 

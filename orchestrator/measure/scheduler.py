@@ -50,6 +50,7 @@ class Context:
     deadline: float = math.inf
     """On `clock`."""
     seed: int | None = None
+    highest_caps: dict[Device, dict[str, float]] = field(default_factory=dict)
 
     def past_deadline(self, margin_s: float = 0.0) -> bool:
         return self.clock.now() + margin_s >= self.deadline
@@ -77,13 +78,15 @@ class _Turns:
     def __init__(self, group: Group, device: Device, context: Context, task: Task) -> None:
         self._group, self._device, self._context, self._task = group, device, context, task
         self._clock = context.clock
-        self._thermostat = Thermostat(device, group.cases[0].options, context.clock)
+        caps = context.highest_caps.setdefault(device, {})
+        self._thermostat = Thermostat(device, group.cases[0].options, context.clock, caps)
         self._runners: dict[Case, Runner] = {}
         self._reading: Conditions | None = None
 
     def run(self) -> None:
         for case in self._active():
             self._prepare(case)
+        self._group.refuse_displaced_apps()
         self._context.sink.save()
         rule = Rule(self._group)
         for case in self._active():

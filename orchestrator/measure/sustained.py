@@ -87,8 +87,8 @@ def values(case: CaseRecord) -> dict[str, float]:
     rising = metrics.direction(points[0]["metric"]) == "higher"
     speeds = [point["value"] if rising else 1 / point["value"] for point in points]
     found = {metrics.SUSTAINED_SPEED.name: speeds[-1] / max(speeds)} if len(speeds) > 1 else {}
-    status, cap = case.options.get("cool_status", 0), entry.before.clock_cap or 0.0
-    hot = (moment for moment, reading in _readings(entry) if is_throttled(reading, status, cap))
+    status, caps = case.options.get("cool_status", 0), entry.before.clock_caps
+    hot = (moment for moment, reading in _readings(entry) if is_throttled(reading, status, caps))
     if first := next(hot, None):  # At 0 it was hot from the start, which is no time until throttling.
         found[metrics.TIME_TO_THROTTLE.name] = parse.ms(parse.ns(first))
     return found
@@ -96,7 +96,7 @@ def values(case: CaseRecord) -> dict[str, float]:
 
 def began_hot(case: CaseRecord) -> bool:
     entry = _sustained_round(case)
-    return entry is not None and is_throttled(entry.before, case.options.get("cool_status", 0), 0.0)
+    return entry is not None and is_throttled(entry.before, case.options.get("cool_status", 0), {})
 
 
 def _sustained_round(case: CaseRecord) -> RoundRecord | None:

@@ -76,8 +76,9 @@ class Request:
 def prepared(request: Request, values: Mapping[str, Any]) -> Bench:
     """Raises for bad usage. Without ExecuTorch no phone is needed, so none is looked for."""
     modes = request.chosen()
+    bench = Bench(values if EXECUTORCH in modes else {"device": ["host"], **values})
     require_extra("export", "torch", "`overhead`")
-    return Bench(values if EXECUTORCH in modes else {"device": ["host"], **values})
+    return bench
 
 
 def measure(request: Request, bench: Bench, progress: Progress) -> RunRecord:

@@ -12,7 +12,7 @@ from orchestrator.export.model import Model
 from orchestrator.formats import content
 from orchestrator.options import Options
 from orchestrator.platforms.android.device import AndroidDevice
-from orchestrator.platforms.android.minibench import Minibench
+from orchestrator.platforms.android.minibench import PACKAGE, Minibench
 from orchestrator.problems import Problem
 from orchestrator.progress import Progress
 from orchestrator.runners import outside
@@ -65,6 +65,7 @@ class MinibenchRunner(Runner):
         version = self._app.get_ready(apk, progress)
         findings = outside.model_findings(model.files, model)
         findings.provenance["app_build"] = digests.combined([apk]) if apk else version
+        findings.provenance["application_id"] = PACKAGE
         # The app takes the first .pte of a folder. Pushed files have a folder for each content.
         self._pushed = self._device.put(model.path, progress)
         self._extras = {"model_dir": posixpath.dirname(self._pushed)}

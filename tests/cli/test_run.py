@@ -123,12 +123,20 @@ def test_compare_finds_a_much_slower_model_and_exits_3(add_pte, conv_pte):
     assert (forced.code, headline["verdict"], headline["ratio"] > 1) == (3, "worse", True)
 
 
+def test_llms_that_generate_unequal_counts_get_no_verdict(counting_llm, eos_llm):
+    models = (counting_llm.pte, eos_llm.pte, "--tokenizer", eos_llm.tokenizer)
+    ran = pocketbench("compare", *models, "-d", "host", *ONE_SHORT_ROUND)
+    assert (ran.code, ran.errors, ran.json["comparisons"]) == (1, ["not-comparable"], [])
+
+
 def test_saved_runs_are_compared_with_a_warning(linear_pte, altered_linear_pte, add_pte):
     a, b, other = (run(m, *ONE_SHORT_ROUND).json["run_id"] for m in (linear_pte, altered_linear_pte, add_pte))
     ran = pocketbench("compare", a, b)
     assert {found["verdict"] for found in ran.json["comparisons"]} == {"inconclusive"}
     assert {"not-interleaved", "too-few-pairs"} == set(ran.problems)
     assert pocketbench("compare", a, other).code == 2
+    wiped = run(linear_pte, *ONE_SHORT_ROUND, "--wipe-cache").json["run_id"]
+    assert "--wipe-cache (unset and True)" in pocketbench("compare", a, wiped).stdout
     for format in ("table", "csv", "markdown"):
         assert "inconclusive" in pocketbench("compare", a, b, format=format).stdout
 

@@ -68,6 +68,20 @@ def test_slowed_runtime_build_is_worse(lab, add_pte, tmp_path):
     assert len({call.split("/")[0] for call in phone.calls if call.startswith("am start")}) == 2
 
 
+def test_two_builds_under_one_application_id_are_refused(lab, add_pte, tmp_path):
+    lab.add_phone(call_ms=1)
+    builds = (
+        "--aar",
+        sdk.make_aar(tmp_path / "one.aar"),
+        "--runtime-commit",
+        "aaa",
+        "--runtime-commit",
+        "bbb",
+    )
+    ran = pocketbench("compare", add_pte, *builds, *ONE_SHORT_ROUND)
+    assert (ran.code, ran.errors) == (2, ["same-application-id"])
+
+
 def test_sweep_and_settings_reach_the_phone_and_are_restored(phone, add_pte):
     flags = ("--threads", "1,3", "--load-mode", "mmap", "--cold", "--fixed-performance")
     ran = pocketbench("run", add_pte, *flags, *ONE_SHORT_ROUND)

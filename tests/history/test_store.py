@@ -1,5 +1,4 @@
 import shutil
-import socket
 import subprocess
 import sys
 import traceback
@@ -198,10 +197,8 @@ def told(db):
         ("mysql://bench:{secret}@127.0.0.1:{port}/db", "bad-database"),
     ],
 )
-def test_no_failure_shows_the_password(address, problem):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        found, text = told(address.format(secret=PASSWORD, port=closed.getsockname()[1]))
+def test_no_failure_shows_the_password(address, problem, refusing_port):
+    found, text = told(address.format(secret=PASSWORD, port=refusing_port))
     assert found == problem or problem is None
     assert PASSWORD not in text
 

@@ -71,23 +71,31 @@ def phone(lab):
 
 
 @pytest.fixture(scope="session")
-def _no_adb(tmp_path_factory):
+def _no_adb(tmp_path_factory, refusing_port):
     """Variables that lead to a port which refuses connections, and to an adb which starts nothing."""
     folder = tmp_path_factory.mktemp("no-adb")
     adb = folder / ("adb.bat" if os.name == "nt" else "adb")
     refusal = "echo adb is only for the tests marked lab >&2\nexit 1\n"
     adb.write_text(("@echo off\n" if os.name == "nt" else "#!/bin/sh\n") + refusal, encoding="ascii")
     adb.chmod(0o755)
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        yield {
-            "PATH": f"{folder}{os.pathsep}{os.environ['PATH']}",
-            "ADBUTILS_ADB_PATH": str(adb),
-            "ANDROID_ADB_SERVER_HOST": "127.0.0.1",
-            "ANDROID_ADB_SERVER_PORT": str(reserved.getsockname()[1]),
-            "ANDROID_ADB_SERVER_ADDRESS": None,
-            "ADB_SERVER_SOCKET": None,
-        }
+    return {
+        "PATH": f"{folder}{os.pathsep}{os.environ['PATH']}",
+        "ADBUTILS_ADB_PATH": str(adb),
+        "ANDROID_ADB_SERVER_HOST": "127.0.0.1",
+        "ANDROID_ADB_SERVER_PORT": str(refusing_port),
+        "ANDROID_ADB_SERVER_ADDRESS": None,
+        "ADB_SERVER_SOCKET": None,
+    }
+
+
+@pytest.fixture(scope="session")
+def refusing_port():
+    """Held by a connection of our own, with no listener. A port that is only bound hangs on macOS."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        client = socket.create_connection(server.getsockname())
+        accepted, _ = server.accept()
+    with client, accepted:
+        yield accepted.getsockname()[1]
 
 
 @pytest.fixture(autouse=True)

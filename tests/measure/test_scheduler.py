@@ -168,7 +168,9 @@ def test_phone_that_never_cools_is_waited_for_once_and_marked(bench):
 
 
 def test_cool_phone_is_never_waited_for(bench):
-    bench.conditions = Conditions(thermal_status=0, temperatures={"skin": 30, "cpu": 70}, clock_cap=0.85)
+    bench.conditions = Conditions(
+        thermal_status=0, temperatures={"skin": 30, "cpu": 70}, clock_caps={"big": 0.85}
+    )
     case = bench.run(bench.case(rounds=4))
     assert not any(entry.waited_s or entry.throttled for entry in case.rounds)
     assert not bench.problems
@@ -176,7 +178,7 @@ def test_cool_phone_is_never_waited_for(bench):
 
 def test_falling_clock_cap_is_throttling_where_there_is_no_status(bench):
     def on_round(number):
-        bench.conditions = Conditions(clock_cap=0.6 if number == 3 else 1.0)
+        bench.conditions = Conditions(clock_caps={"little": 0.6, "big": 0.6 if number == 3 else 1.0})
 
     case = bench.run(bench.case(rounds=4, cool_timeout=0, on_round=on_round))
     assert [entry.throttled for entry in rounds.timed(case)][:4] == [False, True, True, False]
@@ -187,7 +189,7 @@ def test_falling_clock_cap_is_throttling_where_there_is_no_status(bench):
     [
         ({"battery_percent": 12}, {}, "low-battery"),
         ({"power_saving": True}, {}, "power-saving"),
-        ({"clock_cap": 0.5}, {}, "clocks-capped"),
+        ({"clock_caps": {"big": 0.5}}, {}, "clocks-capped"),
         ({}, {"debuggable": True}, "debuggable-build"),
         ({}, {"in_front": False}, "app-not-in-front"),
         ({}, {"cpuset": "/background"}, "app-not-in-front"),
@@ -301,3 +303,16 @@ def test_extra_cooling_ends_when_the_phone_gets_no_cooler(bench):
     case = bench.run(bench.case(rounds=3, on_round=on_round))
     assert [entry.waited_s for entry in rounds.timed(case)] == [0, pytest.approx(20), 0, 0]
     assert "still-warm" not in bench.problems
+
+
+def test_a_cap_that_one_model_caused_still_throttles_the_next():
+    clock, caps, seen = simulated.VirtualClock(), {"big": 1.0}, {}
+    device = simulated.SimulatedDevice(read=lambda: Conditions(clock_caps=dict(caps)))
+    hot = []
+    for name in "ab":
+        runner = simulated.SimulatedRunner(clock, lambda count: [0.01] * count)
+        case = simulated.case(name, Options(rounds=3, cool_timeout=0), runner)
+        run = simulated.measure([case], clock, device, highest_caps=seen)
+        hot.append(summary.summarize(run).rows[0].throttled)
+        caps["big"] = 0.82
+    assert hot == [False, True]

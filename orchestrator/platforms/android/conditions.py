@@ -32,6 +32,9 @@ def parse(output: str) -> Conditions:
     level, scale = _number(battery, "level"), _number(battery, "scale") or 100
     powered = [value == "true" for key, value in battery.items() if key.endswith(" powered")]
     clocks = re.findall(r"^([1-9]\d{0,11}) ([1-9]\d{0,11})$", parts.get("clocks", ""), re.MULTILINE)
+    caps: dict[str, float] = {}
+    for cap, top in clocks:
+        caps[top] = min(int(cap) / int(top), caps.get(top, 1.0))
     memory = re.search(r"MemAvailable:\s*(\d{1,15}) kB", parts.get("memory", ""))
     return Conditions(
         thermal_status=status,
@@ -40,7 +43,7 @@ def parse(output: str) -> Conditions:
         charging=any(powered) if powered else None,
         # The setting is `null` on a phone where the saver has never been on.
         power_saving={"1": True, "0": False, "null": False}.get(parts.get("saver", "").strip()),
-        clock_cap=min((min(int(cap) / int(top), 1.0) for cap, top in clocks), default=None),
+        clock_caps=caps,
         available_memory_bytes=int(memory[1]) * 1024 if memory else None,
     )
 

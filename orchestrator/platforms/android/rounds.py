@@ -65,7 +65,8 @@ def reply_folder(user: int, package: str) -> str:
 
 class AndroidApp(App):
     def __init__(self, device: AndroidDevice, package: str, build_id: str, stamps: Mapping[str, str]) -> None:
-        self.device, self.package, self.build_id, self.provenance = device, package, build_id, stamps
+        self.device, self.package, self.build_id = device, package, build_id
+        self.provenance = {"application_id": package, **stamps}
 
     def execute(self, job: Job, timeout_s: float, folder: Path) -> Reply:
         attempt = Round(self.device, self.package, job)

@@ -1,4 +1,3 @@
-import socket
 import subprocess
 
 import pytest
@@ -92,11 +91,9 @@ def test_a_malformed_server_is_refused(value):
 
 
 @pytest.fixture
-def closed_port(monkeypatch):
+def closed_port(monkeypatch, refusing_port):
     monkeypatch.setattr(subprocess, "run", lambda *_, **__: pytest.fail("a local server was started"))
-    with socket.socket() as reserved:
-        reserved.bind(("127.0.0.1", 0))
-        yield reserved.getsockname()[1]
+    return refusing_port
 
 
 def test_a_named_server_that_is_down_starts_no_local_one(closed_port, monkeypatch):

@@ -80,7 +80,7 @@ def test_conditions_take_one_shell_call(bare, device, monkeypatch):
         battery_percent=12,
         charging=True,
         power_saving=True,
-        clock_cap=0.5,
+        clock_caps={"1800000": 0.5, "2800000": 0.5},
         available_memory_bytes=5200 << 20,
     )
     assert len(scripts) == 1
