@@ -10,6 +10,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,13 +27,20 @@ Source = str | os.PathLike[str]
 
 def run(*models: Source, suite: Source | None = None, progress: bool = False, **options: Any) -> DataFrame:
     """Benchmark models, or a suite's cases. One row for each metric of each case."""
-    from orchestrator import running
+    from orchestrator import running, storage
     from orchestrator.measure import summary
+    from orchestrator.report import junit
 
-    named = {"model": [os.fspath(model) for model in models]} if models else {}
-    requests, whole = running.requested(options | named, Path(suite) if suite else None)
+    named = [
+        model for each in (*models, options.get("model")) for model in option_values.listed("model", each)
+    ]
+    requests, whole = running.requested(options | {"model": named or None}, Path(suite) if suite else None)
     with _working(progress) as shown:
-        return _rows(summary.summarize(running.run(requests, whole, shown, fallback=suite is None)))
+        record = running.run(requests, whole, shown, fallback=suite is None)
+    results = summary.summarize(record)
+    if whole.junit:
+        storage.write_text(whole.junit, junit.render(record, results))
+    return _rows(results)
 
 
 def compare(
@@ -45,8 +53,6 @@ def compare(
     **options: Any,
 ) -> DataFrame:
     """Compare two models, two saved runs, or one model with an option given as a pair. One row a metric."""
-    from dataclasses import fields
-
     from orchestrator import comparing
     from orchestrator.measure.comparison import Comparison
 
@@ -66,6 +72,9 @@ def read_results(*files: Source, **hints: Any) -> DataFrame:
     from orchestrator.formats import files as reader
     from orchestrator.formats.hints import Hints
 
+    known = [field.name for field in fields(Hints)]
+    if unknown := [name for name in hints if name not in known]:
+        raise UsageError("bad-option", f"'{unknown[0]}' is not a hint. Use {', '.join(known)}.")
     results = reader.read([Path(file) for file in files], Hints(**hints))
     if reader.exit_code(results) == UsageError.exit_code:
         raise UsageError(results.problems[0].id, results.problems[0].message)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,12 +42,17 @@ def compare(
     force: bool = False,
 ) -> Compared:
     """`values` are loose options, by declared name."""
-    if not 0 <= threshold < 100:
-        raise UsageError("bad-option", f"--threshold cannot be {threshold}. Give a percentage from 0 to 100.")
+    if not (isinstance(threshold, int | float) and 0 <= threshold < 100):
+        raise UsageError(
+            "bad-option", f"--threshold cannot be {threshold!r}. Give a percentage from 0 to 100."
+        )
     saved = [runs.lookup(subject) for subject in subjects]
     if not any(saved):
         return _measured(subjects, values, progress, threshold, force)
     paths = [path for path in saved if path]
+    for subject, path in zip(subjects, saved, strict=True):
+        if not path and re.fullmatch(r"\d{8}-[\w-]*", subject):
+            runs.find(subject)  # It raises: this is a run's id, and no model.
     if len(paths) != 2 or len(subjects) != 2:
         raise UsageError("bad-option", "Compare a saved run with one other saved run, or give two models.")
     if values:
@@ -64,7 +70,7 @@ def _measured(
     planned = planning.plan(sides, whole, fallback=True, paired=True)
     result = Compared()
     for group in planned.groups:
-        group.check = lambda pair: _check(pair, force, result)
+        group.check = lambda pair: _check(pair, force, result, one_model=len(subjects) == 1)
     try:
         run = running.execute(planned, whole, progress)
     except running.Stopped as stopped:
@@ -87,9 +93,22 @@ def _measured(
     return result
 
 
-def _check(group: Group, force: bool, result: Compared) -> None:
+def _check(group: Group, force: bool, result: Compared, one_model: bool = False) -> None:
+    if one_model and _work(group.cases[0].record) == _work(group.cases[1].record):
+        raise UsageError(
+            "not-comparable",
+            "The flag that was given twice changes nothing for this model on this device, so A and B are the "
+            "same. Check the flag and -d.",
+        )
     a, b = (comparison.facts(case.record) for case in group.cases)
     result.problems += [p for p in comparison.check_alike(a, b, force) if p not in result.problems]
+
+
+def _work(case: CaseRecord) -> object:
+    """What a prepared case really runs."""
+    tokenizer = case.options.get("tokenizer") if "max_new_tokens" in case.settings else None
+    chosen = [case.settings.get(name) for name in PER_SIDE]
+    return case.provenance, chosen, tokenizer
 
 
 def _sides(subjects: Sequence[str], settings: dict[str, Any]) -> list[Options]:

@@ -65,7 +65,8 @@ def require_extra(extra: str, module: str, purpose: str) -> None:
 
 def from_os_error(error: OSError) -> PocketbenchError:
     """Word a failure of this machine's file system."""
-    place = f" at {error.filename}" if error.filename else ""
+    name = error.filename2 or error.filename  # Of a rename, the target.
+    place = f" at {name}" if name else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         return PocketbenchError(
             "host-disk-full",

@@ -96,7 +96,8 @@ def _names() -> dict[str, str]:
 
 def listed(name: str, value: Any) -> list[Any]:
     """An option's loose value as a list, split at commas where the option takes them."""
-    items = list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays and scalars.
+    items = list(value) if isinstance(value, list | tuple | range) else [] if value is None else [value]
     option = (declared(Options) | declared(RunOptions))[name]
     if "," in (option.opt.metavar or "") or name in ("backend", "quant"):
         return [part for item in items for part in _comma_parts(item)]

@@ -223,7 +223,7 @@ class RunOptions:
 
 PER_SIDE = (
     "name", "aar", "apk", "runtime_commit", "backend", "quant", "threads", "tokenizer", "binary", "load_mode",
-    "compute_units",
+    "compute_units", "weights",
 )  # fmt: skip
 """Given twice to `compare`, the first value is A's and the second is B's."""
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from orchestrator import downloads, export, runners, series, variants
 from orchestrator.devices import Device
-from orchestrator.errors import PocketbenchError
+from orchestrator.errors import PocketbenchError, UsageError
 from orchestrator.export.model import Model, Planned
 from orchestrator.measure.cases import Case, Group
 from orchestrator.options import Options, RunOptions
@@ -17,6 +17,7 @@ from orchestrator.problems import Problem
 from orchestrator.progress import Progress
 from orchestrator.record import CaseRecord
 from orchestrator.rows import case_key
+from orchestrator.runners import prompts
 from orchestrator.runners.app import refuse_backends
 from orchestrator.selection import Finder
 
@@ -69,7 +70,8 @@ def plan(
             group.cases.append(case := _case(result, options, pool, whole, error, side % 2 if paired else 0))
             if options.baseline and case.pending:
                 group.cases.append(_baseline(result, case, pool, whole))
-    result.groups, result.problems = list(groups.values()), finder.problems
+    result.groups, result.problems = list(groups.values()), list(finder.problems)
+    _refuse_relabelling(result)
     _number(result)
     _separate_files(result.cases)
     return result
@@ -166,6 +168,7 @@ def _case(
     )
     case = Case(options, record)
     try:
+        prompts.given(options)
         if not is_foreign(options):
             export.check(options)
             result.exports[case] = described = export.describe(options)
@@ -188,13 +191,33 @@ def _baseline(result: Plan, case: Case, pool: list[Device], whole: RunOptions) -
     return baseline
 
 
+def _refuse_relabelling(result: Plan) -> None:
+    """--quant only labels a ready file, so two values would report one model as two."""
+    labels: dict[Options, list[Case]] = {}
+    for case, source in result.exports.items():
+        if case.pending and source.action == "ready":
+            labels.setdefault(replace(case.options, quant=None), []).append(case)
+    for options, cases in labels.items():
+        if len({case.record.quantization for case in cases}) > 1:
+            message = f"{options.model} is exported already, so --quant only labels it. Give one value."
+            for case in cases:
+                case.end(UsageError("option-conflict", message))
+
+
 def _number(result: Plan) -> None:
     """Give every case its group and a series of its own: two files of one name are not one model."""
     alike: dict[str, list[Case]] = {}
     for case in result.cases:
         alike.setdefault(_key(case), []).append(case)
     for cases in alike.values():
-        for case, name in zip(cases, _distinct_names(cases), strict=True):
+        names = _distinct_names(cases)
+        if len(cases) > 1 and not (result.groups[0].paired or "baseline_name" in cases[0].record.settings):
+            message = (
+                f"{len(cases)} cases would share a series, so they were named {', '.join(map(repr, names))}. "
+                "Such names change with the other cases of a run. For a history, give each its own name."
+            )
+            result.problems += [Problem("names-clash", "warning", message)]
+        for case, name in zip(cases, names, strict=True):
             case.rename(name)
     index = 0
     for number, group in enumerate(result.groups):
@@ -217,7 +240,7 @@ def _distinct_names(cases: list[Case]) -> list[str]:
     name = cases[0].record.model
     if len(cases) == 1:
         return [name]
-    for option in ("model", "aar", "apk"):
+    for option in ("model", "aar", "apk", "baseline"):
         paths = [Path(str(case.record.options.get(option, ""))).parts for case in cases]
         for depth in range(1, max(map(len, paths)) + 1):
             tails = ["/".join(parts[-depth:]) for parts in paths]

@@ -23,6 +23,7 @@ from orchestrator.rows import timestamp
 
 RESUME_LOOKS_BACK = 200
 """Runs."""
+NO_PHONE = "No phone was found, so this computer was chosen. If one is attached, run `pocketbench doctor`."
 
 
 class Stopped(KeyboardInterrupt):
@@ -107,13 +108,18 @@ def _refuse_if_hopeless(planned: Plan, may_skip_all: bool) -> None:
     if len(refusals) < len(errors) or (may_skip_all and all(e.severity == "skipped" for e in refusals)):
         return
     if refusals:
-        raise UsageError(refusals[0].id, "\n".join(dict.fromkeys(error.message for error in refusals)))
+        fell_back = any(problem.id == "host-fallback" for problem in planned.problems)
+        about_host = refusals[0].id == "extra-missing" or refusals[0].severity == "skipped"
+        lines = [error.message for error in refusals] + [NO_PHONE] * (fell_back and about_host)
+        raise UsageError(refusals[0].id, "\n".join(dict.fromkeys(lines)))
 
 
 def _new(planned: Plan, whole: RunOptions, request: str) -> runs.Folder:
     if whole.run_dir and (whole.run_dir / runs.RESULT).exists():
         raise UsageError(
-            "run-exists", f"{whole.run_dir} already holds a run. Name another folder, or pass --resume."
+            "run-exists",
+            f"{whole.run_dir} already holds a run. Name another folder"
+            + ("." if whole.resume else ", or pass --resume."),
         )
     found = revision.detect()
     record = RunRecord(
@@ -141,6 +147,9 @@ def _resumed(planned: Plan, whole: RunOptions, request: str, progress: Progress)
         record.finished and all(p.id != "deadline" for c in record.cases for p in c.problems)
     ):
         progress.note("No interrupted run of these cases was found, so this is a new one.")
+        return None
+    if record.commit != (whole.commit or revision.detect().commit):
+        progress.note(f"Run {record.run_id} measured another commit, so it is not resumed.")
         return None
     progress.note(f"Resuming run {record.run_id}.")
     earlier = {case.request: case for case in record.cases}

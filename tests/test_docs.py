@@ -17,6 +17,7 @@ from tests.command import pocketbench
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMAND = r"^(?:\$ |    |python -m tests\.lab .*-- )?pocketbench (.*)"
+CODE = r"^```\w*\n(?s:.*?)^```|^    .*"
 NOT_HERE = r"\bios\b|^farm |smollm2|--aar|llama\.pte|model\.pte|--db "
 """Commands that need Xcode, AWS, a download or the reader's own files. They are only parsed."""
 
@@ -31,7 +32,7 @@ def commands(text):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_each_command_and_its_flags_exist(page):
-    for words in commands(text_of(page)):
+    for words in commands("\n".join(re.findall(CODE, text_of(page), re.MULTILINE))):
         command = typer.main.get_command(cli.build())
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]

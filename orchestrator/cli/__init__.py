@@ -5,12 +5,29 @@ from __future__ import annotations
 import io
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
 COMMAND_MODULES = (
     "run", "compare", "export", "devices", "cores", "parse", "history", "operators", "init", "app", "farm",
 )  # fmt: skip
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from orchestrator import installation
+
+        typer.echo(f"pocketbench {installation.version()} (ExecuTorch {installation.executorch_version()})")
+        raise typer.Exit
+
+
+def _common_flags(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
 
 
 def build() -> typer.Typer:
@@ -21,7 +38,7 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"token_normalize_func": lambda token: token.replace("_", "-")},
     )
-    app.callback()(lambda: None)
+    app.callback()(_common_flags)
     for name in COMMAND_MODULES:
         import_module(f"{__name__}.{name}").register(app)
     return app

@@ -40,9 +40,11 @@ def check(
     ] = None,
     db: DbFlag = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Exit 1 if a drop is suspected or a series is stale.")
+        bool, typer.Option("--strict", help="Exit 1 for a suspected drop, a stale series, or no data.")
     ] = False,
-    format: Annotated[CheckFormat, typer.Option(help="How to print the result.")] = CheckFormat.table,
+    format: Annotated[
+        CheckFormat, typer.Option(help="How to print the result.", callback=common.by_suffix)
+    ] = CheckFormat.table,
     out: common.OutFlag = None,
     **values: Any,
 ) -> None:
@@ -51,6 +53,7 @@ def check(
         from orchestrator import history
         from orchestrator.report import changes
 
+        common.spare_inputs(out, sources or ())
         results = _read(sources, db, values, format, progress)
         with progress.task("Checking"):
             findings = history.check(db, results=results, **chosen(values, {**FILTERS, **RULES}))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_origin
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 EXIT_FAILED, EXIT_USAGE, EXIT_REGRESSION = 1, 2, 3
+SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown"}
 
 
 class Format(StrEnum):
@@ -43,16 +44,28 @@ class RowFormat(StrEnum):
     bencher = "bencher"
 
 
+def by_suffix(context: typer.Context, chosen: Any) -> Any:
+    """For --format: unless it is given, `-o FILE.json` means JSON, and so on."""
+    source = context.get_parameter_source("format")
+    implied = SUFFIXES.get(Path(context.params.get("out") or "").suffix.lower())
+    return type(chosen)(implied) if implied and source and source.name == "DEFAULT" else chosen
+
+
 FormatFlag = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 RowFormatFlag = Annotated[
     RowFormat,
     typer.Option(
-        "--format", metavar="NAME", help="table, json, csv, markdown, v3, gha-smaller, gha-bigger or bencher."
+        "--format",
+        metavar="NAME",
+        help="table, json, csv, markdown, v3, gha-smaller, gha-bigger or bencher.",
+        callback=by_suffix,
     ),
 ]
 OutFlag = Annotated[
     Path | None,
-    typer.Option("--out", "-o", metavar="FILE", help="Write the result here, not to the terminal."),
+    typer.Option(
+        "--out", "-o", metavar="FILE", help="Write the result here, not to the terminal.", dir_okay=False
+    ),
 ]
 VerboseFlag = Annotated[bool, typer.Option("--verbose", "-v", help="Show details and upstream's logs.")]
 
@@ -100,11 +113,12 @@ def given(values: Mapping[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def command(
-    format: str = "table", keys: Iterable[str] = ("rows",), verbose: bool = False
+    format: str = "table", keys: Iterable[str] = ("rows",), verbose: bool = False, out: Path | None = None
 ) -> Iterator[Progress]:
     """The frame of every command: live progress, signals, and one clear message for a failure.
 
-    With `--format json`, a failure still prints one object: `keys`, empty, and `problems`.
+    With `--format json`, a failure still prints one object: `keys`, empty, and `problems`. A command that
+    measures passes `out`, which is checked beforehand and gets that object in place of an older result.
     """
     from orchestrator import interrupts
     from orchestrator.errors import PocketbenchError, from_os_error
@@ -113,6 +127,7 @@ def command(
 
     try:
         with interrupts.handling(), LiveProgress(verbose) as progress:
+            _spare_binary(out)
             yield progress
         return
     except BrokenPipeError:
@@ -123,7 +138,9 @@ def command(
     except KeyboardInterrupt as interrupt:
         problem, code = Problem("interrupted", "error", "Interrupted."), getattr(interrupt, "exit_code", 130)
     if format == "json":
-        print_json({key: [] for key in keys}, [problem])
+        for target in dict.fromkeys((None, out)):
+            with suppress(PocketbenchError, OSError):
+                print_json({key: [] for key in keys}, [problem], target)
     print_problems([problem])
     raise typer.Exit(code)
 
@@ -131,11 +148,33 @@ def command(
 def print_text(text: str, out: Path | None = None) -> None:
     from orchestrator import storage
 
-    if out:
-        storage.write_text(out, text)
-    else:
+    if out is None:
         sys.stdout.write(text)
         sys.stdout.flush()
+    elif out.exists() and not out.is_file():  # A pipe, or /dev/null.
+        out.write_text(text, "utf-8", "backslashreplace")
+    else:
+        _spare_binary(out)
+        storage.write_text(out.resolve(), text)
+
+
+def spare_inputs(out: Path | None, sources: Iterable[str]) -> None:
+    from orchestrator.errors import UsageError
+
+    for name in sources:
+        with suppress(OSError, ValueError):
+            if out and out.samefile(name):
+                raise UsageError("bad-option", f"{out} is an input, and would be lost. Give -o another file.")
+
+
+def _spare_binary(out: Path | None) -> None:
+    """A model or a history is never an earlier result."""
+    from orchestrator.errors import UsageError
+
+    if out and out.is_file():
+        with out.open("rb") as file:
+            if b"\0" in file.read(1024):
+                raise UsageError("bad-option", f"{out} is not text, and would be lost. Give -o another file.")
 
 
 def print_json(content: Mapping[str, Any], problems: Iterable[Problem], out: Path | None = None) -> None:

@@ -12,7 +12,7 @@ from orchestrator.cli.common import OutFlag, VerboseFlag
 from orchestrator.options import HISTORY, PER_SIDE, Options, RunOptions, declared
 
 LEFT_OUT = (
-    "model", "weights", "baseline", "baseline_name",
+    "model", "baseline", "baseline_name",
     "sustained", "precision", "run_individual", "trace", "output",
     "output_folder", "text_output", "measure_memory", "sleep_between_net_and_operator",
 )  # fmt: skip
@@ -41,7 +41,7 @@ def compare(
     subjects: Annotated[
         list[str],
         typer.Argument(
-            metavar="A [B]", help="Two models, two saved runs, or one model with a flag given twice."
+            metavar="MODEL|RUN", help="Two models, two saved runs, or one model with a flag given twice."
         ),
     ],
     threshold: Annotated[
@@ -54,14 +54,14 @@ def compare(
         bool, typer.Option("--force", help="Accept unequal devices, shapes or token counts.")
     ] = False,
     format: Annotated[
-        ComparisonFormat, typer.Option(help="How to print the result.")
+        ComparisonFormat, typer.Option(help="How to print the result.", callback=common.by_suffix)
     ] = ComparisonFormat.table,
     out: OutFlag = None,
     verbose: VerboseFlag = False,
     **values: Any,
 ) -> None:
     """Tell whether B is really faster or slower than A. --rounds is the number of pairs (30)."""
-    with common.command(format, ["comparisons"], verbose) as progress:
+    with common.command(format, ["comparisons"], verbose, out) as progress:
         from orchestrator import comparing
         from orchestrator.report import comparisons, markdown, terminal
 

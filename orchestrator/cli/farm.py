@@ -24,9 +24,7 @@ def _option(flag: str, metavar: str | None, help: str, **more: Any) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=FARM, show_default=False, **more)
 
 
-Models = Annotated[
-    list[str] | None, typer.Argument(metavar="[MODEL]...", help="Models, in place of a suite.")
-]
+Models = Annotated[list[str] | None, typer.Argument(metavar="MODEL", help="Models, in place of a suite.")]
 SuiteFlag = Annotated[Path | None, _option("--suite", "FILE", "The suite to run.")]
 TimeoutFlag = Annotated[
     int | None,

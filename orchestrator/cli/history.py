@@ -34,7 +34,7 @@ def register(app: typer.Typer) -> None:
 @with_hints()
 def import_(
     sources: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Runs' folders, or anything that `parse` reads.")
+        list[str], typer.Argument(metavar="FILE", help="Runs' folders, or anything that `parse` reads.")
     ],
     db: DbFlag = None,
     format: FormatFlag = Format.table,

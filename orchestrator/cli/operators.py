@@ -59,7 +59,7 @@ def overhead(
     **values: Any,
 ) -> None:
     """Measure what PyTorch and ExecuTorch cost for each operator, with a loop of one-element adds."""
-    with common.command(format, verbose=verbose) as progress:
+    with common.command(format, verbose=verbose, out=out) as progress:
         from orchestrator.microbench import overhead as library
         from orchestrator.report import microbench
 
@@ -91,9 +91,7 @@ def op(
     context: typer.Context,
     words: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="NAME [FLAG VALUE]...", help="An operator or FILE.py:FUNCTION, and its flags."
-        ),
+        typer.Argument(metavar="NAME", help="An operator or FILE.py:FUNCTION, and its flags."),
     ] = None,
     list_all: Annotated[bool, _switch("--list", "Show the built-in operators.")] = False,
     export_trace: Annotated[bool, _switch("--export-trace", "The same as --trace NAME_trace.json.")] = False,
@@ -108,7 +106,7 @@ def op(
     if help and not words:
         typer.echo(context.get_help())
         return
-    with common.command(format, verbose=verbose) as progress:
+    with common.command(format, verbose=verbose, out=out) as progress:
         from orchestrator.errors import UsageError
         from orchestrator.microbench import catalog
 

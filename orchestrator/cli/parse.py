@@ -24,7 +24,7 @@ def register(app: typer.Typer) -> None:
 @with_hints()
 def parse(
     sources: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Files, folders, zips, or - for standard input.")
+        list[str], typer.Argument(metavar="FILE", help="Files, folders, zips, or - for standard input.")
     ],
     format: common.RowFormatFlag = common.RowFormat.table,
     out: common.OutFlag = None,
@@ -34,6 +34,7 @@ def parse(
     with common.command(format) as progress:
         from orchestrator.formats import files
 
+        common.spare_inputs(out, sources)
         hints = hints_from(values)
         each = files.read_each(sources, hints, progress)
         results = files.merge(each, hints)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -28,7 +29,7 @@ def register(app: typer.Typer) -> None:
 
 @common.with_options([*declared(Options), *declared(RunOptions)])
 def run(
-    models: Annotated[list[str] | None, typer.Argument(metavar="MODEL...", help=MODEL_HELP)] = None,
+    models: Annotated[list[str] | None, typer.Argument(metavar="MODEL", help=MODEL_HELP)] = None,
     suite: Annotated[Path | None, typer.Option(metavar="FILE", help="Run the cases of a TOML suite.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the cases, and run nothing.")] = False,
     format: RowFormatFlag = RowFormat.table,
@@ -37,11 +38,12 @@ def run(
     **values: Any,
 ) -> None:
     """Benchmark models on a phone, or on this computer."""
-    with common.command(format, verbose=verbose) as progress:
+    with common.command(format, verbose=verbose, out=out) as progress:
         from orchestrator import running
 
         given = common.given(values | {"model": [*(models or []), *(values["model"] or [])]})
-        requests, whole = running.requested(given, suite)
+        with _refusal_in_junit(Path(given["junit"]) if "junit" in given else None):
+            requests, whole = running.requested(given, suite)
         if dry_run:
             _show_plan(requests, whole, suite is None, format, out)
         else:
@@ -68,7 +70,8 @@ def report(
 
     code = 0
     try:
-        record = measure()
+        with _refusal_in_junit(whole.junit):
+            record = measure()
     except running.Stopped as stopped:
         record, code = stopped.run, stopped.exit_code
     results = summary.summarize(record)
@@ -80,6 +83,24 @@ def report(
     if results.rows:
         progress.note(f"Saved as run {record.run_id}.")
     raise typer.Exit(code or (common.EXIT_FAILED if results.failed else 0))
+
+
+@contextmanager
+def _refusal_in_junit(path: Path | None) -> Iterator[None]:
+    """A run that never began must not leave yesterday's report standing."""
+    from orchestrator import storage
+    from orchestrator.errors import PocketbenchError, UsageError
+
+    if path and path.is_dir():
+        raise UsageError("bad-option", f"--junit needs a file's name, and {path} is a folder.")
+    try:
+        yield
+    except PocketbenchError as error:
+        if path:
+            from orchestrator.report import junit
+
+            storage.write_text(path, junit.refusal(error))
+        raise
 
 
 def _show_plan(

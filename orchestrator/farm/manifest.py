@@ -11,7 +11,7 @@ from orchestrator.errors import UsageError
 from orchestrator.problems import Problem
 from orchestrator.revision import Revision
 
-NAME = "package.json"
+NAME = "pocketbench-package.json"
 RESULTS_FOLDER = "pocketbench"
 """Where a job keeps its run, inside the farm's log folder."""
 MAX_BYTES = 16 << 20

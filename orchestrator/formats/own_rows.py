@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from itertools import zip_longest
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter
@@ -12,7 +13,7 @@ from orchestrator.formats.sheet import Column, Sheet, Subject, Text, text
 from orchestrator.formats.spelling import Spelling, quoted
 from orchestrator.options import Options, declared
 from orchestrator.problems import Problem
-from orchestrator.rows import series_key
+from orchestrator.rows import case_key, series_key
 
 WORK = frozenset(name for name, option in declared(Options).items() if option.opt.work)
 VARYING = ("time", "run_id", "commit", "value", "low", "high", "rounds")
@@ -66,14 +67,20 @@ def column(sheet: Sheet, fields: Mapping[str, Any], place: int | str) -> Column:
     found.fields.update(settings=settings, tags=row.tags or (), throttled=bool(row.throttled))
     if ours:
         # Only the series knows which of the settings the user chose.
-        found.case = case
+        found.case = case = _relabelled(case, row)
         found.fields.update(provenance=row.provenance or {})
         if found.conversion.metric == row.metric and tail.startswith(series_key("", row.metric)[1:]):
-            found.fields.update(series=row.series)
+            found.fields.update(series=f"{case}|{tail}")
             found.plausible = (-math.inf, math.inf)  # It was judged when it was first read.
         else:
             found.fields.update(series=f"{case}|{found.fields['series'].rpartition('|')[2]}")
     return found
+
+
+def _relabelled(case: str, row: _Shared) -> str:
+    """Someone who edits a row's model or device means it to leave its series."""
+    labels = case_key(row.model, row.backend, row.quantization, row.device, row.runner).split("|")
+    return "|".join(label or part for label, part in zip_longest(labels, case.split("|")))
 
 
 def finite(value: Any) -> bool:

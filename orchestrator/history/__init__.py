@@ -11,8 +11,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from orchestrator import metrics
+from orchestrator.errors import UsageError
 from orchestrator.history.filters import Filters
-from orchestrator.history.sources import Files, Listed, Source
+from orchestrator.history.sources import Files, Listed, Source, nothing_matched
 from orchestrator.rows import Results
 
 if TYPE_CHECKING:
@@ -105,7 +106,9 @@ def accept(
                 source.accept(found[0])
                 accepted.extend(found[1])
 
-        checking.check(source, rules, take)
+        findings = checking.check(source, rules, take)
+    if not findings.judged + findings.unjudged:
+        raise UsageError("history-empty", nothing_matched(filtered=bool(filters)).message)
     return accepted
 
 

@@ -64,7 +64,9 @@ class Findings:
     def exit_code(self, strict: bool = False) -> int:
         if self.having("regression"):
             return 3
-        doubts = strict and (self.having("suspected") or self.having("stale"))
+        doubts = strict and (
+            self.having("suspected") or self.having("stale") or not self.judged + self.unjudged
+        )
         return int(bool(doubts) or any(problem.severity == "error" for problem in self.problems))
 
     def to_json(self) -> dict[str, Any]:

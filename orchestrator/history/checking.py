@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from orchestrator import metrics
 from orchestrator.history import nights, staleness
@@ -10,6 +12,7 @@ from orchestrator.history.changes import VERDICTS, Findings
 from orchestrator.history.judging import MIN_POINTS, Judgement, Rules
 from orchestrator.history.sources import Acceptance, Source, nothing_matched
 from orchestrator.problems import Problem
+from orchestrator.rows import Row
 
 
 def check(source: Source, rules: Rules, each: Callable[[Judgement], None] | None = None) -> Findings:
@@ -21,8 +24,11 @@ def check(source: Source, rules: Rules, each: Callable[[Judgement], None] | None
     for rows in source.series():
         if rows[0].metric == metrics.FIRST_LOAD_TIME.name:
             continue  # It is a compile only on a phone's first run of a model, so it steps by design.
-        judgement = Judgement(rows, rules, now, failures.of(rows), acceptances.get(rows[0].series, ()))
+        failed = failures.of(rows)
+        judgement = Judgement(rows, rules, now, failed, acceptances.get(rows[0].series, ()))
         findings.changes += judgement.changes
+        if all(change.verdict != "stale" for change in judgement.changes):
+            findings.problems += _doubts(rows[-1], failed)
         if judgement.fit and judgement.direction:
             findings.judged += 1
         else:
@@ -38,6 +44,20 @@ def check(source: Source, rules: Rules, each: Callable[[Judgement], None] | None
     findings.problems = list(dict.fromkeys(findings.problems))
     findings.changes.sort(key=lambda c: (VERDICTS.index(c.verdict), -nights.seconds(c.time), c.series))
     return findings
+
+
+def _doubts(newest: Row, failed: Sequence[Problem]) -> Iterator[Problem]:
+    """What a verdict on the figures alone would hide."""
+    about = partial(Problem, severity="warning", model=newest.model, device=newest.device)
+    if failed and (failed[-1].time or "") > (newest.time or ""):
+        cause = failed[-1].message.partition("\n")[0][:300]
+        yield about("newest-run-failed", message=f"Its run of {failed[-1].time} gave no figure: {cause}")
+    if nights.seconds(newest.time) > time.time() + nights.DAY_S:
+        yield about(
+            "time-in-future",
+            message=f"It has a row dated {newest.time}, which hides that it may be stale. Correct that date, "
+            "or remove the row with `history remove --since`.",
+        )
 
 
 def _not_judged(judgement: Judgement) -> Problem:

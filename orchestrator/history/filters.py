@@ -53,6 +53,8 @@ class Filters:
                 checked[name] = _bound(name, value)
             elif value is not None:
                 checked[name] = tuple(map(str, value)) if isinstance(value, list | tuple) else (str(value),)
+                if not all(map(str.strip, checked[name])):  # As an unset shell variable gives.
+                    raise UsageError("bad-option", f"--{name} is empty. Give it a value, or leave it out.")
         return cls(**checked)
 
     @property

@@ -8,12 +8,14 @@ from typing import Any
 from orchestrator import metrics
 from orchestrator.errors import UsageError
 from orchestrator.measure import ratios, rounds, statistics, summary
+from orchestrator.options import PER_SIDE, flag
 from orchestrator.problems import Problem
 from orchestrator.record import CaseRecord
 
 MUST_MATCH = {
     "device": "devices",
     "runner": "runners",
+    "headline": "kinds of result",
     "input_dims": "input shapes",
     "prompt_tokens": "prompt token counts",
     "generated_tokens": "generated token counts",
@@ -36,6 +38,8 @@ class Comparison:
     pairs: int
     headline: bool
     interleaved: bool
+    differences: str
+    """The options in which A and B differ, as in `--threads 1 and 2`."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -68,9 +72,17 @@ def compare(a: CaseRecord, b: CaseRecord, threshold: float, *, interleaved: bool
                 pairs=ratio.count,
                 headline=metric == headline,
                 interleaved=interleaved,
+                differences=_differences(a, b),
             )
         )
     return found
+
+
+def _differences(a: CaseRecord, b: CaseRecord) -> str:
+    values = {name: [case.options.get(name, "unset") for case in (a, b)] for name in PER_SIDE}
+    return ", ".join(
+        f"{flag(name)} {x} and {y}" for name, (x, y) in values.items() if x != y and name != "name"
+    )
 
 
 def check_alike(a: dict[str, Any], b: dict[str, Any], force: bool) -> list[Problem]:
@@ -90,4 +102,5 @@ def check_alike(a: dict[str, Any], b: dict[str, Any], force: bool) -> list[Probl
 
 def facts(case: CaseRecord) -> dict[str, Any]:
     """What `check_alike` looks at."""
-    return summary.settings(case) | {"device": case.device, "runner": case.runner}
+    headline = rounds.headline(rounds.values(case.rounds))
+    return summary.settings(case) | {"device": case.device, "runner": case.runner, "headline": headline}

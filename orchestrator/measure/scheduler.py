@@ -28,6 +28,11 @@ T = TypeVar("T")
 RETRIES = 2
 IDENTITY = ("serial", "model_hash", "app_build")
 """Rounds are pooled only while these stay the same."""
+SUPERSEDED = Problem(
+    "rounds-superseded",
+    "warning",
+    "The phone, the model's file or the app changed after the first rounds, so the case was started afresh.",
+)
 
 
 class Sink(Protocol):
@@ -130,6 +135,8 @@ class _Turns:
             findings.provenance |= {"serial": info.identity} | ({"os": info.os} if info.os else {})
             record = case.record
             if any(record.provenance.get(key) != findings.provenance.get(key) for key in IDENTITY):
+                if rounds.timed(record):
+                    case.report(SUPERSEDED)
                 for entry in record.rounds:
                     entry.role = "superseded"
                 record.planned_rounds, record.values = None, {}

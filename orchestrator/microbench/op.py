@@ -57,7 +57,8 @@ def measure(operator: Operator, arguments: dict[str, Any], bench: Bench, progres
             rival.make_runner = partial(_RivalRunner, theirs, source=source, package=operator.rival)
             pending.append(rival)
         for case in pending:
-            case.record.settings["bytes_moved"] = size.bytes_moved
+            if case.record.quantization == "none":  # The bytes were counted before quantizing.
+                case.record.settings["bytes_moved"] = size.bytes_moved
     return running.execute(bench.plan(), bench.whole, progress)
 
 

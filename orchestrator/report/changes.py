@@ -127,6 +127,7 @@ def _markdown(findings: Findings) -> str:
             headers, *lines = ([line[column] for column in (0, 1, 4, 6)] for line in (headers, *lines))
         parts += [f"### {heading}\n", markdown.table(headers, lines, ["change"]), *[more + "\n"] * bool(more)]
     if findings.having("regression"):
-        parts.append(NEXT_STEP + "\n")
+        names = dict.fromkeys(change.series for change in _shown(findings, "regression", MARKDOWN_LINES)[0])
+        parts += [NEXT_STEP + "\n", markdown.table(["series to accept"], [[name] for name in names], [])]
     problems = sorted(findings.problems, key=lambda problem: problem.severity != "error")
     return "\n".join(parts) + markdown.problems(problems[:MARKDOWN_LINES])

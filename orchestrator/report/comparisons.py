@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import fields
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 
 from orchestrator.formats import own_csv
 from orchestrator.measure.comparison import Comparison
@@ -20,11 +19,12 @@ def renderable(found: Sequence[Comparison]) -> RenderableType:
     parts: list[RenderableType] = []
     for group in _by_pair(found):
         table = terminal.table(*HEADERS, numbers=HEADERS[1:5])
+        table.columns[0].no_wrap = table.columns[-1].no_wrap = True
         for one in group:
             *cells, verdict = _cells(one)
             table.add_row(*map(terminal.text, cells), terminal.text(verdict, STYLES[verdict]))
         heading = terminal.text(_heading(group[0]), "bold")
-        parts += [*([""] if parts else []), heading, Padding(table, (0, 0, 0, 1), expand=False)]
+        parts += [*([""] if parts else []), heading, table]
         parts += [terminal.text(sentence(one), "bold") for one in group if one.headline]
     return Group(*parts)
 
@@ -53,7 +53,7 @@ def sentence(one: Comparison) -> str:
         "better": f"B is faster: {change}.",
         "worse": f"B is slower: {change}.",
         "same": f"B is as fast as A: {change}.",
-        "inconclusive": f"Too close to call: {change}. More rounds narrow that.",
+        "inconclusive": f"The rounds cannot tell: {change}. More rounds narrow that.",
     }[one.verdict]
 
 
@@ -67,7 +67,9 @@ def _by_pair(found: Sequence[Comparison]) -> list[list[Comparison]]:
 
 
 def _heading(one: Comparison) -> str:
-    how = f"{one.pairs} pairs" if one.interleaved else "saved runs"
+    how = f"{one.pairs} pair{'s' * (one.pairs != 1)}" if one.interleaved else "saved runs"
+    if one.model_a == one.model_b and one.differences:
+        how = f"{one.differences}; {how}"
     return f"A: {one.model_a}, B: {one.model_b}, on {one.device} ({how})"
 
 

@@ -9,11 +9,11 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from orchestrator.metrics import BASELINE_SPEED
+from orchestrator.errors import PocketbenchError
 from orchestrator.problems import Problem
 from orchestrator.record import CaseRecord, RunRecord
 from orchestrator.report import wording
-from orchestrator.rows import Results, Row
+from orchestrator.rows import Results, Row, case_of, timestamp
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _CASE_KEY_PARTS = 5
@@ -22,6 +22,12 @@ _CASE_KEY_PARTS = 5
 
 def render(run: RunRecord, results: Results) -> str:
     return render_all([(run, results)])
+
+
+def refusal(error: PocketbenchError) -> str:
+    """For a run that could not begin."""
+    problem = Problem(error.id, "error", error.message)
+    return render(RunRecord(run_id="", time=timestamp()), Results(problems=[problem]))
 
 
 def render_all(parts: Iterable[tuple[RunRecord, Results]]) -> str:
@@ -39,10 +45,7 @@ def render_all(parts: Iterable[tuple[RunRecord, Results]]) -> str:
 def _suites(run: RunRecord, results: Results) -> list[Element]:
     rows: dict[str, list[Row]] = {}
     for row in results.rows:
-        # The ratio to a baseline has that baseline's name between its case and its metric.
-        rows.setdefault(row.series.rsplit("|", 2 if row.metric == BASELINE_SPEED.name else 1)[0], []).append(
-            row
-        )
+        rows.setdefault(case_of(row.series), []).append(row)
     by_case: dict[str | None, list[Problem]] = {}
     for problem in results.problems:
         by_case.setdefault(problem.case, []).append(problem)
@@ -82,7 +85,7 @@ def _fill(test: Element, state: str, problems: Sequence[Problem], rows: Sequence
             SubElement(properties, "property", name=row.metric, value=repr(row.value))
     errors = [problem for problem in problems if problem.severity == "error"]
     if errors or state == "failed":
-        cause = errors[0] if errors else Problem("failed", "error", "The case failed.")
+        cause = errors[0] if errors else Problem("run-failed", "error", "The case failed.")
         SubElement(test, "failure", type=cause.id, message=cause.message).text = _told(errors)
     elif state != "measured":
         reasons = [problem.message for problem in problems if problem.severity == "skipped"]

@@ -75,7 +75,7 @@ def nights(results: Results) -> RenderableType:
             for row in rows
         ]  # fmt: skip
         lines += [(failure.time, "", "failed", "", failure.id) for failure in failures.of(rows)]
-        grid = terminal.table("time (UTC)", "commit", "value", "±", "", numbers=("value", "±"))
+        grid = terminal.table("time (UTC)", "commit", "value", "±", "note", numbers=("value", "±"))
         for time, *cells in sorted(lines, key=lambda line: line[0] or ""):
             style = "red" if cells[1] == "failed" else ""
             grid.add_row(*(terminal.text(cell, style) for cell in (words.moment(time), *cells)))

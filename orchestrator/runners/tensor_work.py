@@ -121,6 +121,8 @@ class TensorWork:
                 if self._method.stateful
                 else ""
             )
+            if self._options.reference and not (self._options.input_file or self._inputs.from_export):
+                state += " The inputs were made up: if the reference is for others, give --input-file."
             message = (
                 f"The outputs do not match {self._options.reference or 'eager PyTorch'}: {fact}. "
                 f"The times are withheld.{state} Check the export and the backend, or the tolerance."

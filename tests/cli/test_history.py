@@ -143,3 +143,40 @@ def test_report_draws_files_the_store_or_a_run(nightly, tmp_path):
         pocketbench("report", reference, "-o", page)
         assert f"<h1>Run {folder.name}</h1>" in page.read_text(encoding="utf-8")
     assert as_json("report", "20991231", "-o", page, code=2)["problems"][0]["id"] == "run-not-found"
+
+
+def test_nothing_is_lost_to_an_empty_filter_or_a_careless_out(nightly, tmp_path):
+    file, store = nightly([50] * 3), tmp_path / "store.sqlite"
+    pocketbench("history", "import", file, "--db", store)
+    before = file.read_bytes(), store.read_bytes()
+    pocketbench("history", "remove", "--commit", "", "--db", store, code=2)
+    pocketbench("history", "export", "--db", store, "-o", store, code=2)
+    pocketbench("parse", file, "-o", file, code=2)
+    pocketbench("check", file, "-o", file, code=2)
+    assert (file.read_bytes(), store.read_bytes()) == before
+
+
+def test_the_suffix_of_out_chooses_the_format_unless_one_is_given(nightly, tmp_path):
+    out = tmp_path / "rows.json"
+    pocketbench("parse", nightly([50]), "-o", out)
+    assert len(json.loads(out.read_bytes())["rows"]) == 1
+    pocketbench("parse", nightly([50]), "--format", "csv", "-o", out)
+    assert out.read_bytes().startswith(b"time,")
+
+
+def test_an_edited_label_moves_a_row_to_another_series(nightly, tmp_path):
+    exported = pocketbench("parse", nightly([50]), "--format", "csv").stdout
+    (tmp_path / "edited.csv").write_text(exported.replace(",phone,", ",tablet,"), encoding="utf-8")
+    assert as_json("parse", tmp_path / "edited.csv")["rows"][0]["series"] == "llama|||tablet||tokens/s"
+
+
+def test_check_says_what_a_green_verdict_would_hide(nightly):
+    file = nightly([50] * 14)
+    flat = file.read_text(encoding="utf-8")
+    for line, problem in ((f"{night(14)},c,llama,phone,tokens/s,0", "newest-run-failed"),
+                          ("2962-01-01,c,llama,phone,tokens/s,50", "time-in-future")):  # fmt: skip
+        file.write_text(flat + line, encoding="utf-8")
+        assert problem in [each["id"] for each in as_json("check", file)["problems"]]
+    pocketbench("check", file, "--model", "lama", "--strict", code=1)
+    pocketbench("history", "import", file)
+    pocketbench("history", "accept", "--model", "lama", code=2)

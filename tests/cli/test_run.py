@@ -174,3 +174,63 @@ def test_interrupt_prints_what_was_measured_and_resume_goes_on(add_pte):
 def test_dry_run_exits_as_the_run_would():
     assert pocketbench("run", "mv2", "missing.pte", "-d", "host", "--dry-run").code == 1
     assert pocketbench("run", "missing.pte", "-d", "host", "--dry-run").code == 2
+
+
+def test_a_run_that_cannot_begin_replaces_the_last_junit_report(tmp_path):
+    report = tmp_path / "junit.xml"
+    for words in (("missing.pte", "-d", "host"), ("--suite", "missing.toml")):
+        report.write_text("green", encoding="utf-8")
+        assert pocketbench("run", *words, "--junit", report).code == 2
+        assert 'failures="1"' in report.read_text(encoding="utf-8")
+
+
+def test_a_run_of_another_commit_is_not_resumed(add_pte):
+    first = run(add_pte, *ONE_SHORT_ROUND, "--deadline", 0.001, "--commit", "aaa").json["run_id"]
+    again = run(add_pte, *ONE_SHORT_ROUND, "--resume", "--commit", "bbb")
+    assert (again.json["run_id"] != first, again.rows[LATENCY]["commit"]) == (True, "bbb")
+
+
+def test_dry_run_reads_the_prompt_file():
+    ran = pocketbench("run", "tiny-llama", "-d", "host", "--prompt-file", "missing.txt", "--dry-run")
+    assert (ran.code, ran.errors) == (2, ["bad-prompt"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "problem"),
+    [
+        ("--aar a.aar --aar b.aar", "option-unsupported"),
+        ("--apk a.apk --apk b.apk", "not-comparable"),
+        ("--quant none,int8", "option-conflict"),
+    ],
+)
+def test_a_flag_that_changes_nothing_gives_no_verdict(linear_pte, flags, problem):
+    ran = pocketbench("compare", linear_pte, "-d", "host", *flags.split(), *ONE_SHORT_ROUND)
+    assert (ran.code, ran.errors) == (2, [problem])
+
+
+def test_an_llm_and_a_tensor_model_are_not_comparable(linear_pte, counting_llm):
+    models = (linear_pte, counting_llm.pte, "--tokenizer", counting_llm.tokenizer)
+    assert pocketbench("compare", *models, "-d", "host").errors == ["not-comparable"]
+
+
+def test_the_sides_of_one_model_are_told_apart_in_80_columns(linear_pte, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    flags = ("--threads", "1,2", "--rounds", 6, "--iter", 2, "--warmup", 0)
+    shown = pocketbench("compare", linear_pte, "-d", "host", *flags, format="table").stdout
+    assert "--threads 1 and 2" in shown and "first_inference_latency(ms)" in shown
+
+
+def test_out_spares_a_model_and_never_keeps_an_older_result(add_pte, tmp_path):
+    model, out = shutil.copy(add_pte, tmp_path), tmp_path / "result.json"
+    assert run(model, *ONE_SHORT_ROUND, "-o", model).code == 2
+    assert run(model, *ONE_SHORT_ROUND, "-o", out).code == 0
+    assert run("missing.pte", "-o", out).code == 2
+    assert json.loads(out.read_bytes())["rows"] == []
+
+
+def test_python_api_takes_lists_and_ranges_and_writes_junit(linear_pte, add_pte, tmp_path):
+    counts = {"device": "host", "rounds": 1, "iter": 2, "warmup": 0, "threads": range(1, 2)}
+    frame = orchestrator.run([linear_pte], model=add_pte, junit=tmp_path / "j.xml", **counts)
+    assert set(frame.model) == {"linear", "add"} and 'tests="2"' in (tmp_path / "j.xml").read_text("utf-8")
+    with pytest.raises(orchestrator.UsageError, match="not a hint"):
+        orchestrator.read_results("x.csv", modle="x")

@@ -78,7 +78,7 @@ def test_the_job_s_suite_needs_no_file_of_this_machine_and_gives_the_same_series
         place for place in (tmp_path, models.folder(), apk.parent) if str(place) in job.read_text("utf-8")
     ]
     assert len(list(job.parent.glob("files/*/*.apk"))) == 1
-    for name in ("testspec.yml", "package.json"):
+    for name in ("testspec.yml", "pocketbench-package.json"):
         assert "5ecre7" not in (tmp_path / "farm-package" / name).read_text("utf-8")
 
 

@@ -57,6 +57,11 @@ def test_operators_export_and_pass_their_check(document, words):
     assert [row["metric"] for row in ours(document(*words, "-d", "host"))] == [LATENCY, BANDWIDTH]
 
 
+def test_a_quantized_operator_has_no_bandwidth(document):
+    words = ("op", "linear", "--in-features", "8", "--out-features", "4", "--quant", "int8", *QUICK)
+    assert [row["metric"] for row in ours(document(*words, "-d", "host"))] == [LATENCY]
+
+
 def test_export_trace_writes_a_profile(document):
     assert document(*REORDER, "-d", "host", "--export-trace")["profiles"]
     assert "index_select" in Path("reorder_batched_ad_indices_trace.json").read_text(encoding="utf-8")

@@ -38,7 +38,7 @@ class HostDevice(Device):
 
     def support(self, options: Options) -> Support:
         _require_runtime()
-        refused = {}
+        refused = {"aar": "only an Android phone runs an AAR"} if options.aar else {}
         if options.fixed_performance:
             refused["fixed_performance"] = "only a phone has a fixed-performance mode"
         if len(options.weights) > 1:
