@@ -12,7 +12,7 @@ from statistics import median
 
 from orchestrator import parse
 from orchestrator.measure import rounds, sizing, sustained
-from orchestrator.measure.statistics import Estimate
+from orchestrator.measure.statistics import MIN_TRIMMED, Estimate, t_quantile
 from orchestrator.measure.stopping import DEFAULT_PRECISION
 from orchestrator.options import flag
 from orchestrator.problems import Problem
@@ -202,7 +202,9 @@ def _spread(case: CaseRecord, metric: str, found: Estimate) -> Found:
             f"take about {math.ceil(asked * seconds)} s.",
         )
     if (not asked or "precision" in case.options) and (found.precision or 0) > target:
-        needed = math.ceil(found.count * ((found.precision or 0) / target) ** 2)
+        # With few rounds, much of the width is the t quantile, which falls towards 2.
+        width = (found.precision or 0) * min(1, 2 / t_quantile(found.count - 1))
+        needed = max(math.ceil(found.count * (width / target) ** 2), found.count + MIN_TRIMMED)
         limit = math.ceil(needed * seconds)
         how = "" if asked or "max_time" in case.options else f": pass --rounds {needed}"
         yield (

@@ -203,7 +203,7 @@ class _Turns:
             waited = self._cool_down()
             if self._context.past_deadline(turn_s):
                 return False
-            label = f"round {rule.done + 1}" + (f" of {rule.planned}" if rule.planned else "")
+            label = f"round {rule.done + 1}" + (f" of {rule.planned}" if rule.will_complete else "")
             entries: list[RoundRecord] = []
             for case in order:
                 if case in self._active():

@@ -58,6 +58,12 @@ class Rule:
     def turn(self) -> int:
         return self._next_turn
 
+    @property
+    def will_complete(self) -> bool:
+        """Whether there is a planned number of turns, and time for them."""
+        needed_s = self.spent_s + (self.planned - self.done) * self._last_turn_s
+        return bool(self.planned) and (self.limit_s is None or needed_s <= self.limit_s)
+
     def room_s(self) -> float | None:
         """The time for one round, such that rounds are shortened before any is cut."""
         if self.limit_s is None:

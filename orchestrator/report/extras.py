@@ -38,7 +38,7 @@ def renderable(run: RunRecord, rows: Sequence[Row]) -> RenderableType:
     parts: list[RenderableType] = []
     for model, text in dict.fromkeys((case.model, _text(case)) for case in run.cases if _text(case)):
         shown = text[:TEXT_SHOWN] + ("..." if len(text) > TEXT_SHOWN else "")
-        parts += ["", terminal.text(f"{model} wrote: ", "bold") + terminal.text(shown.strip())]
+        parts += ["", terminal.text(f"{model} wrote: ", "bold") + terminal.text(" ".join(shown.split()))]
     for case in run.cases:
         where = f"{case.model} on {case.device_name or case.device}"
         if points := sustained.timeline(case):

@@ -81,7 +81,7 @@ def _cells(row: Row, case: Sequence[Row]) -> tuple[str, ...]:
     )
 
 
-def _heading(row: Row, dated: bool) -> Text:
+def _heading(row: Row, dated: bool) -> RenderableType:
     where = wording.device(row)
     heading = text(wording.model(row) + (f" on {where}" if where else ""), "bold")
     if row.throttled:
@@ -92,9 +92,8 @@ def _heading(row: Row, dated: bool) -> Text:
         f"{row.provenance['weights']} weights" if "weights" in row.provenance else "",
         f"{row.time or ''} {(row.commit or '')[:10]}".strip() if dated else "",
     ]
-    if any(details):
-        heading.append(Text("\n  ") + text("; ".join(filter(None, details)), "not bold dim"))
-    return heading
+    below = Padding.indent(text("; ".join(filter(None, details)), "dim"), 2)
+    return Group(heading, below) if any(details) else heading
 
 
 def problems(found: Iterable[Problem]) -> Text:
