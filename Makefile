@@ -43,6 +43,6 @@ setup: $(READY)
 # uv installs torch several times faster than pip, but reads none of pip's settings.
 $(READY): pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
-	($(BIN)/python -m pip install -q uv && $(BIN)/python -m uv pip install -q $(PACKAGE)) \
+	($(BIN)/python -m pip install -q uv && $(BIN)/python -m uv pip install -q --compile-bytecode $(PACKAGE)) \
 		|| $(BIN)/python -m pip install $(PACKAGE)
 	touch $@

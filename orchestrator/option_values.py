@@ -134,7 +134,7 @@ def _checked(option: Declared, value: Any, label: Label) -> Any:
             raise ValueError(f"it must lie between {low} and {high}" if high else f"it must be {low} or more")
         if isinstance(checked, str) and (not checked or "\0" in checked):
             raise ValueError("it must not be empty or hold a NUL")
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         reason = (
             error.errors()[0]["msg"].replace("Input", "it") if isinstance(error, ValidationError) else error
         )

@@ -23,6 +23,8 @@ MAX_RESULT_BYTES = 1 << 30
 REWRITE_SHARE = 0.02
 """Rewriting result.json after every round grows quadratically. Past this share of the run's time, rounds
 go to the journal, which the next rewrite absorbs."""
+HELD_ROUNDS = 100
+"""A case's later rounds wait in the journal alone, so that memory does not grow while it is measured."""
 
 
 class _Entry(BaseModel):
@@ -39,10 +41,13 @@ class Folder:
         self.path = path or root() / run.run_id
         self._lock = threading.RLock()
         self._rewrite_at = 0.0
+        self._journaled: set[int] = set()
+        self._shelved: dict[int, range] = {}
 
     def save(self) -> None:
         with self._lock:
             started = time.thread_time()
+            self._unshelve()
             storage.write_text(self.path / RESULT, self.run.model_dump_json())
             (self.path / JOURNAL).unlink(missing_ok=True)
             self._rewrite_at = time.monotonic() + (time.thread_time() - started) / REWRITE_SHARE
@@ -55,15 +60,36 @@ class Folder:
             self.path.rmdir()
 
     def add_round(self, case: CaseRecord, finished: RoundRecord) -> None:
+        """Until the next `save`, a long case's `rounds` holds only its first ones and its newest."""
         with self._lock:
             case.rounds.append(finished)
-            if time.monotonic() >= self._rewrite_at:
+            long = len(case.rounds) > HELD_ROUNDS
+            if time.monotonic() >= self._rewrite_at and not (long or self._shelved):
                 self.save()
                 return
             place = next(index for index, other in enumerate(self.run.cases) if other is case)
-            entry = _Entry(case=place, index=len(case.rounds) - 1, round=finished)
+            shelved = self._shelved.get(place, range(0))
+            entry = _Entry(case=place, index=len(case.rounds) - 1 + len(shelved), round=finished)
             with (self.path / JOURNAL).open("ab") as journal:
-                journal.write(entry.model_dump_json().encode() + b"\n")
+                journal.write(b"\n" + entry.model_dump_json().encode())  # A cut line spoils only itself.
+            if long and place in self._journaled:
+                del case.rounds[-2]
+                self._shelved[place] = range(shelved.start if shelved else entry.index - 1, entry.index)
+            self._journaled.add(place)
+
+    def _unshelve(self) -> None:
+        for entry in _journal(self.path / JOURNAL) if self._shelved else ():
+            if entry.index in self._shelved.get(entry.case, ()):
+                self.run.cases[entry.case].rounds.insert(entry.index, entry.round)
+        self._shelved.clear()
+        self._journaled.clear()
+
+
+def _journal(file: Path) -> Iterator[_Entry]:
+    with suppress(FileNotFoundError), file.open("rb") as journal:
+        for line in journal:
+            with suppress(ValidationError):  # A kill or a full disk can cut a line short.
+                yield _Entry.model_validate_json(line)
 
 
 def root() -> Path:
@@ -97,12 +123,10 @@ def load(path: Path) -> RunRecord:
         ) from None
     run = record.from_json(document, str(file))
     if not run.finished and file.name == RESULT:
-        with suppress(FileNotFoundError), file.with_name(JOURNAL).open("rb") as journal:
-            for line in journal:
-                with suppress(ValidationError, IndexError):  # A kill can cut the last line short.
-                    entry = _Entry.model_validate_json(line)
-                    if entry.index == len(run.cases[entry.case].rounds):
-                        run.cases[entry.case].rounds.append(entry.round)
+        for entry in _journal(file.with_name(JOURNAL)):
+            with suppress(IndexError):
+                if entry.index == len(run.cases[entry.case].rounds):
+                    run.cases[entry.case].rounds.append(entry.round)
     return run
 
 

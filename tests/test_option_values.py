@@ -30,6 +30,7 @@ def test_commas_in_names_and_prompts_stay():
     [
         ({"thread": 1}, "Did you mean 'threads'"),
         ({"threads": "0"}, "between 1 and 1024"),
+        ({"threads": 10**400}, "too large"),
         ({"threads": "1,,2"}, "valid integer"),
         ({"threads": True}, "not true or false"),
         ({"max_time": "nan"}, "between"),

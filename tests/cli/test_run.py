@@ -234,3 +234,8 @@ def test_python_api_takes_lists_and_ranges_and_writes_junit(linear_pte, add_pte,
     assert set(frame.model) == {"linear", "add"} and 'tests="2"' in (tmp_path / "j.xml").read_text("utf-8")
     with pytest.raises(orchestrator.UsageError, match="not a hint"):
         orchestrator.read_results("x.csv", modle="x")
+
+
+def test_a_long_run_counts_the_rounds_that_waited_on_disk(add_pte, monkeypatch):
+    monkeypatch.setattr(runs, "HELD_ROUNDS", 2)
+    assert run(add_pte, "--rounds", 7, "--iter", 2, "--warmup", 0).rows[LATENCY]["rounds"] == 7
