@@ -71,7 +71,8 @@ class Folder:
             shelved = self._shelved.get(place, range(0))
             entry = _Entry(case=place, index=len(case.rounds) - 1 + len(shelved), round=finished)
             with (self.path / JOURNAL).open("ab") as journal:
-                journal.write(b"\n" + entry.model_dump_json().encode())  # A cut line spoils only itself.
+                # It starts a line too, so that one cut short spoils only itself.
+                journal.write(f"\n{entry.model_dump_json()}\n".encode())
             if long and place in self._journaled:
                 del case.rounds[-2]
                 self._shelved[place] = range(shelved.start if shelved else entry.index - 1, entry.index)

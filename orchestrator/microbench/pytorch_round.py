@@ -77,7 +77,8 @@ def _loop(
     graph, found = "Eager PyTorch has no graph.", adds
     if mode == "traced":
         # Where PyTorch is built with a fuser for the CPU, it would make one kernel of the whole loop.
-        torch._C._jit_set_texpr_fuser_enabled(False)
+        # Its pass must stay on, since that also removes the profiling nodes, which cost as much as the adds.
+        torch._C._jit_override_can_fuse_on_cpu(False)
         module = torch.jit.trace(module, inputs, check_trace=False)
         for _ in range(JIT_WARMUP):
             module(*inputs)

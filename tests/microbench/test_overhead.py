@@ -76,6 +76,7 @@ def test_five_rows_in_turn_with_graphs_that_keep_their_adds(pocketbench):
     rows = json.loads(result.stdout)["rows"]
     assert kinds(rows) == FIVE and {row["unit"] for row in rows} == {"ms"}
     assert result.stderr.count("aten::add(") == result.stderr.count("aten.add.Tensor(") == ADDS
+    assert "prim::profile" not in result.stderr
     assert overhead.instructions(Path("add_loop.pte")) == ["aten::add.out"] * ADDS
     assert Path("add_loop.pt").stat().st_size and Path("add_loop.pt2").stat().st_size
     cases = json.loads(Path("run/result.json").read_bytes())["cases"]
