@@ -1,6 +1,6 @@
 """Do `overhead`'s eager and traced figures agree with a plain loop?
 
-    python -m benchmarks.overhead_agreement [--pairs 20]
+    python -m benchmarks.overhead_agreement [--pairs 60]
 
 One round of the command alternates with a loop that shares no code with it, each in a fresh process.
 """
@@ -54,7 +54,7 @@ def reported(mode):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--pairs", type=int, default=20)
+    parser.add_argument("--pairs", type=int, default=60)
     count = parser.parse_args().pairs
     context = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
     context.set_forkserver_preload(["torch", "benchmarks.pairs"])

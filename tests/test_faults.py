@@ -92,8 +92,12 @@ class Scene:
             self.process.send_signal(getattr(signal, SIGNALS[fault]))
         elif fault == "host-disk-full":
             self.disk.fill_disk()
+        elif fault == "unplug":
+            self.phone.unplug()
         else:
-            {"unplug": self.phone.unplug, "server-restart": self.lab.restart_server}[fault]()
+            self.lab.stop_server()
+            self.phone.freeze(False)  # To catch a push, the lab froze it, and it must greet the new server.
+            self.lab.start_server()
 
     def act_while_saving(self):
         while not self.over.wait(0.002):

@@ -327,4 +327,5 @@ class Phone:
         try:
             self.reach("push")
         finally:
-            self.run("kill -CONT $(cat /lab/adbd.pid); true")
+            if not self._closed:
+                self.run("kill -CONT $(cat /lab/adbd.pid); true")
