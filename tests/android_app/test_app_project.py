@@ -96,9 +96,10 @@ def test_the_app_compiles_against_android_and_makes_a_signed_apk(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_workflow_passes_actionlint():
+@pytest.mark.parametrize("name", ["android.yml", "tests.yml"])
+def test_the_workflow_passes_actionlint(name):
     from tests.lab import tools
 
-    workflow = Path(__file__).parents[2] / ".github/workflows/android.yml"
+    workflow = Path(__file__).parents[2] / ".github/workflows" / name
     shellcheck = tools.conda("shellcheck") / "shellcheck"
     assert run(tools.conda("actionlint") / "actionlint", "-shellcheck", shellcheck, workflow) == ""
