@@ -37,5 +37,7 @@ def install_command(extra: str) -> str:
         return f'pip install "{requirement}"'
     if origin.get("dir_info", {}).get("editable"):
         return f'pip install -e "{Path(__file__).parent.parent}[{extra}]"'
-    scheme = f"{origin['vcs_info']['vcs']}+" if "vcs_info" in origin else ""
-    return f'pip install "{requirement} @ {scheme}{origin["url"]}"'
+    url = origin["url"]
+    if "vcs_info" in origin:  # Older releases of pip refuse such a URL unless it has a host.
+        url = f"{origin['vcs_info']['vcs']}+{url.replace('file:///', 'file://localhost/', 1)}"
+    return f'pip install "{requirement} @ {url}"'

@@ -76,4 +76,5 @@ def test_base_install_runs_a_ready_llm_on_a_phone(phone, counting_llm, tmp_path,
     refused = subprocess.run(
         [bin / "pocketbench", "run", "mv2"], capture_output=True, text=True, cwd=tmp_path
     )
+    assert "git+file:///" not in refused.stderr
     assert (refused.returncode, 'pip install "pocketbench[export] @ ' in refused.stderr) == (2, True)
