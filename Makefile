@@ -35,6 +35,7 @@ accuracy: $(READY)
 	@$(call each,$(ACCURACY))
 
 soak: $(READY)
+	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/export -k core_ml
 	POCKETBENCH_FAULT_CASES=210 $(BIN)/python -m pytest -n 2 tests/test_faults.py
 	$(BIN)/python -m benchmarks.soak
 

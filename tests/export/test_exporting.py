@@ -1,6 +1,7 @@
 """Real exports of tiny models. They share one child process, since starting it costs more than they do."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -65,11 +66,20 @@ def test_quantization_changes_the_outputs_a_little(quant):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="coremltools has no Windows build")
 def test_core_ml_is_told_its_compute_units_and_vulkan_is_not_checked_here():
-    coreml = obtain(f"{SAMPLES}:mlp", backend="coreml", quant="int8", compute_units="cpu_and_ne")
+    coreml = obtain(f"{SAMPLES}:mlp", backend="coreml", compute_units="cpu_and_ne")
     assert (coreml.program.backends, coreml.program.compute_units) == (("coreml",), "cpu_and_ne")
     vulkan = obtain(f"{SAMPLES}:mlp", backend="vulkan")
     assert (vulkan.program.backends, vulkan.problems) == (("vulkan",), ())
     assert "export_error" not in vulkan.provenance
+
+
+@pytest.mark.skipif(
+    not os.environ.get("POCKETBENCH_LONG_TESTS"),
+    reason="Core ML's quantizer takes minutes to trace its patterns; set POCKETBENCH_LONG_TESTS=1",
+)
+def test_core_ml_takes_int8():
+    model = obtain(f"{SAMPLES}:mlp", backend="coreml", quant="int8")
+    assert (model.program.backends, model.quantization) == (("coreml",), "int8")
 
 
 def test_examples_are_kept_as_given_and_state_starts_as_in_the_module(tmp_path):
