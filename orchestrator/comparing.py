@@ -160,13 +160,13 @@ def _other_work(a: CaseRecord, b: CaseRecord) -> list[Problem]:
     names = [name for name, option in declared(Options).items() if option.opt.work]
     differences = [
         f"{flag(name)} ({a.options.get(name, 'unset')!s:.40} and {b.options.get(name, 'unset')!s:.40})"
-        for name in (*names, "prompt", "prompt_file")
+        for name in (*names, "prompt_file")
         if a.options.get(name) != b.options.get(name)
     ]
     if not differences:
         return []
     message = (
-        f"The runs differ in {', '.join(dict.fromkeys(differences))}, which the ratios include. If that is "
+        f"The runs differ in {', '.join(differences)}, which the ratios include. If that is "
         "not what you are comparing, run one of them again."
     )
     return [Problem("settings-differ", "warning", message)]

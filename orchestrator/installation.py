@@ -6,6 +6,7 @@ import json
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 DISTRIBUTION = "pocketbench"
 
@@ -29,15 +30,20 @@ def resource(name: str) -> Path:
     return bundled if bundled.is_dir() else package.parent / name
 
 
+def origin() -> dict[str, Any]:
+    """Where pip got this copy, as in PEP 610; empty if from an index."""
+    return dict(json.loads(metadata.distribution(DISTRIBUTION).read_text("direct_url.json") or "{}"))
+
+
 def install_command(extra: str) -> str:
     """The pip command that adds `extra`, from wherever this copy was installed."""
-    origin = json.loads(metadata.distribution(DISTRIBUTION).read_text("direct_url.json") or "{}")
+    source = origin()
     requirement = f"{DISTRIBUTION}[{extra}]"
-    if "url" not in origin:
+    if "url" not in source:
         return f'pip install "{requirement}"'
-    if origin.get("dir_info", {}).get("editable"):
+    if source.get("dir_info", {}).get("editable"):
         return f'pip install -e "{Path(__file__).parent.parent}[{extra}]"'
-    url = origin["url"]
-    if "vcs_info" in origin:  # Older releases of pip refuse such a URL unless it has a host.
-        url = f"{origin['vcs_info']['vcs']}+{url.replace('file:///', 'file://localhost/', 1)}"
+    url = source["url"]
+    if "vcs_info" in source:  # Older releases of pip refuse such a URL unless it has a host.
+        url = f"{source['vcs_info']['vcs']}+{url.replace('file:///', 'file://localhost/', 1)}"
     return f'pip install "{requirement} @ {url}"'

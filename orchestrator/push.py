@@ -30,6 +30,9 @@ class Store(ABC):
     device_id: str
     algorithm = "md5"
     """It guards against accidents, not attackers, and a phone computes it three times as fast as SHA-256."""
+    hashes_on_arrival = False
+    """Its first `checksum` may be of the file as it arrived. After a mismatch, it is asked for once more,
+    and must then be of the file at rest."""
 
     @abstractmethod
     def holds(self, key: str, name: str, size: int, executable: bool) -> bool:
@@ -48,8 +51,7 @@ class Store(ABC):
 
     @abstractmethod
     def checksum(self, temporary: str, size: int) -> str:
-        """The hex digest of the device's copy. It may have been taken while the file arrived; so after a
-        mismatch it is asked for once more, and must then be of the file at rest."""
+        """The hex digest of the device's copy."""
 
     @abstractmethod
     def commit(self, temporary: str, key: str, name: str, executable: bool) -> None:
@@ -111,7 +113,7 @@ def _send_verified(store: Store, path: Path, temporary: str, progress: Progress)
             sent.set()
             with progress.task(f"Verifying {path.name} on {store.label}"):
                 theirs, ours = store.checksum(temporary, size), hashing.result()
-                if theirs != ours:
+                if theirs != ours and store.hashes_on_arrival:
                     theirs = store.checksum(temporary, size)
         finally:
             abandon.set()

@@ -7,7 +7,6 @@ import os
 import shlex
 import sys
 from dataclasses import dataclass, field
-from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -103,7 +102,7 @@ def _workflow(suite: Path, farm: bool) -> str:
 
 def _public_origin() -> str | None:
     """Where a runner can get this very version. A name on an index is not that: it may be anyone's."""
-    origin = json.loads(metadata.distribution(installation.DISTRIBUTION).read_text("direct_url.json") or "{}")
+    origin = installation.origin()
     url = origin.get("url", "")
     if not downloads.is_url(url) or urlsplit(url).username or urlsplit(url).query or "subdirectory" in origin:
         return None

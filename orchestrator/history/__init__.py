@@ -107,7 +107,7 @@ def accept(
                 accepted.extend(found[1])
 
         findings = checking.check(source, rules, take)
-    if not findings.judged + findings.unjudged:
+    if findings.empty:
         raise UsageError("history-empty", nothing_matched(filtered=bool(filters)).message)
     return accepted
 

@@ -58,15 +58,18 @@ class Findings:
     """How many series had enough points, and a direction."""
     unjudged: int = 0
 
+    @property
+    def empty(self) -> bool:
+        """There was no series at all."""
+        return not self.judged + self.unjudged
+
     def having(self, verdict: Verdict) -> list[Change]:
         return [change for change in self.changes if change.verdict == verdict]
 
     def exit_code(self, strict: bool = False) -> int:
         if self.having("regression"):
             return 3
-        doubts = strict and (
-            self.having("suspected") or self.having("stale") or not self.judged + self.unjudged
-        )
+        doubts = strict and (self.having("suspected") or self.having("stale") or self.empty)
         return int(bool(doubts) or any(problem.severity == "error" for problem in self.problems))
 
     def to_json(self) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def check(source: Source, rules: Rules, each: Callable[[Judgement], None] | None
     for case, errors in failures.unclaimed().items():
         if change := staleness.never_measured(case, errors, now):
             findings.changes.append(change)
-    if not findings.judged + findings.unjudged:
+    if findings.empty:
         findings.problems.append(nothing_matched(filtered=not source.filters.empty))
     findings.problems = list(dict.fromkeys(findings.problems))
     findings.changes.sort(key=lambda c: (VERDICTS.index(c.verdict), -nights.seconds(c.time), c.series))
@@ -50,7 +50,7 @@ def _doubts(newest: Row, failed: Sequence[Problem]) -> Iterator[Problem]:
     """What a verdict on the figures alone would hide."""
     about = partial(Problem, severity="warning", model=newest.model, device=newest.device)
     if failed and (failed[-1].time or "") > (newest.time or ""):
-        cause = failed[-1].message.partition("\n")[0][:300]
+        cause = staleness.cause(failed[-1])
         yield about("newest-run-failed", message=f"Its run of {failed[-1].time} gave no figure: {cause}")
     if nights.seconds(newest.time) > time.time() + nights.DAY_S:
         yield about(

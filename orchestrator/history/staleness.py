@@ -59,6 +59,11 @@ def never_measured(case: str, failures: Sequence[Problem], now: str) -> Change |
     )
 
 
+def cause(failure: Problem) -> str:
+    """Without the log that may follow it."""
+    return failure.message.partition("\n")[0][:300]
+
+
 def _failing(failures: Sequence[Problem], how: str, runs: int) -> str:
     last = failures[-1]
-    return f"{how} in each of its last {runs} runs [{last.id}]: {last.message.partition(chr(10))[0][:300]}"
+    return f"{how} in each of its last {runs} runs [{last.id}]: {cause(last)}"

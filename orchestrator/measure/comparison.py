@@ -51,7 +51,7 @@ def compare(a: CaseRecord, b: CaseRecord, threshold: float, *, interleaved: bool
     else:
         first, second = summary.round_values(a), summary.round_values(b)
         values = {m: (first[m], second[m]) for m in first if m in second and min(first[m] + second[m]) > 0}
-    headline = rounds.headline(values)
+    headline, differences = rounds.headline(values), _differences(a, b)
     found = []
     for metric in metrics.ordered(values):
         side_a, side_b = values[metric]
@@ -72,7 +72,7 @@ def compare(a: CaseRecord, b: CaseRecord, threshold: float, *, interleaved: bool
                 pairs=ratio.count,
                 headline=metric == headline,
                 interleaved=interleaved,
-                differences=_differences(a, b),
+                differences=differences,
             )
         )
     return found

@@ -89,7 +89,8 @@ class _Turns:
         self._reading: Conditions | None = None
 
     def run(self) -> None:
-        self._context.sink.save()  # After a lost connection, this brings all the earlier rounds back.
+        if any(case.record.rounds for case in self._group.cases):
+            self._context.sink.save()  # After a lost connection, this brings all the earlier rounds back.
         for case in self._active():
             self._prepare(case)
         self._group.refuse_displaced_apps()

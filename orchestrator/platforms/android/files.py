@@ -44,6 +44,8 @@ def parse_free_bytes(output: str) -> int | None:
 
 
 class PhoneStore(push.Store):
+    hashes_on_arrival = True
+
     def __init__(self, shell: Shell) -> None:
         self._shell, self.label, self.device_id = shell, shell.label, shell.device_id
         self._follower: Process | None = None

@@ -114,7 +114,6 @@ class Files(push.Store):
         self.label, self.device_id = app.link.info.name, app.link.info.id
         self._app = app
         self._key = self._name = ""
-        self._waiting = False
 
     def holds(self, key: str, name: str, size: int, executable: bool) -> bool:
         sizes = self._app.link.sizes(self._app.bundle_id, f"{ROOT}/files/{key}")
@@ -127,13 +126,10 @@ class Files(push.Store):
     def send(self, path: Path, temporary: str, advance: Callable[[int], None]) -> None:
         self._key, self._name = digests.digest(path, self.algorithm), push.stored_name(path.name)
         self._app.link.send(self._app.bundle_id, path, f"{ROOT}/incoming/{self._key}/{self._name}")
-        self._waiting = True
         advance(path.stat().st_size)
 
     def checksum(self, temporary: str, size: int) -> str:
-        if self._waiting:  # Asked again, there is nothing left to admit.
-            self._waiting = False
-            self._app.chore("admit", self._key)
+        self._app.chore("admit", self._key)
         return self._key if self.holds(self._key, self._name, size, False) else ""
 
     def commit(self, temporary: str, key: str, name: str, executable: bool) -> None:
