@@ -65,11 +65,12 @@ def test_eight_phones_outlast_a_lost_one_a_dropped_one_and_a_failed_export(lab, 
     code, printed = pocketbench(*command, "--wait-for-device", "10", "--junit", tmp_path / "junit.xml")
 
     assert code == 1
-    assert measured(printed) == [(model, f"P{n}") for model in "ab" for n in range(1, 8)]
     assert problems(printed, "error") == [
         *(("device-lost", model, "P0") for model in "ab"),
         *(("export-failed", "bad.build", f"P{n}") for n in range(8)),
     ]
+    assert measured(printed) == [(model, f"P{n}") for model in "ab" for n in range(1, 8)]
+    assert {row["rounds"] for row in printed["rows"] if row["metric"] == LATENCY} == {2}
     assert "no such layer" in json.dumps(printed["problems"])
     assert ("device-reconnected", "a", "P1") in problems(printed, "warning")
     report = ElementTree.parse(tmp_path / "junit.xml").getroot()

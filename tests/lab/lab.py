@@ -163,6 +163,13 @@ class Lab:
 
         wait_for(ready, f"the phone {serial}")
 
+    def disconnect(self, serial):
+        def gone():
+            self.ask(f"host:disconnect:{serial}")
+            return f"{serial}\t" not in (self.ask("host:devices") or "")
+
+        wait_for(gone, f"the phone {serial} to go")
+
     def _start_native(self):
         """The real ExecuTorch runtime, which the apps' native layer asks for on its first use."""
         with self._native_lock:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tests.lab import faults, image, jvm
-from tests.lab.processes import Confined, wait_for
+from tests.lab.processes import Confined
 from tests.lab.sensors import Heat, Sensors, default_cpu
 
 STAGES = ("install", "push", "launch", "round", "pull", "reading")
@@ -187,15 +187,15 @@ class Phone:
     def unplug(self):
         """Break the connection. An app that is running goes on."""
         serials, self.serials = self.serials, []
-        for serial in serials:
-            self.lab.ask(f"host:disconnect:{serial}")
         if serials:
-            # A broken connection hangs up the commands that came over it.
+            # adbd goes before its listing does, or the host could dial it again in between. A broken
+            # connection hangs up the commands that came over it.
             self.run(
-                "read pid </lab/adbd.pid; pkill -HUP -P $pid; kill -9 $pid\n"
+                "read pid </lab/adbd.pid; kill -STOP $pid; pkill -HUP -P $pid; kill -9 $pid\n"
                 "while [ -d /proc/$pid/fd/0 -o -L /proc/$pid/fd/0 ]; do sleep 0.005; done"
             )
-            wait_for(lambda: serials[0] not in (self.lab.ask("host:devices") or ""), "the phone to go")
+        for serial in serials:
+            self.lab.disconnect(serial)
 
     def list_twice(self):
         """Connect it a second time, as over both USB and Wi-Fi, and return the new serial."""

@@ -115,6 +115,21 @@ def test_a_phone_comes_and_goes_and_keeps_its_files(lab, phone):
 
 
 @pytest.mark.lab
+def test_a_phone_that_is_being_unplugged_cannot_be_dialled_again(lab, phone, monkeypatch):
+    ask, answers = lab.ask, []
+
+    def ask_then_dial(request):
+        answer = ask(request)
+        if request.startswith("host:disconnect"):
+            answers.append(ask(f"host:connect:{phone.serial}"))
+        return answer
+
+    monkeypatch.setattr(lab, "ask", ask_then_dial)
+    phone.unplug()
+    assert "Connection refused" in answers[-1] and ask("host:devices") == ""
+
+
+@pytest.mark.lab
 def test_a_fault_strikes_as_often_as_it_was_told(phone):
     hook = phone.fail("install-vendor", after=1, times=1)
     phone.path("/data/local/tmp/app.apk").write_bytes(phone.lab.apk.read_bytes())
