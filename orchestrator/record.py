@@ -36,6 +36,8 @@ class RoundRecord(Stored):
     """In a sustained round: seconds since its launch, and a reading."""
     throttled: bool = False
     """It ran hot, or another round of its turn did."""
+    began_hot: bool = False
+    """A sustained round that started throttled. Only the run knows what clock caps the phone had before."""
 
 
 class CaseRecord(Stored):

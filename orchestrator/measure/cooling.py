@@ -75,18 +75,18 @@ class Thermostat:
 
     def ran_hot(self, entry: RoundRecord) -> bool:
         inside = Conditions(thermal_status=entry.reply.environment.thermal_status if entry.reply else None)
-        return any(map(self._throttled, (entry.before, inside, entry.after)))
+        return any(map(self.throttled, (entry.before, inside, entry.after)))
 
     def start_cooler_than(self, reading: Conditions) -> None:
         """A turn that began at this reading ran hot."""
         if reading.temperature is not None:
             self._target = min(self._target, reading.temperature - HEADROOM_C)
 
-    def _throttled(self, reading: Conditions) -> bool:
+    def throttled(self, reading: Conditions) -> bool:
         return is_throttled(reading, self._options.cool_status, self._highest_caps)
 
     def _cool(self, reading: Conditions, target: float) -> bool:
-        return not self._throttled(reading) and (reading.temperature or 0) <= target
+        return not self.throttled(reading) and (reading.temperature or 0) <= target
 
     def _still_warm(self, reading: Conditions, waited_s: float) -> Problem:
         return Problem(

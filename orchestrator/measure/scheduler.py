@@ -263,6 +263,7 @@ class _Turns:
         )
         # Heating up is what a sustained round is there to show.
         entry.throttled = not sustained_s and self._thermostat.ran_hot(entry)
+        entry.began_hot = bool(sustained_s) and self._thermostat.throttled(before)
         case.report(*outcome.problems)
         return entry
 

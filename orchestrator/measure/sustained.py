@@ -89,14 +89,14 @@ def values(case: CaseRecord) -> dict[str, float]:
     found = {metrics.SUSTAINED_SPEED.name: speeds[-1] / max(speeds)} if len(speeds) > 1 else {}
     status, caps = case.options.get("cool_status", 0), entry.before.clock_caps
     hot = (moment for moment, reading in _readings(entry) if is_throttled(reading, status, caps))
-    if first := next(hot, None):  # At 0 it was hot from the start, which is no time until throttling.
+    if (first := next(hot, None)) and not entry.began_hot:
         found[metrics.TIME_TO_THROTTLE.name] = parse.ms(parse.ns(first))
     return found
 
 
 def began_hot(case: CaseRecord) -> bool:
     entry = _sustained_round(case)
-    return entry is not None and is_throttled(entry.before, case.options.get("cool_status", 0), {})
+    return entry is not None and entry.began_hot
 
 
 def _sustained_round(case: CaseRecord) -> RoundRecord | None:

@@ -316,3 +316,17 @@ def test_a_cap_that_one_model_caused_still_throttles_the_next():
         hot.append(summary.summarize(run).rows[0].throttled)
         caps["big"] = 0.82
     assert hot == [False, True]
+
+
+def test_a_sustained_round_that_starts_under_a_fallen_cap_is_throttled_and_has_no_time_to_throttle():
+    clock, caps = simulated.VirtualClock(), {"big": 0.8}
+    device = simulated.SimulatedDevice(read=lambda: Conditions(thermal_status=0, clock_caps=dict(caps)))
+    runner = simulated.SimulatedRunner(clock, lambda count: [0.01] * count)
+    case = simulated.case("m", Options(sustained=5, cool_timeout=0), runner)
+    run = simulated.measure([case], clock, device, highest_caps={device: {"big": 1.0}})
+    (entry,) = rounds.timed(case.record)
+    entry.after = Conditions(thermal_status=0, clock_caps={"big": 0.5})
+    results = summary.summarize(run)
+    assert all(row.throttled for row in results.rows)
+    assert "time_to_throttle(ms)" not in [row.metric for row in results.rows]
+    assert "thermal-throttled" in [problem.id for problem in results.problems]
