@@ -91,7 +91,7 @@ class Check:
     """One line of `doctor`. A `warning` is a gap that only some uses meet."""
 
     name: str
-    status: Literal["ok", "warning", "error"]
+    status: Literal["ok", "skipped", "warning", "error"]
     detail: str
     remedy: str | None = None
 

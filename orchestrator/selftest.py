@@ -47,7 +47,7 @@ def _conform(bench: conformance.Bench, progress: Progress) -> Iterator[Check]:
             try:
                 yield Check(name, "ok", check(bench))
             except conformance.NotApplicable as reason:
-                yield Check(name, "ok", f"not tried: {reason}")
+                yield Check(name, "skipped", str(reason))
             except conformance.Nonconforming as breach:
                 yield Check(name, "error", str(breach), REPORT)
             except Exception as error:  # noqa: BLE001

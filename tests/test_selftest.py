@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import installation, selftest
-from orchestrator.conformance import CHECKS, Nonconforming, known, open_bench
+from orchestrator.conformance import CHECKS, Nonconforming, NotApplicable, known, open_bench
 from orchestrator.devices import App, Check, Device, DeviceInfo, Support
 from orchestrator.errors import DeviceError, DeviceLostError
 from orchestrator.options import Options
@@ -113,6 +113,11 @@ def test_a_broken_device_fails_early_with_the_cause(device, failed):
     assert [check.name for check in checks if check.status == "error"] == [*failed, "conformance"]
     assert checks[0].detail == f"[{device.error.id}] {device.error.message}"
     assert checks[-1].name == "toybox"
+
+
+def test_what_the_device_cannot_do_is_skipped_and_not_passed():
+    first = selftest.run(Broken(NotApplicable("it has no such setting")), Options(), Progress())[0]
+    assert (first.status, first.detail) == ("skipped", "it has no such setting")
 
 
 def test_an_unforeseen_answer_is_a_failed_check_too():
