@@ -107,8 +107,13 @@ def _show_plan(
     requests: Sequence[Options], whole: RunOptions, fallback: bool, format: RowFormat, out: Path | None
 ) -> None:
     from orchestrator import planning
+    from orchestrator.errors import UsageError
     from orchestrator.report import plans, terminal
 
+    if format not in (RowFormat.table, RowFormat.json):
+        raise UsageError(
+            "bad-option", f"--dry-run has no rows to write as {format}. Use --format table or json."
+        )
     plan = planning.plan(requests, whole, fallback=fallback)
     problems = [*plan.problems, *(problem for case in plan.cases for problem in case.record.problems)]
     if format is RowFormat.json:

@@ -176,6 +176,13 @@ def test_dry_run_exits_as_the_run_would():
     assert pocketbench("run", "missing.pte", "-d", "host", "--dry-run").code == 2
 
 
+def test_dry_run_does_not_write_its_table_over_a_csv(tmp_path):
+    out = tmp_path / "results.csv"
+    out.write_text("kept", encoding="utf-8")
+    assert pocketbench("run", "mv2", "-d", "host", "--dry-run", "-o", out, format=None).code == 2
+    assert out.read_text(encoding="utf-8") == "kept"
+
+
 def test_a_run_that_cannot_begin_replaces_the_last_junit_report(tmp_path):
     report = tmp_path / "junit.xml"
     for words in (("missing.pte", "-d", "host"), ("--suite", "missing.toml")):
