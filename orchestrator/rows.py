@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
@@ -94,7 +95,8 @@ def case_of(series: str) -> str:
 
 
 def _escape(part: str) -> str:
-    return part.replace("%", "%25").replace("|", "%7C")
+    # macOS may spell a file's accents as two characters, and that must not start another series.
+    return unicodedata.normalize("NFC", part).replace("%", "%25").replace("|", "%7C")
 
 
 def timestamp(moment: datetime | None = None) -> str:

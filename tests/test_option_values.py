@@ -72,6 +72,10 @@ def test_different_names_are_different_series(names):
     assert same == (names[:2] == names[2:])
 
 
+def test_both_spellings_of_an_accent_are_one_series():
+    assert case_key("cafe\u0301", None, None, None, None) == case_key("caf\u00e9", None, None, None, None)
+
+
 def test_secrets_in_a_url_are_not_stored():
     stored = series.stored(Options(model="https://me:secret@example.com/m.pte?token=secret#sha256=00"))
     assert stored == {"model": "https://example.com/m.pte#sha256=00"}
