@@ -160,7 +160,7 @@ class _Stager:
             return self._file(saved)
         if options.reference and outputs.saved(saved) is not None:
             return self._files(saved, "output*.npy")
-        if not (options.reference or options.check_outputs) or (model and model.program.llm):
+        if not outputs.to_be_checked(options) or (model and model.program.llm):
             return None
         model = model or export.obtain(options, self._progress)
         tensors = inputs.make(options, model, model.program.methods[options.method or "forward"])

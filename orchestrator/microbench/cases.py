@@ -97,7 +97,7 @@ class CheckedRunner(AppRunner):
     """Our runner, which first makes sure of the device's result, so that a wrong one is never timed."""
 
     def __init__(self, options: Options, device: Device, model: Model) -> None:
-        super().__init__(options, device, model)
+        super().__init__(replace(options, tolerance=None), device, model)
         checking = replace(options, check_outputs=True, run_individual=False, trace=None)
         self._checker: Callable[[], Runner] = lambda: AppRunner(checking, device, model)
 

@@ -14,6 +14,7 @@ import numpy as np
 from orchestrator import storage
 from orchestrator.errors import TransientError, UsageError
 from orchestrator.export.model import Method, Model
+from orchestrator.options import Options
 from orchestrator.protocol import Output
 from orchestrator.runners import arrays
 from orchestrator.runners.arrays import Array
@@ -106,6 +107,11 @@ def compare(actual: Sequence[Array], expected: dict[int, Array], dtypes: Sequenc
             scale = float(np.abs(theirs[finite]).max()) or 1.0
             worst = max(worst, float(np.abs(ours[finite] - theirs[finite]).max()) / scale)
     return Verdict(worst)
+
+
+def to_be_checked(options: Options) -> bool:
+    """Whoever gives a reference or a tolerance expects a check."""
+    return options.check_outputs or options.reference is not None or options.tolerance is not None
 
 
 def default_tolerance(model: Model, dtypes: Sequence[str]) -> float:

@@ -47,7 +47,7 @@ class TensorWork:
                 )
         self._inputs = inputs.make(options, model, self._method)
         self._chosen = outputs.chosen(options.output, self._method) if options.output else []
-        self._checks = options.check_outputs or options.reference is not None
+        self._checks = outputs.to_be_checked(options)
         self._expected: dict[int, arrays.Array] = {}
 
     def get_ready(self, progress: Progress) -> None:

@@ -151,6 +151,11 @@ def test_check_outputs_passes_a_sound_model_and_fails_altered_weights(run, linea
     assert list(altered.rows) == ["output_error(ratio)"]
 
 
+def test_a_tolerance_alone_is_not_ignored(run, linear_pte):
+    ran = run(linear_pte, "--tolerance", 0)
+    assert ran.code == 2 and "--reference" in ran.json["problems"][0]["message"]
+
+
 def test_check_outputs_runs_eager_pytorch_on_the_users_input(run, tmp_path):
     (tmp_path / "net.py").write_text(
         "import torch\ndef make():\n    torch.manual_seed(0)\n"
