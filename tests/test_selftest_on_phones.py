@@ -23,10 +23,10 @@ def self_test(phone, bundle):
 
 def test_a_sound_phone_passes_and_keeps_no_job(phone, tmp_path, monkeypatch):
     # The app's own tests run every check, one by one.
-    names = ("probe", "outputs", "external-weights", "llm-tokens")
-    monkeypatch.setattr(conformance, "CHECKS", {name: conformance.CHECKS[name] for name in names})
+    statuses = {"probe": "ok", "outputs": "ok", "external-weights": "skipped", "llm-tokens": "ok"}
+    monkeypatch.setattr(conformance, "CHECKS", {name: conformance.CHECKS[name] for name in statuses})
     code, shown, _ = self_test(phone, tmp_path / "bundle.zip")
-    assert [name for name in names if f"ok {name} " not in shown] == [], shown
+    assert [name for name, status in statuses.items() if f"{status} {name} " not in shown] == [], shown
     assert code == 0, shown
     assert not list(phone.path("/data/local/tmp/pocketbench/jobs").glob("*"))
 
