@@ -17,7 +17,12 @@ from orchestrator.measure import rounds
 from tests.command import Ran, pocketbench
 from tests.lab.phone import ALWAYS
 
-pytestmark = [pytest.mark.lab, pytest.mark.timeout(180)]
+pytestmark = [
+    pytest.mark.lab,
+    pytest.mark.timeout(180),
+    # Faults strike from threads. If one of those dies, the case has tested nothing.
+    pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning"),
+]
 
 ROUNDS, CALL_MS = 3, 2
 LATENCY = "inference_latency(ms)"

@@ -127,11 +127,17 @@ class Phone:
 
     def fill_disk(self, free_bytes=0):
         """Leave this much of /data free; None gives the whole disk back."""
-        size = 110 << 30 if free_bytes is None else shutil.disk_usage(self.path("/data")).used + free_bytes
-        # A size of 0 would mean no limit, so something must always be in use.
-        if not size:
+        data = self.path("/data")
+        if free_bytes == 0 and not shutil.disk_usage(data).used:  # A size of 0 would mean no limit.
             self.write("/data/.filler", "x")
-        self.run(f"/usr/bin/mount --options-mode ignore -no remount,size={max(size, 1)} /data")
+        for tries_left in reversed(range(100)):
+            size = 110 << 30 if free_bytes is None else shutil.disk_usage(data).used + free_bytes
+            try:
+                self.run(f"/usr/bin/mount --options-mode ignore -no remount,size={max(size, 1)} /data")
+                return
+            except RuntimeError:  # tmpfs refuses a size below its use, which a write under way can raise.
+                if not tries_left:
+                    raise
 
     # What the host did
 

@@ -115,6 +115,14 @@ def test_a_phone_comes_and_goes_and_keeps_its_files(lab, phone):
 
 
 @pytest.mark.lab
+def test_a_disk_fills_although_a_write_lands_meanwhile(phone, monkeypatch):
+    run, late = phone.run, ["head -c 99999 /dev/zero >/data/local/tmp/late"]
+    monkeypatch.setattr(phone, "run", lambda script: run(f"{late.pop()}; {script}" if late else script))
+    phone.fill_disk()
+    assert "No space left" in shell(phone, "head -c 99999 /dev/zero >/data/local/tmp/c").stderr
+
+
+@pytest.mark.lab
 def test_a_phone_that_is_being_unplugged_cannot_be_dialled_again(lab, phone, monkeypatch):
     ask, answers = lab.ask, []
 
