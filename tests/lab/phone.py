@@ -195,10 +195,11 @@ class Phone:
         serials, self.serials = self.serials, []
         if serials:
             # adbd goes before its listing does, or the host could dial it again in between. A broken
-            # connection hangs up the commands that came over it.
+            # connection hangs up the commands that came over it. The port stays open until the last of
+            # adbd's threads has gone.
             self.run(
                 "read pid </lab/adbd.pid; kill -STOP $pid; pkill -HUP -P $pid; kill -9 $pid\n"
-                "while [ -d /proc/$pid/fd/0 -o -L /proc/$pid/fd/0 ]; do sleep 0.005; done"
+                f"while grep -qs ':{self._port:04X} 0*:0000 0A' /proc/net/tcp*; do sleep 0.005; done"
             )
         for serial in serials:
             self.lab.disconnect(serial)
