@@ -1,5 +1,6 @@
 """One virtual phone: adbd in its own mount and pid namespaces, and the handle that tests steer it by."""
 
+import functools
 import math
 import re
 import shlex
@@ -28,6 +29,17 @@ class Hook:
     struck: int = 0
 
 
+def in_turn(method):
+    """Hooks run in threads, and the host can see a fault before its hook has finished making it."""
+
+    @functools.wraps(method)
+    def waiting(phone, *arguments, **keywords):
+        with phone._turn:
+            return method(phone, *arguments, **keywords)
+
+    return waiting
+
+
 class Phone:
     """`cpu` is a CPU snapshot, and `sensors` are fields of `Sensors`."""
 
@@ -44,7 +56,7 @@ class Phone:
         self.sensors = Sensors(**sensors)
         self._state = lab.folder / self.name
         self._hooks, self._props, self._closed = [], {}, False
-        self._lock, self._init_lock = threading.RLock(), threading.Lock()
+        self._lock, self._turn, self._init_lock = threading.RLock(), threading.RLock(), threading.Lock()
         for name in ("root", "sys", "fs/run", "fs/hooks", "fs/exits", "fs/shared", "fs/denied"):
             (self._state / name).mkdir(parents=True)
         for name, text in {"name": self.name, "user": "0", "users": "0"}.items():
@@ -76,6 +88,7 @@ class Phone:
         self.write("/lab/root", f"{self.root}\n")
         self.run(": >/lab/denied.file; chmod 0 /lab/denied /lab/denied.file")
 
+    @in_turn
     def close(self):
         self.unplug()
         self._closed = True
@@ -177,6 +190,7 @@ class Phone:
 
     # The connection
 
+    @in_turn
     def plug(self, new_port=False):
         if self.serials:
             self.unplug()
@@ -190,6 +204,7 @@ class Phone:
         self.lab.connect(self.serial)
         self.serials = [self.serial]
 
+    @in_turn
     def unplug(self):
         """Break the connection. An app that is running goes on."""
         serials, self.serials = self.serials, []
@@ -286,6 +301,7 @@ class Phone:
         stage, action = faults.FAULTS[fault]
         return self._arm(at or stage, action, times, after)
 
+    @in_turn
     def disarm(self):
         """Forget every hook and fault, and the heat model."""
         with self._lock:
@@ -305,8 +321,11 @@ class Phone:
             self.write(f"/lab/hooks/{stage}", "")
         return hook
 
+    @in_turn
     def reach(self, stage, *details):
         """Run the hooks that are due. What one returns is printed by the stand-in, which then gives up."""
+        if self._closed:
+            return ""
         if stage == "native-abort":
             package, pid, *message = details
             return faults.abort(self, package, pid, " ".join(message))
@@ -329,10 +348,12 @@ class Phone:
                         self._strike_push()
                 time.sleep(0.001)
 
+    @in_turn
     def _strike_push(self):
+        if self._closed:
+            return
         self.run("kill -STOP $(cat /lab/adbd.pid); true")
         try:
             self.reach("push")
         finally:
-            if not self._closed:
-                self.run("kill -CONT $(cat /lab/adbd.pid); true")
+            self.run("kill -CONT $(cat /lab/adbd.pid); true")

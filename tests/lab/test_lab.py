@@ -6,6 +6,8 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
+import time
 from pathlib import Path
 
 import adbutils
@@ -135,6 +137,18 @@ def test_a_phone_that_is_being_unplugged_cannot_be_dialled_again(lab, phone, mon
     monkeypatch.setattr(lab, "ask", ask_then_dial)
     phone.unplug()
     assert "Connection refused" in answers[-1] and ask("host:devices") == ""
+
+
+@pytest.mark.lab
+@pytest.mark.parametrize("step", ["plug", "disarm", "close"])
+def test_a_test_waits_for_the_hook_that_is_under_way(lab, phone, step):
+    began, ended = threading.Event(), threading.Event()
+    phone.at("round", lambda: (began.set(), time.sleep(0.5), phone.unplug(), ended.set()))
+    threading.Thread(target=phone.reach, args=["round"]).start()
+    assert began.wait(60)
+    getattr(lab.phones.pop() if step == "close" else phone, step)()
+    assert ended.is_set()
+    assert (phone.serial in lab.ask("host:devices")) == (step == "plug")
 
 
 @pytest.mark.lab
