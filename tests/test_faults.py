@@ -100,9 +100,7 @@ class Scene:
         elif fault == "unplug":
             self.phone.unplug()
         else:
-            self.lab.stop_server()
-            self.phone.freeze(False)  # To catch a push, the lab froze it, and it must greet the new server.
-            self.lab.start_server()
+            self.lab.restart_server()
 
     def act_while_saving(self):
         while not self.over.wait(0.002):

@@ -151,6 +151,9 @@ class Lab:
     def restart_server(self):
         with self._server_lock:
             self.stop_server()
+            for phone in self.phones:
+                if phone.serials:  # One that was frozen to catch a push must greet the new server.
+                    phone.freeze(False)
             self.start_server()
 
     def connect(self, serial):
