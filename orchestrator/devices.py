@@ -124,6 +124,14 @@ class Device(ABC):
     def support(self, options: Options) -> Support:
         """What the app that `options` selects can do. Installs and sends nothing."""
 
+    def check_can_run(self, options: Options, is_llm: bool) -> None:
+        """Raise if our runner is already known to fail here. It is quick, because --dry-run calls it too."""
+        return
+
+    def obtain_app(self, options: Options, progress: Progress) -> None:
+        """Download or build our app on this machine, if the device needs it. Called before any export."""
+        return
+
     @abstractmethod
     def app(self, options: Options, progress: Progress) -> App:
         """Install our app if it is missing or stale."""

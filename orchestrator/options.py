@@ -147,6 +147,17 @@ class Options:
         float, Opt("The longest wait; 0 never waits.", CONDITIONS, "SECONDS", minimum=0, maximum=DAY_S)
     ] = 180.0
     fixed_performance: Annotated[bool, Opt("Ask the phone for steady clocks.", CONDITIONS, work=True)] = False
+    launch_hold: Annotated[
+        float | None,
+        Opt(
+            "Time nothing this soon after the app's launch (default: 3 on a real Android phone).",
+            CONDITIONS,
+            "SECONDS",
+            work=True,
+            minimum=0,
+            maximum=60,
+        ),
+    ] = None
     cold: Annotated[bool, Opt("Drop the page cache before each load.", CONDITIONS, work=True)] = False
     load_mode: Annotated[
         Literal["file", "mmap", "mlock"] | None, Opt("file, mmap or mlock.", CONDITIONS, "MODE", work=True)

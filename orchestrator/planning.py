@@ -9,7 +9,7 @@ from pathlib import Path
 
 from orchestrator import downloads, export, runners, series, variants
 from orchestrator.devices import Device
-from orchestrator.errors import PocketbenchError, UsageError
+from orchestrator.errors import DeviceError, PocketbenchError, UsageError
 from orchestrator.export.model import Model, Planned
 from orchestrator.measure.cases import Case, Group
 from orchestrator.options import Options, RunOptions
@@ -18,7 +18,7 @@ from orchestrator.progress import Progress
 from orchestrator.record import CaseRecord
 from orchestrator.rows import case_key
 from orchestrator.runners import prompts
-from orchestrator.runners.app import refuse_backends
+from orchestrator.runners.app import for_backends, refuse_backends
 from orchestrator.selection import Finder
 
 EXPORTED = (
@@ -32,6 +32,9 @@ EXPORTED = (
     "compute_units",
     "method",
 )
+SELECTS_THE_APP = (
+    "runner", "backend", "apk", "aar", "runtime_commit", "team", "bundle_id", "increased_memory", "ipa",
+)  # fmt: skip
 
 Found = list[Device] | PocketbenchError
 
@@ -75,6 +78,32 @@ def plan(
     _number(result)
     _separate_files(result.cases)
     return result
+
+
+def obtain_apps(planned: Plan, progress: Progress) -> None:
+    """Build or download each app that a device lacks, so that a failure comes before the long exports."""
+    outcomes: dict[object, PocketbenchError | None] = {}
+    for group in planned.groups:
+        for case in (case for case in group.pending if case.options.runner == "app"):
+            options = for_backends(case.options, _backends(case))
+            key = (tuple(group.devices), *(getattr(options, name) for name in SELECTS_THE_APP))
+            if key not in outcomes:
+                outcomes[key] = _obtain_app(group.devices, options, progress)
+            if error := outcomes[key]:
+                case.end(error)
+                if group.paired:
+                    raise error
+
+
+def _obtain_app(devices: Sequence[Device], options: Options, progress: Progress) -> PocketbenchError | None:
+    for device in devices:
+        try:
+            device.obtain_app(options, progress)
+        except DeviceError:
+            continue  # The scheduler waits for a phone that does not answer, or gives its work to another.
+        except PocketbenchError as error:
+            return error
+    return None
 
 
 def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]) -> None:
@@ -177,10 +206,15 @@ def _case(
         if error:
             raise error
         if options.runner == "app":
-            refuse_backends(options, set((record.backend or "").split("+")) - {"unknown"}, pool[0])
+            refuse_backends(options, _backends(case), pool[0])
+            pool[0].check_can_run(for_backends(options, _backends(case)), result.exports[case].llm)
     except PocketbenchError as refusal:
         case.end(refusal)
     return case
+
+
+def _backends(case: Case) -> set[str]:
+    return set((case.record.backend or "").split("+")) - {"unknown"}
 
 
 def _baseline(result: Plan, case: Case, pool: list[Device], whole: RunOptions) -> Case:

@@ -64,6 +64,9 @@ class Job(BaseModel):
     """Take no further sample once this much time, sleeps included, has passed. One is always taken."""
     calling_threads: PositiveInt | None = None
 
+    launch_hold_ns: NonNegativeInt = 0
+    """Time nothing, not even the load, until this long after the runner's window got the focus. A runner
+    with no window counts from the start of the round."""
     wipe_cache_bytes: NonNegativeInt = 0
     sleep_before_run_ns: NonNegativeInt = 0
     sleep_between_iterations_ns: NonNegativeInt = 0
@@ -139,6 +142,8 @@ class Reply(BaseModel):
     build_id: str
     status: Literal["ok", "error"]
     error: Failure | None = None
+    honoured: list[str] = []
+    """The top-level keys of the job that this runner knows and obeyed. Older runners list none."""
     runtime_version: str | None = None
     backends: list[str] | None = None
     """The registered delegate ids, where the runtime can list them."""

@@ -77,6 +77,7 @@ def execute(
         progress.note("No phone is attached: measuring on this computer.")
     record = folder.run
     try:
+        planning.obtain_apps(planned, progress)
         with export.one_process():
             planning.export_models(planned, progress, lambda: not context.past_deadline())
         _refuse_if_hopeless(planned, may_skip_all)

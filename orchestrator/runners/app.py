@@ -39,7 +39,7 @@ REMEDIES = {
 
 def refuse_backends(options: Options, backends: Collection[str], device: Device) -> Support:
     """Needs no export, so that a case that cannot run here costs none."""
-    support = device.support(_for_backends(options, backends))
+    support = device.support(for_backends(options, backends))
     for backend in backends:
         if backend != "portable" and backend not in support.delegates:
             runs = ", ".join(sorted({*support.delegates, "portable"}))
@@ -63,7 +63,7 @@ def _refuse_options(options: Options, support: Support, device: Device) -> None:
         raise UnsupportedError("option-unsupported", f"{flag(stray[0])} needs --runner binary. Add it.")
 
 
-def _for_backends(options: Options, backends: Collection[str]) -> Options:
+def for_backends(options: Options, backends: Collection[str]) -> Options:
     """A ready .pte needs no --backend, but that option selects the app's build that has Vulkan."""
     return replace(options, backend="vulkan") if "vulkan" in backends else options
 
@@ -73,7 +73,7 @@ class AppRunner(Runner):
 
     def __init__(self, options: Options, device: Device, model: Model | None) -> None:
         assert model is not None
-        options = _for_backends(options, model.program.backends)
+        options = for_backends(options, model.program.backends)
         options = replace(
             options, tokenizer=str(model.tokenizer) if model.tokenizer else None
         )  # Marks an LLM.
