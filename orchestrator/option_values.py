@@ -24,6 +24,7 @@ EXCLUSIVE = (
     ("prompt", "prompt_tokens"),
     ("prompt_file", "prompt_tokens"),
     ("apk", "aar"),
+    ("apk", "gradle"),
     ("sustained", "rounds"),
     ("sustained", "iter"),
     ("sustained", "baseline"),

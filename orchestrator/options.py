@@ -63,7 +63,8 @@ class Options:
         int | None, Opt("Threads of the runtime.", DEVICE, "N[,N...]", (), True, True, 1, 1024)
     ] = None
     runner: Annotated[
-        Literal["app", "minibench", "binary"], Opt("app (ours), minibench or binary.", DEVICE, "NAME")
+        Literal["app", "shell", "minibench", "binary"],
+        Opt("app (ours), shell (our app's code, not installed), minibench or binary.", DEVICE, "NAME"),
     ] = "app"
     binary: Annotated[Path | None, Opt("The executable of --runner binary.", DEVICE, "FILE")] = None
     args: Annotated[
@@ -77,6 +78,7 @@ class Options:
     runtime_commit: Annotated[str | None, Opt("The commit that the AAR was built from.", DEVICE, "SHA")] = (
         None
     )
+    gradle: Annotated[bool, Opt("Build the app with the Android SDK and Gradle.", DEVICE)] = False
     team: Annotated[str | None, Opt("The Apple team that signs the app.", DEVICE, "ID")] = None
     bundle_id: Annotated[str | None, Opt("The app's bundle id.", DEVICE, "ID")] = None
     increased_memory: Annotated[bool, Opt("Sign with the increased-memory entitlement.", DEVICE)] = False
@@ -231,6 +233,9 @@ class RunOptions:
     branch: Annotated[str | None, Opt("The branch (default: from git or CI).", HISTORY, "NAME")] = None
     tag: Annotated[tuple[str, ...], Opt("A label to filter the history by.", HISTORY, "TEXT")] = ()
 
+
+OUR_RUNNERS = ("app", "shell")
+"""The runners that speak our protocol."""
 
 PER_SIDE = (
     "name", "aar", "apk", "runtime_commit", "backend", "quant", "threads", "tokenizer", "binary", "load_mode",

@@ -33,7 +33,7 @@ EXPORTED = (
     "method",
 )
 SELECTS_THE_APP = (
-    "runner", "backend", "apk", "aar", "runtime_commit", "team", "bundle_id", "increased_memory", "ipa",
+    "runner", "backend", "apk", "aar", "runtime_commit", "gradle", "team", "bundle_id", "increased_memory", "ipa",
 )  # fmt: skip
 
 Found = list[Device] | PocketbenchError

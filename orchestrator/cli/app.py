@@ -11,7 +11,7 @@ import typer
 from orchestrator.cli import common
 
 OPTIONS = {
-    "android": ("backend", "aar", "runtime_commit"),
+    "android": ("backend", "aar", "runtime_commit", "gradle"),
     "ios": ("device", "team", "bundle_id", "increased_memory"),
 }
 

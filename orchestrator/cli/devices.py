@@ -33,7 +33,7 @@ def devices(format: FormatFlag = Format.table) -> None:
             common.print_problems(problems)
 
 
-@common.with_options(["apk", "aar", "team", "bundle_id", "ipa"])
+@common.with_options(["runner", "apk", "aar", "gradle", "team", "bundle_id", "ipa"])
 def doctor(
     device: DevicesFlag = None,
     self_test: Annotated[

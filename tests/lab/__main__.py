@@ -8,7 +8,6 @@ import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from orchestrator import storage
 from tests.lab import LabUnavailable
 
 EXIT_NO_LAB, EXIT_NOT_FOUND = 125, 127
@@ -20,24 +19,15 @@ def parse():
     parser.add_argument("--iphones", type=int, default=0, metavar="N", help="iPhones (default 0)")
     parser.add_argument("--no-app", action="store_true", help="do not install the app")
     parser.add_argument("--heat", action="store_true", help="the phones warm up under load, and throttle")
+    parser.add_argument(
+        "--launch-boost", action="store_true", help="the phones claim to be real, and speed up after a launch"
+    )
     parser.add_argument("--call-ms", type=float, metavar="MS", help="a call sleeps, and runs no model")
     parser.add_argument("command", nargs="+", metavar="COMMAND")
     arguments = parser.parse_args()
     if not (0 <= arguments.phones <= 64 and 0 <= arguments.iphones <= 64):
         parser.error("--phones and --iphones must lie between 0 and 64")
     return arguments
-
-
-def keep_builds_apart():
-    """An APK built here holds no dex, so it must not reach the cache that a real phone is served from."""
-    from tests.lab import kernel, tools
-
-    ours, theirs = tools.CACHE / "apps", storage.cache() / "apps"
-    for folder in (ours, theirs):
-        folder.mkdir(parents=True, exist_ok=True)
-    kernel.call("unshare", kernel.NEW_MOUNTS)
-    kernel.mount("", "/", flags=kernel.RECURSIVE | kernel.PRIVATE)
-    kernel.bind(ours, theirs)
 
 
 def run(command):
@@ -74,10 +64,10 @@ def main():
     from tests.lab.lab import Lab
 
     network.gain_rights()
-    keep_builds_apart()
     with Lab() as lab, lab.network.entered(), ExitStack() as stack:
         for _ in range(arguments.phones):
-            phone = lab.add_phone(app=not arguments.no_app, call_ms=arguments.call_ms)
+            boost = {"emulated": False, "launch_boost": True} if arguments.launch_boost else {}
+            phone = lab.add_phone(app=not arguments.no_app, call_ms=arguments.call_ms, **boost)
             if arguments.heat:
                 phone.heat()
         for name, value in lab.environment().items():

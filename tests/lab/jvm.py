@@ -7,11 +7,11 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
-from orchestrator.platforms.android import toolchain
+from orchestrator.platforms.android.toolchain import gradle, workshop
 from tests.lab import LabUnavailable, image, tools
 
 SOURCES = Path(__file__).parent / "java"
-ANDROID_JSON = "com.vaadin.external.google:android-json:0.0.20131108.vaadin1"
+[ANDROID_JSON] = workshop.ANDROID_JSON
 """Android's own org.json, which differs from the original in how lenient it is."""
 
 # Every round pays for the JVM's start, so: one quick compiler, no threads for the collector, no extra files.
@@ -21,16 +21,15 @@ HEAP = ("-Xms16m", "-Xmx512m", "-XX:MaxDirectMemorySize=16g")  # Android's large
 
 @cache
 def jdk():
-    if not (home := toolchain.find_jdk()):
-        raise LabUnavailable("the lab needs a JDK between 17 and 23")
+    if not (home := gradle.find_jdk()):
+        raise LabUnavailable("the lab needs a JDK between 17 and 25")
     return home.resolve()
 
 
 def javac(sources, classpath, classes, *options):
     """Raises CalledProcessError, after printing javac's messages, if they do not compile."""
     argv = [jdk() / "bin/javac", *(f"-J{flag}" for flag in QUICK), "-encoding", "UTF-8", "-d", classes]
-    # Joining strings through invokedynamic would double the start-up of each round.
-    argv += ["-XDstringConcat=inline", "-proc:none", "-cp", os.pathsep.join(map(str, classpath)), *options]
+    argv += ["-proc:none", "-Xlint:-options", "-cp", os.pathsep.join(map(str, classpath)), *options]
     subprocess.run([*argv, *sorted(sources.rglob("*.java"))], check=True)
 
 
@@ -55,9 +54,11 @@ def stand_ins():
 
     def make(folder):
         json = tools.maven(ANDROID_JSON)
-        javac(SOURCES / "framework", [json], folder / "framework")
+        # Joining strings through invokedynamic would double the start-up of each round.
+        javac(SOURCES / "framework", [json], folder / "framework", "-XDstringConcat=inline")
         pack(folder / "framework.jar", folder / "framework", json)
-        javac(SOURCES / "aar", [folder / "framework.jar"], folder / "aar")
+        # Java 11, as in the real AAR, whose bytecode the build has to convert.
+        javac(SOURCES / "aar", [folder / "framework.jar"], folder / "aar", "-source", "11", "-target", "11")
         pack(folder / "aar.jar", folder / "aar")
 
     return tools.cached("java", (jdk(), ANDROID_JSON, image.contents(SOURCES)), make)

@@ -5,18 +5,23 @@ import os
 import shlex
 import shutil
 import socket
+import subprocess
 import sys
 import tempfile
 import threading
+from functools import cached_property
 from pathlib import Path
 
-from orchestrator.platforms.android import toolchain
-from tests.lab import image, sdk
+from orchestrator import storage
+from orchestrator.platforms.android.toolchain import gradle, maven
+from tests.lab import apks, image, tools
 from tests.lab.network import Network
 from tests.lab.phone import Phone
 from tests.lab.processes import HERE, Confined, wait_for
+from tests.lab.repository import Repository, published
 
-ADB_PORT = 5037
+ADB_PORT, REPOSITORY_PORT = 5037, 5080
+BUILDS = tools.CACHE / "builds"
 
 # Left to itself, adb would start a server that outlives the lab and knows none of its phones.
 ADB = """#!/bin/bash
@@ -38,8 +43,9 @@ class Lab:
         root = image.android_tools()
         self._adb, self._libraries = root / "usr/lib/android-sdk/platform-tools/adb", image.library_path(root)
         self.system = image.system()
-        self.apk = sdk.current_apk()
+        published(), apks.translator()  # Downloads come first, while this thread has the machine's network.
         self.network = Network()
+        self.repository = self.network.inside(Repository, REPOSITORY_PORT)
         self.folder = Path(tempfile.mkdtemp(prefix="lab-"))
         self.shared, self.bin = self.folder / "shared", self.folder / "bin"
         self.phones = []
@@ -50,7 +56,7 @@ class Lab:
         self.shared.mkdir()
         self.bin.mkdir()
         words = {"shared": self.shared, "libraries": self._libraries, "adb": self._adb, "port": ADB_PORT}
-        words |= {"gradle": toolchain.GRADLE, "checkout": HERE.parents[1], "python": sys.executable}
+        words |= {"gradle": gradle.GRADLE, "checkout": HERE.parents[1], "python": sys.executable}
         words = {name: shlex.quote(str(value)) for name, value in words.items()}
         self._programs = {"adb": ADB.format(**words), "gradle": GRADLE.format(**words)}
         self._restore_programs()
@@ -70,6 +76,7 @@ class Lab:
             os.write(self._requests, b"\n")
             for process in filter(None, (self._server, self._native)):
                 process.stop()
+            self.repository.close()
             self.network.close()
             shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -79,11 +86,30 @@ class Lab:
             "PATH": f"{self.bin}{os.pathsep}{os.environ['PATH']}",
             "ADBUTILS_ADB_PATH": str(self.bin / "adb"),
             "ANDROID_HOME": str(self.folder / "sdk"),
+            maven.MIRROR: self.repository.url,
+            **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
             "ADB_MDNS": "0",
             "ADB_EMU": "0",
             **dict.fromkeys(("ADB_SERVER_SOCKET", "ANDROID_ADB_SERVER_HOST", "ANDROID_ADB_SERVER_PORT")),
             **dict.fromkeys(("ANDROID_ADB_SERVER_ADDRESS", "ANDROID_SDK_ROOT")),
         }
+
+    @cached_property
+    def apk(self):
+        """The build that a run with no options expects, made by the product and signed with the lab's key."""
+        own = {"POCKETBENCH_HOME": str(BUILDS / "home"), "POCKETBENCH_CACHE": str(BUILDS / "cache")}
+        variables = {name: value for name, value in (os.environ | self.environment() | own).items() if value}
+        argv = [sys.executable, "-m", "orchestrator", "app", "build"]
+        done = self.network.inside(subprocess.run, argv, env=variables, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return Path(done.stdout.strip())
+
+    def warm_build_cache(self):
+        """Give the current cache the compiled parts of `apk`, so that a build has only to pack and sign."""
+        (folder := storage.cache() / "apps").mkdir(parents=True, exist_ok=True)
+        for part in self.apk.parent.glob("*.jar"):
+            if not (folder / part.name).exists():
+                (folder / part.name).symlink_to(part)
 
     def add_program(self, name, script):
         """Put a script on the PATH of the lab's host."""
@@ -108,6 +134,7 @@ class Lab:
     def reset(self):
         """Remove every phone and added program, and raise what went wrong in a hook, if anything did."""
         self._restore_programs()
+        self.repository.restore()
         self.start_server()
         while self.phones:
             self.phones.pop().close()
@@ -193,8 +220,12 @@ class Lab:
             if who == "lab":
                 {"adb": self.start_server, "native": self._start_native}[what]()
             for phone in [phone for phone in self.phones if phone.name == who]:
-                if refusal := phone.reach(what, *details):
-                    (self.shared / f"{ticket}.refusal").write_text(refusal + "\n", encoding="utf-8")
+                if what == "read-apk":
+                    answer = phone.read_apk((self.shared / ticket).read_text(encoding="utf-8"))
+                else:
+                    answer = phone.reach(what, *details)
+                if answer:
+                    (self.shared / f"{ticket}.answer").write_text(answer + "\n", encoding="utf-8")
         except Exception as error:  # noqa: BLE001
             self._errors.append(error)
         finally:

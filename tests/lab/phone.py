@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tests.lab import faults, image, jvm
+from tests.lab import apks, faults, image, jvm
 from tests.lab.processes import Confined
 from tests.lab.sensors import Heat, Sensors, default_cpu
 
@@ -66,7 +66,9 @@ class Phone:
         self.write("/lab/jvm", jvm.launcher())
         cpu = cpu or default_cpu()
         self.set_cpu(cpu)
-        release = {26: 8, 27: 8.1, 28: 9, 29: 10, 30: 11, 31: 12, 32: 12}.get(sdk, max(sdk - 20, 5))
+        release = {24: 7, 25: 7.1, 26: 8, 27: 8.1, 28: 9, 29: 10, 30: 11, 31: 12, 32: 12}.get(
+            sdk, max(sdk - 20, 5)
+        )
         own = {
             "ro.serialno": self.hardware_serial,
             "ro.product.model": model,
@@ -279,6 +281,16 @@ class Phone:
     def install(self, apk):
         shutil.copyfile(apk, self.path("/tmp/install.apk"))
         self.run("pm install -r /tmp/install.apk && rm /tmp/install.apk")
+
+    def read_apk(self, remote):
+        """For `pm` and `app_process`: shell text that sets the APK's facts, and `classes` to a class path."""
+        facts, jars = apks.facts(self.path(remote)), []
+        for jar in [] if "failure" in facts else apks.classes(self.path(remote)):
+            jars.append(f"/lab/{jar.parent.name}.jar")
+            if not self.path(jars[-1]).exists():
+                shutil.copyfile(jar, self.path(jars[-1]))
+        facts["classes"] = ":".join(jars)
+        return " ".join(f"{name}={shlex.quote(str(value))}" for name, value in facts.items())
 
     def add_app(self, package, script, version="1.0", debuggable=True):
         """Install another party's app as shell text, which gets the extras of `am start` as arguments."""

@@ -1,72 +1,90 @@
-"""The lab's Gradle, APKs and AARs. `python -m tests.lab.sdk ARGUMENT...` is the stand-in for `gradle`.
-
-It compiles the app's real sources. Its APK holds class files where a real one holds a dex.
-"""
+"""The lab's AARs, and its stand-in for `gradle`, which is `python -m tests.lab.sdk ARGUMENT...`."""
 
 import io
 import json
 import os
+import struct
 import subprocess
 import sys
 import zipfile
-from functools import cache
 from pathlib import Path
 
-from orchestrator import installation, storage
-from orchestrator.options import Options
-from orchestrator.platforms.android import apk, build
-from orchestrator.progress import Progress
-from tests.lab import image, jvm, tools
+from orchestrator.platforms.android import apk
+from orchestrator.platforms.android.toolchain import workshop
+from tests.lab import android_tools, jvm, tools
 
 DELEGATES = {"xnnpack": "XnnpackBackend", "vulkan": "VulkanBackend"}
+MACHINES = {"arm64-v8a": 183, "x86_64": 62}
 
 
-def make_aar(path, *, slowdown=1.0, profiling=False, backends=("xnnpack",), abis=apk.ABIS):
+def make_aar(
+    path,
+    *,
+    slowdown=1.0,
+    profiling=False,
+    backends=("xnnpack",),
+    abis=apk.ABIS,
+    page_bytes=16384,
+    classes=None,
+):
     """Write a runtime build to `path`, and return that. With the defaults it behaves as the stock one."""
     names = "".join(f"{DELEGATES[name]}\0" for name in backends)
-    library = f"slowdown={slowdown}\nprofiling={str(profiling).lower()}\nbackends={names}\n"
+    settings = f"\nslowdown={slowdown}\nprofiling={str(profiling).lower()}\nbackends={names}\n"
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("classes.jar"), (jvm.stand_ins() / "aar.jar").read_bytes())
+        archive.writestr(
+            zipfile.ZipInfo("classes.jar"), classes or (jvm.stand_ins() / "aar.jar").read_bytes()
+        )
         for abi in abis:
+            library = elf_headers(page_bytes, abi) + settings.encode()
             archive.writestr(zipfile.ZipInfo(f"jni/{abi}/libexecutorch.so"), library)
     return path
 
 
-def make_apk(path, stamp, aar=None, *, project=None, signer="lab"):
-    """Write the app to `path`, and return that. `stamp` is the JSON text of an `AppId`."""
-    sources = (project or installation.resource("android_app")) / "src/main/java"
-    about = json.loads(stamp)
-    with zipfile.ZipFile(aar or make_aar(io.BytesIO(), backends=about["backends"])) as runtime:
-        runtime_jar = runtime.read("classes.jar")
-        libraries = {name: runtime.read(name) for name in runtime.namelist() if name.startswith("jni/")}
-
-    def compile_app(folder):
-        (folder / "runtime.jar").write_bytes(runtime_jar)
-        jvm.javac(sources, [jvm.stand_ins() / "framework.jar", folder / "runtime.jar"], folder / "classes")
-        jvm.pack(folder / "app.jar", folder / "classes", folder / "runtime.jar")
-
-    classes = tools.cached("app", (jvm.stand_ins(), runtime_jar, image.contents(sources)), compile_app)
-    with storage.replacing(path) as part, zipfile.ZipFile(part, "w") as archive:
-        jvm.copy_classes(classes / "app.jar", archive)
-        archive.writestr(apk.STAMP, stamp)
-        for name, content in libraries.items():
-            archive.writestr(name.replace("jni/", "lib/"), content)
-        abis = ",".join(name.split("/")[1] for name in libraries)
-        facts = f"package={about['application_id']} version={about['build_id']} signer={signer} abis={abis}"
-        archive.comment = f"\nlab-apk {facts}\n".encode()
-    return path
+def elf_headers(page_bytes=16384, abi="arm64-v8a"):
+    """The start of a 64-bit shared library with one loaded segment."""
+    header = struct.pack(
+        "<4sBBB9xHHIQQQIHHHHHH", b"\x7fELF", 2, 1, 1, 3, MACHINES[abi], 1, 0, 64, 0, 0, 64, 56, 1, 0, 0, 0
+    )
+    return header + struct.pack("<IIQQQQQQ", 1, 5, 0, 0, 0, 120, 120, page_bytes)
 
 
-@cache
-def current_apk():
-    """The build that a run with no options expects."""
-    stamp = build.expected(Options(), Progress()).stamp()
-    key = (stamp, jvm.stand_ins(), Path(__file__).read_bytes())
-    return tools.cached("apk", key, lambda folder: make_apk(folder / "app.apk", stamp)) / "app.apk"
+def link_as_gradle_would(manifest, stamp, settings, folder):
+    """An APK of the manifest alone, with what `build.gradle` has the Android plugin add, linked by aapt2."""
+    extracts = str(settings["flavours"][stamp["flavour"]].get("extract_libraries", False)).lower()
+    manifest = manifest.replace("${applicationId}", stamp["application_id"])
+    manifest = manifest.replace("<manifest ", f'<manifest package="{stamp["application_id"]}" ')
+    manifest = manifest.replace("<application", f'<application android:extractNativeLibs="{extracts}"')
+    (folder / "merged.xml").write_text(manifest, encoding="utf-8")
+    levels = ("--min-sdk-version", settings["min_sdk"], "--target-sdk-version", settings["target_sdk"])
+    version = ("--version-code", 1, "--version-name", stamp["build_id"])
+    android_tools.link(folder / "merged.xml", folder / "linked.apk", *levels, *version)
+    return folder / "linked.apk"
+
+
+def assemble(project, built):
+    """With javac, dx and Debian's tools. It leaves out the libraries that the stand-in AAR does not call."""
+    stamp, settings = (json.loads((project / name).read_bytes()) for name in ("stamp.json", "app.json"))
+    manifest = (project / "src/main/AndroidManifest.xml").read_text(encoding="utf-8")
+    linked, own = link_as_gradle_would(manifest, stamp, settings, project), project / "runtime.aar"
+    aar = own if own.exists() else make_aar(io.BytesIO(), backends=stamp["backends"])
+    with zipfile.ZipFile(aar) as runtime, zipfile.ZipFile(linked, "a") as archive:
+        classpath = [jvm.stand_ins() / "framework.jar", runtime.extract("classes.jar", project)]
+        jvm.javac(project / "src/main/java", classpath, project / "classes", "-source", "8", "-target", "8")
+        [dexer] = map(tools.maven, workshop.DEXER)
+        argv = [jvm.jdk() / "bin/java", *jvm.QUICK, "-cp", dexer, "com.android.dx.command.Main", "--dex"]
+        subprocess.run([*argv, "--output=classes.dex", "classes"], cwd=project, check=True)
+        archive.write(project / "classes.dex", "classes.dex")
+        archive.writestr(apk.STAMP, json.dumps(stamp))
+        for name in runtime.namelist():
+            if name.startswith("jni/"):
+                archive.writestr(name.replace("jni/", "lib/"), runtime.read(name))
+    built.parent.mkdir(parents=True)
+    android_tools.run("zipalign", "-p", 4, linked, built)
+    key = os.environ["POCKETBENCH_KEYSTORE"]
+    android_tools.run("apksigner", "sign", "--ks", key, "--ks-pass", "pass:pocketbench", built)
 
 
 def gradle(arguments):
-    project, aar = Path.cwd(), Path("runtime.aar")
     try:
         if "assembleRelease" not in arguments:
             raise ValueError(f"Task '{arguments[-1]}' not found in root project 'pocketbench'.")
@@ -75,9 +93,7 @@ def gradle(arguments):
         ):
             raise ValueError("SDK location or keystore not found.")
         print("> Task :compileReleaseJavaWithJavac", flush=True)
-        stamp = (project / "stamp.json").read_text(encoding="utf-8")
-        built = project / "build/outputs/apk/release/pocketbench-release.apk"
-        make_apk(built, stamp, aar if aar.exists() else None, project=project)
+        assemble(Path.cwd(), Path.cwd() / "build/outputs/apk/release/pocketbench-release.apk")
     except (ValueError, subprocess.CalledProcessError) as error:
         print("\nFAILURE: Build failed with an exception.\n")
         print(f"* What went wrong:\n{error}\n\n* Try:\n\nBUILD FAILED")

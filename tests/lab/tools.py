@@ -1,4 +1,4 @@
-"""Tools that the tests fetch on first use, each through its registry's own client, into the user's cache.
+"""Tools that the tests fetch on first use from their registries, into the user's cache.
 
 Each function works from inside the lab too, and raises `LabUnavailable`, which skips a test (or, under CI,
 fails it).
@@ -12,11 +12,16 @@ from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
+from jgo.constants import MAVEN_CENTRAL_URL
 
+from orchestrator import downloads
+from orchestrator.errors import PocketbenchError
+from orchestrator.platforms.android.toolchain import maven as repository
 from tests.lab import LabUnavailable
 
 CACHE = Path(platformdirs.user_cache_dir("pocketbench-lab"))
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+_MAVEN = repository.mirror() or MAVEN_CENTRAL_URL
 
 
 def cached(name, key, make):
@@ -41,18 +46,20 @@ def need(program, package):
     return Path(path)
 
 
+def outside(function, *arguments):
+    """Call a function with the machine's own network."""
+    if sys.platform != "linux":
+        return function(*arguments)
+    from tests.lab import network
+
+    return network.outside(function, *arguments)
+
+
 def fetch(*argv, cwd=None):
-    """Run a registry's client with the machine's own network, and return what it printed."""
-
-    def run():
-        return subprocess.run(argv, cwd=cwd, capture_output=True, encoding="utf-8", errors="replace")
-
-    if sys.platform == "linux":
-        from tests.lab import network
-
-        done = network.outside(run)
-    else:
-        done = run()
+    """Run a registry's client, and return what it printed."""
+    done = outside(
+        lambda: subprocess.run(argv, cwd=cwd, capture_output=True, encoding="utf-8", errors="replace")
+    )
     if done.returncode:
         raise LabUnavailable(f"{argv[0]} failed: {(done.stdout + done.stderr)[-1500:]}")
     return done.stdout
@@ -98,14 +105,19 @@ def debian(name, packages, suites=("bookworm", "bookworm-backports"), with_depen
 
 
 def maven(coordinates):
-    """The jar at `group:artifact:version`."""
+    """The file at `group:artifact:version`, which is a jar unless `@EXTENSION` follows."""
+    name = repository.relative_path(coordinates).rpartition("/")[2]
 
-    def make(folder):
-        goal = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy"
-        maven = need("mvn", "Maven")
-        fetch(maven, "-B", "-q", goal, f"-Dartifact={coordinates}", f"-DoutputDirectory={folder}", cwd=folder)
+    def download(folder):
+        # Never from the lab's own repository, which the environment may name by now.
+        url = f"{_MAVEN}/{repository.relative_path(coordinates)}"
+        try:
+            with downloads.opened(url) as response:
+                (folder / name).write_bytes(response.content)
+        except PocketbenchError as error:
+            raise LabUnavailable(error.message) from None
 
-    return next(cached(coordinates.split(":")[1], coordinates, make).glob("*.jar"))
+    return cached(name, coordinates, lambda folder: outside(download, folder)) / name
 
 
 def conda(package):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,11 @@ if TYPE_CHECKING:
 class Android(Platform):
     name = "android"
     blocks_when_not_ready = True
-    how_to_attach = 'Turn on "USB debugging" in Developer options, and plug it in with a data cable.'
+    how_to_attach = (
+        'Turn on "USB debugging" in the phone\'s Developer options. If it is plugged in already: try another '
+        'cable, since many only charge; on a Samsung, turn off "Auto Blocker" under Security and privacy'
+        + ("; and install the maker's USB driver." if sys.platform == "win32" else ".")
+    )
 
     def discover(self) -> list[Device]:
         from orchestrator.platforms.android import adb, device, discovery
@@ -27,15 +32,15 @@ class Android(Platform):
     def named_by_environment(self) -> str | None:
         return os.environ.get("ANDROID_SERIAL") or None
 
-    def checks(self) -> list[Check]:
+    def checks(self, options: Options) -> list[Check]:
         from orchestrator.platforms.android import checks
 
-        return checks.tools()
+        return checks.tools(options)
 
     def build_app(self, options: Options, progress: Progress) -> Path:
         from orchestrator.platforms.android import build
 
-        return build.obtain(options, progress)
+        return build.obtain_for_any_phone(options, progress)
 
 
 PLATFORM = Android()

@@ -16,6 +16,7 @@ import adbutils
 
 from orchestrator import interrupts
 from orchestrator.errors import UsageError
+from orchestrator.platforms.android import adb_program
 
 DEFAULT_PORT = 5037
 CONNECT_TIMEOUT_S = 5.0
@@ -183,32 +184,13 @@ class Server:
     def _start(self) -> None:
         # No pipes: the server outlives this call, and on Windows would inherit them.
         subprocess.run(
-            [executable(), "-P", str(self.port), "start-server"],
+            [adb_program.find(), "-P", str(self.port), "start-server"],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             timeout=REQUEST_TIMEOUT_S,
             check=False,  # Another program may have started one first. The next request tells.
         )
-
-
-def executable() -> str:
-    """adb from ADBUTILS_ADB_PATH, from PATH, or the copy that adbutils bundles on some systems."""
-    try:
-        return str(adbutils.adb_path())
-    except adbutils.AdbError:
-        raise UsageError(
-            "adb-missing",
-            f"adb is not installed, so Android phones cannot be seen. Install it with: {install_command()}",
-        ) from None
-
-
-def install_command(system: str = sys.platform) -> str:
-    commands = {
-        "darwin": "brew install --cask android-platform-tools",
-        "win32": "winget install Google.PlatformTools",
-    }
-    return commands.get(system, "sudo apt install adb   (Fedora, Arch: the package is android-tools)")
 
 
 def _port(text: str, variable: str, value: str) -> int:

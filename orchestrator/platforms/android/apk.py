@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import io
 import json
 import re
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from orchestrator import digests, interrupts
 from orchestrator.errors import UsageError
 
 APPLICATION_ID = "dev.pocketbench.app"
@@ -20,11 +23,32 @@ ABIS = ("arm64-v8a", "x86_64")
 DTYPES = frozenset({"float32", "float64", "float16", "int64", "int32", "int8", "uint8"})
 """The inputs that ExecuTorch's Java API can make."""
 
+LARGEST_PAGE_BYTES = 16 << 10
+"""Some phones have had memory pages of this size since Android 15. The others have 4 KB."""
+ALIGNMENT_REMEDY = "Build the AAR with NDK r28 or later, or with -DANDROID_SUPPORT_FLEXIBLE_PAGE_SIZES=ON."
 LARGEST_STAMP_BYTES = 64 << 10
-LARGEST_LIBRARY_BYTES = 2 << 30
+LARGEST_AAR_MB = 2000
+"""Unpacked. A zip's offsets, and so an APK's, end at about twice this."""
+LARGEST_JARS_MB = 64
+DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError)
+"""What reading a damaged zip archive raises."""
 
 _DELEGATES = {b"XnnpackBackend": "xnnpack", b"VulkanBackend": "vulkan"}
 _STAMPS = ("runtime", "runtime_version", "aar_sha256", "runtime_commit")
+_ELF_64 = b"\x7fELF\x02\x01"
+_ELF_HEADERS_BYTES = 64 << 10
+_ELF_SEGMENT = struct.Struct("<I44xQ")
+"""A program header's type and alignment."""
+_ELF_LOADED = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Aar:
+    backends: frozenset[str]
+    """By their `--backend` names. They are known by the names in its library."""
+    abis: tuple[str, ...]
+    alignments: Mapping[str, int]
+    """For each native library, as `ABI/NAME`, the largest memory page that it can be loaded on."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,18 +57,29 @@ class AppId:
     build_id: str
     backends: frozenset[str]
     """By their `--backend` names."""
-    abis: tuple[str, ...]
     provenance: Mapping[str, str]
     """`runtime` (Maven coordinates) and `runtime_version`; or `aar_sha256`, and perhaps `runtime_commit`."""
+    flavour: str
+    abis: tuple[str, ...] = field(compare=False)
+    alignments: Mapping[str, int] = field(default_factory=dict, compare=False)
+    """As in `Aar`. Those of a stock runtime are not known before the build."""
+    missing: tuple[str, ...] = field(default=(), compare=False)
+    """What the app calls and its runtime lacks. Only the build finds that out."""
 
     def stamp(self) -> str:
         """The text of `STAMP`."""
-        names = {"application_id": self.application_id, "build_id": self.build_id}
-        return json.dumps({**names, "backends": sorted(self.backends), **self.provenance}, indent=2) + "\n"
+        names = {"application_id": self.application_id, "build_id": self.build_id, "flavour": self.flavour}
+        lists = {"backends": sorted(self.backends), "missing": self.missing}
+        return json.dumps({**names, **lists, **self.provenance}, indent=2) + "\n"
+
+
+def opened(path: Path) -> AbstractContextManager[zipfile.ZipFile]:
+    """An APK to read from. Damage that the block meets becomes a `UsageError`."""
+    return _opened(path, "bad-apk", "an APK of the pocketbench app", "`pocketbench app build`")
 
 
 def read(path: Path) -> AppId:
-    with _opened(path, "bad-apk", "an APK of the pocketbench app", "`pocketbench app build`") as archive:
+    with opened(path) as archive:
         with archive.open(STAMP) as file:
             stamp = json.loads(file.read(LARGEST_STAMP_BYTES))
         # Both ids go into commands on the phone.
@@ -57,36 +92,100 @@ def read(path: Path) -> AppId:
             application_id=stamp["application_id"],
             build_id=stamp["build_id"],
             backends=frozenset(map(str, stamp["backends"])),
-            abis=tuple(_libraries(archive, "lib")),
+            flavour=str(stamp.get("flavour", "")),
+            abis=_abis(archive, "lib"),
+            alignments=_alignments(archive, "lib"),
+            missing=tuple(map(str, stamp.get("missing", ()))),
             provenance={name: str(stamp[name]) for name in _STAMPS if name in stamp},
         )
 
 
-def read_aar(path: Path) -> tuple[frozenset[str], tuple[str, ...]]:
-    """An AAR's backends, which are known by the names in its library, and its ABIs."""
+_aars: dict[str, Aar] = {}
+
+
+def read_aar(path: Path) -> Aar:
+    """Check a whole AAR. The answer is remembered, since it means unpacking all of it."""
     with _opened(
         path, "bad-aar", "an ExecuTorch AAR", "ExecuTorch's scripts/build_android_library.sh"
     ) as archive:
-        archive.getinfo("classes.jar")
-        libraries = _libraries(archive, "jni")
-        library = next(iter(libraries.values()))
-        if library.file_size > LARGEST_LIBRARY_BYTES:
-            raise ValueError(f"its library is larger than {LARGEST_LIBRARY_BYTES >> 30} GB")
-        found: set[str] = set()
-        with archive.open(library) as file:
-            text = b""
-            while block := file.read(1 << 20):
-                text = text[-32:] + block
-                found.update(backend for name, backend in _DELEGATES.items() if name + b"\0" in text)
-        return frozenset(found), tuple(libraries)
+        if sum(entry.file_size for entry in archive.infolist()) > LARGEST_AAR_MB << 20:
+            raise ValueError(f"it holds more than {LARGEST_AAR_MB} MB")
+        if (key := digests.digest(path)) not in _aars:
+            abis = _abis(archive, "jni")
+            if archive.testzip() or any(zipfile.ZipFile(io.BytesIO(jar)).testzip() for jar in _jars(archive)):
+                raise zipfile.BadZipFile
+            backends = _backends(archive, f"jni/{abis[0]}/libexecutorch.so")
+            _aars[key] = Aar(backends=backends, abis=abis, alignments=_alignments(archive, "jni"))
+        return _aars[key]
 
 
-def _libraries(archive: zipfile.ZipFile, folder: str) -> dict[str, zipfile.ZipInfo]:
-    names = {abi: f"{folder}/{abi}/libexecutorch.so" for abi in ABIS}
-    found = {abi: archive.getinfo(name) for abi, name in names.items() if name in archive.namelist()}
+def jars(aar: Path) -> list[bytes]:
+    with zipfile.ZipFile(aar) as archive:
+        return _jars(archive)
+
+
+def libraries(archive: zipfile.ZipFile, folder: str, abi: str) -> list[zipfile.ZipInfo]:
+    """The native libraries of one ABI. `folder` is `jni` in an AAR, and `lib` in an APK."""
+    return [e for e in archive.infolist() if re.fullmatch(rf"{folder}/{abi}/[\w+.-]+\.so", e.filename)]
+
+
+def refuse_misaligned(app: AppId, source: object, page_bytes: int, phones: str, abi: str = "") -> None:
+    """Raise unless the app's libraries, or those of one ABI, load on `phones`, whose pages have this size."""
+    for name, alignment in app.alignments.items():
+        if name.startswith(abi) and alignment < page_bytes:
+            raise UsageError(
+                "aar-misaligned",
+                f"{name} in {source} is aligned for memory pages of {alignment >> 10} KB, so it cannot load "
+                f"on {phones}, whose pages have {page_bytes >> 10} KB. {ALIGNMENT_REMEDY}",
+            )
+
+
+def _jars(archive: zipfile.ZipFile) -> list[bytes]:
+    bundled = (entry for entry in archive.infolist() if re.fullmatch(r"libs/[^/]+\.jar", entry.filename))
+    entries = [archive.getinfo("classes.jar"), *bundled]
+    if sum(entry.file_size for entry in entries) > LARGEST_JARS_MB << 20:
+        raise ValueError(f"its classes take more than {LARGEST_JARS_MB} MB")
+    return [archive.read(entry) for entry in entries]
+
+
+def _abis(archive: zipfile.ZipFile, folder: str) -> tuple[str, ...]:
+    found = tuple(abi for abi in ABIS if f"{folder}/{abi}/libexecutorch.so" in archive.namelist())
     if not found:
         raise ValueError(f"it has no libexecutorch.so for {' or '.join(ABIS)}")
     return found
+
+
+def _backends(archive: zipfile.ZipFile, library: str) -> frozenset[str]:
+    found: set[str] = set()
+    with archive.open(library) as file:
+        text = b""
+        while block := file.read(1 << 20):
+            interrupts.check()
+            text = text[-32:] + block
+            found.update(backend for name, backend in _DELEGATES.items() if name + b"\0" in text)
+    return frozenset(found)
+
+
+def _alignments(archive: zipfile.ZipFile, folder: str) -> dict[str, int]:
+    found = {}
+    for entry in (entry for abi in _abis(archive, folder) for entry in libraries(archive, folder, abi)):
+        with archive.open(entry) as file:
+            head = file.read(_ELF_HEADERS_BYTES)
+        name = entry.filename.removeprefix(f"{folder}/")
+        # An NPU's own code comes as 32-bit libraries, which the phone's CPU never loads.
+        if head.startswith(_ELF_64) or name.endswith("/libexecutorch.so"):
+            found[name] = _alignment(head, name)
+    return found
+
+
+def _alignment(head: bytes, name: str) -> int:
+    """The least alignment of the segments that are loaded, from the start of a 64-bit ELF file."""
+    with suppress(struct.error, OverflowError):
+        start, size, count = struct.unpack_from("<32xQ14xHH", head)
+        segments = [_ELF_SEGMENT.unpack_from(head, start + number * size) for number in range(count)]
+        if head.startswith(_ELF_64) and (loaded := [a for kind, a in segments if kind == _ELF_LOADED]):
+            return int(min(loaded))
+    raise ValueError(f"its {name} is not a 64-bit shared library")
 
 
 @contextmanager
@@ -96,8 +195,8 @@ def _opened(path: Path, problem: str, what: str, maker: str) -> Iterator[zipfile
             raise ValueError("there is no such file")
         with zipfile.ZipFile(path) as archive:
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError):
-        cause = "it is not a zip archive, or is cut short"
+    except DAMAGED:
+        cause = "it is not a zip archive, or is damaged or cut short"
     except KeyError as error:
         missing = re.search(r"'(.*)'", str(error))
         cause = f"it has no {missing[1] if missing else 'stamp'}"

@@ -1,53 +1,82 @@
-"""Which build of the app a run needs, and where its APK comes from: `--apk`, the cache, or Gradle."""
+"""Which build of the app a run needs, and where its APK comes from: `--apk`, the cache, or a build."""
 
 from __future__ import annotations
 
 import hashlib
 import shutil
 import tempfile
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from orchestrator import downloads, installation, interrupts, storage
-from orchestrator.devices import Check
 from orchestrator.digests import digest
-from orchestrator.errors import PocketbenchError, UsageError
+from orchestrator.errors import UsageError
 from orchestrator.options import Options
-from orchestrator.platforms.android import apk, toolchain
+from orchestrator.platforms.android import apk, project
 from orchestrator.platforms.android.apk import AppId
+from orchestrator.platforms.android.toolchain import gradle, java, maven, signing, standalone, workshop
 from orchestrator.progress import Progress
-
-PROJECT_FILES = ("settings.gradle", "build.gradle", "gradle.properties")
 
 
 def expected(options: Options, progress: Progress) -> AppId:
-    """The build that `options` selects. Needs no SDK, and builds nothing."""
+    """The build that `options` selects, as far as it is known without building."""
     if options.apk:
         return apk.read(downloads.local_path(options.apk, progress))
-    application_id, abis = apk.APPLICATION_ID, tuple[str, ...](apk.ABIS)
     if options.aar:
-        backends, abis = _read_aar(options.aar)
-        provenance = {"aar_sha256": digest(options.aar)}
-        application_id += ".r" + provenance["aar_sha256"][:8]
+        aar = apk.read_aar(options.aar)
+        flavour, provenance = project.flavour_like(aar.backends), {"aar_sha256": digest(options.aar)}
+        suffix = ".r" + provenance["aar_sha256"][:8]
         if options.runtime_commit:
             provenance["runtime_commit"] = options.runtime_commit
     else:
-        version, artifact = installation.executorch_version(), "org.pytorch:executorch-android"
-        backends = frozenset({"xnnpack"})
-        if options.backend == "vulkan":
-            # An id of its own, so that a sweep over backends does not install at every turn.
-            application_id, artifact = f"{application_id}.vulkan", f"{artifact}-vulkan"
-            backends |= {"vulkan"}
-        provenance = {"runtime": f"{artifact}:{version}", "runtime_version": version}
+        flavour, version = project.flavour_for(options.backend), installation.executorch_version()
+        aar = apk.Aar(backends=frozenset(flavour.backends), abis=apk.ABIS, alignments={})
+        provenance = {"runtime": f"{flavour.runtime}:{version}", "runtime_version": version}
+        # Each flavour has an id of its own, so that a sweep over backends does not install at every turn.
+        suffix = "" if flavour.name == project.STOCK else f".{flavour.name}"
+    tools = gradle.GRADLE if options.gradle else workshop.TOOLS
     return AppId(
-        application_id=application_id,
-        build_id=hashlib.sha256(repr((sources(), provenance)).encode()).hexdigest()[:16],
-        backends=backends,
-        abis=abis,
+        application_id=apk.APPLICATION_ID + suffix,
+        build_id=_hash(project.sources(), tools, provenance),
+        backends=aar.backends,
         provenance=provenance,
+        flavour=flavour.name,
+        abis=aar.abis,
+        alignments=aar.alignments,
     )
+
+
+def known(options: Options) -> AppId:
+    """As `expected`, with what the build found out if the cache has it."""
+    app = expected(options, Progress())
+    return app if options.apk else _in_cache(app) or app
+
+
+def is_at_hand(options: Options) -> bool:
+    return bool(options.apk or _in_cache(expected(options, Progress())))
+
+
+def require_tools(options: Options) -> None:
+    """Raise if this machine lacks something that a build needs. Downloads nothing."""
+    java.program("java")
+    maven.mirror()
+    if options.gradle:
+        gradle.require_tools()
+
+
+def probe(options: Options) -> None:
+    """As `require_tools`, and also raise if something that the build must download cannot be had."""
+    require_tools(options)
+    if options.gradle:
+        return
+    app, settings = expected(options, Progress()), project.settings()
+    needed = {**workshop.TOOLS, **settings.libraries, **settings.flavours[app.flavour].libraries}
+    if absent := [name for name, sha256 in needed.items() if not maven.is_cached(name, sha256)]:
+        maven.published_checksum(absent[0])
+    if not (options.aar or maven.runtime_path(app.provenance["runtime"]).is_file()):
+        maven.published_checksum(f"{app.provenance['runtime']}@aar", is_runtime=True)
 
 
 def obtain(options: Options, progress: Progress) -> Path:
@@ -55,61 +84,48 @@ def obtain(options: Options, progress: Progress) -> Path:
     app = expected(options, progress)
     if options.apk:
         return downloads.local_path(options.apk, progress)
-    path = _cached(app)
-    if not _holds(path, app):
+    if not _in_cache(app):
+        require_tools(options)
+        signing.key()
+        path = _cache_path(app)
         path.parent.mkdir(parents=True, exist_ok=True)
         # Several phones may ask at once.
         lock = FileLock(path.with_suffix(".lock"))
         while not _acquire(lock):
             interrupts.check()
         try:
-            if not _holds(path, app):
-                _build(app, options.aar, path, progress)
+            if not _in_cache(app):
+                _build(app, options, path, progress)
         finally:
             lock.release()
-    return path
+    return _cache_path(app)
 
 
-def checks() -> list[Check]:
-    """What `doctor` says of the ways to an APK."""
-    app = expected(Options(), Progress())
-    built = _holds(_cached(app), app)
-    cached = [Check("Android app", "ok", f"build {app.build_id} is in the cache")] if built else []
-    return [*cached, *toolchain.checks()]
+def obtain_for_any_phone(options: Options, progress: Progress) -> Path:
+    """As `obtain`, for an APK that goes to phones whose page size is not known."""
+    phones, source = "many phones since Android 15", options.apk or options.aar or "the runtime"
+    apk.refuse_misaligned(known(options), downloads.public(str(source)), apk.LARGEST_PAGE_BYTES, phones)
+    return obtain(options, progress)
 
 
-@cache
-def sources() -> tuple[tuple[str, bytes], ...]:
-    """The project's files, with the same bytes in every checkout and wheel."""
-    project = installation.resource("android_app")
-    code = (path for path in (project / "src").rglob("*") if path.suffix in (".java", ".xml"))
-    paths = [*(project / name for name in PROJECT_FILES), *(p for p in code if not p.name.startswith("."))]
-    files = {p.relative_to(project).as_posix(): p.read_bytes().replace(b"\r\n", b"\n") for p in paths}
-    return tuple(sorted(files.items()))
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-_aars: dict[str, tuple[frozenset[str], tuple[str, ...]]] = {}
+def _cache_path(app: AppId) -> Path:
+    """An APK is stale once the user has another key, or takes the runtime from another repository."""
+    key = signing.key_path()
+    mirror = downloads.public(maven.mirror() or "") if "runtime" in app.provenance else ""
+    origin = _hash(key.read_bytes() if key.is_file() else None, mirror)
+    return storage.cache() / "apps" / f"pocketbench-{app.build_id}-{origin[:8]}.apk"
 
 
-def _read_aar(path: Path) -> tuple[frozenset[str], tuple[str, ...]]:
-    """Remembered, since it means unpacking the whole library."""
-    if not path.is_file():
-        return apk.read_aar(path)
-    key = digest(path)
-    if key not in _aars:
-        _aars[key] = apk.read_aar(path)
-    return _aars[key]
-
-
-def _cached(app: AppId) -> Path:
-    return storage.cache() / "apps" / f"pocketbench-{app.build_id}.apk"
-
-
-def _holds(path: Path, app: AppId) -> bool:
-    try:
-        return apk.read(path).build_id == app.build_id
-    except UsageError:
-        return False
+def _in_cache(app: AppId) -> AppId | None:
+    path = _cache_path(app)
+    with suppress(UsageError):
+        if (found := apk.read(path)) == app:
+            return found
+    return None
 
 
 def _acquire(lock: FileLock) -> bool:
@@ -120,20 +136,11 @@ def _acquire(lock: FileLock) -> bool:
     return True
 
 
-def _build(app: AppId, aar: Path | None, path: Path, progress: Progress) -> None:
-    tools = toolchain.find(progress)
-    log = path.with_suffix(".log")
-    # In a copy, since an installed package's folder may be read-only.
+def _build(app: AppId, options: Options, path: Path, progress: Progress) -> None:
+    assemble = gradle.assemble if options.gradle else standalone.assemble
     with tempfile.TemporaryDirectory(prefix="pocketbench-", ignore_cleanup_errors=True) as folder:
-        project = Path(folder)
-        for name, content in (*sources(), ("stamp.json", app.stamp().encode())):
-            (project / name).parent.mkdir(parents=True, exist_ok=True)
-            (project / name).write_bytes(content)
-        if aar:
-            shutil.copyfile(aar, project / "runtime.aar")
-        tools.assemble(project, log, progress)
-        built = next(project.glob("build/outputs/apk/release/*.apk"), None)
-        if built is None or not _holds(built, app):
-            raise PocketbenchError("app-build-failed", f"Gradle made no APK of this build. Read {log}.")
+        built = assemble(
+            app, options.aar, workshop.Workshop(Path(folder), path.with_suffix(".log"), progress)
+        )
         with storage.replacing(path) as part:
             shutil.copyfile(built, part)

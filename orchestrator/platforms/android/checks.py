@@ -9,8 +9,8 @@ from rich.filesize import decimal
 
 from orchestrator import cores
 from orchestrator.devices import Check, Conditions
-from orchestrator.errors import PocketbenchError
-from orchestrator.platforms.android import adb, apk, build, files, packages
+from orchestrator.errors import PocketbenchError, UsageError
+from orchestrator.platforms.android import abilities, adb, build, files, packages
 from orchestrator.platforms.android.shell import quote
 from orchestrator.progress import Progress
 
@@ -22,8 +22,25 @@ LOW_SPACE_BYTES = 1_000_000_000
 LOW_BATTERY_PERCENT = 25
 
 
-def tools() -> list[Check]:
-    return [_adb(), *build.checks()]
+def tools(options: Options) -> list[Check]:
+    return [_adb(), _app_build(options)]
+
+
+def _app_build(options: Options) -> Check:
+    """Whether this machine can get the app. It asks the repository for a checksum, and keeps nothing."""
+    name = "Android app"
+    try:
+        if build.is_at_hand(options):
+            return Check(name, "ok", "given with --apk" if options.apk else "built, and in the cache")
+        build.probe(options)
+    except PocketbenchError as error:
+        return _failed(name, error)
+    return Check(name, "ok", "not built yet; the first run builds it, with no SDK")
+
+
+def _failed(name: str, error: PocketbenchError) -> Check:
+    fact, _, remedy = error.message.partition(". ")
+    return Check(name, "error", fact, remedy)
 
 
 def _adb() -> Check:
@@ -32,9 +49,7 @@ def _adb() -> Check:
         server.listings()
         version = int(server.ask("host:version"), 16)
     except PocketbenchError as error:
-        fact, _, remedy = error.message.rpartition(". ")
-        # Without adb the host and iPhones still work. A server that is there, or named, should answer.
-        return Check("adb", "warning" if error.id == "adb-missing" else "error", fact, remedy)
+        return _failed("adb", error)
     except adb.BROKEN as error:
         return Check("adb", "error", f"the server does not answer: {error}", "adb kill-server")
     return Check(
@@ -44,7 +59,7 @@ def _adb() -> Check:
 
 def phone(device: AndroidDevice, options: Options) -> list[Check]:
     return [
-        _system(device),
+        _system(device, options),
         _storage(device),
         _app(device, options),
         _cores(device),
@@ -52,10 +67,13 @@ def phone(device: AndroidDevice, options: Options) -> list[Check]:
     ]
 
 
-def _system(device: AndroidDevice) -> Check:
-    detail = f"{device.info.os}, {device.abis}, user {device.user()}"
-    if not set(apk.ABIS) & set(device.abis.split(",")):
-        return Check("system", "error", detail, "ExecuTorch's AAR needs a 64-bit system. Use another phone.")
+def _system(device: AndroidDevice, options: Options) -> Check:
+    detail = f"{device.info.os}, {device.abis}, {device.page_bytes >> 10} KB pages, user {device.user()}"
+    build.expected(options, Progress())  # A bad --apk or --aar is the user's mistake, and not the phone's.
+    try:
+        abilities.check_phone(device, options)
+    except UsageError as error:
+        return _failed("system", error)
     if device.info.emulated:
         return Check(
             "system", "warning", f"{detail}; emulated", "Its times are not a phone's. Use a real one."
@@ -75,6 +93,8 @@ def _storage(device: AndroidDevice) -> Check:
 
 
 def _app(device: AndroidDevice, options: Options) -> Check:
+    if options.runner == "shell":
+        return Check("app", "ok", "--runner shell installs none")
     wanted = build.expected(options, Progress())
     installed = packages.version_name(device, wanted.application_id)
     if installed != wanted.build_id:

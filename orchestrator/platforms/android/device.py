@@ -8,11 +8,12 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator import cores, interrupts, push
-from orchestrator.devices import READY, Check, Completed, Conditions, Device, Support
+from orchestrator.devices import READY, App, Check, Completed, Conditions, Device, Support
 from orchestrator.errors import DeviceError, PocketbenchError
 from orchestrator.platforms.android import adb, conditions, discovery, packages
 from orchestrator.platforms.android.files import (
@@ -30,7 +31,6 @@ from orchestrator.progress import Progress
 
 if TYPE_CHECKING:
     from orchestrator.options import Options
-    from orchestrator.platforms.android.rounds import AndroidApp
 
 FIXED_PERFORMANCE = "cmd power set-fixed-performance-mode-enabled"
 DROP_CACHES_SDK = 31
@@ -56,6 +56,12 @@ class AndroidDevice(Device):
     def abis(self) -> str:
         return self.props.get("ro.product.cpu.abilist") or self.props.get("ro.product.cpu.abi", "")
 
+    @cached_property
+    def page_bytes(self) -> int:
+        """The size of the phone's memory pages. Only older phones, which all have 4 KB, lack `getconf`."""
+        answer = self.shell.run("getconf PAGE_SIZE").stdout.strip()
+        return int(answer) if answer.isdecimal() else 4096
+
     def user(self) -> int:
         """The Android user in front. The app is installed for, and runs as, this one."""
         if self._user is None:
@@ -64,30 +70,53 @@ class AndroidDevice(Device):
         return self._user
 
     def support(self, options: Options) -> Support:
-        from orchestrator.platforms.android import apk, build
+        from orchestrator.platforms.android import abilities
 
-        refused = {}
-        if options.tokenizer:
-            refused["calling_threads"] = "Android's LLM API shares one state between threads"
-            if options.method not in (None, "forward"):
-                refused["method"] = "Android's LLM API calls only `forward`"
-        else:
-            refused["weights"] = "its API takes external weights only for an LLM, so export one whole .pte"
-        backends = build.expected(options, Progress()).backends
-        return Support(delegates=frozenset(backends), dtypes=frozenset(apk.DTYPES), refused=refused)
+        return abilities.support(options)
 
-    def app(self, options: Options, progress: Progress) -> AndroidApp:
-        from orchestrator.platforms.android import apk, build
+    def check_can_run(self, options: Options, is_llm: bool) -> None:
+        from orchestrator.platforms.android import abilities, build
+
+        abilities.check(self, options, is_llm)
+        try:
+            if not build.is_at_hand(options):
+                build.require_tools(options)
+        except PocketbenchError:
+            if not self._has_app(options, Progress()):
+                raise
+
+    def obtain_app(self, options: Options, progress: Progress) -> None:
+        from orchestrator.platforms.android import build
+
+        if not self._has_app(options, progress):
+            build.obtain(options, progress)
+
+    def app(self, options: Options, progress: Progress) -> App:
+        from orchestrator.platforms.android import abilities, apk, build
         from orchestrator.platforms.android.rounds import AndroidApp
+        from orchestrator.platforms.android.shell_app import ShellApp
 
+        abilities.check_phone(self, options)
+        if options.runner == "shell":
+            return ShellApp(self, build.obtain(options, progress), progress)
         wanted = build.expected(options, progress)
-        if packages.version_name(self, wanted.application_id) != wanted.build_id:
+        if not self._has_app(options, progress):
             path = build.obtain(options, progress)
             wanted = apk.read(path)
             packages.install(self, path, progress, wanted.application_id)
             # Otherwise Android compiles the app some night, and the cost of each call's Java changes with it.
             self.shell.run(f"cmd package compile -m speed {quote(wanted.application_id)}", 5 * TIMEOUT_S)
         return AndroidApp(self, wanted.application_id, wanted.build_id, wanted.provenance)
+
+    def _has_app(self, options: Options, progress: Progress) -> bool:
+        """Whether this run will use a build that is already installed."""
+        from orchestrator.platforms.android import build
+
+        wanted = build.expected(options, progress)
+        return (
+            options.runner != "shell"
+            and packages.version_name(self, wanted.application_id) == wanted.build_id
+        )
 
     def put(self, path: Path, progress: Progress, *, executable: bool = False) -> str:
         return push.push(PhoneStore(self.shell), path, progress, executable)

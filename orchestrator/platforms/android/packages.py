@@ -20,7 +20,8 @@ INSTALL_TIMEOUT_S = 300.0
 
 _VERIFICATION = (
     'Answer the prompt on the phone, or turn off "Verify apps over USB" in Developer options: '
-    "{adb} shell settings put global verifier_verify_adb_installs 0"
+    "{adb} shell settings put global verifier_verify_adb_installs 0\n"
+    "Or pass --runner shell, which installs nothing."
 )
 # A pattern of pm's words, the problem's id, and the remedy. The first that matches applies.
 _REMEDIES = (
@@ -48,7 +49,8 @@ _REMEDIES = (
         r"USER_RESTRICTED|ABORTED|CANCELED_BY_USER|BLOCKED|SecurityException|\[-(99|200)\]",
         "install-blocked",
         'Unlock the phone and accept its prompt. On a Xiaomi phone, turn on "Install via USB" in Developer '
-        'options; on a Samsung, turn off "Auto Blocker"; on a managed phone, ask its administrator.',
+        'options; on a Samsung, turn off "Auto Blocker"; on a managed phone, ask its administrator. Or pass '
+        "--runner shell, which installs nothing.",
     ),
     (
         "PARSE_FAILED|INVALID_APK|Failed to parse",

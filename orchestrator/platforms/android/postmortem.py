@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from orchestrator import interrupts, push
 from orchestrator.errors import DeviceError, TransientError
-from orchestrator.platforms.android import files
+from orchestrator.platforms.android import apk, files
 from orchestrator.platforms.android.shell import in_sections, sections
 
 if TYPE_CHECKING:
     from orchestrator.platforms.android.device import AndroidDevice
+    from orchestrator.protocol import Reply
 
 RECORD_DELAYS_S = (0.3, 1.0)
 """The system writes the exit record, and a native crash's report, a moment after the process has gone."""
@@ -25,7 +26,10 @@ _MEMORY = re.compile(r"LOW[_ ]MEMORY|MemoryLimiter|OutOfMemoryError|bad_alloc|ou
 _KILLER_TAGS = ("lowmemorykiller", "lmkd")
 _REASON_LOW_MEMORY, _REASON_CRASH, _REASON_NATIVE_CRASH, _REASON_ANR = 3, 4, 5, 6
 _REASONS_ORDINARY = (0, 1)
-"""Unknown, and the app's own exit."""
+"""Unknown, and a call of `exit`."""
+_CANNOT_REPLY = re.compile(r"Cannot write the reply: (.*)")
+"""What the app logs before it ends itself, which it does by SIGKILL, as if it had been stopped."""
+_PAGE_SIZE = re.compile(r"alignment \((\d+)\) cannot be smaller than system page size \((\d+)\)")
 
 
 @dataclass(frozen=True)
@@ -131,6 +135,14 @@ def verdict(evidence: Evidence, label: str, device_id: str) -> DeviceError:
     full = evidence.free_bytes is not None and evidence.free_bytes < push.HEADROOM_BYTES
     if any("No space left" in line for line in evidence.lines) or (full and not evidence.crashed):
         return push.device_full(label, device_id, "the app could not write its reply")
+    if error := _misaligned("\n".join(evidence.lines), label):
+        return error
+    if said := _CANNOT_REPLY.search("\n".join(evidence.lines)):
+        return DeviceError(
+            "reply-unwritable",
+            f"The app could not write its reply on {label}: {said[1][:300].rstrip('.')}. Unlock the phone "
+            "once if it has just restarted, because its storage stays closed until then.",
+        )
     if evidence.crashed:
         return DeviceError(
             "app-crashed",
@@ -151,6 +163,22 @@ def verdict(evidence: Evidence, label: str, device_id: str) -> DeviceError:
         "reply-missing",
         f"The app ended on {label} without a reply to this job, and Android does not say why. Run again; "
         f"if it recurs, see `adb logcat`.{details}",
+    )
+
+
+def check_library_loaded(reply: Reply, label: str) -> None:
+    """The app survives a library that does not load, and then reports it in its reply."""
+    if reply.error and (error := _misaligned(reply.error.message, label)):
+        raise error
+
+
+def _misaligned(text: str, label: str) -> DeviceError | None:
+    if not (found := _PAGE_SIZE.search(text)):
+        return None
+    return DeviceError(
+        "aar-misaligned",
+        f"The runtime's library is aligned for memory pages of {int(found[1]) >> 10} KB, so it cannot load on "
+        f"{label}, whose pages have {int(found[2]) >> 10} KB. {apk.ALIGNMENT_REMEDY}",
     )
 
 

@@ -73,6 +73,7 @@ class AndroidApp(App):
         try:
             attempt.launch()
             reply = read_reply(attempt.await_reply(timeout_s), job, self.build_id)
+            postmortem.check_library_loaded(reply, self.device.info.name)
             for name in reply.files():
                 self.device.shell.save(attempt.reading(name), folder / name, f"read {name}")
         finally:
@@ -120,7 +121,7 @@ class Round:
     def await_reply(self, timeout_s: float) -> str:
         started, job = time.monotonic(), self.job
         pauses_ns = job.sleep_before_run_ns + job.sleep_between_iterations_ns + job.sleep_before_profile_ns
-        patience_s = IDLE_S + round(pauses_ns / 1e9)
+        patience_s = IDLE_S + round((job.launch_hold_ns + pauses_ns) / 1e9)
         while True:
             state, text = self._watch(started + timeout_s - time.monotonic(), patience_s)
             if state == "reply" or (text := self._ask_for_reply(state)):
@@ -201,7 +202,8 @@ class Round:
             "app-not-shown",
             f"{self.shell.label} accepted the launch, but the app never appeared. Unlock the phone. On a "
             'Xiaomi phone, allow the app "Show on Lock screen" and "Display pop-up windows while running in '
-            'the background", and turn on "USB debugging (Security settings)".',
+            'the background", and turn on "USB debugging (Security settings)". Or pass --runner shell, which '
+            "needs no screen.",
         )
 
 

@@ -16,6 +16,9 @@ public final class Phone {
   public static String app;
   static String user;
 
+  /** Whether this is a process of the shell, which has no installed APK. */
+  static boolean isShell;
+
   /** Where the app writes while a hook waits to see its reply before the host does. */
   private static File held;
 
@@ -42,8 +45,11 @@ public final class Phone {
     return Integer.parseInt(read("/proc/self/stat").split(" ")[0]);
   }
 
-  /** A file of the APK, or null. */
+  /** A file of the APK, or null. A process of the shell has only the libraries on its library path. */
   public static InputStream packed(String name) throws IOException {
+    if (isShell) {
+      return new FileInputStream(new File(System.getProperty("java.library.path"), new File(name).getName()));
+    }
     ZipFile apk = new ZipFile("/data/app/" + app + "/base.apk");
     ZipEntry entry = apk.getEntry(name);
     return entry == null ? null : apk.getInputStream(entry);

@@ -8,8 +8,12 @@ import android.os.Bundle;
 import java.io.FileNotFoundException;
 import java.io.PrintWriter;
 import java.io.StringWriter;
+import java.util.Arrays;
 
-/** An app's process: `PACKAGE USER ACTIVITY [KEY VALUE]...`, or `PACKAGE USER --read URI`. */
+/**
+ * An app's process: `PACKAGE USER ACTIVITY [KEY VALUE]...`, or `PACKAGE USER --read URI`. With
+ * `NAME USER --main CLASS ARGUMENT...`, it is `app_process`.
+ */
 public final class Zygote implements Thread.UncaughtExceptionHandler {
   public static void main(String[] arguments) throws Exception {
     Phone.app = arguments[0];
@@ -18,8 +22,14 @@ public final class Zygote implements Thread.UncaughtExceptionHandler {
       read(Uri.parse(arguments[3]));
       return;
     }
-    Phone.holdReply();
     Thread.setDefaultUncaughtExceptionHandler(new Zygote());
+    if (arguments[2].equals("--main")) {
+      Phone.isShell = true;
+      Object rest = Arrays.copyOfRange(arguments, 4, arguments.length);
+      Class.forName(arguments[3]).getMethod("main", String[].class).invoke(null, rest);
+      return;
+    }
+    Phone.holdReply();
     Intent intent = new Intent();
     for (int i = 3; i + 1 < arguments.length; i += 2) {
       intent.putExtra(arguments[i], arguments[i + 1]);

@@ -72,14 +72,10 @@ public final class ExecuTorchEngine implements Engine {
 
   /** The LLM's modes have the same numbers. */
   private static int loadMode(Job job) {
-    switch (job.loadMode) {
-      case "file":
-        return Module.LOAD_MODE_FILE;
-      case "mmap":
-        return Module.LOAD_MODE_MMAP;
-      default:
-        return Module.LOAD_MODE_MMAP_USE_MLOCK;
+    if (job.loadMode.equals("mlock")) {
+      throw new UnsupportedOperationException("Android lets an app lock only 64 KB of memory");
     }
+    return job.loadMode.equals("file") ? Module.LOAD_MODE_FILE : Module.LOAD_MODE_MMAP;
   }
 
   private static final class Tensors implements TensorModel {

@@ -7,6 +7,7 @@ import java.io.File;
 import java.nio.ByteBuffer;
 import java.nio.charset.CharacterCodingException;
 import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
 import java.util.List;
 import lab.Library;
 import lab.Link;
@@ -33,7 +34,7 @@ public final class LlmModule {
         config.modulePath,
         config.tokenizerPath,
         config.temperature,
-        config.dataPath == null ? List.of() : List.of(config.dataPath),
+        config.dataPath == null ? Arrays.asList() : Arrays.asList(config.dataPath),
         config.numBos,
         config.loadMode);
   }
@@ -65,7 +66,7 @@ public final class LlmModule {
         throw Library.abort("assert failed: cannot open the data file '" + path + "'");
       }
     }
-    Library.note("load mode=" + List.of("file", "mmap", "mlock").get(loadMode) + " threads=" + Library.threads);
+    Library.note("load mode=" + Arrays.asList("file", "mmap", "mlock").get(loadMode) + " threads=" + Library.threads);
     if (link != null) {
       checked(created, "Model runner was not created"); // Trap: the constructor itself does not throw.
       link.ask(Link.message("threads", "count", Library.threads));
@@ -157,7 +158,7 @@ public final class LlmModule {
   }
 
   private JSONObject about(String op, Object... fields) {
-    Object[] all = java.util.Arrays.copyOf(fields, fields.length + 2);
+    Object[] all = Arrays.copyOf(fields, fields.length + 2);
     all[fields.length] = "handle";
     all[fields.length + 1] = created.optInt("handle");
     return Link.message(op, all);

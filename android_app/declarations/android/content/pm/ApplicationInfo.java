@@ -1,0 +1,6 @@
+package android.content.pm;
+
+public class ApplicationInfo {
+  public static int FLAG_DEBUGGABLE;
+  public int flags;
+}

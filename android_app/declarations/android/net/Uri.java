@@ -1,0 +1,6 @@
+package android.net;
+
+public abstract class Uri {
+  public abstract String getLastPathSegment();
+  public abstract String toString();
+}

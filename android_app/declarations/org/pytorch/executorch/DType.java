@@ -1,0 +1,5 @@
+package org.pytorch.executorch;
+
+public enum DType {
+  UINT8, INT8, INT16, INT32, INT64, HALF, FLOAT, DOUBLE, BOOL, BFLOAT16
+}

@@ -1,0 +1,5 @@
+package org.pytorch.executorch;
+
+public class ExecutorchRuntimeException extends RuntimeException {
+  public native int getErrorCode();
+}

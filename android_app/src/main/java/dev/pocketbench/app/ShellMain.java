@@ -1,0 +1,45 @@
+package dev.pocketbench.app;
+
+import dev.pocketbench.app.core.Runner;
+import dev.pocketbench.app.core.Surroundings;
+import dev.pocketbench.app.engine.ExecuTorchEngine;
+import java.io.File;
+import java.io.IOException;
+import java.util.zip.ZipFile;
+import org.json.JSONException;
+import org.json.JSONObject;
+
+/** `ShellMain APK JOB REPLIES SCRATCH` does one job under `app_process`, with nothing installed. */
+public final class ShellMain implements Runnable, Surroundings {
+  private final String[] arguments;
+
+  private ShellMain(String[] arguments) {
+    this.arguments = arguments;
+  }
+
+  public static void main(String[] arguments) throws InterruptedException {
+    Thread round = new Thread(null, new ShellMain(arguments), "round", Runner.STACK_BYTES);
+    round.start();
+    round.join();
+    // After a failed round, calling threads may still be waiting.
+    Runtime.getRuntime().halt(0);
+  }
+
+  @Override
+  public void run() {
+    try (ZipFile apk = new ZipFile(arguments[0])) {
+      ExecuTorchEngine engine = new ExecuTorchEngine(new File(arguments[3]));
+      new Runner(engine, this, apk.getInputStream(apk.getEntry("assets/pocketbench-build.json")))
+          .answer(new File(arguments[1]), new File(arguments[2]));
+    } catch (IOException | JSONException error) {
+      System.err.println("Cannot write the reply: " + error);
+    }
+  }
+
+  @Override
+  public void begin() {}
+
+  /** A shell process has no context to ask. The host reads the heat and the battery between rounds. */
+  @Override
+  public void describe(JSONObject environment) {}
+}
