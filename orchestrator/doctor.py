@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import shutil
+import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -16,12 +17,16 @@ from rich.filesize import decimal
 from orchestrator import installation, locks, platforms, selection, storage
 from orchestrator.devices import READY, Check, Device
 from orchestrator.errors import PocketbenchError, UsageError
+from orchestrator.export import core_ml
 from orchestrator.options import Options
 from orchestrator.problems import Problem
 from orchestrator.progress import Progress
 
 EXTRAS = {
-    "export": (("torch", "executorch", "torchvision", "huggingface_hub", "safetensors"), "exporting models"),
+    "export": (
+        ("torch", "executorch", "torchao", "torchvision", "huggingface_hub", "safetensors"),
+        "exporting models, and running them on this machine",
+    ),
     "aws": (("boto3",), "AWS Device Farm"),
     "postgres": (("psycopg",), "a history in PostgreSQL"),
 }
@@ -69,7 +74,8 @@ def examine(named: Sequence[str], options: Options, progress: Progress) -> Diagn
         else:
             devices.append(_by_id(finder, name))
             wanted.append(devices[-1].info.platform)
-    sections = [_installation()]
+    needs_core_ml = "ios" in wanted or (platforms.HOST in wanted and sys.platform == "darwin")
+    sections = [_installation(needs_export=platforms.HOST in named, needs_core_ml=needs_core_ml)]
     for kind in dict.fromkeys(wanted):
         present = [device for device in dict.fromkeys(devices) if device.info.platform == kind]
         with progress.task(f"Checking {kind}"):
@@ -108,17 +114,27 @@ def _by_id(finder: selection.Finder, name: str) -> Device:
     return finder.choose(name)[0]
 
 
-def _installation() -> Section:
+def _installation(needs_export: bool, needs_core_ml: bool) -> Section:
     checks = [_folder("home", storage.home()), _folder("cache", storage.cache())]
-    for extra, (modules, purpose) in EXTRAS.items():
-        name = f"extra: {extra}"
-        if all(map(find_spec, modules)):
-            checks.append(Check(name, "ok", "installed"))
-        else:
-            detail = f"not installed; needed only for {purpose}"
-            checks.append(Check(name, "warning", detail, installation.install_command(extra)))
+    extras = {extra: _extra(extra, needed=needs_export and extra == "export") for extra in EXTRAS}
+    checks += extras.values()
+    if extras["export"].status == "ok" and (obstacle := core_ml.obstacle()):
+        cause, remedy = obstacle
+        detail = f"{cause}, so --backend coreml cannot export"
+        checks.append(Check("Core ML export", "error" if needs_core_ml else "warning", detail, remedy))
     title = f"pocketbench {installation.version()}, Python {platform.python_version()}, {platform.system()}"
     return Section("pocketbench", title, checks)
+
+
+def _extra(extra: str, needed: bool) -> Check:
+    name, (modules, purpose) = f"extra: {extra}", EXTRAS[extra]
+    if all(map(find_spec, modules)):
+        return Check(name, "ok", "installed")
+    if obstacle := installation.obstacle(extra):
+        cause, remedy = obstacle
+        return Check(name, "error", f"cannot be installed, since {cause}", remedy)
+    detail = f"not installed; needed only for {purpose}"
+    return Check(name, "error" if needed else "warning", detail, installation.install_command(extra))
 
 
 def _folder(name: str, path: Path) -> Check:

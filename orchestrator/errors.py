@@ -53,14 +53,16 @@ class DeviceLostError(TransientError):
 
 
 def require_extra(extra: str, module: str, purpose: str) -> None:
-    """Raise with the install command unless `module` is installed. Does not import it."""
-    if find_spec(module) is None:
-        from orchestrator.installation import install_command
+    """Unless `module` is installed, raise with the install command, or with why none can work."""
+    if find_spec(module) is not None:
+        return
+    from orchestrator import installation
 
-        raise UsageError(
-            "extra-missing",
-            f"{purpose} needs the '{extra}' extra. Install it with: {install_command(extra)}",
-        )
+    need = f"{purpose} needs the '{extra}' extra"
+    if obstacle := installation.obstacle(extra):
+        cause, remedy = obstacle
+        raise UsageError("extra-unsupported", f"{need}, but {cause}. {remedy}")
+    raise UsageError("extra-missing", f"{need}. Install it with: {installation.install_command(extra)}")
 
 
 def from_os_error(error: OSError) -> PocketbenchError:

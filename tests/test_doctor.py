@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 from orchestrator import cli, doctor, platforms, storage
 from orchestrator.platforms.android.files import ROOT
 from orchestrator.progress import Progress
+from tests import other_machines
 
 KEY = "0123456789abcdef" * 4
 
@@ -34,7 +35,8 @@ def no_phones(monkeypatch):
     monkeypatch.setattr(platforms, "load", lambda name: load(name) if name == "host" else pytest.fail(name))
 
 
-def test_a_missing_extra_gets_its_install_command(no_phones, monkeypatch):
+def test_a_missing_extra_gets_its_install_command(no_phones, monkeypatch, tmp_path):
+    other_machines.install_extra(monkeypatch, tmp_path, other_machines.UNIX_WHEEL)
     monkeypatch.setattr(doctor, "find_spec", lambda module: module != "boto3")
     code, found = checks("-d", "host")
     assert (code, found["extra: aws"]["status"], found["extra: export"]["status"]) == (0, "warning", "ok")

@@ -14,7 +14,7 @@ from typing import Any
 
 from orchestrator import downloads
 from orchestrator.errors import UnsupportedError, UsageError, require_extra
-from orchestrator.export import files, llama, tiny_llama, tokenizer
+from orchestrator.export import core_ml, files, llama, tiny_llama, tokenizer
 from orchestrator.export.sources import AS_FUNCTION, Source
 from orchestrator.options import Options
 
@@ -125,6 +125,11 @@ def check(recipe: Recipe, given_tokenizer: Path | None) -> None:
         known = tiny_llama.VOCAB_SIZE if source.kind == "tiny-llama" else None
         tokenizer.check(tokenizer.locate(given_tokenizer), known)
     _require_exporter(source)
+    if recipe.backend == "coreml" and (obstacle := core_ml.obstacle()):
+        cause, remedy = obstacle
+        raise UnsupportedError(
+            "export-unsupported", f"{source.name} cannot be exported for Core ML here: {cause}. {remedy}"
+        )
 
 
 def _require_exporter(source: Source) -> None:

@@ -11,12 +11,13 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import metadata
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator import installation, interrupts
 from orchestrator.devices import App, Check, Completed, Conditions, Device, DeviceInfo, Platform, Support
-from orchestrator.errors import DeviceError, UsageError, require_extra
+from orchestrator.errors import DeviceError, UnsupportedError, UsageError, require_extra
 from orchestrator.platforms import HOST
 from orchestrator.platforms.host import machine, memory
 from orchestrator.platforms.host.processes import OWN_GROUP, POLL_S
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 DTYPES = frozenset(
     {"bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"}
 )
+NO_LLM_RUNNER = "the ExecuTorch that is installed has no LLM runner, which its Windows build leaves out"
+LLMS_ELSEWHERE = "Run LLMs on a phone, or on a Linux or macOS machine (WSL will do)."
 
 
 class HostDevice(Device):
@@ -51,6 +54,13 @@ class HostDevice(Device):
         return Support(
             delegates=compiled | {"xnnpack"}, dtypes=DTYPES, refused=refused, compiled_on_first_load=compiled
         )
+
+    def check_can_run(self, options: Options, is_llm: bool) -> None:
+        _require_runtime()
+        if is_llm and not _has_llm_runner():
+            raise UnsupportedError(
+                "llm-runner-missing", f"This machine cannot run an LLM: {NO_LLM_RUNNER}. {LLMS_ELSEWHERE}"
+            )
 
     def app(self, options: Options, progress: Progress) -> App:
         _require_runtime()
@@ -110,14 +120,24 @@ class HostDevice(Device):
 
     def checks(self, options: Options) -> list[Check]:
         name, pinned = "host runtime", installation.executorch_version()
-        remedy = installation.install_command("export")
+        obstacle = installation.obstacle("export")
+        remedy = obstacle[1] if obstacle else installation.install_command("export")
         try:
             found = metadata.version("executorch").partition("+")[0]
         except metadata.PackageNotFoundError:
             return [Check(name, "warning", "not installed, so models cannot run on this machine", remedy)]
         if found != pinned:
-            return [Check(name, "warning", f"ExecuTorch {found}, but the apps use {pinned}", remedy)]
-        return [Check(name, "ok", f"ExecuTorch {found}; --threads defaults to {self.default_threads()}")]
+            runtime = Check(name, "warning", f"ExecuTorch {found}, but the apps use {pinned}", remedy)
+        else:
+            runtime = Check(name, "ok", f"ExecuTorch {found}; --threads defaults to {self.default_threads()}")
+        if _has_llm_runner():
+            return [runtime]
+        return [runtime, Check("LLM runner", "error", NO_LLM_RUNNER, LLMS_ELSEWHERE)]
+
+
+def _has_llm_runner() -> bool:
+    names = (f"extension/llm/runner/_llm_runner{suffix}" for suffix in EXTENSION_SUFFIXES)
+    return any(map(installation.executorch_file, names))
 
 
 def _require_runtime() -> None:
