@@ -18,6 +18,8 @@ from orchestrator.progress import Progress
 
 MAX_ERROR = {"none": 0.01, "int8": 0.5, "8da4w": 0.75}
 """Past this, the export is not the same model. Loose, since 4-bit weights cost a small LLM about 0.4."""
+MAX_CORE_ML_ERROR = 0.05
+"""Core ML computes in 16 bits even when nothing is quantized, which costs MobileNetV2 up to 0.02."""
 
 
 def cached(recipe: Recipe) -> Entry | None:
@@ -114,7 +116,10 @@ def _delegation(recipe: Recipe, path: Path) -> list[Problem]:
 
 
 def _mismatch(recipe: Recipe, error: float) -> list[Problem]:
-    if error <= MAX_ERROR[recipe.quantization]:
+    limit = MAX_ERROR[recipe.quantization]
+    if recipe.backend == "coreml":
+        limit = max(limit, MAX_CORE_ML_ERROR)
+    if error <= limit:
         return []
     advice = "Try --backend portable" if recipe.quantization == "none" else "Try --quant none"
     message = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -41,28 +41,42 @@ def revision(source: Source) -> str:
 
 def download(source: Source) -> Path:
     """The folder of a pinned source. The config comes first, so that a refusal costs no weights."""
+    with _explained(source):
+        folder = _fetch(source, "config.json").parent
+        llama.architecture(folder)
+        _fetch_first(source, tokenizer.NAMES)
+        if _fetch_first(source, (llama.SINGLE_FILE, llama.INDEX)) == llama.INDEX:
+            for name in llama.shard_names(folder):
+                _fetch(source, name)
+    return folder
+
+
+def _fetch(source: Source, name: str) -> Path:
     from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(source.location, name, revision=source.member))
+
+
+def _fetch_first(source: Source, names: Sequence[str]) -> str | None:
+    """Fetch the first of these files that the model has, and return its name."""
+    from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
-    def fetch(name: str) -> Path:
-        return Path(hf_hub_download(source.location, name, revision=source.member))
-
-    def exists(name: str) -> bool:
+    # For each name the cache gives a path, None if it knows nothing, or a mark that no such file exists.
+    known = {name: try_to_load_from_cache(source.location, name, revision=source.member) for name in names}
+    cached = [name for name in names if isinstance(known[name], str)]
+    for name in (name for name in names if name in cached or known[name] is None):
         try:
-            return bool(fetch(name))
+            _fetch(source, name)
         except LocalEntryNotFoundError:
-            raise
+            # The hub cannot be asked. A cache that `hf download` filled has no marks for absent files.
+            if not cached:
+                raise
+            return cached[0]
         except EntryNotFoundError:
-            return False
-
-    with _explained(source):
-        folder = fetch("config.json").parent
-        llama.architecture(folder)
-        any(map(exists, tokenizer.NAMES))
-        if not exists(llama.SINGLE_FILE) and exists(llama.INDEX):
-            for name in llama.shard_names(folder):
-                fetch(name)
-    return folder
+            continue
+        return name
+    return None
 
 
 def _pinned(source: Source) -> bool:
@@ -92,9 +106,30 @@ def _explained(source: Source) -> Iterator[None]:
                 f"Hugging Face has no readable model {source.location} at {source.member}. Check the name. "
                 "For a private or gated model, accept its terms and set HF_TOKEN.",
             ) from None
+        status = _http_status(error)
+        if status in (401, 403):
+            raise UsageError(
+                "unknown-model",
+                f"Hugging Face refused access to {source.location} (HTTP {status}). Accept the model's "
+                "terms, and set HF_TOKEN to a token that may read private and gated models.",
+            ) from None
+        if status:
+            raise PocketbenchError(
+                "download-failed",
+                f"Cannot download {source.location}: Hugging Face answered HTTP {status}. Try again later, "
+                "or give a folder that holds the model.",
+            ) from None
         cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
         raise PocketbenchError(
             "download-failed",
             f"Cannot download {source.location} from Hugging Face: {cause}. Check the network, "
             "or give a folder that holds the model.",
         ) from None
+
+
+def _http_status(error: Exception) -> int | None:
+    """The client words most refusals as a lost connection, and keeps the real answer as the cause."""
+    for each in (error, error.__cause__):
+        if (response := getattr(each, "response", None)) is not None:
+            return int(response.status_code)
+    return None

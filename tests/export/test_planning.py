@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from orchestrator import cli, export
 from orchestrator.errors import UnsupportedError, UsageError
-from orchestrator.export import recipes, sources, tiny_llama
+from orchestrator.export import exporting, recipes, sources, tiny_llama
 from orchestrator.export.model import Stamp
 from orchestrator.options import Options
 from orchestrator.progress import Progress
@@ -184,3 +184,13 @@ def test_the_command_refuses_before_exporting(arguments):
     result = CliRunner().invoke(cli.build(), ["export", *arguments, "--format", "json"])
     assert result.exit_code == 2
     assert json.loads(result.stdout)["exports"] == []
+
+
+@pytest.mark.parametrize(
+    ("backend", "error", "warned"),
+    # With every operator in float16, MobileNetV2 is off by 0.019.
+    [("coreml", 0.019, False), ("coreml", 0.1, True), ("xnnpack", 0.019, True)],
+)
+def test_core_ml_is_allowed_the_error_of_16_bits(backend, error, warned):
+    recipe = recipes.resolve(sources.parse("mv2"), Options(backend=backend))
+    assert bool(exporting._mismatch(recipe, error)) == warned

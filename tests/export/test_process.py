@@ -1,9 +1,12 @@
 """The child's end, and the cache under interruption and contention."""
 
+import os
+import shutil
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -66,3 +69,19 @@ def test_the_child_dies_with_its_parent(tmp_path):
         parent.kill()
     with FileLock(tmp_path / "alive").acquire(timeout=60) as lock:
         assert lock.is_locked
+
+
+@pytest.mark.slow
+def test_an_export_finds_flatc_under_the_name_that_the_windows_wheel_gives_it(tmp_path, monkeypatch):
+    # ExecuTorch is a namespace package, so this one folder can stand in front of the real one.
+    real = Path(find_spec("executorch").submodule_search_locations[0], "data", "bin")
+    (programs := tmp_path / "executorch" / "data" / "bin").mkdir(parents=True)
+    shutil.copy(real / "__init__.py", programs)
+    shutil.copy(next(real.glob("flatc*")), programs / "flatc.exe")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.delenv("FLATC_EXECUTABLE", raising=False)
+    # As under pipx or `make demo`, the environment's own scripts are not on the PATH.
+    folders = [folder for folder in os.get_exec_path() if not shutil.which("flatc", path=folder)]
+    monkeypatch.setenv("PATH", os.pathsep.join(folders))
+    assert export.obtain(Options(model=f"{SAMPLES}:mlp"), Progress()).program.backends == ("xnnpack",)
