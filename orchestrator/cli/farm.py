@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,11 @@ FARM = "Farm"
 CASE_OPTIONS = [name for name in declared(Options) if name not in ("model", "device", "output_folder")]
 PACKAGE_OPTIONS = [*CASE_OPTIONS, "deadline", "commit", "branch", "tag"]
 RESULT_OPTIONS = ["junit", "db", "no_history"]
+
+
+class Billing(StrEnum):
+    metered = "metered"
+    unmetered = "unmetered"
 
 
 def _option(flag: str, metavar: str | None, help: str, **more: Any) -> Any:
@@ -92,6 +98,10 @@ def run(
     limit: Annotated[
         int | None, _option("--max-device-minutes", "N", "Refuse a run that could use more.", min=0)
     ] = None,
+    billing: Annotated[
+        Billing | None,
+        _option("--billing", None, "Pay by the minute, or use prepaid slots (default: slots, if any)."),
+    ] = None,
     test_host: HostFlag = None,
     dry_run: Annotated[bool, _option("--dry-run", None, "Print the most it can use, and stop.")] = False,
     no_wait: Annotated[
@@ -108,7 +118,8 @@ def run(
         from orchestrator.rows import Results
 
         trip = Trip(suite, common.given({"model": models, **values}), ready, job_timeout, test_host)
-        facts: dict[str, Any] = {"max_device_minutes": trip.aim(project, pool, phone or (), limit, progress)}
+        most_minutes = trip.aim(project, pool, phone or (), billing, limit, progress)
+        facts: dict[str, Any] = {"max_device_minutes": most_minutes}
         if not dry_run:
             started.append(facts.setdefault("run", trip.start(progress)))
         results = Results(problems=trip.problems) if dry_run or no_wait else trip.finish(progress)

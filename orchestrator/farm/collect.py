@@ -53,6 +53,9 @@ def fetch(
     except PocketbenchError as error:
         raise follow.resumable(error, arn) from None
     everything = Results()
+    # Only the run's own message says why a phone was skipped. With no jobs, the verdict below quotes it.
+    if jobs and (said := State.of(farm_run).message):
+        everything.problems.append(Problem("farm-message", "warning", f"The farm says of this run: {said}"))
     parts: list[tuple[RunRecord, Results]] = []
     for job in jobs or [farm_run]:
         run = RunRecord(run_id=_run_id(job), time=timestamp(job.get("started") or job.get("created")))

@@ -14,7 +14,24 @@ from orchestrator.progress import Progress
 from orchestrator.rows import timestamp
 
 
-def announce(target: Target, timeout_minutes: int, limit: int | None, progress: Progress) -> int:
+def billing_method(farm: Service, platform: str, progress: Progress) -> str:
+    """`unmetered` if the account has prepaid slots. Unless it is told so, the farm bills by the minute."""
+    try:
+        account = farm.call("get_account_settings").get("accountSettings", {})
+    except PocketbenchError as error:
+        if error.id != "farm-denied":
+            raise
+        progress.note(
+            "These credentials may not call devicefarm:GetAccountSettings, so any prepaid slots go unused. "
+            "Grant that, or pass --billing."
+        )
+        return "metered"
+    return "unmetered" if account.get("unmeteredDevices", {}).get(platform.upper()) else "metered"
+
+
+def announce(
+    target: Target, timeout_minutes: int, billing: str, limit: int | None, progress: Progress
+) -> int:
     """Say the most device-minutes that the run can use, and return them."""
     most = target.most_phones * timeout_minutes
     phones = "1 phone" if target.most_phones == 1 else f"{target.most_phones} phones"
@@ -25,11 +42,12 @@ def announce(target: Target, timeout_minutes: int, limit: int | None, progress: 
             f"The run could use {cost}, over --max-device-minutes {limit}. Lower --job-timeout, or use fewer "
             "phones.",
         )
-    progress.note(f"This run can use at most {cost}.")
+    payment = "billed by the minute" if billing == "metered" else "in the account's prepaid slots"
+    progress.note(f"This run can use at most {cost}, {payment}.")
     return most
 
 
-def request(farm: Service, package: Package, target: Target, progress: Progress) -> Json:
+def request(farm: Service, package: Package, target: Target, billing: str, progress: Progress) -> Json:
     """Upload the files, and return the parameters of ScheduleRun."""
     files = (
         (package.app, f"{package.manifest.platform.upper()}_APP"),
@@ -42,6 +60,7 @@ def request(farm: Service, package: Package, target: Target, progress: Progress)
         "name": f"pocketbench {timestamp()} {uuid.uuid4().hex[:8]}",
         "appArn": app,
         "test": {"type": TEST_TYPE, "testPackageArn": tests, "testSpecArn": spec},
+        "configuration": {"billingMethod": billing.upper()},
         # Recording the screen, which is the default, loads the phone.
         "executionConfiguration": {
             "jobTimeoutMinutes": package.manifest.timeout_minutes,

@@ -25,13 +25,18 @@ from orchestrator.suite import Suite
 MAX_UPLOAD_BYTES = 4_000_000_000
 DEFAULT_JOB_MINUTES = 60
 INSTALL_MINUTES = 5
-TEST_HOSTS = {"android": "amazon_linux_2023", "ios": "macos_sequoia"}
+TEST_HOSTS = {"android": "amazon_linux_2023", "ios": "default"}
+"""Each iOS host serves a range of versions, and with `default` the farm takes one that fits the phone."""
 APPS = {"android": "app.apk", "ios": "app.ipa"}
 EXPERIMENTAL = Problem(
     "farm-experimental", "warning", "iOS on the farm is experimental. If a job fails, its log says where."
 )
 # The farm accepts a Python test package only with these, though the spec never runs them.
-REQUIRED_FILES = {"requirements.txt": "pytest\n", "tests/test_package.py": "def test_nothing():\n    pass\n"}
+# It looks for a version of pytest that is at least 2.8.
+REQUIRED_FILES = {
+    "requirements.txt": "pytest==7.4.4\n",
+    "tests/test_package.py": "def test_nothing():\n    pass\n",
+}
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,13 @@ class Package:
     @property
     def app(self) -> Path:
         return self.folder / APPS[self.manifest.platform]
+
+    @property
+    def test_host(self) -> str | None:
+        """Read from the spec, which the user may have edited."""
+        pattern = rf"""^{self.manifest.platform}_test_host:\s*["']?(\w+)"""
+        found = re.search(pattern, self.spec.read_text("utf-8", "replace"), re.MULTILINE)
+        return found[1] if found else None
 
 
 def order(
@@ -159,8 +171,9 @@ def _check_size(name: str, size: int) -> None:
 
 
 def _zip(stage: Path, path: Path, progress: Progress) -> None:
-    files = sorted(file for file in stage.rglob("*") if file.is_file())
-    size = sum(file.stat().st_size for file in files)
+    # Folders get entries of their own, as with `zip -r`, since the farm looks for `tests/`.
+    sizes = {entry: entry.stat().st_size if entry.is_file() else 0 for entry in sorted(stage.rglob("*"))}
+    size = sum(sizes.values())
     _check_size("The test package", size)
     # Stored, since weights hardly compress.
     with (
@@ -168,10 +181,10 @@ def _zip(stage: Path, path: Path, progress: Progress) -> None:
         zipfile.ZipFile(part, "w", strict_timestamps=False) as archive,
         progress.task("Writing the test package", size) as task,
     ):
-        for file in files:
+        for entry, entry_size in sizes.items():
             interrupts.check()
-            archive.write(file, file.relative_to(stage).as_posix())
-            task.advance(file.stat().st_size)
+            archive.write(entry, entry.relative_to(stage).as_posix())
+            task.advance(entry_size)
 
 
 def _spec(wanted: Order, application_id: str | None) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.errors import UsageError
+from orchestrator.farm import versions
 from orchestrator.farm.service import Json, Service, is_arn
+from orchestrator.problems import Problem
 
 TEST_TYPE = "APPIUM_PYTHON"
 """Only because it takes a custom spec and a zip of any files. Appium is never started."""
@@ -21,10 +22,17 @@ class Target:
     """The parameters of ScheduleRun that choose the phones."""
     most_phones: int
     description: str
+    left_out: tuple[Problem, ...] = ()
+    """The phones of a pool that the run cannot use."""
 
 
 def choose(
-    farm: Service, platform: str, project: str | None, pool: str | None, phones: Sequence[str]
+    farm: Service,
+    platform: str,
+    test_host: str | None,
+    project: str | None,
+    pool: str | None,
+    phones: Sequence[str],
 ) -> Target:
     """Each of `project`, `pool` and `phones` may be given by name or by ARN."""
     if bool(pool) == bool(phones):
@@ -37,16 +45,16 @@ def choose(
     if not is_arn(project, "project"):
         project = _one(farm.listing("list_projects", "projects"), project, "project")["arn"]
     if pool:
-        return _pool(farm, platform, project, pool)
+        return _pool(farm, platform, test_host, project, pool)
     only = [{"attribute": "PLATFORM", "operator": "EQUALS", "values": [platform.upper()]}]
     offered = farm.listing("list_devices", "devices", arn=project, filters=only)
-    # A model may come in several OS versions. Choosing by availability would change the OS nightly.
-    chosen = {
-        phone["arn"]: phone
-        for phone in (max(_named(offered, name, f"{platform} phone"), key=_newest) for name in phones)
-    }
-    filters = [{"attribute": "ARN", "operator": "IN", "values": list(chosen)}]
-    selection = {"deviceSelectionConfiguration": {"filters": filters, "maxDevices": len(chosen)}}
+    chosen: dict[str, Json] = {}
+    for name in phones:
+        # A model may come in several OS versions. Choosing by availability would change the OS nightly.
+        usable, _ = _usable(_named(offered, name, f"{platform} phone"), platform, test_host)
+        newest = max(usable, key=_newest)
+        chosen[newest["arn"]] = newest
+    selection = _selection(list(chosen.values()), len(chosen))
     return Target(project, selection, len(chosen), ", ".join(map(label, chosen.values())))
 
 
@@ -54,18 +62,43 @@ def label(phone: Json) -> str:
     return f"{phone.get('name') or 'an unnamed phone'}" + (f" (OS {phone['os']})" if phone.get("os") else "")
 
 
-def _pool(farm: Service, platform: str, project: str, name: str) -> Target:
+def _pool(farm: Service, platform: str, test_host: str | None, project: str, name: str) -> Target:
     pool = _one(farm.listing("list_device_pools", "devicePools", arn=project), name, "device pool")
     fit = farm.call("get_device_pool_compatibility", devicePoolArn=pool["arn"], testType=TEST_TYPE)
-    count = sum(
-        entry.get("device", {}).get("platform") in (None, platform.upper())
-        for entry in fit.get("compatibleDevices", [])
-    )
-    if not count:
+    # Nothing is uploaded yet, so the farm judges without our spec, and may call sound phones incompatible.
+    entries = [*fit.get("compatibleDevices", []), *fit.get("incompatibleDevices", [])]
+    members = [entry.get("device", {}) for entry in entries]
+    members = [phone for phone in members if phone.get("platform") in (None, platform.upper())]
+    if not members:
         raise UsageError("farm-not-found", f"The pool '{name}' has no {platform} phone. Choose another pool.")
+    usable, left_out = _usable(members, platform, test_host)
+    description = f"the pool '{pool.get('name', name)}'"
     # Rules are applied when the run is scheduled, and may match more by then: only `maxDevices` binds them.
-    most = pool.get("maxDevices") or count
-    return Target(project, {"devicePoolArn": pool["arn"]}, most, f"the pool '{pool.get('name', name)}'")
+    most = pool.get("maxDevices") or len(usable)
+    if not left_out:
+        return Target(project, {"devicePoolArn": pool["arn"]}, most, description)
+    # The farm would bill a job on each phone of the pool, so the usable ones are named in its place.
+    most = min(most, len(usable))
+    return Target(project, _selection(usable, most), most, description, tuple(left_out))
+
+
+def _usable(phones: Sequence[Json], platform: str, test_host: str | None) -> tuple[list[Json], list[Problem]]:
+    """The phones that the run can use, of which there must be one, and a problem for each of the others."""
+    usable, left_out = [], []
+    for phone in sorted(phones, key=_newest, reverse=True):
+        if cause := versions.obstacle(phone, platform, test_host):
+            message = f"{label(phone)} cannot be used: {cause}."
+            left_out.append(Problem("farm-phone-unsupported", "skipped", message, device=label(phone)))
+        else:
+            usable.append(phone)
+    if not usable:
+        raise UsageError("farm-phone-unsupported", f"{left_out[0].message} Choose another phone or pool.")
+    return usable, left_out
+
+
+def _selection(phones: Sequence[Json], most: int) -> Json:
+    filters = [{"attribute": "ARN", "operator": "IN", "values": [phone["arn"] for phone in phones]}]
+    return {"deviceSelectionConfiguration": {"filters": filters, "maxDevices": most}}
 
 
 def _named(items: Sequence[Json], wanted: str, kind: str) -> list[Json]:
@@ -88,5 +121,4 @@ def _one(items: Sequence[Json], wanted: str, kind: str) -> Json:
 
 
 def _newest(phone: Json) -> tuple[bool, list[int], str]:
-    version = [int(part) for part in re.findall(r"\d+", phone.get("os", ""))]
-    return phone.get("type") != "VIRTUAL", version, phone["arn"]
+    return phone.get("type") != "VIRTUAL", versions.of(phone), phone.get("arn", "")

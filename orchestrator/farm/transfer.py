@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator
-from http.client import HTTPException, IncompleteRead
 from pathlib import Path
-from urllib.error import HTTPError, URLError
-from urllib.request import Request, urlopen
+
+import requests
 
 from orchestrator import downloads, interrupts, storage
 from orchestrator.errors import PocketbenchError
@@ -32,11 +31,11 @@ def upload(farm: service.Service, project: str, path: Path, kind: str, progress:
         created = farm.call(
             "create_upload", projectArn=project, name=path.name, type=kind, contentType=CONTENT_TYPE
         )["upload"]
-        size = path.stat().st_size
-        headers = {"Content-Type": CONTENT_TYPE, "Content-Length": str(size)}
-        with progress.task(f"Uploading {path.name}", size) as task:
-            request = Request(_web(created["url"]), _blocks(path, task), headers, method="PUT")
-            urlopen(request, timeout=downloads.IDLE_TIMEOUT_S).close()
+        with (
+            progress.task(f"Uploading {path.name}", path.stat().st_size) as task,
+            _request("PUT", created["url"], _Body(path, task)) as response,
+        ):
+            response.raise_for_status()
         return str(created["arn"])
 
     arn = _retrying(send, "farm-upload-failed", f"Cannot upload {path.name}")
@@ -60,25 +59,54 @@ def upload(farm: service.Service, project: str, path: Path, kind: str, progress:
 
 def download(url: str, path: Path, what: str, progress: Progress) -> None:
     def receive() -> str:
-        with (
-            urlopen(_web(url), timeout=downloads.IDLE_TIMEOUT_S) as response,
-            storage.replacing(path) as part,
-            part.open("wb") as file,
-            progress.task(f"Downloading {what}", response.length) as task,
-        ):
-            while block := response.read(BLOCK_BYTES):
-                interrupts.check()
-                task.advance(file.write(block))
-                if file.tell() > MAX_DOWNLOAD_BYTES:
-                    raise PocketbenchError(
-                        "farm-bad-archive",
-                        f"{what} is over {MAX_DOWNLOAD_BYTES >> 30} GB. Get it from the farm's console.",
-                    )
-            if response.length:  # Reading in blocks does not raise when the connection closes early.
-                raise IncompleteRead(b"", response.length)
+        with _request("GET", url) as response:
+            response.raise_for_status()
+            with (
+                storage.replacing(path) as part,
+                part.open("wb") as file,
+                progress.task(f"Downloading {what}", response.raw.length_remaining) as task,
+            ):
+                for block in response.iter_content(BLOCK_BYTES):
+                    interrupts.check()
+                    task.advance(file.write(block))
+                    if file.tell() > MAX_DOWNLOAD_BYTES:
+                        raise PocketbenchError(
+                            "farm-bad-archive",
+                            f"{what} is over {MAX_DOWNLOAD_BYTES >> 30} GB. Get it from the farm's console.",
+                        )
         return what
 
     _retrying(receive, "farm-download-failed", f"Cannot download {what}")
+
+
+class _Body:
+    """A file as it is sent. It has a length, since the storage refuses an upload in chunked encoding."""
+
+    def __init__(self, path: Path, task: Task) -> None:
+        self._path, self._task = path, task
+
+    def __len__(self) -> int:
+        return self._path.stat().st_size
+
+    def __iter__(self) -> Iterator[bytes]:
+        with self._path.open("rb") as file:
+            while block := file.read(BLOCK_BYTES):
+                interrupts.check()
+                yield block
+                self._task.advance(len(block))
+
+
+def _request(method: str, url: str, body: _Body | None = None) -> requests.Response:
+    return requests.request(
+        method,
+        url,
+        data=body,
+        headers=None if body is None else {"Content-Type": CONTENT_TYPE},
+        # The URL carries its own signature. With no `auth`, requests would add a login from ~/.netrc.
+        auth=lambda request: request,
+        stream=True,
+        timeout=downloads.IDLE_TIMEOUT_S,
+    )
 
 
 def _retrying(attempt: Callable[[], str], problem: str, failure: str) -> str:
@@ -86,32 +114,29 @@ def _retrying(attempt: Callable[[], str], problem: str, failure: str) -> str:
     for left in reversed(range(ATTEMPTS)):
         try:
             return attempt()
-        except HTTPError as error:
-            cause = f"the storage answered HTTP {error.code}"
-            error.close()
-        except (URLError, ConnectionError, TimeoutError) as error:
-            cause = redact(str(getattr(error, "reason", error)))
-        except (HTTPException, ValueError):
-            cause = "the transfer was cut short or malformed"
+        except requests.RequestException as error:
+            cause = _explain(error)
         if left:
             interrupts.pause(next(waits))
-    raise PocketbenchError(
-        problem, f"{failure} in {ATTEMPTS} tries: {cause}. Check the network and try again."
-    )
+    raise PocketbenchError(problem, f"{failure} in {ATTEMPTS} tries: {cause}")
 
 
-def _web(url: str) -> str:
-    if not downloads.is_url(url):
-        raise URLError("the farm gave no web address")
-    return url
-
-
-def _blocks(path: Path, task: Task) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while block := file.read(BLOCK_BYTES):
-            interrupts.check()
-            yield block
-            task.advance(len(block))
+def _explain(error: requests.RequestException) -> str:
+    """The cause and the next step, in our own words, since the library's quote the signed URL."""
+    if error.response is not None:
+        return f"the storage answered HTTP {error.response.status_code}. Try again."
+    if isinstance(error, requests.exceptions.SSLError):
+        return (
+            "no secure connection could be made. Behind a proxy that inspects traffic, set "
+            "REQUESTS_CA_BUNDLE to its certificate."
+        )
+    if isinstance(error, requests.exceptions.ProxyError):
+        return "the proxy refused the connection, or does not answer. Check HTTPS_PROXY."
+    if isinstance(error, requests.ConnectionError | requests.Timeout):
+        return "the connection failed or timed out. Check the network and try again."
+    if isinstance(error, ValueError):
+        return "the farm gave no usable web address. Try again."
+    return "the transfer was cut short. Check the network and try again."
 
 
 def _reason(state: service.Json) -> str:

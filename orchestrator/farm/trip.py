@@ -51,22 +51,25 @@ class Trip:
 
     @property
     def problems(self) -> list[Problem]:
-        """Those of packaging."""
-        return list(self._manifest.problems) if self._manifest else []
+        """Those of choosing the phones and of packaging."""
+        return [*self._target.left_out, *(self._manifest.problems if self._manifest else ())]
 
     def aim(
         self,
         project: str | None,
         pool: str | None,
         named: Sequence[str],
+        billing: str | None,
         limit: int | None,
         progress: Progress,
     ) -> int:
-        """Choose the phones, and return the most device-minutes that they can use."""
+        """Choose the phones and the billing, and return the most device-minutes that the run can use."""
         plan = self._source.manifest if isinstance(self._source, package.Package) else self._source
         with progress.task("Asking the farm for its phones"):
-            self._target = phones.choose(self._farm, plan.platform, project, pool, named)
-        return launch.announce(self._target, plan.timeout_minutes, limit, progress)
+            test_host = self._source.test_host
+            self._target = phones.choose(self._farm, plan.platform, test_host, project, pool, named)
+            self._billing = billing or launch.billing_method(self._farm, plan.platform, progress)
+        return launch.announce(self._target, plan.timeout_minutes, self._billing, limit, progress)
 
     def start(self, progress: Progress) -> str:
         with tempfile.TemporaryDirectory(prefix="pocketbench-") as folder:
@@ -77,10 +80,12 @@ class Trip:
             for problem in self.problems:
                 if problem.severity == "error":  # Said now too, while Ctrl-C is still free.
                     progress.note(f"Going on without {problem.model}: {problem.message}")
-            parameters = launch.request(self._farm, built, self._target, progress)
+            parameters = launch.request(self._farm, built, self._target, self._billing, progress)
         self._arn = launch.schedule(self._farm, parameters, progress)
         return self._arn
 
     def finish(self, progress: Progress) -> Results:
         follow.wait(self._farm, self._arn, progress)
-        return collect.fetch(self._farm, self._arn, self._whole, progress, self._manifest)
+        results = collect.fetch(self._farm, self._arn, self._whole, progress, self._manifest)
+        results.problems += self._target.left_out
+        return results

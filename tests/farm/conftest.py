@@ -82,8 +82,9 @@ def ready(tmp_path):
     (folder / "app.apk").write_bytes(b"apk")
     with zipfile.ZipFile(folder / "tests.zip", "w") as package:
         package.write(folder / manifest.NAME, manifest.NAME)
+        package.mkdir("tests")
         package.writestr("tests/test_a.py", "")
-        package.writestr("requirements.txt", "pytest")
+        package.writestr("requirements.txt", "pytest==2.9.0")
     return folder
 
 

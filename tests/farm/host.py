@@ -28,7 +28,10 @@ def wheelhouse():
 
 
 def script(spec):
-    """As the farm's own: one shell, a function for each phase, and only the test phase heeds a failure."""
+    """As on the farm, only the test phase heeds a failure.
+
+    The farm does not promise that a phase inherits a folder or a variable, so here none does.
+    """
     lines = []
     for phase in PHASES:
         lines += [f"{phase}_phase() {{", ":"]
@@ -37,7 +40,7 @@ def script(spec):
             lines += ['CODE=$?; if [ "$CODE" != 0 ]; then return $CODE; fi'] if phase == "test" else []
         lines.append("}")
     return "\n".join(
-        [*lines, "install_phase; pre_test_phase; test_phase; END=$?; post_test_phase; exit $END"]
+        [*lines, "(install_phase); (pre_test_phase); (test_phase); END=$?; (post_test_phase); exit $END"]
     )
 
 
@@ -66,7 +69,7 @@ def execute(job, serial, environment=os.environ):
     }
     done = subprocess.run(
         ["bash", "-c", script(yaml.safe_load(job.spec.read_bytes()))],
-        cwd=package,
+        cwd=job.folder,
         env=variables,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -49,7 +49,11 @@ PHONES = [
     phone("Samsung Galaxy S24", "14"),
     phone("Xiaomi 13", "13"),
     phone("Apple iPhone 15", "18.0", "IOS"),
+    phone("Google Pixel", "7.1.2"),
+    phone("Apple iPhone 15", "27.0", "IOS"),
+    phone("Apple iPhone 8", "16.7", "IOS"),
 ]
+IOS_OF_HOST = {"macos_sequoia": range(15, 27), "macos_tahoe": range(17, 28), "default": range(15, 28)}
 
 
 @cache
@@ -113,6 +117,11 @@ class Farm:
         """By operation, or PUT or GET: what the next calls meet. A RefusalError, "cut" or "lost reply"."""
         self.refused_uploads = {}
         self.pool = {"arn": POOL, "name": "Top Devices", "type": "CURATED"}
+        self.pool_phones = PHONES[1:5]
+        self.pool_verdict = "compatibleDevices"
+        """The list in which the pool's phones come back when no spec is given."""
+        self.slots = {}
+        """Prepaid slots, by platform."""
         self.released = threading.Event()
         """Jobs wait for this."""
         self.released.set()
@@ -177,7 +186,11 @@ class Farm:
         return page("devices", matching(request.get("filters", [])), request)
 
     def get_device_pool_compatibility(self, request):
-        return {"compatibleDevices": [{"device": device, "compatible": True} for device in PHONES[1:]]}
+        compatible = self.pool_verdict == "compatibleDevices"
+        return {self.pool_verdict: [{"device": each, "compatible": compatible} for each in self.pool_phones]}
+
+    def get_account_settings(self, request):
+        return {"accountSettings": {"unmeteredDevices": self.slots}}
 
     def create_upload(self, request):
         ending = {"ANDROID_APP": ".apk", "IOS_APP": ".ipa"}.get(request["type"])
@@ -210,10 +223,13 @@ class Farm:
         if selection := request.get("deviceSelectionConfiguration"):
             devices = matching(selection["filters"])[: selection["maxDevices"]]
         else:
-            devices = PHONES[1:4][: self.pool.get("maxDevices")]
+            platform = self.uploads[request["appArn"]]["type"].removesuffix("_APP")
+            devices = [each for each in self.pool_phones if each["platform"] == platform]
+            devices = devices[: self.pool.get("maxDevices")]
         name = f"project/{uuid.uuid4()}"
         new = {"status": "SCHEDULING", "result": "PENDING", "created": time.time()}
         run = {"arn": f"{ACCOUNT}:run:{name}", "name": request["name"], "totalJobs": len(devices), **new}
+        run["billingMethod"] = request.get("configuration", {}).get("billingMethod", "METERED")
         self.runs[run["arn"]] = run
         self.jobs[run["arn"]] = [
             Job(
@@ -236,6 +252,9 @@ class Farm:
             job.record |= {"status": "RUNNING", "result": "PASSED"}
             if run["status"] == "STOPPING":
                 job.record["result"] = "STOPPED"
+            elif not has_host(job):
+                job.record["result"] = "SKIPPED"
+                run["message"] = f"The test host does not support {job.record['name']}."
             else:
                 run["status"] = "RUNNING"
                 try:
@@ -273,6 +292,11 @@ class Farm:
         return page("artifacts", files, request)
 
 
+def has_host(job):
+    device, host = job.record["device"], yaml.safe_load(job.spec.read_bytes()).get("ios_test_host")
+    return device["platform"] != "IOS" or int(device["os"].partition(".")[0]) in IOS_OF_HOST[host]
+
+
 def found(items, arn):
     if arn not in items:
         raise RefusalError("NotFoundException", f"{arn} does not exist")
@@ -295,10 +319,15 @@ def flaw(upload, path):
     if upload["type"].endswith("_PACKAGE"):
         with zipfile.ZipFile(path) as package:
             names = package.namelist()
+            if "tests/" not in names:
+                return {"errorCode": "APPIUM_PYTHON_TEST_PACKAGE_TEST_DIR_MISSING"}
             if not any(re.fullmatch(r"tests/test_\w+\.py", name) for name in names):
                 return {"errorCode": "APPIUM_PYTHON_TEST_PACKAGE_INVALID_TEST_FILE_NAME"}
             if "requirements.txt" not in names or b"pytest" not in package.read("requirements.txt"):
                 return {"errorCode": "APPIUM_PYTHON_TEST_PACKAGE_REQUIREMENTS_TXT_FILE_MISSING"}
+            pinned = re.search(rb"^pytest==(\d+)\.(\d+)", package.read("requirements.txt"), re.MULTILINE)
+            if not pinned or (int(pinned[1]), int(pinned[2])) < (2, 8):
+                return {"errorCode": "APPIUM_PYTHON_TEST_PACKAGE_INVALID_PYTEST_VERSION"}
     return None
 
 
@@ -343,6 +372,8 @@ class Handler(BaseHTTPRequestHandler):
                 self.send(200, json.dumps(reply).encode())
 
     def do_PUT(self):
+        if "Transfer-Encoding" in self.headers:
+            return self.send(501)
         content = self.body()
         if (target := self.storage("PUT")[0]) is not None:
             if self.headers["Content-Type"] != "application/octet-stream":
@@ -362,6 +393,8 @@ class Handler(BaseHTTPRequestHandler):
         try:
             if SIGNATURE not in self.path:
                 raise RefusalError("AccessDenied", status=403)
+            if "Authorization" in self.headers:  # S3 takes one way of signing in at a time.
+                raise RefusalError("InvalidArgument")
             return self.farm.stored(urlsplit(self.path).path), self.farm.fault(method)
         except RefusalError as error:
             self.send(error.status, f"<Error><Resource>{self.path}</Resource></Error>".encode())

@@ -160,6 +160,18 @@ def test_an_ios_job_takes_the_farm_s_signed_app_and_ends_before_its_timeout(
 
 
 @posix
+def test_large_outputs_make_way_for_the_results(build, tmp_path, apk, monkeypatch):
+    build(benchmark(URL), "--apk", apk)
+    (du := tmp_path / "bin" / "du").parent.mkdir()
+    du.write_text("#!/bin/sh\necho 950000\n", "utf-8")
+    du.chmod(0o755)
+    monkeypatch.setenv("PATH", str(du.parent), prepend=os.pathsep)
+    run_spec(tmp_path, f"{RECORDING}\ntouch results/result.json results/output0.npy")
+    kept = {path.name for path in (tmp_path / "logs" / "pocketbench").iterdir()}
+    assert kept == {"result.json", "pocketbench-package.json"}
+
+
+@posix
 def test_a_failed_installation_fails_the_job(build, tmp_path, apk):
     build(benchmark(URL), "--apk", apk)
     assert run_spec(tmp_path, "exit 1") == (1, None)

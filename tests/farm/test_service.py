@@ -85,6 +85,85 @@ def test_bad_usage_is_refused_before_any_upload(pocketbench, farm, start, argume
     assert words in printed["problems"][0]["message"]
 
 
+@pytest.mark.parametrize(
+    ("slots", "flags", "method"),
+    [
+        ({"ANDROID": 1}, [], "UNMETERED"),
+        ({"ANDROID": 0, "IOS": 2}, [], "METERED"),
+        ({"ANDROID": 1}, ["--billing", "metered"], "METERED"),
+    ],
+)
+def test_prepaid_slots_are_used(pocketbench, farm, start, slots, flags, method):
+    farm.slots = slots
+    done = pocketbench(*start, *PIXEL, *flags)
+    assert [run["billingMethod"] for run in farm.runs.values()] == [method]
+    assert ("prepaid slots" in done.stderr) == (method == "UNMETERED")
+
+
+def test_a_role_that_may_not_ask_for_the_slots_still_runs_and_is_told(pocketbench, farm, start):
+    farm.faults["GetAccountSettings"].append(RefusalError("AccessDeniedException"))
+    done = pocketbench(*start, *PIXEL)
+    assert (done.exit_code, "devicefarm:GetAccountSettings" in done.stderr) == (0, True)
+
+
+@pytest.fixture
+def start_on_ios(farm, tmp_path):
+    """From flags, so that the stand-in gets the real package and spec."""
+    (tmp_path / "app.ipa").write_bytes(b"ipa")
+    model = "https://models.example/net.pte#sha256=" + "0" * 64
+    return ("farm", "run", model, "--ipa", tmp_path / "app.ipa", "--project", "bench")
+
+
+@pytest.mark.parametrize(("flags", "version"), [([], "27.0"), (["--test-host", "macos_sequoia"], "18.0")])
+def test_an_iphone_is_the_newest_that_the_test_host_serves(pocketbench, farm, start_on_ios, flags, version):
+    code, printed = pocketbench.json(*start_on_ios, "--phone", "Apple iPhone 15", *flags)
+    assert (code, ids(printed)) == (0, ["farm-experimental"])
+    assert [job.record["device"]["os"] for job in farm.jobs[printed["run"]]] == [version]
+
+
+def test_a_phone_that_cannot_run_the_job_is_refused_before_any_upload(
+    pocketbench, farm, start, start_on_ios, tmp_path
+):
+    model_and_app = start_on_ios[2:5]
+    pocketbench("farm", "package", *model_and_app, "--test-host", "macos_sequoia", "-o", tmp_path / "ios")
+    packaged = ("farm", "run", "--package", tmp_path / "ios", "--project", "bench")
+    for command, phone, words in (
+        (start, "Google Pixel", "needs Android 8"),
+        (start_on_ios, "Apple iPhone 8", "needs iOS 17"),
+        (packaged, PHONES[6]["arn"], "macos_sequoia stops at iOS 26"),
+    ):
+        code, printed = pocketbench.json(*command, "--phone", phone)
+        assert (code, ids(printed), farm.uploads) == (2, ["farm-phone-unsupported"], {})
+        assert words in printed["problems"][0]["message"]
+
+
+def test_a_pool_s_phone_that_is_too_old_is_skipped_and_not_paid_for(pocketbench, farm, start):
+    farm.pool_phones = [PHONES[5], PHONES[1]]
+    code, printed = pocketbench.json(*start, "--pool", POOL)
+    assert (code, ids(printed), printed["max_device_minutes"]) == (0, ["farm-phone-unsupported"], 20)
+    assert [job.record["name"] for job in farm.jobs[printed["run"]]] == ["Google Pixel 8"]
+
+
+def test_a_pool_that_the_farm_calls_incompatible_without_our_spec_is_used(pocketbench, farm, start):
+    farm.pool_verdict = "incompatibleDevices"
+    code, printed = pocketbench.json(*start, "--pool", POOL)
+    assert (code, len(printed["rows"]), printed["max_device_minutes"]) == (0, 3, 60)
+
+
+def test_the_farm_s_reason_for_skipping_a_phone_is_shown_beside_the_others_results(pocketbench, farm, start):
+    def host(job):
+        if job.record["name"] == "Xiaomi 13":
+            job.record["result"] = "SKIPPED"
+            next(iter(farm.runs.values()))["message"] = "Xiaomi 13 was skipped: it is unavailable."
+        else:
+            canned(job)
+
+    farm.host = host
+    code, printed = pocketbench.json(*start, "--pool", POOL)
+    assert (code, len(printed["rows"]), ids(printed)) == (1, 2, ["farm-message", "farm-no-results"])
+    assert "it is unavailable" in printed["problems"][0]["message"]
+
+
 def test_a_package_over_the_limit_is_refused_before_any_call(pocketbench, farm, start, monkeypatch):
     monkeypatch.setattr(package, "MAX_UPLOAD_BYTES", 100)
     code, printed = pocketbench.json(*start, *PIXEL)
