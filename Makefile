@@ -42,6 +42,7 @@ soak: $(READY)
 setup: $(READY)
 
 # uv installs torch several times faster than pip, but reads none of pip's settings.
+# On Linux, set UV_TORCH_BACKEND=cpu to spare 4 GB of CUDA libraries. That needs access to PyTorch's own index.
 $(READY): pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
 	($(BIN)/python -m pip install -q uv && $(BIN)/python -m uv pip install -q --compile-bytecode $(PACKAGE)) \

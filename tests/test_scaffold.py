@@ -134,6 +134,40 @@ def test_the_workflow_passes_actionlint_and_shellcheck(where):
     assert (done.returncode, done.stdout) == (0, "")
 
 
+@pytest.mark.parametrize("where", [[], ["--farm"]], ids=["self-hosted", "farm"])
+def test_the_workflow_sets_up_only_uv_and_takes_torch_s_cpu_build(where):
+    """setup-python fails on a self-hosted Mac, or a Linux other than Ubuntu, that nobody has prepared."""
+    assert init("--nightly", "github", *where).exit_code == 0
+    actions = [step["uses"].partition("@")[0] for step in job()["steps"] if "uses" in step]
+    assert [action for action in actions if "/setup-" in action] == ["astral-sh/setup-uv"]
+    assert "--torch-backend cpu" in scaffold.WORKFLOW.read_text("utf-8")
+
+
+def test_our_own_workflow_takes_torch_s_cpu_build_which_fits_a_runner_s_disk():
+    workflow = yaml.safe_load((Path(__file__).parents[1] / ".github/workflows/tests.yml").read_bytes())
+    assert workflow["jobs"]["all"]["env"]["UV_TORCH_BACKEND"] == "cpu"
+
+
+@posix
+@pytest.mark.slow
+def test_the_workflow_s_install_step_works_with_the_real_uv(tmp_path):
+    from uv import find_uv_bin
+
+    assert init("--nightly", "github").exit_code == 0
+    [script] = [step["run"] for step in job()["steps"] if step.get("name") == "Install pocketbench"]
+    given = {
+        "PATH": f"{Path(find_uv_bin()).parent}{os.pathsep}{os.environ['PATH']}",
+        "RUNNER_TEMP": str(tmp_path),
+        "GITHUB_PATH": str(tmp_path / "path"),
+        "UV_PYTHON": sys.executable,  # setup-uv sets this.
+        "UV_OFFLINE": "1",
+        "UV_NO_CACHE": "1",
+    }
+    offline = script.replace("pip install", "pip install --no-deps")
+    subprocess.run(["bash", "-eo", "pipefail", "-c", offline], env=job()["env"] | given, check=True)
+    assert Path((tmp_path / "path").read_text("utf-8").strip(), "pocketbench").is_file()
+
+
 @posix
 @pytest.mark.slow
 def test_the_workflow_s_steps_carry_the_history_between_fresh_clones_and_fail_on_a_regression(tmp_path):

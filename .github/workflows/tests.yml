@@ -16,6 +16,9 @@ jobs:
     container:
       image: python:3.11-bookworm
       options: --privileged
+    env:
+      # `make` installs with uv. The default build of torch brings 4 GB of CUDA, which would fill the disk.
+      UV_TORCH_BACKEND: cpu
     steps:
       - uses: actions/checkout@v4
       - uses: mamba-org/setup-micromamba@v2
