@@ -6,6 +6,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import quote
 
 from orchestrator import metrics
 from orchestrator.rows import Row
@@ -26,7 +27,8 @@ def github_action(rows: Sequence[Row], better: metrics.Direction) -> list[dict[s
     entries = []
     for row in newest(rows):
         if metrics.direction(row.metric, row.unit) == better:
-            entry = {"name": row.series, "unit": row.unit or row.metric, "value": row.value}
+            name, unit = _for_markdown(row.series), _for_markdown(row.unit or row.metric)
+            entry: dict[str, Any] = {"name": name, "unit": unit, "value": row.value}
             if row.low is not None and row.high is not None:
                 entry["range"] = f"± {row.high / 2 - row.low / 2:.4g}"
             details = {
@@ -35,10 +37,18 @@ def github_action(rows: Sequence[Row], better: metrics.Direction) -> list[dict[s
                 "rounds": row.rounds,
                 **row.settings,
             }
-            if extra := "\n".join(f"{name}: {value}" for name, value in details.items() if value is not None):
+            if extra := "\n".join(f"{key}: {value}" for key, value in details.items() if value is not None):
                 entry["extra"] = extra
             entries.append(entry)
     return entries
+
+
+def _for_markdown(text: str) -> str:
+    """The action puts text unescaped between backticks in a table, where a bar would start a new cell.
+
+    A series already writes its own `%` as `%25`, so two series never get one name.
+    """
+    return re.sub(r"[¦`\r\n]", lambda found: quote(found[0]), text).replace("|", "¦")
 
 
 def bencher(rows: Sequence[Row]) -> dict[str, dict[str, dict[str, float]]]:

@@ -26,7 +26,7 @@ def write(results: Results, name: str) -> str:
 
 
 def left_out(results: Results, name: str) -> list[Problem]:
-    """Warnings for the rows that the format `name` has no place for."""
+    """Warnings for the rows that the format `name` has no place for, and for a file with none."""
     reasons = []
     if name in ("gha-smaller", "gha-bigger", "bencher"):
         if older := len(results.rows) - len(dashboards.newest(results.rows)):
@@ -40,4 +40,10 @@ def left_out(results: Results, name: str) -> list[Problem]:
                 f"Whether more is better is not known for {', '.join(unknown[:5])}, so neither "
                 "gha-smaller nor gha-bigger holds it. Use --format bencher, v3 or csv."
             )
-    return [Problem("rows-left-out", "warning", reason) for reason in reasons]
+    problems = [Problem("rows-left-out", "warning", reason) for reason in reasons]
+    if name in ("gha-smaller", "gha-bigger") and not _JSON[name](results):
+        other = "gha-bigger" if name == "gha-smaller" else "gha-smaller"
+        advice = f"Use --format {other}." if _JSON[other](results) else "Skip the action's step."
+        message = f"No row belongs in {name}, and github-action-benchmark fails on an empty list. {advice}"
+        problems.append(Problem("output-empty", "warning", message))
+    return problems

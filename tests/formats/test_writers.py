@@ -84,10 +84,26 @@ def test_v3_holds_only_strings_in_extra_info(results):
 
 def test_github_action_files_hold_one_direction_and_the_newest_value(results):
     assert json.loads(writers.write(results, "gha-smaller")) == [
-        {"name": "m|||||latency(ms)", "unit": "ms", "value": 10, "range": "± 1.5"}
+        {"name": "m¦¦¦¦¦latency(ms)", "unit": "ms", "value": 10, "range": "± 1.5"}
     ]
     assert [entry["value"] for entry in json.loads(writers.write(results, "gha-bigger"))] == [30]
     assert len(writers.left_out(results, "gha-bigger")) == 2
+
+
+def test_github_action_s_names_fit_a_markdown_cell_and_stay_apart(results):
+    names = ["a|b", "a¦b", "a%C2%A6b", "a`b", "a\nb"]
+    series = [series_key(case_key(name, None, None, None, None), "latency(ms)") for name in names]
+    rows = [replace(results.rows[0], series=each) for each in series]
+    written = {entry["name"] for entry in json.loads(writers.write(Results(rows), "gha-smaller"))}
+    assert len(written) == len(names)
+    assert not set("".join(written)) & set("|`\n")
+
+
+def test_an_empty_list_which_the_action_refuses_is_not_written_in_silence(results):
+    latencies = Results(results.rows[:1])
+    [problem] = writers.left_out(latencies, "gha-bigger")
+    assert (problem.id, "Use --format gha-smaller" in problem.message) == ("output-empty", True)
+    assert writers.left_out(latencies, "gha-smaller") == []
 
 
 def test_bencher_never_uses_its_own_measures(results):
