@@ -47,7 +47,7 @@ def main(folder):
             )
     for kind in (READABLE, HIDDEN, AMBIGUOUS):
         print(f"{kind}: {right[kind]} of {total[kind]} right, {certain[kind]} called certain")
-    return 0 if right[READABLE] == total[READABLE] > 0 and not certain[HIDDEN] else 1
+    return 0 if right[READABLE] == total[READABLE] > 0 and not certain[HIDDEN] + certain[AMBIGUOUS] else 1
 
 
 if __name__ == "__main__":

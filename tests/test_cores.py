@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from benchmarks import cores as count
 from orchestrator import cli, cores
+from orchestrator.cores import parts
 from orchestrator.cores.snapshot import ATOMS, CPUS, MAX_SNAPSHOT_BYTES
 
 A55, A520, A720, X4, NEW, NEWER = 0x41D05, 0x41D80, 0x41D81, 0x41D82, 0x41FF0, 0x41FF1
@@ -55,6 +56,22 @@ def test_every_readable_phone_is_right_and_no_hidden_one_is_certain(shared_data,
         assert [list(c.cpus) for c in layout.clusters] == [c["cpus"] for c in phone["expected"]["clusters"]]
 
 
+def test_a_phone_with_more_than_one_defensible_answer_is_never_certain(phones):
+    doubtful = [phone for phone in phones if phone["expected"].get("ambiguous")]
+    assert doubtful
+    assert [phone["expected"]["why"] for phone in doubtful if cores.analyze(phone).certain] == []
+
+
+def test_real_phones_are_right_with_no_clocks_and_big_cores_of_unknown_design(phones, monkeypatch):
+    monkeypatch.setattr(parts, "DESIGNS", {key: it for key, it in parts.DESIGNS.items() if it.efficiency})
+    for phone in (phone for phone in phones if count.category(phone) == count.READABLE):
+        files = {k: v for k, v in phone["files"].items() if "cpufreq" not in k and "capacity" not in k}
+        layout = cores.analyze({"files": files})
+        right = layout.performant_cores == phone["expected"]["performant_cores"]
+        # With no clock domains either, nothing says which cluster an offline core belongs to.
+        assert right or not all(cluster.online for cluster in layout.clusters), phone["expected"]["why"]
+
+
 def test_with_any_kind_of_file_unreadable_a_certain_answer_is_still_right(phones):
     for phone in (phone for phone in phones if not phone["expected"].get("ambiguous")):
         for lost in ("cpuinfo_max_freq", "cpufreq", "topology", "/proc", "/sys", "/cpu/cpu", "line", "cpu/p"):
@@ -80,6 +97,12 @@ def test_with_any_kind_of_file_unreadable_a_certain_answer_is_still_right(phones
         (chip((4, A720, 2400, None), (4, NEW, 3600, None)), (8, False, 7)),
         (chip((4, 0x46D03, 2000, None), (4, A55, 1800, None)), (4, False, 4)),
         (chip((4, None, 1800, 300), (4, None, 2800, 1024)), (4, False, 4)),
+        (chip((4, A55, None, None), (3, NEW, None, None), (1, NEWER, None, None)), (4, False, 4)),
+        (chip((4, A55, None, None), (2, NEW, None, None), (2, X4, None, None)), (4, False, 4)),
+        (chip((4, A55, None, None), (3, NEW, None, None), (1, X4, None, None), offline=(7,)), (4, False, 4)),
+        (chip((7, A55, None, None), (1, NEW, None, None)), (1, False, 1)),
+        (chip((2, NEW, None, None), (5, NEWER, None, None), (1, X4, None, None)), (6, False, 6)),
+        (chip((2, 0x51211, 1600, None), (2, 0x51205, 2150, None)), (2, False, 2)),
         ({"files": {}}, (1, False, 1)),
     ],
 )

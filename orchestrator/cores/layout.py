@@ -96,6 +96,8 @@ def analyze(snapshot: Mapping[str, Any]) -> Layout:
             doubts.append(f"the design of {where} ({_name(group.like)}) is not a known one")
         elif guessed:
             doubts.append(f"the files do not name the design of {where}")
+        elif group.like.part in parts.DISPUTED and not uniform:
+            doubts.append(f"the design of {where} ({_name(group.like)}) is a big one at a low clock")
         clusters.append(
             Cluster(
                 cpus=group.cpus,
@@ -153,12 +155,7 @@ def _guess(group: _Group, groups: Sequence[_Group], common_part: Part | None) ->
     if any(_ratio(like, other.like, 0) >= 1 for other in big):
         return "performance"
     if not (like.capacity or like.khz):
-        # Only its place is left. Slow clusters are numbered first, and a lone core is fast only after
-        # a big cluster.
-        others = [other for other in groups if other is not group]
-        last = all(other.cpus[0] < group.cpus[-1] for other in others)
-        after_big = any(other.cpus[0] < group.cpus[0] for other in big)
-        return "performance" if after_big or (last and (len(group.cpus) > 1 or not small)) else "efficiency"
+        return _guess_by_place(group, groups)
     if small:
         ratios = [_ratio(like, other.like, 1) for other in small]
         later = all(other.cpus[0] < group.cpus[0] for other in small)
@@ -171,6 +168,23 @@ def _guess(group: _Group, groups: Sequence[_Group], common_part: Part | None) ->
         return "performance"
     limit = SMALL_CAPACITY if like.capacity else SMALL_CLOCK
     return "efficiency" if any(_ratio(like, other, 1) < limit for other in measured) else "performance"
+
+
+def _guess_by_place(group: _Group, groups: Sequence[_Group]) -> Kind:
+    """For a cluster with no capacity or clock. Slow clusters are numbered first, and groups are in order."""
+    small = [other for other in groups if other.kind == "efficiency"]
+
+    def looks_big(other: _Group) -> bool:
+        # A design that the table lacks is most often a maker's own big core, or a newer one of Arm's.
+        is_new_design = other.kind is None and other.like.part not in (None, groups[0].like.part)
+        after_small = all(each.cpus[0] < other.cpus[0] for each in small)
+        return other.kind == "performance" or (is_new_design and after_small)
+
+    if any(looks_big(other) for other in groups if other.cpus[0] <= group.cpus[0]):
+        return "performance"
+    # A lone core of hidden design after small ones is more likely a low-power companion than a prime core.
+    last = all(other.cpus[0] < group.cpus[-1] for other in groups if other is not group)
+    return "performance" if last and (len(group.cpus) > 1 or not small) else "efficiency"
 
 
 def _ratio(one: Cpu, other: Cpu, unknown: float) -> float:

@@ -43,6 +43,8 @@ DESIGNS = {
     }),
 }
 # fmt: on
+DISPUTED = {(0x51, 0x201), (0x51, 0x211)}
+"""The first Kryo's slower cores are its big design at a lower clock, so either kind can be defended."""
 
 
 def design(implementer: int, part: int) -> Design | None:
