@@ -204,7 +204,7 @@ class Platform(ABC):
         """The device that an environment variable names."""
         return None
 
-    def checks(self) -> list[Check]:
+    def checks(self, options: Options) -> list[Check]:
         """What `doctor` says of this platform's tools."""
         return []
 

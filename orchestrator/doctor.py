@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import platform
 import shutil
-import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -74,12 +73,11 @@ def examine(named: Sequence[str], options: Options, progress: Progress) -> Diagn
         else:
             devices.append(_by_id(finder, name))
             wanted.append(devices[-1].info.platform)
-    needs_core_ml = "ios" in wanted or (platforms.HOST in wanted and sys.platform == "darwin")
-    sections = [_installation(needs_export=platforms.HOST in named, needs_core_ml=needs_core_ml)]
+    sections = [_installation(needs_export=platforms.HOST in named)]
     for kind in dict.fromkeys(wanted):
         present = [device for device in dict.fromkeys(devices) if device.info.platform == kind]
         with progress.task(f"Checking {kind}"):
-            checks = platforms.load(kind).checks()
+            checks = platforms.load(kind).checks(options)
             # Advice on attaching a phone is for those who have the tools to see one, or who asked.
             if not present and (kind in named or all(check.status == "ok" for check in checks[:1])):
                 checks = [*checks, _no_phone(kind, required=kind in named)]
@@ -114,14 +112,14 @@ def _by_id(finder: selection.Finder, name: str) -> Device:
     return finder.choose(name)[0]
 
 
-def _installation(needs_export: bool, needs_core_ml: bool) -> Section:
+def _installation(needs_export: bool) -> Section:
     checks = [_folder("home", storage.home()), _folder("cache", storage.cache())]
     extras = {extra: _extra(extra, needed=needs_export and extra == "export") for extra in EXTRAS}
     checks += extras.values()
     if extras["export"].status == "ok" and (obstacle := core_ml.obstacle()):
         cause, remedy = obstacle
         detail = f"{cause}, so --backend coreml cannot export"
-        checks.append(Check("Core ML export", "error" if needs_core_ml else "warning", detail, remedy))
+        checks.append(Check("Core ML export", "warning", detail, remedy))
     title = f"pocketbench {installation.version()}, Python {platform.python_version()}, {platform.system()}"
     return Section("pocketbench", title, checks)
 

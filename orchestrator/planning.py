@@ -12,7 +12,7 @@ from orchestrator.devices import Device
 from orchestrator.errors import DeviceError, PocketbenchError, UsageError
 from orchestrator.export.model import Model, Planned
 from orchestrator.measure.cases import Case, Group
-from orchestrator.options import Options, RunOptions
+from orchestrator.options import OUR_RUNNERS, Options, RunOptions
 from orchestrator.problems import Problem
 from orchestrator.progress import Progress
 from orchestrator.record import CaseRecord
@@ -33,7 +33,8 @@ EXPORTED = (
     "method",
 )
 SELECTS_THE_APP = (
-    "runner", "backend", "apk", "aar", "runtime_commit", "gradle", "team", "bundle_id", "increased_memory", "ipa",
+    "runner", "backend", "apk", "aar", "runtime_commit", "gradle", "team", "bundle_id", "increased_memory",
+    "ipa",
 )  # fmt: skip
 
 Found = list[Device] | PocketbenchError
@@ -84,7 +85,7 @@ def obtain_apps(planned: Plan, progress: Progress) -> None:
     """Build or download each app that a device lacks, so that a failure comes before the long exports."""
     outcomes: dict[object, PocketbenchError | None] = {}
     for group in planned.groups:
-        for case in (case for case in group.pending if case.options.runner == "app"):
+        for case in (case for case in group.pending if case.options.runner in OUR_RUNNERS):
             options = for_backends(case.options, _backends(case))
             key = (tuple(group.devices), *(getattr(options, name) for name in SELECTS_THE_APP))
             if key not in outcomes:
@@ -205,7 +206,7 @@ def _case(
             record.quantization = described.quantization
         if error:
             raise error
-        if options.runner == "app":
+        if options.runner in OUR_RUNNERS:
             refuse_backends(options, _backends(case), pool[0])
             pool[0].check_can_run(for_backends(options, _backends(case)), result.exports[case].llm)
     except PocketbenchError as refusal:

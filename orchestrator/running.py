@@ -110,7 +110,7 @@ def _refuse_if_hopeless(planned: Plan, may_skip_all: bool) -> None:
         return
     if refusals:
         fell_back = any(problem.id == "host-fallback" for problem in planned.problems)
-        about_host = refusals[0].id == "extra-missing" or refusals[0].severity == "skipped"
+        about_host = refusals[0].id.startswith("extra-") or refusals[0].severity == "skipped"
         lines = [error.message for error in refusals] + [NO_PHONE] * (fell_back and about_host)
         raise UsageError(refusals[0].id, "\n".join(dict.fromkeys(lines)))
 

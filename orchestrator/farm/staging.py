@@ -16,7 +16,7 @@ from orchestrator import suite as suites
 from orchestrator.errors import PocketbenchError, UnsupportedError, UsageError
 from orchestrator.export import sources, tokenizer
 from orchestrator.export.model import Model
-from orchestrator.options import Options, RunOptions, given
+from orchestrator.options import OUR_RUNNERS, Options, RunOptions, given
 from orchestrator.platforms.android import apk
 from orchestrator.problems import Problem
 from orchestrator.progress import Progress
@@ -177,8 +177,9 @@ class _Stager:
             self.apps += [_existing(options.ipa)] if options.ipa else []
             return {}
         wanted = Options(
-            apk=options.apk if options.runner == "app" else None,
+            apk=options.apk if options.runner in OUR_RUNNERS else None,
             aar=options.aar,
+            gradle=options.gradle,
             runtime_commit=options.runtime_commit,
             backend="vulkan"
             if "vulkan" in (model.program.backends if model else (options.backend,))
@@ -187,7 +188,7 @@ class _Stager:
         self.apps.append(
             self._once(wanted, lambda: platforms.load("android").build_app(wanted, self._progress))
         )
-        if options.runner == "app":
+        if options.runner in OUR_RUNNERS:
             return {"apk": self._file(self.apps[-1])}
         # The farm demands an app of every run, so ours goes up even where another does the work.
         return {"apk": self._file(downloads.local_path(options.apk, self._progress))} if options.apk else {}

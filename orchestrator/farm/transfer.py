@@ -97,7 +97,7 @@ class _Body:
 
 
 def _request(method: str, url: str, body: _Body | None = None) -> requests.Response:
-    return requests.request(
+    return downloads.session().request(
         method,
         url,
         data=body,

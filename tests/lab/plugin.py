@@ -85,6 +85,7 @@ def _no_adb(tmp_path_factory, refusing_port):
         "ANDROID_ADB_SERVER_PORT": str(refusing_port),
         "ANDROID_ADB_SERVER_ADDRESS": None,
         "ADB_SERVER_SOCKET": None,
+        "POCKETBENCH_MAVEN_MIRROR": f"http://127.0.0.1:{refusing_port}",
     }
 
 

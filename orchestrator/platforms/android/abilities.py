@@ -40,7 +40,7 @@ def check(device: AndroidDevice, options: Options, is_llm: bool) -> None:
     if member := runtime_api.lacking(build.known(options).missing).get(use):
         raise UnsupportedError(
             "runtime-incomplete",
-            f"The app's runtime lacks {member}, so it cannot run {models}. Pass another --aar, or leave it out.",
+            f"The app's runtime lacks {member}, so it cannot run {models}. Pass another --aar.",
         )
 
 

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
 from orchestrator import cores
-from orchestrator.devices import Check, Conditions
+from orchestrator.devices import READY, Check, Conditions
 from orchestrator.errors import PocketbenchError, UsageError
-from orchestrator.platforms.android import abilities, adb, build, files, packages
+from orchestrator.platforms.android import abilities, adb, build, discovery, files, packages
+from orchestrator.platforms.android.device import AndroidDevice
 from orchestrator.platforms.android.shell import quote
 from orchestrator.progress import Progress
 
 if TYPE_CHECKING:
     from orchestrator.options import Options
-    from orchestrator.platforms.android.device import AndroidDevice
 
 LOW_SPACE_BYTES = 1_000_000_000
 LOW_BATTERY_PERCENT = 25
@@ -33,9 +34,20 @@ def _app_build(options: Options) -> Check:
         if build.is_at_hand(options):
             return Check(name, "ok", "given with --apk" if options.apk else "built, and in the cache")
         build.probe(options)
+    except UsageError:
+        raise
     except PocketbenchError as error:
-        return _failed(name, error)
+        return replace(_failed(name, error), status="warning" if _all_have_the_app(options) else "error")
     return Check(name, "ok", "not built yet; the first run builds it, with no SDK")
+
+
+def _all_have_the_app(options: Options) -> bool:
+    try:
+        server = adb.Server.from_environment()
+        phones = [AndroidDevice(server, each) for each in discovery.find(server) if each.info.state == READY]
+        return bool(phones) and all(phone.has_app(options, Progress()) for phone in phones)
+    except PocketbenchError:
+        return False
 
 
 def _failed(name: str, error: PocketbenchError) -> Check:

@@ -82,13 +82,13 @@ class AndroidDevice(Device):
             if not build.is_at_hand(options):
                 build.require_tools(options)
         except PocketbenchError:
-            if not self._has_app(options, Progress()):
+            if not self.has_app(options, Progress()):
                 raise
 
     def obtain_app(self, options: Options, progress: Progress) -> None:
         from orchestrator.platforms.android import build
 
-        if not self._has_app(options, progress):
+        if not self.has_app(options, progress):
             build.obtain(options, progress)
 
     def app(self, options: Options, progress: Progress) -> App:
@@ -100,7 +100,7 @@ class AndroidDevice(Device):
         if options.runner == "shell":
             return ShellApp(self, build.obtain(options, progress), progress)
         wanted = build.expected(options, progress)
-        if not self._has_app(options, progress):
+        if not self.has_app(options, progress):
             path = build.obtain(options, progress)
             wanted = apk.read(path)
             packages.install(self, path, progress, wanted.application_id)
@@ -108,7 +108,7 @@ class AndroidDevice(Device):
             self.shell.run(f"cmd package compile -m speed {quote(wanted.application_id)}", 5 * TIMEOUT_S)
         return AndroidApp(self, wanted.application_id, wanted.build_id, wanted.provenance)
 
-    def _has_app(self, options: Options, progress: Progress) -> bool:
+    def has_app(self, options: Options, progress: Progress) -> bool:
         """Whether this run will use a build that is already installed."""
         from orchestrator.platforms.android import build
 

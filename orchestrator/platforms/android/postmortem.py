@@ -177,8 +177,8 @@ def _misaligned(text: str, label: str) -> DeviceError | None:
         return None
     return DeviceError(
         "aar-misaligned",
-        f"The runtime's library is aligned for memory pages of {int(found[1]) >> 10} KB, so it cannot load on "
-        f"{label}, whose pages have {int(found[2]) >> 10} KB. {apk.ALIGNMENT_REMEDY}",
+        f"The runtime's library is aligned for memory pages of {int(found[1]) >> 10} KB, so it cannot load "
+        f"on {label}, whose pages have {int(found[2]) >> 10} KB. {apk.ALIGNMENT_REMEDY}",
     )
 
 

@@ -46,5 +46,5 @@ def refuse_if_useless(missing: Sequence[str], aar: Path) -> None:
         needed = lacks.get(EVERYTHING) or f"{lacks[TENSORS]} and {lacks[LLM]}"
         raise UsageError(
             "bad-aar",
-            f"{aar} lacks {needed}, so the app could run no model on it. Use an AAR of ExecuTorch 1.4 or later.",
+            f"{aar} lacks {needed}, which every model needs. Use an AAR of ExecuTorch 1.4 or later.",
         )

@@ -65,7 +65,8 @@ class ShellApp(App):
         shell, libraries = self._device.shell, quote(f"{place}/lib")
         links = "".join(f" && ln -s {quote(library)} {libraries}/" for library in self._libraries)
         script = f"""{self._device.lease_test()} || exit {_NO_LEASE}
-            {make_folders(JOBS)} && mkdir -p {libraries} {quote(place)}/replies && cat >{quote(job_file)}{links}"""
+            {make_folders(JOBS)} && mkdir -p {libraries} {quote(place)}/replies &&
+                cat >{quote(job_file)}{links}"""
         done = shell.run(script, stdin=job.model_dump_json().encode())
         if done.exit_code == _NO_LEASE:
             raise shell.lost("its lock lapsed")
@@ -80,8 +81,8 @@ class ShellApp(App):
                 raise
             raise DeviceError(
                 error.id,
-                f"The shell runner gave no reply on {self._device.info.name} within {timeout_s:.0f} s, and was "
-                "stopped. If a round can really take longer, raise --round-timeout.",
+                f"The shell runner gave no reply on {self._device.info.name} within {timeout_s:.0f} s, and "
+                "was stopped. If a round can really take longer, raise --round-timeout.",
             ) from None
 
     def _explain(self, done: Completed) -> DeviceError:

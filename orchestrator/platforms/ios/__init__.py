@@ -23,7 +23,7 @@ class Ios(Platform):
     def discover(self) -> list[Device]:
         return [IosDevice(link) for link in _links()]
 
-    def checks(self) -> list[Check]:
+    def checks(self, options: Options) -> list[Check]:
         try:
             done = xcrun.run(["xcodebuild", "-version"])
             if done.exit_code != 0:

@@ -16,8 +16,8 @@ from orchestrator.progress import Progress
 MIRROR = "POCKETBENCH_MAVEN_MIRROR"
 
 _NETWORK_REMEDY = (
-    f"The first build of the Android app needs Maven Central. Check the network, set HTTPS_PROXY or {MIRROR}, "
-    "or pass --apk with an app that was built elsewhere."
+    "The first build of the Android app needs Maven Central. Check the network, set HTTPS_PROXY or "
+    f"{MIRROR}, or pass --apk with an app that was built elsewhere."
 )
 
 

@@ -41,8 +41,8 @@ def assemble(app: AppId, own_aar: Path | None, shop: Workshop) -> Path:
 
     glue = dex.glue_classpath(shop)
     (shop.folder / "manifest.xml").write_bytes(manifest(app))
-    arguments = ("manifest.xml", "manifest.bin", str(settings.target_sdk))
-    shop.run("writing the manifest", dex.REINSTALL, glue, "Manifest", *arguments)
+    target = str(settings.target_sdk)
+    shop.run("writing the manifest", dex.REINSTALL, glue, "Manifest", "manifest.xml", "manifest.bin", target)
     files = {
         "AndroidManifest.xml": (shop.folder / "manifest.bin").read_bytes(),
         **code.dex_files,
