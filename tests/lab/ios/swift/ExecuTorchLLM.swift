@@ -20,6 +20,28 @@ public final class Config: NSObject {
   }
 }
 
+/// As `create_regex` in meta-pytorch/tokenizers: RE2 is tried first, and complains of a lookahead on the
+/// console. PCRE2 then takes the pattern, unless the linker dropped it, in which case the app aborts.
+private func compilePatterns(ofTokenizer path: String) {
+  func patterns(in value: Any?) -> [String] {
+    if let list = value as? [Any] { return list.flatMap(patterns) }
+    guard let members = value as? [String: Any] else { return [] }
+    return (members["Regex"] as? String).map { [$0] } ?? members.values.flatMap(patterns)
+  }
+  func document(_ path: String) -> [String: Any] {
+    (try? JSONSerialization.jsonObject(with: Data(contentsOf: URL(fileURLWithPath: path)))) as? [String: Any] ?? [:]
+  }
+  func say(_ line: String) { FileHandle.standardError.write(Data("\(line)\n".utf8)) }
+
+  for pattern in patterns(in: document(path)["pre_tokenizer"]) where pattern.contains("(?!") {
+    say("E0000 re2.cc:237] Error parsing '(\(pattern))': invalid perl operator: (?!")
+    if document(ProcessInfo.processInfo.environment["LAB_PHONE_STATE"]!)["links_lookahead"] as? Bool == false {
+      say("libc++abi: terminating due to uncaught exception of type std::runtime_error: Error: 9")
+      abort()
+    }
+  }
+}
+
 // upstream: NS_SWIFT_NAME(TextRunner)
 open class TextRunner: NSObject {
   private let connection = Connection(errorDomain: "org.pytorch.executorch.llm.error")
@@ -34,6 +56,7 @@ open class TextRunner: NSObject {
   // upstream: - (BOOL)loadWithError:(NSError **)error;
   open func load() throws {
     guard handle == nil else { return }
+    compilePatterns(ofTokenizer: creating["tokenizer"] as! String)
     guard let created = try? connection.request(creating).0["handle"] as? Int else {
       throw NSError(
         domain: "org.pytorch.executorch.llm.error", code: -1,

@@ -1,5 +1,6 @@
-"""devicectl. The envelope, the device list, and the install, launch and locked results follow real captures;
-the other results and error texts are synthetic, worded after users' reports."""
+"""devicectl. The envelope, the device list, and the install, launch and locked results follow real captures.
+The progress lines, the failed listing, the missing file and the owner of new folders follow what other
+projects saw on real devices. The other results and error texts are synthetic, worded after users' reports."""
 
 import argparse
 import json
@@ -12,6 +13,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 CONTAINER = ("--device", "--domain-type", "--domain-identifier")
+PROGRESS = (
+    "Acquired tunnel connection to device.",
+    "Enabling developer disk image services.",
+    "Acquired usage assertion.",
+)
 
 
 class Failure(Exception):
@@ -32,10 +38,36 @@ class Failure(Exception):
             }
         return error
 
+    def console(self):
+        code, description = self.args[:2]
+        return f"ERROR: {description} (com.apple.dt.CoreDeviceError error {code}.)"
+
+
+class ListingFailure(Failure):
+    """The same for a missing folder, for a locked phone, and now and then for no reason."""
+
+    TEXT = (
+        "This operation could not be performed due to an error in StreamingAction: The system failed to get "
+        "a list of files on the remote device."
+    )
+
+    def document(self):
+        details = {"NSDebugDescription": {"string": self.TEXT}}
+        return {"code": 3, "domain": "CoreDevice.ActionError", "userInfo": details}
+
+    def console(self):
+        return (
+            "ERROR: The operation couldn’t be completed. (CoreDevice.ActionError error 3.)\n"
+            f"       NSDebugDescription = {self.TEXT}"
+        )
+
 
 def main(mac, arguments):
     command = next(name for name in COMMANDS if arguments[: len(name.split())] == name.split())
     action, flags, switches = COMMANDS[command]
+    if major(mac["xcode"]) < 16 and "--console" in arguments:
+        print("Error: Unknown option '--console'", file=sys.stderr)
+        return 64
     parser = argparse.ArgumentParser(f"devicectl {command}", allow_abbrev=False)
     for flag in (*flags, "--json-output"):
         parser.add_argument(flag, required=True)
@@ -53,8 +85,7 @@ def main(mac, arguments):
         result = action(mac, connect(mac, given.device) if "--device" in flags else None, given)
         document = {"info": info | {"outcome": "success"}, "result": result}
     except Failure as failure:
-        code, description = failure.args[:2]
-        print(f"ERROR: {description} (com.apple.dt.CoreDeviceError error {code}.)", file=sys.stderr)
+        print(failure.console(), file=sys.stderr)
         document = {"info": info | {"outcome": "failed"}, "error": failure.document()}
     Path(given.json_output).write_text(json.dumps(document, indent=2), encoding="utf-8")
     return int("error" in document)
@@ -70,6 +101,8 @@ def connect(mac, udid):
         raise Failure(2, "The device must be paired before it can be connected.")
     if not phone["developer_mode"]:
         raise Failure(10005, "The operation failed because Developer Mode is disabled.")
+    for line in PROGRESS:
+        print(f"{datetime.now():%H:%M:%S}  {line}", flush=True)
     return phone
 
 
@@ -160,7 +193,9 @@ def inside(phone, given, path, must_exist=True):
 
 
 def list_files(mac, phone, given):
-    folder = inside(phone, given, given.subdirectory)
+    folder = phone.container(given.domain_identifier) / given.subdirectory
+    if phone["locked"] or phone.strikes("failed_listings") or not folder.is_dir():
+        raise ListingFailure
     files = [
         {
             "name": str(path.relative_to(folder)),
@@ -175,18 +210,19 @@ def list_files(mac, phone, given):
 
 def copy_to(mac, phone, given):
     target = inside(phone, given, given.destination, must_exist=False)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(given.source, target)
+    phone.copy_as_root(Path(given.source), target)
     with target.open("r+b") as file:
         if target.stat().st_size > phone["free_bytes"]:
             file.truncate(phone["free_bytes"])
             raise Failure(7000, "The specified file could not be transferred.", "No space left on device")
-        if "/jobs/" not in given.destination and phone.strikes("damaged_copies"):
+        if Path(given.source).name != "job.json" and phone.strikes("damaged_copies"):
             file.write(b"?")
     return {"destination": target.as_uri()}
 
 
 def copy_from(mac, phone, given):
+    if phone.strikes("failed_fetches"):
+        raise Failure(7000, "The specified file could not be transferred.")
     content = inside(phone, given, given.source).read_bytes()
     Path(given.destination).write_bytes(
         content[: len(content) // 2] if phone.strikes("cut_replies") else content

@@ -3,10 +3,17 @@
 import json
 import os
 import plistlib
+import shutil
 import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
+
+ROOTS_FOLDER = 0o555
+"""What a folder of root's with mode 0755 allows the app. The lab may have only one user id to give out, so
+the mode stands for the owner."""
+WITHOUT_PRIVILEGES = ("setpriv", "--bounding-set=-all", "--inh-caps=-all")
+"""Makes file modes bind a process of root's too."""
 
 
 class State:
@@ -67,6 +74,17 @@ class Device(State):
             (self.bundle(bundle_id) / name).write_bytes(content)
         return bundle_id
 
+    def copy_as_root(self, source, target):
+        """Copy as the phone's file service does: each folder that it has to make belongs to root."""
+        folders = [folder for folder in reversed(target.parents) if self.folder in folder.parents]
+        roots = [f for f in folders if not f.exists() or f.stat().st_mode & 0o777 == ROOTS_FOLDER]
+        for folder in roots:
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o755)
+        shutil.copyfile(source, target)
+        for folder in roots:
+            folder.chmod(ROOTS_FOLDER)
+
     @property
     def running(self):
         """The pid of the app, if it runs."""
@@ -90,7 +108,8 @@ class Device(State):
             "LAB_PHONE_STATE": self.file,
             "LAB_CONTAINER": self.container(bundle_id),
         }
-        app = subprocess.Popen([*runtime["command"], *arguments], env=variables, cwd="/")
+        unprivileged = WITHOUT_PRIVILEGES if os.geteuid() == 0 else ()
+        app = subprocess.Popen([*unprivileged, *runtime["command"], *arguments], env=variables, cwd="/")
         signal.signal(signal.SIGTERM, lambda number, _: app.send_signal(number))
         if arguments[0] == "job" and self["job_signal"]:
             app.send_signal(self["job_signal"])

@@ -10,7 +10,7 @@ from pathlib import Path
 
 def main(mac, arguments):
     if arguments == ["-version"]:
-        print("Xcode 16.4\nBuild version 16F6")
+        print(f"Xcode {mac['xcode']}\nBuild version 16F6")
         return 0
     parser = argparse.ArgumentParser("xcodebuild", allow_abbrev=False)
     parser.add_argument("words", nargs="*")
