@@ -33,6 +33,10 @@ jobs:
         run: |
           pocketbench run tiny-llama -d "$SIMULATOR" --rounds 3 --format json > tiny-llama.json
           jq -e 'any(.rows[]; .metric == "tokens/s" and .value > 0)' tiny-llama.json
+      - name: Run a tokenizer with a lookahead, which needs the regex engine that -all_load keeps
+        run: >-
+          pocketbench run tiny-llama -d "$SIMULATOR" --rounds 2
+          --tokenizer tests/platforms/ios/samples/tokenizer-lookahead.json
       - name: Run the conformance suite
         run: pocketbench doctor --self-test -d "$SIMULATOR"
       - uses: actions/upload-artifact@v4

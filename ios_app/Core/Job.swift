@@ -20,14 +20,18 @@ struct Job: Decodable {
   let batch: Int
   let budgetNs: UInt64?
   let callingThreads: Int?
+  let launchHoldNs: UInt64
   let wipeCacheBytes: Int
   let sleepBeforeRunNs: UInt64
   let sleepBetweenIterationsNs: UInt64
   let measureMemory: Bool
   let saveOutputs: Bool
+  /// The keys of the job file that this app reads. A round that succeeds has obeyed them all.
+  let knownKeys: [String]
 
   // `threads`, `profile` and its pause are not read: the Apple frameworks can neither set a thread
-  // count nor write an ETDump, so the reply's `threads` and `profile_file` stay null.
+  // count nor write an ETDump, so the reply's `threads` and `profile_file` stay null, and they are not
+  // among the keys that it honoured.
   init(from decoder: Decoder) throws {
     let fields = try Fields(decoder)
     kind = try fields.get("kind") ?? .tensor
@@ -43,11 +47,14 @@ struct Job: Decodable {
     batch = try fields.count("batch", atLeast: 1) ?? 1
     budgetNs = try fields.get("budget_ns")
     callingThreads = try fields.count("calling_threads", atLeast: 1)
+    launchHoldNs = try fields.get("launch_hold_ns") ?? 0
     wipeCacheBytes = try fields.count("wipe_cache_bytes", atLeast: 0) ?? 0
     sleepBeforeRunNs = try fields.get("sleep_before_run_ns") ?? 0
     sleepBetweenIterationsNs = try fields.get("sleep_between_iterations_ns") ?? 0
     measureMemory = try fields.get("measure_memory") ?? false
     saveOutputs = try fields.get("save_outputs") ?? false
+    // `read` checks the version, and the launch names the job by its id.
+    knownKeys = fields.present(among: fields.asked.union(["version", "id"]))
   }
 
   /// The version is checked first, since another version's fields may mean something else.
@@ -97,7 +104,7 @@ struct LlmJob: Decodable {
 }
 
 /// A JSON object's members by name. Synthesized decoding has no defaults for absent keys.
-private struct Fields {
+private final class Fields {
   private struct Key: CodingKey {
     let stringValue: String
     var intValue: Int? { nil }
@@ -106,11 +113,18 @@ private struct Fields {
   }
 
   private let members: KeyedDecodingContainer<Key>
+  /// The names that `get` has been asked for.
+  private(set) var asked: Set<String> = []
 
   init(_ decoder: Decoder) throws { members = try decoder.container(keyedBy: Key.self) }
 
   func get<T: Decodable>(_ name: String) throws -> T? {
-    try members.decodeIfPresent(T.self, forKey: Key(stringValue: name))
+    asked.insert(name)
+    return try members.decodeIfPresent(T.self, forKey: Key(stringValue: name))
+  }
+
+  func present(among names: Set<String>) -> [String] {
+    names.filter { members.contains(Key(stringValue: $0)) }.sorted()
   }
 
   func require<T: Decodable>(_ name: String) throws -> T {

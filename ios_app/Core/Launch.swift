@@ -1,6 +1,6 @@
 import Foundation
 
-/// What one launch of the app does, by its arguments: `job ID`, `admit HASH`, `clean` or `fill-memory`.
+/// What one launch of the app does, by its arguments: `job ID`, `admit HASH NAME`, `clean` or `fill-memory`.
 struct Launch {
   /// The app's Info.plist.
   let info: [String: Any]
@@ -13,7 +13,7 @@ struct Launch {
     do {
       switch (arguments.first, arguments.count) {
       case ("job", 2): try answer(jobId: arguments[1])
-      case ("admit", 2): try store.admit(hash: arguments[1], phone: phone)
+      case ("admit", 3): try store.admit(hash: arguments[1], name: text(base64: arguments[2]), phone: phone)
       case ("clean", 1): try store.clean()
       case ("fill-memory", 1): fillMemory()
       default: throw Failure(.job, "Unknown arguments: \(arguments)")
@@ -33,6 +33,7 @@ struct Launch {
     do {
       let job = try Job.read(store.takeJob(id: jobId))
       try Round(job: job, engine: engine, phone: phone, store: store).run(into: &reply)
+      reply.honoured = job.knownKeys
       reply.peakMemoryBytes = phone.memory()?.peakResident
     } catch {
       // A failed round carries no times, so that none can be taken for a result.
@@ -42,6 +43,12 @@ struct Launch {
     }
     reply.environment.record(start: start, end: phone.reading())
     try store.writeReplyFile(reply.encoded(), named: "\(jobId).json")
+  }
+
+  /// A file's name travels in Base64, since devicectl could take one such as `-x.pte` for an option.
+  private func text(base64: String) throws -> String {
+    guard let data = Data(base64Encoded: base64) else { throw Failure(.job, "\(base64) is not Base64.") }
+    return String(decoding: data, as: UTF8.self)
   }
 
   /// For the self-test, which needs to see how iOS ends an app that is over its memory limit.

@@ -7,6 +7,7 @@ struct Reply: Encodable {
   var buildId: String
   var status = "ok"
   var error: Failure?
+  var honoured: [String] = []
   var runtimeVersion: String?
 
   var loadNs: UInt64?

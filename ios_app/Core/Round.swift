@@ -8,6 +8,7 @@ struct Round {
   let store: Store
 
   func run(into reply: inout Reply) throws {
+    pause(nanoseconds: job.launchHoldNs)
     switch job.kind {
     case .probe: return
     case .tensor: try runTensorModel(into: &reply)

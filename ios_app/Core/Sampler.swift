@@ -9,6 +9,10 @@ func timed(_ body: () throws -> Void) rethrows -> UInt64 {
   return now() - start
 }
 
+func pause(nanoseconds: UInt64) {
+  if nanoseconds > 0 { Thread.sleep(forTimeInterval: Double(nanoseconds) / 1e9) }
+}
+
 /// A thread for timed work: on the fast cores, and with more than the 512 KB of stack that is the default.
 func startWorker(_ body: @escaping () -> Void) {
   let thread = Thread { body() }
@@ -51,7 +55,7 @@ final class Sampler {
     return times
   }
 
-  func pauseBeforeRun() { pause(job.sleepBeforeRunNs) }
+  func pauseBeforeRun() { pause(nanoseconds: job.sleepBeforeRunNs) }
 
   func samples<Sample>(_ take: () throws -> Sample) rethrows -> [Sample] {
     var samples: [Sample] = []
@@ -60,16 +64,12 @@ final class Sampler {
     repeat {
       wipeCaches()
       samples.append(try draining(take))
-      if wantsMore() { pause(job.sleepBetweenIterationsNs) }
+      if wantsMore() { pause(nanoseconds: job.sleepBetweenIterationsNs) }
     } while wantsMore()
     return samples
   }
 
   private func wipeCaches() {
     for index in stride(from: 0, to: wiped.count, by: Self.wipeStride) { wiped[index] &+= 1 }
-  }
-
-  private func pause(_ nanoseconds: UInt64) {
-    if nanoseconds > 0 { Thread.sleep(forTimeInterval: Double(nanoseconds) / 1e9) }
   }
 }

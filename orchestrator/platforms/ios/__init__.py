@@ -25,15 +25,15 @@ class Ios(Platform):
 
     def checks(self) -> list[Check]:
         try:
-            done = xcrun.run(["xcodebuild", "-version"])
-            if done.exit_code != 0:
-                raise xcrun.missing(done.output)
+            version = xcrun.require_xcode(xcrun.OLDEST_XCODE)
             listing.phones()
         except UsageError as error:
-            return [Check("Xcode", "warning", "not found; only iPhones need it", error.message)]
+            # If an iPhone is attached, its own check makes this an error.
+            fault = "too old" if error.id == "xcode-too-old" else "not found"
+            return [Check("Xcode", "warning", f"{fault}; only iPhones need it", error.message)]
         except PocketbenchError as error:
             return [Check("Xcode", "error", "cannot list iPhones", error.message)]
-        return [Check("Xcode", "ok", ", ".join(done.output.strip().splitlines()[-2:]))]
+        return [Check("Xcode", "ok", version)]
 
     def build_app(self, options: Options, progress: Progress) -> Path:
         """An .ipa; or, for a simulator, an .app folder."""

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from orchestrator.devices import Check
 from orchestrator.errors import DeviceError, DeviceLostError
-from orchestrator.platforms.ios import listing
-from orchestrator.platforms.ios.app import CHORE_TIMEOUT_S, ROOT, SIGKILL, IosApp
+from orchestrator.platforms.ios import layout, listing
+from orchestrator.platforms.ios.app import CHORE_TIMEOUT_S, SIGKILL, IosApp
 from orchestrator.platforms.ios.link import Installed
 from orchestrator.progress import Progress
 from orchestrator.protocol import Job
@@ -47,23 +47,25 @@ def app_listing(app: IosApp, folder: Path) -> Finding:
 
 
 def file_listing(app: IosApp, folder: Path) -> Finding:
-    (folder / "file").write_bytes(b"12345")
-    remote = f"{ROOT}/incoming/{uuid.uuid4().hex}/new"
-    before = app.link.sizes(app.bundle_id, remote)
-    app.link.send(app.bundle_id, folder / "file", f"{remote}/renamed")
-    after = app.link.sizes(app.bundle_id, remote)
-    if (before, after) != ({}, {"renamed": 5}):
-        return False, f"a new folder was listed as {before}, then as {after}"
-    return True, "a copy makes its folders, and is listed with its size"
+    key = hashlib.sha256(b"12345").hexdigest()
+    size = _pushed_size(app, folder, key, b"12345")
+    if size != 5:
+        return False, f"a copy of 5 bytes that the app moved into its folder is listed with the size {size}"
+    return True, "the app can move a copy into its folder, where it is listed with its size"
 
 
 def damaged_copy(app: IosApp, folder: Path) -> Finding:
-    key = hashlib.sha256(b"whole").hexdigest()
-    (folder / "file").write_bytes(b"wrong")
-    app.link.send(app.bundle_id, folder / "file", f"{ROOT}/incoming/{key}/file")
-    app.chore("admit", key)
-    kept = app.link.sizes(app.bundle_id, f"{ROOT}/files/{key}")
+    kept = _pushed_size(app, folder, hashlib.sha256(b"whole").hexdigest(), b"wrong") is not None
     return not kept, f"a copy with the wrong hash is {'kept' if kept else 'dropped'}"
+
+
+def _pushed_size(app: IosApp, folder: Path, key: str, content: bytes) -> int | None:
+    """Offer the app a file under a new name, and return its size in the listing that follows."""
+    name = uuid.uuid4().hex
+    (folder / "file").write_bytes(content)
+    app.link.send(app.bundle_id, folder / "file", layout.incoming(key))
+    app.admit(key, name)
+    return app.link.sizes(app.bundle_id).get(layout.stored(key, name))
 
 
 def in_front(app: IosApp, folder: Path) -> Finding:

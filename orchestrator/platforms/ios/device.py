@@ -10,28 +10,23 @@ from orchestrator import push
 from orchestrator.devices import READY, Check, Conditions, Device, Support
 from orchestrator.errors import DeviceError, DeviceLostError, PocketbenchError
 from orchestrator.options import Options
-from orchestrator.platforms.ios import assumptions, build, bundles, failures, listing, project, signing
-from orchestrator.platforms.ios.app import Files, IosApp
+from orchestrator.platforms.ios import (
+    assumptions,
+    build,
+    bundles,
+    failures,
+    layout,
+    listing,
+    project,
+    signing,
+    xcrun,
+)
+from orchestrator.platforms.ios.app import IosApp
+from orchestrator.platforms.ios.files import Files
 from orchestrator.platforms.ios.link import Installed, Link
+from orchestrator.platforms.ios.support import SUPPORT, check_llm_options
 from orchestrator.problems import Problem
 from orchestrator.progress import Progress
-
-SUPPORT = Support(
-    delegates=frozenset({"xnnpack", "coreml"}),
-    dtypes=frozenset(
-        {"bool", "float16", "bfloat16", "float32", "float64"}
-        | {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
-    ),
-    refused={
-        "threads": "ExecuTorch's Swift API cannot set the number of threads",
-        "run_individual": "ExecuTorch's Apple frameworks are built without the profiler",
-        "trace": "ExecuTorch's Apple frameworks are built without the profiler",
-        "cold": "iOS does not let an app drop the page cache",
-        "fixed_performance": "iOS has no fixed-performance mode",
-        "aar": "an AAR is a build of the runtime for Android",
-    },
-    compiled_on_first_load=frozenset({"coreml"}),
-)
 
 
 class IosDevice(Device):
@@ -40,9 +35,24 @@ class IosDevice(Device):
         self.link = link
         self._apps: dict[object, IosApp] = {}
         self._current: IosApp | None = None
+        self._can_have_app: set[object] = set()
 
     def support(self, options: Options) -> Support:
         return SUPPORT
+
+    def check_can_run(self, options: Options, is_llm: bool) -> None:
+        if is_llm:
+            check_llm_options(options)
+        if _app_key(options) not in self._can_have_app:
+            # A phone that does not answer now may do so after the export, and the scheduler waits for it.
+            with suppress(DeviceError):
+                self._source_of_app(options)
+            self._can_have_app.add(_app_key(options))
+
+    def obtain_app(self, options: Options, progress: Progress) -> None:
+        source = self._source_of_app(options)
+        if isinstance(source, signing.Settings):
+            self._build(source, progress)
 
     @contextmanager
     def session(self, options: Options) -> Iterator[list[Problem]]:
@@ -50,7 +60,7 @@ class IosDevice(Device):
         yield []
 
     def app(self, options: Options, progress: Progress) -> IosApp:
-        key = (options.ipa, options.team, options.bundle_id, options.increased_memory)
+        key = _app_key(options)
         if key not in self._apps:
             self._apps[key] = IosApp(self.link, self._install(options, progress))
         self._current = self._apps[key]
@@ -75,10 +85,15 @@ class IosDevice(Device):
         return False
 
     def clean(self) -> list[str]:
-        copies = self.link.installed()
-        for installed in copies:
+        removed = []
+        for installed in self.link.installed():
             IosApp(self.link, installed).chore("clean")
-        return [f"the models, inputs and Core ML cache of {installed.bundle_id}" for installed in copies]
+            what = f"the models, inputs and Core ML cache of {installed.bundle_id}"
+            sizes = self.link.sizes(installed.bundle_id)
+            if left := [size for path, size in sizes.items() if path.startswith(layout.PREFIX)]:
+                what += f", except for {push.amount(len(left), sum(left))}, which only deleting the app frees"
+            removed.append(what)
+        return removed
 
     def checks(self, options: Options) -> list[Check]:
         """Launches nothing: `doctor` does not hold the lock, and a launch would end another run's round."""
@@ -94,20 +109,32 @@ class IosDevice(Device):
     def assumptions(self, options: Options, progress: Progress) -> list[Check]:
         return assumptions.try_all(self.app(options, progress), progress)
 
-    def _install(self, options: Options, progress: Progress) -> Installed:
-        if options.ipa and not self.link.is_simulator:
-            bundle = bundles.read(options.ipa)
+    def _source_of_app(self, options: Options) -> Installed | bundles.Bundle | signing.Settings:
+        """A copy that is on the device, a file to install, or how to build one. Raises if there is no way."""
+        xcrun.require_xcode(self.link.oldest_xcode)
+        if self.link.is_simulator:
+            return signing.SIMULATOR
+        if options.ipa:
+            bundle = bundles.read_given(options.ipa)
             # A farm installs the app itself, signed again and perhaps under another bundle id.
-            copies = [copy for copy in self.link.installed() if copy.build_id == bundle.build_id]
-            return min(copies, key=lambda c: c.bundle_id != bundle.bundle_id, default=None) or self._send(
-                bundle, progress
-            )
-        settings = signing.SIMULATOR if self.link.is_simulator else signing.choose(options)
-        if settings is None:
-            if current := self._current_copy(options):
-                return current
-            raise signing.team_missing(f"{self.info.name} does not have this version of the app yet")
-        bundle = build.obtain(settings, None if self.link.is_simulator else self.info.id, progress)
+            if copies := [copy for copy in self.link.installed() if copy.build_id == bundle.build_id]:
+                return min(copies, key=lambda copy: copy.bundle_id != bundle.bundle_id)
+            bundle.check_installs_on(self.info)
+            return bundle
+        if source := signing.choose(options) or self._current_copy(options):
+            return source
+        raise signing.team_missing(f"{self.info.name} does not have this version of the app yet")
+
+    def _build(self, settings: signing.Settings, progress: Progress) -> bundles.Bundle:
+        return build.obtain(settings, None if self.link.is_simulator else self.info.id, progress)
+
+    def _install(self, options: Options, progress: Progress) -> Installed:
+        source = self._source_of_app(options)
+        if isinstance(source, Installed):
+            return source
+        if isinstance(source, bundles.Bundle):
+            return self._send(source, progress)
+        bundle = self._build(source, progress)
         wanted, receipt = Installed(bundle.bundle_id, bundle.build_id), build.receipt(bundle, self.info.id)
         if not (receipt.exists() and wanted in self.link.installed()):
             self._send(bundle, progress)
@@ -126,10 +153,13 @@ class IosDevice(Device):
         return next((copy for copy in copies if options.bundle_id in (None, copy.bundle_id)), None)
 
     def _check_app(self, options: Options) -> Check:
-        copy = self._current_copy(options)
-        if copy is None:
-            state = "out of date" if self.link.installed() else "not installed"
-            if self.link.is_simulator or options.ipa or signing.choose(options):
-                return Check("App", "ok", f"{state}; the next run installs it")
-            return Check("App", "warning", state, signing.team_missing("It must be signed").message)
-        return Check("App", "ok", f"{copy.bundle_id}, build {copy.build_id}")
+        source = self._source_of_app(options)
+        copy = self._current_copy(options) if isinstance(source, signing.Settings) else source
+        if isinstance(copy, Installed):
+            return Check("App", "ok", f"{copy.bundle_id}, build {copy.build_id}")
+        state = "out of date" if self.link.installed() else "not installed"
+        return Check("App", "ok", f"{state}; the next run installs it")
+
+
+def _app_key(options: Options) -> object:
+    return (options.ipa, options.team, options.bundle_id, options.increased_memory)

@@ -57,6 +57,16 @@ _CAUSES: tuple[tuple[str, type[DeviceError], str, str, str], ...] = (
 _FULL = (
     r"no space left|not enough (free )?(space|storage)|insufficient (space|storage)|POSIXErrorDomain.*\b28\b"
 )
+# devicectl prints these when all is well. They speak of a tunnel and a disk image, as two of the causes do.
+_PROGRESS = re.compile(
+    r"^(?:\d\d:\d\d:\d\d  |Acquired |Enabling developer disk image"
+    r"|Launched application with |Waiting for the app).*\n?",
+    re.MULTILINE,
+)
+
+
+def without_progress(output: str) -> str:
+    return _PROGRESS.sub("", output)
 
 
 def failed(done: Done) -> bool:
@@ -65,7 +75,13 @@ def failed(done: Done) -> bool:
 
 def descriptions(done: Done) -> list[str]:
     """What the tool said, from the outermost error to its root cause."""
-    return list(_chain(member(done.document, "error"))) or done.output.strip().splitlines()[-12:]
+    chain = list(_chain(member(done.document, "error")))
+    return chain or without_progress(done.output).strip().splitlines()[-12:]
+
+
+def no_such_file(done: Done) -> bool:
+    """Whether `copy from` failed because its source does not exist."""
+    return failed(done) and any("Failed to retrieve the file node" in line for line in descriptions(done))
 
 
 def explain(done: Done, device: DeviceInfo, doing: str) -> DeviceError:
@@ -89,7 +105,7 @@ def explain(done: Done, device: DeviceInfo, doing: str) -> DeviceError:
 def _chain(error: Any) -> Iterator[str]:
     while isinstance(details := member(error, "userInfo"), dict):
         for key in ("NSLocalizedDescription", "NSLocalizedFailureReason", "NSLocalizedRecoverySuggestion",
-                    "NSDescription", "LegacyErrorString"):  # fmt: skip
+                    "NSDescription", "NSDebugDescription", "LegacyErrorString"):  # fmt: skip
             if found := text(details, key, f"{key}.string"):
                 yield found
         error = member(details, "NSUnderlyingError.error")

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.devices import DeviceInfo
-from orchestrator.platforms.ios import failures
+from orchestrator.errors import DeviceError
+from orchestrator.platforms.ios import failures, xcrun
 from orchestrator.platforms.ios.xcrun import Done
 
 INSTALL_TIMEOUT_S = 600.0
@@ -33,6 +34,7 @@ class Ending:
 
 class Link(ABC):
     is_simulator = False
+    oldest_xcode = xcrun.OLDEST_XCODE
 
     def __init__(self, info: DeviceInfo) -> None:
         self.info = info
@@ -48,11 +50,12 @@ class Link(ABC):
         """Install over an earlier build, keeping its files."""
 
     @abstractmethod
-    def sizes(self, bundle_id: str, folder: str) -> dict[str, int]:
-        """The files of a folder, by name; empty if there is no such folder."""
+    def sizes(self, bundle_id: str) -> dict[str, int]:
+        """The size of every file under `Documents`, by its path."""
 
     @abstractmethod
-    def send(self, bundle_id: str, local: Path, remote: str) -> None: ...
+    def send(self, bundle_id: str, local: Path, remote: str) -> None:
+        """`remote` must lie directly in `Documents`: see `layout`."""
 
     @abstractmethod
     def fetch(self, bundle_id: str, remote: str, local: Path) -> bool:
@@ -67,5 +70,12 @@ class Link(ABC):
 
     def _checked(self, done: Done, doing: str) -> Done:
         if failures.failed(done):
-            raise failures.explain(done, self.info, doing)
+            raise self._explain(done, doing)
         return done
+
+    def _explain(self, done: Done, doing: str) -> DeviceError:
+        error = failures.explain(done, self.info, doing)
+        # A locked phone refuses its apps' files without saying why.
+        if error.id == failures.UNRECOGNIZED and self.locked():
+            return DeviceError("device-locked", f"{self.info.name} is locked. {failures.UNLOCK}")
+        return error

@@ -106,6 +106,9 @@ def _state(entry: Any, version: str) -> tuple[str, str | None]:
         return ABSENT, failures.PAIR if pairing == "unpaired" else failures.CONNECT
     if _too_old(version):
         return "too-old", failures.UPDATE
+    if not pairing and not version:
+        # An entry may hold nothing but an identifier. A usable phone says more.
+        return "unknown", failures.PAIR
     if pairing not in ("", "paired"):
         return "unpaired", failures.PAIR
     if mode == "disabled" or (isinstance(mode, dict) and "disabled" in mode):

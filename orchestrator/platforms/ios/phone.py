@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from orchestrator.platforms.ios import failures, xcrun
+from orchestrator import interrupts
+from orchestrator.platforms.ios import failures, layout, xcrun
 from orchestrator.platforms.ios.bundles import APP_NAME
 from orchestrator.platforms.ios.link import INSTALL_TIMEOUT_S, Ending, Installed, Link
 from orchestrator.platforms.ios.xcrun import Done, items, member, text
@@ -15,13 +16,13 @@ from orchestrator.platforms.ios.xcrun import Done, items, member, text
 SLOWEST_COPY_BYTES_PER_S = 1e6
 """Poor Wi-Fi. devicectl shows no progress, so a copy's deadline can only come from its size."""
 FETCH_TIMEOUT_S = 900.0
+TRIES = 3
+"""Now and then a healthy phone fails to list its files."""
+RETRY_PAUSE_S = 0.5
 
 # "The app terminated with the exit code 0." or "App terminated due to signal 9."
 _ENDING = re.compile(
     r"(?:The app terminated with the exit code (-?\d+)|App terminated due to signal (\d+))\.?"
-)
-_OWN_LINES = re.compile(
-    r"^(?:\d\d:\d\d:\d\d  |Launched application with |Waiting for the app).*\n?", re.MULTILINE
 )
 
 
@@ -38,14 +39,15 @@ class Phone(Link):
         done = self._device("install app", operands=[str(path.absolute())], timeout_s=INSTALL_TIMEOUT_S)
         self._checked(done, "installing the app")
 
-    def sizes(self, bundle_id: str, folder: str) -> dict[str, int]:
-        done = self._device("info files", *_container(bundle_id), "--subdirectory", folder)
-        if not self._found(done, "listing files"):
-            return {}
+    def sizes(self, bundle_id: str) -> dict[str, int]:
+        # Only a folder that always exists is listed, since a missing one fails as a passing fault does.
+        flags = (*_container(bundle_id), "--subdirectory", layout.DOCUMENTS)
+        done = self._retried(lambda: self._device("info files", *flags), "listing files")
         return {
-            text(file, "name", "relativePath").rpartition("/")[2]: size
-            for file in items(done.document, "result.files")
+            f"{layout.DOCUMENTS}/{text(file, 'relativePath', 'name')}": size
+            for file in items(self._checked(done, "listing files").document, "result.files")
             if isinstance(size := member(file, "metadata.size"), int)
+            and not member(file, "resources.isDirectory")
         }
 
     def send(self, bundle_id: str, local: Path, remote: str) -> None:
@@ -57,8 +59,13 @@ class Phone(Link):
 
     def fetch(self, bundle_id: str, remote: str, local: Path) -> bool:
         paths = ("--source", remote, "--destination", str(local.absolute()))
-        done = self._device("copy from", *_container(bundle_id), *paths, timeout_s=FETCH_TIMEOUT_S)
-        return self._found(done, "fetching the reply") and local.is_file()
+        flags = (*_container(bundle_id), *paths)
+        doing = "fetching the reply"
+        done = self._retried(lambda: self._device("copy from", *flags, timeout_s=FETCH_TIMEOUT_S), doing)
+        if failures.no_such_file(done):
+            return False
+        self._checked(done, doing)
+        return local.is_file()
 
     def launch(self, bundle_id: str, arguments: Sequence[str], timeout_s: float) -> Ending:
         done = self._device(
@@ -68,7 +75,7 @@ class Phone(Link):
             operands=[bundle_id, *arguments],
             timeout_s=timeout_s,
         )
-        console = _OWN_LINES.sub("", _ENDING.sub("", done.output))
+        console = failures.without_progress(_ENDING.sub("", done.output))
         if done.exit_code is None:
             return Ending(console, hung=True)
         # devicectl's own status does not tell how the app ended; its last line does.
@@ -85,14 +92,16 @@ class Phone(Link):
     def _device(self, command: str, *flags: str, **settings: Any) -> Done:
         return xcrun.devicectl(f"device {command}", "--device", self.info.id, *flags, **settings)
 
-    def _found(self, done: Done, doing: str) -> bool:
-        """A missing file has no error of its own, so it is whichever failure has no other explanation."""
-        if not failures.failed(done):
-            return True
-        error = failures.explain(done, self.info, doing)
-        if error.id != failures.UNRECOGNIZED:
-            raise error
-        return False
+    def _retried(self, command: Callable[[], Done], doing: str) -> Done:
+        """Repeat a command that changes nothing on the phone, while it fails for no known reason."""
+        for _ in range(TRIES - 1):
+            done = command()
+            if not failures.failed(done) or failures.no_such_file(done):
+                return done
+            if (error := self._explain(done, doing)).id != failures.UNRECOGNIZED:
+                raise error
+            interrupts.pause(RETRY_PAUSE_S)
+        return command()
 
 
 def _container(bundle_id: str) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from orchestrator import interrupts
 from orchestrator.devices import DeviceInfo
-from orchestrator.platforms.ios import bundles, signing, xcrun
+from orchestrator.platforms.ios import bundles, layout, signing, xcrun
 from orchestrator.platforms.ios.link import INSTALL_TIMEOUT_S, Ending, Installed, Link
 from orchestrator.platforms.ios.xcrun import Done
 
@@ -18,6 +18,7 @@ BOOT_TIMEOUT_S = 900.0
 
 class Simulator(Link):
     is_simulator = True
+    oldest_xcode = 15  # The first that builds for iOS 17.
 
     def __init__(self, info: DeviceInfo) -> None:
         super().__init__(info)
@@ -36,13 +37,13 @@ class Simulator(Link):
         done = self._simctl("install", str(path.absolute()), timeout_s=INSTALL_TIMEOUT_S)
         self._checked(done, "installing the app")
 
-    def sizes(self, bundle_id: str, folder: str) -> dict[str, int]:
-        return {path.name: path.stat().st_size for path in (self._container(bundle_id) / folder).glob("*")}
+    def sizes(self, bundle_id: str) -> dict[str, int]:
+        container = self._container(bundle_id)
+        files = (path for path in (container / layout.DOCUMENTS).rglob("*") if path.is_file())
+        return {path.relative_to(container).as_posix(): path.stat().st_size for path in files}
 
     def send(self, bundle_id: str, local: Path, remote: str) -> None:
-        target = self._container(bundle_id) / remote
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(local, target)
+        shutil.copyfile(local, self._container(bundle_id) / remote)
 
     def fetch(self, bundle_id: str, remote: str, local: Path) -> bool:
         source = self._container(bundle_id) / remote

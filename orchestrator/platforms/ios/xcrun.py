@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -18,10 +19,13 @@ from orchestrator.errors import UsageError
 
 TIMEOUT_S = 120.0
 """The first command after a phone is attached mounts its developer image, which is slow."""
+OLDEST_XCODE = 16
+"""For a phone: before it, devicectl has no --console, through which we wait for the app."""
 GRACE_S = 10.0
 OUTPUT_BYTES = 1 << 20
 """Only the end of a tool's output is read."""
 JSON_BYTES = 16 << 20
+SELECT = "open it once, and select it with: sudo xcode-select -s /Applications/Xcode.app"
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,24 @@ def missing(detail: str = "") -> UsageError:
     said = f" ({detail.strip().splitlines()[-1]})" if detail.strip() else ""
     return UsageError(
         "xcode-missing",
-        f"iPhones need a Mac with Xcode 15 or newer, which was not found{said}. Install Xcode, open it once, "
-        "and select it with: sudo xcode-select -s /Applications/Xcode.app",
+        f"iPhones need a Mac with Xcode {OLDEST_XCODE} or newer, which was not found{said}. Install Xcode, "
+        f"{SELECT}",
     )
+
+
+def require_xcode(oldest: int) -> str:
+    """Raise unless the selected Xcode is at least this new, and return what it calls itself."""
+    done = run(["xcodebuild", "-version"])
+    if done.exit_code != 0:
+        raise missing(done.output)
+    version = re.search(r"^Xcode (\d{1,4})\S*", done.output, re.MULTILINE)
+    if version and int(version[1]) < oldest:
+        raise UsageError(
+            "xcode-too-old",
+            f"Running the app needs Xcode {oldest} or newer, and this Mac has {version[0]}. "
+            f"Update Xcode, {SELECT}",
+        )
+    return ", ".join(done.output.strip().splitlines()[-2:])
 
 
 def locate() -> str:

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from orchestrator import cli
-from orchestrator.platforms.ios import device
+from orchestrator.platforms.ios import crashes, device
 from tests.lab.ios.mac import TEAM
 
 pytestmark = pytest.mark.slow
@@ -47,6 +47,29 @@ def test_a_tensor_model_from_an_empty_phone_with_the_probing_flags(
     [pulled] = (tmp_path / "out").rglob("*.npy")
     [expected] = np.load(linear_outputs).values()
     np.testing.assert_allclose(np.load(pulled), expected, atol=1e-4)
+
+
+def test_a_run_outlasts_the_faults_of_a_healthy_phone(mac, add_pte):
+    phone = mac.add_phone(failed_listings=2, failed_fetches=1)
+    answer = command("run", add_pte, "-d", "ios", *BRIEF)
+    assert values(answer)["inference_latency(ms)"] > 0
+    assert (phone["failed_listings"], phone["failed_fetches"]) == (0, 0)
+
+
+def test_a_tokenizer_with_a_lookahead(mac, iphone, counting_llm, tmp_path):
+    document = json.loads(counting_llm.tokenizer.read_bytes())
+    split = {"type": "Split", "pattern": {"Regex": r"\s+(?!\S)|\s+|."}, "behavior": "Isolated"}
+    document["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [split, document["pre_tokenizer"]]}
+    tokenizer = tmp_path / "tokenizer.json"
+    tokenizer.write_text(json.dumps(document), encoding="utf-8")
+    llm = ("--tokenizer", tokenizer, "--prompt", "abc", "--max-new-tokens", "4")
+    run = ("run", counting_llm.pte, "-d", "ios", *llm, *BRIEF)
+    assert values(command(*run))["tokens/s"] > 0
+
+    iphone.set(links_lookahead=False)
+    assert problems(command(*run, code=1)) == {"tokenizer-lookahead": "error"}
+    tokenizer.write_text(json.dumps(document).replace(crashes.USUAL_LOOKAHEAD, ""), encoding="utf-8")
+    assert values(command(*run))["tokens/s"] > 0
 
 
 def test_an_llm(iphone, counting_llm):

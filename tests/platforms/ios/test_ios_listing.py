@@ -77,6 +77,37 @@ def test_a_failure_without_json_is_read_from_the_output():
     assert error.id == "device-locked"
 
 
+PROGRESS = """\
+07:22:26  Acquired tunnel connection to device.
+07:22:26  Enabling developer disk image services.
+07:22:26  Acquired usage assertion.
+"""
+
+
+@pytest.mark.parametrize("progress", [PROGRESS, PROGRESS.replace("07:22:26  ", "")])
+def test_the_lines_that_every_command_prints_are_not_a_cause(progress):
+    error = failures.explain(Done(1, f"{progress}ERROR: Something new."), PHONE, "testing")
+    assert error.id == "ios-command-failed"
+    assert "iPhone 15: ERROR: Something new." in error.message
+
+
+def test_an_error_with_only_a_debug_description_is_quoted():
+    details = {"NSDebugDescription": {"string": "The system failed to get a list of files."}}
+    document = {"error": {"code": 3, "domain": "CoreDevice.ActionError", "userInfo": details}}
+    error = failures.explain(Done(1, PROGRESS, document), PHONE, "testing")
+    assert error.id == "ios-command-failed"
+    assert "failed to get a list of files" in error.message
+
+
+@pytest.mark.parametrize(
+    ("rest", "only_when_named"), [({}, True), ({"hardwareProperties": {"platform": "iOS"}}, False)]
+)
+def test_an_entry_that_says_nothing_of_its_state_is_not_ready(rest, only_when_named):
+    [info] = listing.read_phones({"result": {"devices": [{"identifier": "C0DE", **rest}]}})
+    assert (info.state, info.only_when_named) == ("unknown", only_when_named)
+    assert "pair it" in info.remedy
+
+
 def test_a_quoted_path_is_not_a_cause():
     error = failures.explain(Done(1, "ERROR: Cannot copy /Users/me/tunnel.pte"), PHONE, "testing")
     assert error.id == "ios-command-failed"
@@ -158,7 +189,7 @@ def test_a_simulator_is_not_chosen_unless_named(mac, iphone):
 
 def test_without_xcrun(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(UsageError, match="Mac with Xcode 15") as raised:
+    with pytest.raises(UsageError, match="Mac with Xcode 16") as raised:
         selection.select(["ios"], Progress())
     assert raised.value.id == "xcode-missing"
     assert [check.status for check in PLATFORM.checks()] == ["warning"]

@@ -1,4 +1,6 @@
+import json
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,9 +8,9 @@ import pytest
 from orchestrator import interrupts
 from orchestrator.conformance import known, llms, open_bench
 from orchestrator.devices import Conditions
-from orchestrator.errors import DeviceError, DeviceLostError, UnsupportedError
+from orchestrator.errors import DeviceError, DeviceLostError, TransientError, UnsupportedError
 from orchestrator.options import Options
-from orchestrator.platforms.ios import app
+from orchestrator.platforms.ios import app, layout
 from orchestrator.progress import Progress
 from orchestrator.protocol import Job
 from tests.lab.processes import wait_for
@@ -73,6 +75,87 @@ def test_each_failure_has_its_remedy(bench, iphone, fault, problem, remedy):
     assert remedy in error.message
 
 
+def test_no_copy_makes_a_folder(bench, mac):
+    bench.ok(bench.affine(save_outputs=True))
+    targets = [call[call.index("--destination") + 1] for call in mac.calls("copy", "to")]
+    assert {target.rpartition("/")[0] for target in targets} == {"Documents"}
+
+
+def test_the_app_cannot_write_in_a_folder_that_a_copy_made_and_says_so(bench, tmp_path):
+    (tmp_path / "file").touch()
+    bench.device.link.send(bench.app.bundle_id, tmp_path / "file", layout.reply_file("file"))
+    error = failure(bench, Job(kind="probe"))
+    assert error.id == "app-failed"
+    assert "permission" in error.message
+
+
+def test_roots_folder_from_an_earlier_release_is_not_in_the_way(bench, iphone, tmp_path):
+    (tmp_path / "job.json").write_bytes(b"{}")
+    bench.device.link.send(bench.app.bundle_id, tmp_path / "job.json", "Documents/pocketbench/jobs/old.json")
+    bench.ok(bench.affine())
+    [removed] = bench.device.clean()
+    assert iphone.files() == ["old.json"]
+    assert "except for 1 file, 2 bytes, which only deleting the app frees" in removed
+
+
+@pytest.mark.parametrize("fault", ["failed_listings", "failed_fetches"])
+def test_a_passing_fault_costs_no_copy_and_no_round(bench, mac, iphone, fault):
+    bench.ok(bench.affine())
+    before = len(mac.calls("copy", "to"))
+    iphone.set(**{fault: 2})
+    bench.device.put(iphone.container(bench.app.bundle_id) / bench.affine().model, Progress())
+    bench.ok(Job(kind="probe"))
+    assert (iphone[fault], len(mac.calls("copy", "to"))) == (0, before + 1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "kind", "problem", "said"),
+    [
+        ({"locked": True}, DeviceError, "device-locked", "Auto-Lock"),
+        ({"failed_listings": 9}, TransientError, "ios-command-failed", "failed to get a list of files"),
+    ],
+)
+def test_a_listing_that_keeps_failing_is_not_an_empty_one(bench, mac, iphone, fault, kind, problem, said):
+    iphone.set(**fault)
+    with pytest.raises(DeviceError, match=said) as raised:
+        bench.model("affine.pte")
+    assert (type(raised.value), raised.value.id, mac.calls("copy", "to")) == (kind, problem, [])
+
+
+def test_a_missing_file_is_asked_for_once(bench, mac, tmp_path):
+    assert not bench.device.link.fetch(bench.app.bundle_id, layout.reply_file("none"), tmp_path / "none")
+    assert len(mac.calls("copy", "from")) == 1
+
+
+def test_the_hold_is_not_timed_and_is_not_taken_for_a_hang(bench, tmp_path):
+    hold_s = app.LAUNCH_ALLOWANCE_S + 1
+    job = bench.affine(launch_hold_ns=int(hold_s * 1e9))
+    start = time.monotonic_ns()
+    reply = bench.app.execute(job, 120 + hold_s, tmp_path)
+    assert time.monotonic_ns() - start >= job.launch_hold_ns + reply.load_ns + reply.first_ns
+    assert "launch_hold_ns" in reply.honoured
+
+
+def test_the_hold_comes_before_the_load(bench, tmp_path):
+    job = Job(model="no-such-file.pte", launch_hold_ns=LONG_NS)
+    with pytest.raises(DeviceError) as raised:
+        bench.app.execute(job, 1, tmp_path)
+    assert raised.value.id == "app-hung"
+
+
+def test_only_the_keys_that_were_sent_and_obeyed_are_honoured(bench, tmp_path):
+    reply = bench.ok(bench.affine(threads=2, profile=True))
+    assert not {"threads", "profile", "sleep_before_profile_ns"} & set(reply.honoured)
+    assert set(reply.honoured) >= {"version", "id", "model", "inputs", "warmup", "batch", "llm"}
+
+    link, path = bench.device.link, tmp_path / "job.json"
+    path.write_text('{"kind": "probe", "launch_hold_ns": 1, "from_the_future": 1}', encoding="utf-8")
+    link.send(bench.app.bundle_id, path, layout.job("bare"))
+    link.launch(bench.app.bundle_id, ["job", "bare"], 120)
+    link.fetch(bench.app.bundle_id, layout.reply_file("bare.json"), path)
+    assert json.loads(path.read_bytes())["honoured"] == ["kind", "launch_hold_ns"]
+
+
 def test_a_kill_for_memory(bench, iphone):
     job = bench.affine(wipe_cache_bytes=iphone["memory_limit"], sleep_before_run_ns=LONG_NS)
     error = failure(bench, job)
@@ -132,7 +215,7 @@ def test_what_ios_cannot_know_is_null(bench):
 def test_tokens_stay_off_the_console(bench, tmp_path):
     job, link = llms.job(bench, "a", 4), bench.device.link
     (tmp_path / "job").write_text(job.model_dump_json(), encoding="utf-8")
-    link.send(bench.app.bundle_id, tmp_path / "job", f"{app.ROOT}/jobs/{job.id}.json")
+    link.send(bench.app.bundle_id, tmp_path / "job", layout.job(job.id))
     ending = link.launch(bench.app.bundle_id, ["job", job.id], 120)
     assert (ending.exit_code, ending.console.strip()) == (0, "")
 
@@ -150,15 +233,16 @@ def test_an_input_file_of_the_wrong_size_is_an_error_not_an_abort(bench):
 
 def test_clean_removes_the_files_and_keeps_the_app(bench, iphone):
     bench.ok(bench.affine(save_outputs=True))
-    assert len(bench.device.clean()) == 1
-    assert (iphone.files(), len(iphone.apps())) == ([], 1)
+    (iphone.container(bench.app.bundle_id) / "Documents" / "not-ours.txt").touch()
+    assert bench.device.clean() == [f"the models, inputs and Core ML cache of {bench.app.bundle_id}"]
+    assert (iphone.files(), len(iphone.apps())) == (["not-ours.txt"], 1)
 
 
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
         ({}, [("App", "ok")]),
-        ({"app": False}, [("App", "warning")]),
+        ({"app": False}, [("App", "error")]),
         ({"paired": False}, [("App", "error")]),
         ({"locked": True}, [("Screen", "error"), ("App", "ok")]),
     ],

@@ -6,7 +6,6 @@ import argparse
 import json
 import plistlib
 import re
-import shutil
 import sys
 import zipfile
 from datetime import UTC, datetime
@@ -198,7 +197,7 @@ def list_files(mac, phone, given):
         raise ListingFailure
     files = [
         {
-            "name": str(path.relative_to(folder)),
+            "name": path.name,
             "relativePath": str(path.relative_to(folder)),
             "metadata": {"size": path.stat().st_size},
             "resources": {"isDirectory": path.is_dir()},
