@@ -24,7 +24,8 @@ FILE_KEYS = ("tokenizer", "apk", "db")
 COMMAND_LINE_ONLY = ("suite", "dry_run", "format", "out", "verbose")
 PROMPTS = ("prompt", "prompt_file", "prompt_tokens")
 REPLACES = dict.fromkeys(PROMPTS, PROMPTS) | {
-    "apk": ("aar", "runtime_commit"),
+    "apk": ("aar", "runtime_commit", "gradle"),
+    "gradle": ("apk",),
     "aar": ("apk",),
     "sustained": ("rounds", "iter"),
 }

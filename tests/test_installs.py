@@ -1,6 +1,8 @@
-"""The wheel and a git URL, each in a new environment outside the checkout, with no torch."""
+"""The wheel and a git URL, each in a new environment outside the checkout."""
 
 import json
+import os
+import re
 import subprocess
 import sys
 import venv
@@ -78,3 +80,22 @@ def test_base_install_runs_a_ready_llm_on_a_phone(phone, counting_llm, tmp_path,
     )
     assert "git+file:///" not in refused.stderr
     assert (refused.returncode, 'pip install "pocketbench[export] @ ' in refused.stderr) == (2, True)
+
+
+def test_a_newcomer_gets_a_figure_with_pip_alone(lab, tmp_path):
+    """No Java, SDK or Gradle can be found, the cache is empty, and the phone has no app."""
+    from tests.lab import network
+
+    phone = lab.add_phone(app=False)
+    venv.create(tmp_path / "env")
+    bin = tmp_path / "env/bin"
+    install = (sys.executable, "-m", "uv", "pip", "install", "-p", bin / "python")
+    network.outside(lambda: call(*install, f"{wheel(tmp_path)}[export]"))
+    ours = {name: value for name, value in os.environ.items() if name.startswith("POCKETBENCH_")}
+    bare = ours | {"PATH": str(bin), "HOME": str(tmp_path)}
+
+    printed = call(bin / "pocketbench", "run", "tiny-llama", "--rounds", 2, cwd=tmp_path, env=bare)
+    assert "on Virtual Phone" in printed
+    for metric in ("model_load_time(ms)", "generate_time(ms)", "tokens/s"):
+        assert re.search(rf"^  {re.escape(metric)} +\d", printed, re.MULTILINE), printed
+    assert sum(line.startswith("pm install") for line in phone.calls) == 1

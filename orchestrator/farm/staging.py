@@ -33,6 +33,7 @@ LEFT_HERE = (
     "output_folder",
     "aar",
     "runtime_commit",
+    "gradle",
     "team",
     "bundle_id",
     "increased_memory",

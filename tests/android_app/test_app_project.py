@@ -1,20 +1,17 @@
-"""The project's sources against Android's real classes and packaging tools."""
+"""The project's sources against Android's real classes."""
 
-import os
 import re
 import subprocess
-import zipfile
 from pathlib import Path
 
 import pytest
 
 from orchestrator import installation
-from orchestrator.platforms.android import apk, toolchain
+from orchestrator.platforms.android import project
 
 PROJECT = installation.resource("android_app")
 JAVA = PROJECT / "src/main/java"
 ANDROID = "org.robolectric:android-all:15-robolectric-12650502"
-DEXER = "com.jakewharton.android.repackaged:dalvik-dx:16.0.1"
 
 
 def run(*argv, **settings):
@@ -41,58 +38,40 @@ def test_gradle_run_by_hand_finds_the_pin():
     assert pins == [installation.executorch_version()]
 
 
+def test_gradle_names_no_library_and_no_api_level_of_its_own():
+    script = (PROJECT / "build.gradle").read_text(encoding="utf-8")
+    assert not re.search(r"Sdk = \d|implementation ['\"]", script)
+    used = set(re.findall(r"\b(?:app|flavour)\.(?!json)(\w+)", script))
+    assert used <= {*vars(project.settings()), *vars(project.flavour_for(None))}
+
+
 @pytest.mark.slow
-def test_the_app_compiles_against_android_and_makes_a_signed_apk(tmp_path):
-    """Without the runtime inside, so this APK shows only that the code and the manifest are sound."""
+def test_the_app_compiles_against_android_and_each_declaration_is_androids(tmp_path):
     from tests.lab import jvm, tools
 
-    root = tools.debian(
-        "aapt",
-        ("aapt", "android-framework-res", "zipalign", "apksigner"),
-        ("bookworm",),
-        with_dependencies=True,
-    )
-    java = jvm.jdk() / "bin/java"
-    classes = tmp_path / "classes"
-    # The dexer reads nothing newer than Java 8, whose library is also the closest to Android 7's.
+    android = tools.maven(ANDROID)
     options = ["--release", "8", "-Xlint:all,-options,-classfile,-path", "-Werror"]
-    jvm.javac(JAVA, [tools.maven(ANDROID), jvm.stand_ins() / "aar.jar"], classes, *options)
-    dex = tmp_path / "classes.dex"
-    dexer = [java, *jvm.QUICK, "-cp", tools.maven(DEXER), "com.android.dx.command.Main"]
-    run(*dexer, "--dex", "--min-sdk-version=24", f"--output={dex}", classes)
-
-    libraries = sorted({path.parent for path in root.glob("usr/lib/**/*.so*")})
-    environment = os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(map(str, libraries))}
-    aapt2, zipalign = (next(root.glob(f"usr/lib/**/{name}")) for name in ("aapt2", "zipalign"))
-    manifest = (PROJECT / "src/main/AndroidManifest.xml").read_text(encoding="utf-8")
-    manifest = manifest.replace("${applicationId}", apk.APPLICATION_ID)
-    manifest = manifest.replace("<manifest ", f'<manifest package="{apk.APPLICATION_ID}" ')
-    (tmp_path / "AndroidManifest.xml").write_text(manifest, encoding="utf-8")
-    raw, aligned = tmp_path / "raw.apk", tmp_path / "app.apk"
-    link = [
-        "link",
-        "-I",
-        next(root.glob("**/framework-res.apk")),
-        "--manifest",
-        tmp_path / "AndroidManifest.xml",
+    jvm.javac(JAVA, [android, jvm.stand_ins() / "aar.jar"], tmp_path / "app", *options)
+    jvm.javac(PROJECT / "declarations/android", [], tmp_path / "ours")
+    names = [
+        str(path.relative_to(tmp_path / "ours").with_suffix("")) for path in tmp_path.glob("ours/**/*.class")
     ]
-    run(aapt2, *link, "--min-sdk-version", "24", "--target-sdk-version", "35", "-o", raw, env=environment)
-    with zipfile.ZipFile(raw, "a") as archive:
-        archive.write(dex, dex.name)
-    run(zipalign, "4", raw, aligned, env=environment)
-    signer = [java, *jvm.QUICK, "-jar", root / "usr/share/java/apksigner.jar"]
-    key = toolchain.signing_key(jvm.jdk())
-    run(*signer, "sign", "--ks", key, "--ks-pass", f"pass:{toolchain.KEY_NAME}", aligned)
-    assert "CN=pocketbench" in run(*signer, "verify", "--print-certs", aligned)
 
-    tree = run(aapt2, "dump", "xmltree", "--file", "AndroidManifest.xml", aligned, env=environment)
-    assert "profileable" in tree and "debuggable" not in tree
-    assert (
-        len(re.findall(r'permission\(\w+\)="android.permission.DUMP"', tree)) == tree.count(":exported") == 2
-    )
-    components = re.findall(r':name\(\w+\)="([\w.]+)"', tree)
-    assert apk.ACTIVITY in components
-    assert all((classes / f"{name.replace('.', '/')}.class").exists() for name in components)
+    def members(classpath):
+        """Each class's kind, and each member's name, descriptor and whether it is static."""
+        found, text = set(), run(jvm.jdk() / "bin/javap", "-protected", "-s", "-cp", classpath, *names)
+        for kind, owner, body in re.findall(
+            r"^public [\w ]*?(class|interface) (\S+).*?\{(.*?)^}", text, re.M | re.S
+        ):
+            found.add((kind, owner))
+            for line, descriptor in re.findall(r"^  (\S.*);\n +descriptor: (.*)", body, re.MULTILINE):
+                name = line.partition("(")[0].split()[-1]
+                if (name, descriptor) != (owner, "()V"):  # The compiler adds this constructor.
+                    found.add((owner, name, descriptor, " static " in line))
+        return found
+
+    declared = members(tmp_path / "ours")
+    assert len(declared) > 60 and declared - members(android) == set()
 
 
 @pytest.mark.slow

@@ -43,7 +43,8 @@ def test_conformance(check, device):
     conformance.verify(check, device)
 
 
-def test_a_profiling_build_profiles_and_the_stock_one_says_that_it_cannot(device, tmp_path):
+def test_a_profiling_build_profiles_and_the_stock_one_says_that_it_cannot(lab, device, tmp_path):
+    lab.warm_build_cache()
     assert "cannot profile" in conformance.verify("profile", device)
     options = Options(aar=sdk.make_aar(tmp_path / "profiling.aar", profiling=True))
     assert "times each operator" in conformance.verify("profile", device, options)
@@ -58,8 +59,8 @@ def test_an_llm_gets_its_threads_although_its_constructor_resets_them(bench, pho
 def test_load_modes_and_threads_reach_a_tensor_model(bench, phone):
     phone.set(call_ms=0)
     bench.ok(bench.affine())
-    bench.ok(bench.affine(load_mode="mlock", threads=4))
-    assert phone.loads == ["load mode=file threads=2", "load mode=mlock threads=4"]
+    bench.ok(bench.affine(load_mode="mmap", threads=4))
+    assert phone.loads == ["load mode=file threads=2", "load mode=mmap threads=4"]
 
 
 def test_bos_tokens_reach_every_generation(bench, phone):
@@ -86,6 +87,7 @@ def test_what_the_java_api_cannot_do_is_an_error_in_the_reply(bench, phone):
         "'forward'": llms.job(bench, "a", 2, method="other"),
         "--load-mode mmap": llms.job(bench, "a", 2, data_files=[weights] * 2, load_mode="file"),
         "--calling-threads": llms.job(bench, "a", 2, calling_threads=2),
+        "only 64 KB": bench.affine(load_mode="mlock"),
         "cannot read": llms.job(bench, "a", 2, data_files=["/data/local/tmp/absent.ptd"]),
         "OutOfMemoryError": bench.affine(wipe_cache_bytes=2_000_000_000),
     }

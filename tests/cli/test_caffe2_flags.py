@@ -113,6 +113,7 @@ def test_run_individual_says_that_the_stock_runtime_cannot_profile(run, conv_pte
 
 
 def test_run_individual_uses_a_profiling_runtime_after_its_pause(run, phone, conv_pte, tmp_path):
+    phone.lab.warm_build_cache()
     aar, jobs = sdk.make_aar(tmp_path / "profiling.aar", profiling=True), []
 
     def look():

@@ -58,6 +58,7 @@ def test_hot_rounds_are_left_out_and_waited_for_but_a_cool_phone_never_is(lab, a
 
 def test_slowed_runtime_build_is_worse(lab, add_pte, tmp_path):
     phone = lab.add_phone(call_ms=20)
+    lab.warm_build_cache()
     stock, slowed = sdk.make_aar(tmp_path / "stock.aar"), sdk.make_aar(tmp_path / "slowed.aar", slowdown=2)
     builds = ("--aar", stock, "--aar", slowed, "--runtime-commit", "aaa", "--runtime-commit", "bbb")
     counts = ("--rounds", 6, "--iter", 3, "--warmup", 0)
@@ -70,6 +71,7 @@ def test_slowed_runtime_build_is_worse(lab, add_pte, tmp_path):
 
 def test_two_builds_under_one_application_id_are_refused(lab, add_pte, tmp_path):
     lab.add_phone(call_ms=1)
+    lab.warm_build_cache()
     builds = (
         "--aar",
         sdk.make_aar(tmp_path / "one.aar"),

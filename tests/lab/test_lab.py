@@ -14,7 +14,9 @@ import adbutils
 import pytest
 
 from orchestrator import storage
-from orchestrator.platforms.android import apk
+from orchestrator.options import Options
+from orchestrator.platforms.android import apk, build
+from orchestrator.platforms.android.toolchain import maven
 from tests.lab.processes import wait_for
 
 CHECKOUT = Path(__file__).parents[2]
@@ -172,7 +174,8 @@ def test_heat_shows_in_every_sensor_and_fades(phone):
 
 
 @pytest.mark.lab
-def test_the_command_keeps_its_folder_streams_and_exit_code(tmp_path):
+def test_the_command_keeps_its_folder_streams_and_exit_code(lab, tmp_path, monkeypatch):
+    lab.warm_build_cache()
     script = 'pwd; cat; echo "$POCKETBENCH_HOME"; adb devices | grep -c "device$"; echo aside >&2'
     script += "; pocketbench app build >/dev/null 2>&1 && exit 42"
     done = subprocess.run(
@@ -188,7 +191,17 @@ def test_the_command_keeps_its_folder_streams_and_exit_code(tmp_path):
         f"{tmp_path}\ntyped\n{storage.home()}\n2\n",
         "aside\n",
     )
-    assert not list(storage.cache().glob("apps/*")), "the lab's APK would be offered to a real phone"
+    assert build.is_at_hand(Options())
+    monkeypatch.delenv(maven.MIRROR)
+    assert not build.is_at_hand(Options()), "the lab's APK would be offered to a real phone"
+
+
+@pytest.mark.lab
+def test_pm_refuses_an_apk_that_was_changed_after_it_was_signed(phone):
+    changed = phone.lab.apk.read_bytes().replace(b"slowdown=1.0", b"slowdown=9.0")
+    for content, failure in ((changed, "NO_CERTIFICATES"), (changed[:1000], "NOT_APK")):
+        phone.path("/data/local/tmp/an app.apk").write_bytes(content)
+        assert failure in shell(phone, "pm install -r '/data/local/tmp/an app.apk'").stdout
 
 
 @pytest.mark.lab

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from orchestrator import digests, interrupts
 from orchestrator.errors import UsageError
+from orchestrator.platforms.android import project
 
 APPLICATION_ID = "dev.pocketbench.app"
 ACTIVITY = f"{APPLICATION_ID}.BenchActivity"
@@ -59,7 +60,7 @@ class AppId:
     """By their `--backend` names."""
     provenance: Mapping[str, str]
     """`runtime` (Maven coordinates) and `runtime_version`; or `aar_sha256`, and perhaps `runtime_commit`."""
-    flavour: str
+    flavour: str = project.STOCK
     abis: tuple[str, ...] = field(compare=False)
     alignments: Mapping[str, int] = field(default_factory=dict, compare=False)
     """As in `Aar`. Those of a stock runtime are not known before the build."""
@@ -92,7 +93,7 @@ def read(path: Path) -> AppId:
             application_id=stamp["application_id"],
             build_id=stamp["build_id"],
             backends=frozenset(map(str, stamp["backends"])),
-            flavour=str(stamp.get("flavour", "")),
+            flavour=str(stamp.get("flavour", project.STOCK)),
             abis=_abis(archive, "lib"),
             alignments=_alignments(archive, "lib"),
             missing=tuple(map(str, stamp.get("missing", ()))),
@@ -114,8 +115,11 @@ def read_aar(path: Path) -> Aar:
             abis = _abis(archive, "jni")
             if archive.testzip() or any(zipfile.ZipFile(io.BytesIO(jar)).testzip() for jar in _jars(archive)):
                 raise zipfile.BadZipFile
+            alignments = _alignments(archive, "jni")
+            if any(f"{abi}/libexecutorch.so" not in alignments for abi in abis):
+                raise ValueError("its libexecutorch.so is not a 64-bit shared library")
             backends = _backends(archive, f"jni/{abis[0]}/libexecutorch.so")
-            _aars[key] = Aar(backends=backends, abis=abis, alignments=_alignments(archive, "jni"))
+            _aars[key] = Aar(backends=backends, abis=abis, alignments=alignments)
         return _aars[key]
 
 
@@ -171,9 +175,9 @@ def _alignments(archive: zipfile.ZipFile, folder: str) -> dict[str, int]:
     for entry in (entry for abi in _abis(archive, folder) for entry in libraries(archive, folder, abi)):
         with archive.open(entry) as file:
             head = file.read(_ELF_HEADERS_BYTES)
-        name = entry.filename.removeprefix(f"{folder}/")
         # An NPU's own code comes as 32-bit libraries, which the phone's CPU never loads.
-        if head.startswith(_ELF_64) or name.endswith("/libexecutorch.so"):
+        if head.startswith(_ELF_64):
+            name = entry.filename.removeprefix(f"{folder}/")
             found[name] = _alignment(head, name)
     return found
 
@@ -183,9 +187,9 @@ def _alignment(head: bytes, name: str) -> int:
     with suppress(struct.error, OverflowError):
         start, size, count = struct.unpack_from("<32xQ14xHH", head)
         segments = [_ELF_SEGMENT.unpack_from(head, start + number * size) for number in range(count)]
-        if head.startswith(_ELF_64) and (loaded := [a for kind, a in segments if kind == _ELF_LOADED]):
+        if loaded := [alignment for kind, alignment in segments if kind == _ELF_LOADED]:
             return int(min(loaded))
-    raise ValueError(f"its {name} is not a 64-bit shared library")
+    raise ValueError(f"its {name} is damaged")
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator import platforms, selection
 from orchestrator.errors import DeviceLostError, UsageError
-from orchestrator.platforms.android import adb, discovery
+from orchestrator.platforms.android import adb, adb_program, discovery
 from orchestrator.progress import Progress
 
 # Synthetic, from descriptions of real output: an mDNS name after a clash, udev's hint, and Windows' CRLF.
@@ -107,12 +107,17 @@ def test_without_adb_the_host_is_still_there(closed_port, monkeypatch):
         raise adb.adbutils.AdbError("No adb exe could be found")
 
     monkeypatch.setattr(adb.adbutils, "adb_path", missing)
+    monkeypatch.setattr(adb_program, "sdk_folders", list)
+    monkeypatch.setattr(adb_program.platform, "system", lambda: "Linux")
     monkeypatch.delenv("ANDROID_ADB_SERVER_HOST")
     monkeypatch.setenv("ANDROID_ADB_SERVER_PORT", str(closed_port))
     devices, problems = selection.discover(["android", "host"])
     assert ([device.info.id for device in devices], [p.id for p in problems]) == (["host"], ["adb-missing"])
-    assert adb.install_command() in problems[0].message
-    assert [adb.install_command(system).split()[0] for system in ("darwin", "win32")] == ["brew", "winget"]
+    assert adb_program.install_command() in problems[0].message
+    assert [adb_program.install_command(system).split()[0] for system in ("darwin", "win32")] == [
+        "brew",
+        "winget",
+    ]
 
 
 @pytest.mark.lab

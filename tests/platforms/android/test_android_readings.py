@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.devices import Conditions
+from orchestrator.errors import DeviceError
 from orchestrator.platforms.android import adb, conditions, discovery, packages, postmortem
+from orchestrator.protocol import Failure, Reply
 
 THERMAL = """IsStatusOverride: false
 Thermal Status: 2
@@ -105,6 +107,33 @@ def test_a_silent_end_says_so_and_uses_no_other_processs_record():
     exits = "ApplicationExitInfo #0:\n timestamp=x pid=41 user=0\n process=a reason=3 (LOW_MEMORY) status=0\n"
     evidence = postmortem.read(output(exits=exits, space="1000000 4096\n"), APP, 4242)
     assert postmortem.verdict(evidence, "Phone", "serial").id == "reply-missing"
+
+
+def test_an_app_that_cannot_reply_and_ends_itself_is_not_blamed_on_the_phones_user():
+    log = (
+        "03-14 09:26:53.300  4242  4250 E pocketbench: Cannot write the reply: java.io.IOException: closed\n"
+    )
+    exits = "ApplicationExitInfo #0:\n timestamp=x pid=4242 user=0\n process=a reason=2 (SIGNALED) status=9\n"
+    error = postmortem.verdict(postmortem.read(output(log=log, exits=exits), APP, 4242), "Phone", "serial")
+    assert error.id == "reply-unwritable" and "IOException: closed" in error.message
+    assert postmortem.verdict(postmortem.read(output(exits=exits), APP, 4242), "P", "s").id == "app-killed"
+
+
+def test_a_library_for_smaller_pages_is_named_from_the_log_and_from_a_reply():
+    said = (
+        'java.lang.UnsatisfiedLinkError: dlopen failed: "base.apk!/lib/arm64-v8a/libexecutorch.so" program '
+        "alignment (4096) cannot be smaller than system page size (16384)"
+    )
+    log = "".join(
+        f"03-14 09:26:53.300  42  42 E AndroidRuntime: {x}\n" for x in ("FATAL EXCEPTION: round", said)
+    )
+    error = postmortem.verdict(postmortem.read(output(log=log), APP, 42), "Phone", "serial")
+    assert error.id == "aar-misaligned" and "-d host" not in error.message
+    reply = Reply(
+        version=1, job_id="j", build_id="b", status="error", error=Failure(stage="job", message=said)
+    )
+    with pytest.raises(DeviceError, match=r"pages of 4 KB.*have 16 KB"):
+        postmortem.check_library_loaded(reply, "Phone")
 
 
 def test_an_old_install_failure_is_understood(shared_data):
