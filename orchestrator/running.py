@@ -73,8 +73,9 @@ def execute(
     )
     context = scheduler.Context(folder, progress)
     context.deadline = (started or context.clock.now()) + (whole.deadline or math.inf)
-    if any(problem.id == "host-fallback" for problem in planned.problems):
-        progress.note("No phone is attached: measuring on this computer.")
+    for problem in planned.problems:
+        if problem.id == "host-fallback":  # Said now too, so that nobody waits for the wrong figures.
+            progress.note(problem.message)
     record = folder.run
     try:
         planning.obtain_apps(planned, progress)

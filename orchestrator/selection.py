@@ -34,6 +34,11 @@ class Finder:
     def platform_problems(self) -> list[Problem]:
         return [Problem(error.id, "warning", error.message) for error in self._errors.values()]
 
+    def why_no_phone(self, names: Sequence[str] = platforms.PHONES) -> str:
+        """The ordinary causes, on the platform that this machine is most likely to be used with."""
+        error = self._errors.get(names[0])
+        return error.message if error else platforms.load(names[0]).how_to_attach
+
     def choose(self, name: str | None, fallback: bool = True) -> list[Device]:
         """The ready devices that one `-d` value means. With `fallback`, no name and no phone is the host."""
         name = name or _named_by_environment(platforms.PHONES)
@@ -69,7 +74,7 @@ class Finder:
                 "host-fallback",
                 "warning",
                 "No phone is attached, so these figures are this computer's, not a phone's. Attach one, or "
-                "pass -d host to drop this notice.",
+                f"pass -d host to drop this notice. {self.why_no_phone()}",
             )
         )
         return self.of([platforms.HOST])[0]
@@ -103,9 +108,9 @@ class Finder:
 
     def _none(self, fact: str, names: Sequence[str] = platforms.PHONES) -> UsageError:
         others = ", ".join(device.info.id for device in self.of(names))
-        advice = (
-            f"Name one of these with -d: {others}, host." if others else "Attach a phone, or pass -d host."
-        )
+        advice = f"Name one of these with -d: {others}, host."
+        if not others:
+            advice = f"Attach a phone, or pass -d host. {self.why_no_phone(names)}"
         return UsageError("device-not-found", f"{fact}. {advice} `pocketbench doctor` checks the set-up.")
 
 

@@ -18,8 +18,8 @@ DevicesFlag = Annotated[
 
 def devices(format: FormatFlag = Format.table) -> None:
     """List every phone, ready or not, and this computer."""
-    with command(format, ["devices"]):
-        from orchestrator import selection
+    with command(format, ["devices"]) as progress:
+        from orchestrator import platforms, selection
         from orchestrator.report import devices as show
         from orchestrator.report import terminal
 
@@ -31,6 +31,8 @@ def devices(format: FormatFlag = Format.table) -> None:
         else:
             common.print_text(terminal.render(show.devices(infos)))
             common.print_problems(problems)
+            if not problems and all(info.platform == platforms.HOST for info in infos):
+                progress.note(f"No phone was found. {platforms.load('android').how_to_attach}")
 
 
 @common.with_options(["runner", "apk", "aar", "gradle", "team", "bundle_id", "ipa"])

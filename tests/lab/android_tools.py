@@ -21,9 +21,7 @@ def run(name, *arguments, check=True):
     if name == "apksigner":
         program = [jvm.jdk() / "bin/java", *jvm.QUICK, "-jar", root() / "usr/share/java/apksigner.jar"]
     else:
-        program = [
-            next(path for path in root().glob(f"usr/**/{name}") if path.is_file() and not path.is_symlink())
-        ]
+        program = [next(root().glob(f"usr/lib/**/{name}"))]
     environment = os.environ | {"LD_LIBRARY_PATH": _library_path()}
     done = subprocess.run([*program, *map(str, arguments)], capture_output=True, env=environment)
     assert not (check and done.returncode), done.stdout + done.stderr

@@ -57,7 +57,10 @@ def link_as_gradle_would(manifest, stamp, settings, folder):
     (folder / "merged.xml").write_text(manifest, encoding="utf-8")
     levels = ("--min-sdk-version", settings["min_sdk"], "--target-sdk-version", settings["target_sdk"])
     version = ("--version-code", 1, "--version-name", stamp["build_id"])
-    android_tools.link(folder / "merged.xml", folder / "linked.apk", *levels, *version)
+    # Debian's aapt2 is older than some elements, such as <uses-native-library>.
+    android_tools.link(
+        folder / "merged.xml", folder / "linked.apk", *levels, *version, "--warn-manifest-validation"
+    )
     return folder / "linked.apk"
 
 

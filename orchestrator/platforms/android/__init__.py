@@ -18,8 +18,8 @@ class Android(Platform):
     name = "android"
     blocks_when_not_ready = True
     how_to_attach = (
-        'Turn on "USB debugging" in the phone\'s Developer options. If it is plugged in already: try another '
-        'cable, since many only charge; on a Samsung, turn off "Auto Blocker" under Security and privacy'
+        'An Android phone needs "USB debugging", in Developer options. If that is on and it is plugged in: '
+        'try another cable, since many only charge; on a Samsung, turn off "Auto Blocker" in Settings'
         + ("; and install the maker's USB driver." if sys.platform == "win32" else ".")
     )
 

@@ -84,7 +84,9 @@ def remedy(state: str, system: str = sys.platform) -> str:
             "port, or `adb disconnect` the old one. If it stays so, run: adb reconnect offline"
         )
     if state == "unsupported":
-        return "It runs an Android older than 7, which pocketbench cannot drive. Use a newer phone."
+        return (
+            "It runs an Android older than 7, which adb cannot drive well. Use one with Android 8 or later."
+        )
     if state == "detached":
         return "Give it back to the adb server with: adb attach"
     return f"It is in {state} mode. Restart it into Android."
