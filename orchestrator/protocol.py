@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationEr
 from orchestrator.errors import TransientError
 
 VERSION = 1
+ANDROID_LESSER_CPUSETS = ("/foreground", "/background", "/system-background", "/restricted")
 
 
 class Input(BaseModel):
@@ -135,6 +136,15 @@ class Environment(BaseModel):
     battery_percent: float | None = None
     charging: bool | None = None
 
+    def behind(self, emulated: bool) -> bool:
+        """Whether the app was out of sight, or in any cpuset but that of the app in front."""
+        if self.in_front is False:
+            return True
+        if emulated:  # It may show a cpuset of the computer that it runs on.
+            return self.cpuset in ANDROID_LESSER_CPUSETS
+        # A kernel that keeps no cpusets shows none, or only the root, which has every core.
+        return (self.cpuset or "/").strip("/").partition("/")[0] not in ("", "top-app")
+
 
 class Reply(BaseModel):
     version: int
@@ -150,6 +160,8 @@ class Reply(BaseModel):
     threads: PositiveInt | None = None
     """Only a count that is known to have been applied."""
 
+    launch_to_load_ns: NonNegativeInt | None = None
+    """From the moment that the launch hold counts from to the start of the load, where the runner tells."""
     load_ns: NonNegativeInt | None = None
     first_ns: NonNegativeInt | None = None
     warmup_ns: list[NonNegativeInt] = []

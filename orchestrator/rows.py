@@ -12,6 +12,9 @@ from typing import Any
 from orchestrator.metrics import BASELINE_SPEED
 from orchestrator.problems import Problem
 
+LAUNCH_HOLD = "launch_hold_s"
+"""The key in provenance for the seconds that each round waited after its launch. Absent means none."""
+
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Row:

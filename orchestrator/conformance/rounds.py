@@ -89,6 +89,20 @@ def sleeps(bench: Bench) -> str:
     return "sleeps happen, outside the timer, and count towards the budget"
 
 
+def launch_hold(bench: Bench) -> str:
+    hold_ns = 5 * PAUSE_NS
+    start = time.monotonic_ns()
+    reply = bench.ok(bench.counter(launch_hold_ns=hold_ns))
+    elapsed = time.monotonic_ns() - start
+    require("launch_hold_ns" in reply.honoured, "the reply does not list launch_hold_ns as honoured")
+    same("honoured keys that the job does not have", set(reply.honoured) - set(Job.model_fields), set())
+    timed = (reply.load_ns or 0) + (reply.first_ns or 0) + sum(reply.samples_ns)
+    require(elapsed >= hold_ns + timed, "the round took less time than its hold and its timed work")
+    if reply.launch_to_load_ns is not None:
+        require(reply.launch_to_load_ns >= hold_ns, "the load began within the hold")
+    return "nothing is timed within the hold, and the reply says that it was honoured"
+
+
 def clock(bench: Bench) -> str:
     job = bench.counter(iterations=MANY, batch=20, budget_ns=PAUSE_NS // 4)
     start = time.monotonic_ns()
@@ -166,6 +180,6 @@ def profile(bench: Bench) -> str:
 
 
 CHECKS = (
-    probe, counts, batches, fresh_process, load_only, budgets, sleeps, clock, wipe_cache, threads,
-    calling_threads, memory, profile,
+    probe, counts, batches, fresh_process, load_only, budgets, sleeps, launch_hold, clock, wipe_cache,
+    threads, calling_threads, memory, profile,
 )  # fmt: skip

@@ -16,8 +16,10 @@ import torch
 from orchestrator import parse, protocol, storage
 from orchestrator.errors import PocketbenchError
 from orchestrator.microbench.add_loop import add_loop
+from orchestrator.platforms.host import timing
 from orchestrator.protocol import Failure, Job, Reply
 
+HONOURED = ("id", "threads", "warmup", "iterations", "batch", "launch_hold_ns")
 JIT_WARMUP = 3
 """TorchScript profiles its first call, and optimizes the graph during its second."""
 
@@ -26,6 +28,8 @@ def answer(text: bytes, build_id: str, *, mode: str, **arguments: Any) -> Reply:
     job = Job.model_validate_json(text)
     reply = Reply(version=protocol.VERSION, job_id=job.id, build_id=build_id, status="ok")
     reply.runtime_version = f"torch {torch.__version__}"
+    timing.wait_until(perf_counter_ns() + job.launch_hold_ns)
+    reply.honoured = [key for key in HONOURED if key in job.model_fields_set]
     torch.set_num_threads(job.threads or 1)
     reply.threads = torch.get_num_threads()
     try:

@@ -16,6 +16,7 @@ from orchestrator.options import Options, flag, given
 from orchestrator.problems import Problem
 from orchestrator.progress import Progress
 from orchestrator.protocol import Failure, Job, Reply
+from orchestrator.runners import launch_hold
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner
 from orchestrator.runners.llm_work import LlmWork
 from orchestrator.runners.tensor_work import TensorWork
@@ -24,6 +25,8 @@ WIPE_BYTES = 64 << 20
 """More than the last-level cache of any phone, and of most computers."""
 FIRST_LOAD_TIMEOUT_S = 1800.0
 MEMORY_CALLS = 3
+FAILURE_START, FAILURE_END = 500, 2100
+"""Characters that are kept of a long failure. Android's ends in 2,048 of log, with the cause last."""
 
 REMEDIES = {
     0x10: "An input's shape may not be one that the model takes.",
@@ -86,6 +89,7 @@ class AppRunner(Runner):
         delegated = bool(set(model.program.backends) - {"portable"})
         # Portable kernels take seconds for a call that a delegate does in milliseconds.
         self.patience_s = (60 + 2 * parse.mb(self._size)) * (1 if delegated else 5) * (1 + self.generates)
+        self.hold_s = launch_hold.seconds(options, device.info)
         self._app: App
         self._job: Job
 
@@ -93,7 +97,11 @@ class AppRunner(Runner):
         options, model = self._options, self._model
         self._work.get_ready(progress)
         self._app = self._device.app(options, progress)
-        threads = options.threads or self._device.default_threads()
+        if self.hold_s and (options.apk or options.ipa):
+            # A ready app may be an old one. The shortest hold finds that out before the model is pushed.
+            self._execute(Job(kind="probe"), self._timeout_s, launch_hold_ns=1)
+        self.default_threads = None if options.threads else self._device.default_threads()
+        threads = options.threads or self.default_threads
         self._job = Job(
             model=self._device.put(model.path, progress),
             data_files=[self._device.put(path, progress) for path in model.weights],
@@ -107,6 +115,7 @@ class AppRunner(Runner):
             provenance={
                 **model.provenance,
                 **self._app.provenance,
+                **launch_hold.provenance(self.hold_s),
                 "model_hash": digests.combined(model.files),
                 "app_build": self._app.build_id,
             },
@@ -116,7 +125,8 @@ class AppRunner(Runner):
         )
         if self._support.compiled_on_first_load & set(model.program.backends):
             with progress.task(f"{self._device.info.id}: compiling {model.name} on its first load"):
-                loaded = self._execute(self._job, max(FIRST_LOAD_TIMEOUT_S, self._timeout_s), iterations=0)
+                timeout_s = max(FIRST_LOAD_TIMEOUT_S, self._timeout_s)
+                loaded = self._execute(self._job, timeout_s, timed=True, iterations=0)
             if loaded.load_ns:
                 findings.values[metrics.FIRST_LOAD_TIME.name] = parse.ms(loaded.load_ns)
         self._job = self._work.calibrate(self._job, lambda job: self._execute(job, self._timeout_s), findings)
@@ -133,6 +143,7 @@ class AppRunner(Runner):
         reply = self._execute(
             self._job,
             counts.timeout_s,
+            timed=True,
             warmup=counts.warmup,
             warmup_budget_ns=counts.warmup_budget_ns,
             iterations=counts.iterations,
@@ -174,11 +185,17 @@ class AppRunner(Runner):
     def _timeout_s(self) -> float:
         return self._options.round_timeout or self.patience_s
 
-    def _execute(self, job: Job, timeout_s: float, into: Path | None = None, **changes: Any) -> Reply:
-        fresh = Job.model_validate(job.model_dump(exclude={"id"}) | changes)
-        reply = self._app.execute(fresh, timeout_s, into or Path(tempfile.gettempdir()))
+    def _execute(
+        self, job: Job, timeout_s: float, into: Path | None = None, *, timed: bool = False, **changes: Any
+    ) -> Reply:
+        """Only a job whose times are used is `timed`, and waits out the launch hold."""
+        hold_s = self.hold_s if timed else 0.0
+        own = {"threads": self.default_threads or job.threads, "launch_hold_ns": parse.ns(hold_s)}
+        fresh = Job.model_validate(job.model_dump(exclude={"id"}) | own | changes)
+        reply = self._app.execute(fresh, timeout_s + hold_s, into or Path(tempfile.gettempdir()))
         if reply.status != "ok":
-            raise _failure(reply.error or Failure(stage="run", message="The runner gave no reason"))
+            raise explained(reply.error or Failure(stage="run", message="The runner gave no reason"))
+        launch_hold.require_honoured(fresh, reply)
         return reply
 
     def _check_timed(self, reply: Reply, counts: Counts) -> None:
@@ -193,12 +210,14 @@ class AppRunner(Runner):
             )
 
 
-def _failure(failure: Failure) -> DeviceError:
+def explained(failure: Failure) -> DeviceError:
     code = f" (ExecuTorch error {failure.code:#x})" if failure.code else ""
     remedy = REMEDIES.get(failure.code or 0, "`pocketbench doctor` checks the device and its app.")
     doing = {"load": "loading the model", "run": "running the model", "job": "reading the job"}
+    text = failure.message.strip().rstrip(".")
+    if len(text) > FAILURE_START + FAILURE_END:
+        text = f"{text[:FAILURE_START]} ... {text[-FAILURE_END:]}"
     return DeviceError(
         f"{failure.stage}-failed",
-        f"The runner failed while {doing.get(failure.stage, 'saving its results')}{code}: "
-        f"{failure.message.strip().rstrip('.')[:1500]}. {remedy}",
+        f"The runner failed while {doing.get(failure.stage, 'saving its results')}{code}: {text}. {remedy}",
     )

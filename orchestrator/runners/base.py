@@ -63,6 +63,10 @@ class Runner(ABC):
     """Whether a sample is a whole generation rather than a call."""
     patience_s = 600.0
     """How long a round may take before any has shown how long one does."""
+    hold_s = 0.0
+    """How long each round waits after its launch. The runner adds this to `Counts.timeout_s`."""
+    default_threads: int | None = None
+    """Set by `prepare` where the user named no count. The scheduler may lower it for the later rounds."""
 
     def __init__(self, options: Options, device: Device, model: Model | None) -> None:  # noqa: B027
         """`model` is None only where `needs_program` is not set."""

@@ -136,6 +136,7 @@ class TensorWork:
         reply = execute(
             scratch,
             options.sleep_between_net_and_operator,
+            timed=True,
             profile=True,
             warmup=3,
             warmup_budget_ns=parse.ns(PROFILE_S),

@@ -43,6 +43,12 @@ class Sensors:
     """Every call of the runtime takes this many times as long."""
     call_ms: float | None = None
     """If set, a call or a token sleeps this long in place of the real runtime, and any file is a model."""
+    launch_boost: bool = False
+    """For 2.5 s after an activity's launch, a call takes 70% of `call_ms`."""
+    collapse_above: int | None = None
+    """With more threads than this, every call takes three times as long."""
+    earlier_log: str | None = None
+    """One line of text that the runtime has logged before any failure, which its exceptions then quote."""
 
     def files(self):
         """The text of each file under the phone's /lab."""

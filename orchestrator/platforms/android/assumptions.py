@@ -143,11 +143,7 @@ def _app(device: AndroidDevice, app: rounds.AndroidApp) -> Iterator[Check]:
 
 
 def _situation(device: AndroidDevice, seen: Environment) -> Iterator[Check]:
-    held = seen.in_front is not False and seen.cpuset not in (
-        "/background",
-        "/restricted",
-        "/system-background",
-    )
+    held = not seen.behind(device.info.emulated)
     fact = f"the app is in front (cpuset {seen.cpuset or 'unknown'}, CPUs {seen.cpus_allowed or 'unknown'})"
     yield _fact("foreground", held, fact, "it may be kept off the fast cores", "error")
     yield _fact(

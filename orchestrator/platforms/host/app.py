@@ -64,9 +64,11 @@ class _Round:
 
     def run(self, workers: dict[Path, Worker], program: dict[str, Any] | None) -> Reply:
         # One at a time, so that no load or warm-up competes with another.
+        job = self.job
         for place, worker in workers.items():
             place.mkdir()
-            (place / "job.json").write_text(self.job.model_dump_json(), encoding="utf-8")
+            (place / "job.json").write_text(job.model_dump_json(), encoding="utf-8")
+            job = job.model_copy(update={"launch_hold_ns": 0})  # The others start after the first one's hold.
             worker.say(json.dumps({"folder": str(place), "build_id": self.build_id, "program": program}))
             if self._hear(worker) == EXIT:  # A lone worker has finished, or one of several has failed.
                 return self._reply(place, worker)

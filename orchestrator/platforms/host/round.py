@@ -62,10 +62,13 @@ class Round:
     def __init__(self, reply: Reply, folder: Path, log: runtime.Log, barrier: Callable[[], int]) -> None:
         self.reply, self.folder, self.log, self.barrier = reply, folder, log, barrier
         self.stage: Literal["job", "load", "run", "profile", "save"] = "job"
+        self.started_ns = perf_counter_ns()
 
     def run(self, job: Job) -> Reply:
         self.job = job
         self.reply.environment.cpus_allowed = memory.proc_field("/proc/self/status", "Cpus_allowed_list")
+        self.reply.honoured = sorted(job.model_fields_set)
+        timing.wait_until(self.started_ns + job.launch_hold_ns)
         if job.kind == "probe":
             return self.reply
         self.reply.threads = runtime.set_threads(job.threads)
@@ -146,6 +149,7 @@ class Round:
         start = perf_counter_ns()
         loaded = load()
         self.reply.load_ns = perf_counter_ns() - start
+        self.reply.launch_to_load_ns = start - self.started_ns
         self.resident_after_load = self.meter.resident()
         if self.job.measure_memory:
             self.reply.load_memory_bytes = self.resident_after_load - before
@@ -167,8 +171,7 @@ class Round:
         job = self.job
         pause = job.sleep_before_run_ns + (job.sleep_before_profile_ns if job.profile else 0)
         released = pause + (self.barrier() if job.calling_threads else perf_counter_ns())
-        while (left := released - perf_counter_ns()) > 0:
-            time.sleep(parse.seconds(left))
+        timing.wait_until(released)
         return released
 
     def _sample(self, once: Callable[[], T]) -> list[T]:

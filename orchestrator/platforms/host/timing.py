@@ -4,11 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from time import perf_counter_ns
+from time import perf_counter_ns, sleep
 from typing import Any
 
+from orchestrator import parse
 from orchestrator.platforms.host import runtime
 from orchestrator.protocol import Generation, LlmJob
+
+
+def wait_until(moment_ns: int) -> None:
+    while (left := moment_ns - perf_counter_ns()) > 0:
+        sleep(parse.seconds(left))
 
 
 class Calls:

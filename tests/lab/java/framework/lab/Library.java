@@ -1,5 +1,6 @@
 package lab;
 
+import android.app.Activity;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.ByteBuffer;
@@ -10,6 +11,9 @@ import java.util.concurrent.locks.LockSupport;
 
 /** The process-wide state of libexecutorch.so. In the lab's AARs, that file is a list of settings. */
 public final class Library {
+  private static final long BOOST_NS = 2_500_000_000L;
+  private static final double BOOSTED_SHARE = 0.7;
+  private static final double COLLAPSED_SLOWDOWN = 3;
   private static final String SETTINGS = settings();
   private static final List<ByteBuffer> BALLAST = new ArrayList<>();
 
@@ -20,6 +24,7 @@ public final class Library {
   public static volatile int threads = CORES;
 
   private static double slowdown;
+  private static boolean boostsLaunches;
 
   private static String settings() {
     try (InputStream file = Phone.packed("lib/" + Phone.prop("ro.product.cpu.abi") + "/libexecutorch.so")) {
@@ -38,6 +43,12 @@ public final class Library {
     return Phone.sensor("call_ms") == null ? new Link() : null;
   }
 
+  /** What the runtime has logged so far, oldest first. */
+  public static String earlierLog() {
+    String log = Phone.sensor("earlier_log");
+    return log == null ? "" : log;
+  }
+
   /** Records what a test cannot see in a reply. */
   public static void note(String line) {
     Phone.append("/lab/runtime", line + "\n");
@@ -49,13 +60,21 @@ public final class Library {
       Phone.stage("round", "");
       slowdown = Double.parseDouble(Phone.field(SETTINGS, "slowdown="));
       slowdown *= Double.parseDouble(Phone.sensor("slowdown"));
+      String mostThreads = Phone.sensor("collapse_above");
+      if (mostThreads != null && threads > Integer.parseInt(mostThreads)) {
+        slowdown *= COLLAPSED_SLOWDOWN;
+      }
+      boostsLaunches = Boolean.parseBoolean(Phone.sensor("launch_boost"));
     }
     return System.nanoTime();
   }
 
   /** Stretches the work that began at `start`, and took at least `leastNs`, by the build's and the heat's share. */
   public static void finish(long start, long leastNs) {
-    long end = start + (long) (Math.max(System.nanoTime() - start, leastNs) * slowdown);
+    Long launchedAtNs = Activity.launchedAtNs;
+    boolean boosted = boostsLaunches && launchedAtNs != null && start - launchedAtNs < BOOST_NS;
+    double simulatedNs = boosted ? leastNs * BOOSTED_SHARE : leastNs;
+    long end = start + (long) (Math.max(System.nanoTime() - start, simulatedNs) * slowdown);
     for (long left = end - System.nanoTime(); left > 0; left = end - System.nanoTime()) {
       LockSupport.parkNanos(left);
     }

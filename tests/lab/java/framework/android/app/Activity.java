@@ -7,11 +7,15 @@ import android.view.View;
 import android.view.Window;
 
 public class Activity extends Context {
+  /** The lab's own: when this process launched an activity, by System.nanoTime. Null if it never did. */
+  public static volatile Long launchedAtNs;
+
   private Intent intent;
   private volatile boolean finished;
 
   /** The lab's own: what the system does on a launch. A covered activity is stopped again at once. */
   public final void launch(Intent launchedWith, Bundle saved, boolean inFront) {
+    launchedAtNs = System.nanoTime();
     intent = launchedWith;
     onCreate(saved);
     onStart();

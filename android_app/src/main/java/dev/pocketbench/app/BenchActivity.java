@@ -59,6 +59,7 @@ public final class BenchActivity extends Activity implements Runnable {
   public void onWindowFocusChanged(boolean hasFocus) {
     super.onWindowFocusChanged(hasFocus);
     if (hasFocus) {
+      state.noteFocus();
       focused.countDown();
     }
   }

@@ -14,6 +14,7 @@ import org.json.JSONObject;
 /** What the framework says of the app's situation, at a round's start and at its end. */
 final class PhoneState implements Surroundings {
   private final Context context;
+  private Long focusedAtNs;
   private boolean visible;
   private boolean alwaysVisible;
   private int thermalStatusAtStart;
@@ -25,6 +26,17 @@ final class PhoneState implements Surroundings {
   synchronized void setVisible(boolean now) {
     visible = now;
     alwaysVisible &= now;
+  }
+
+  synchronized void noteFocus() {
+    if (focusedAtNs == null) {
+      focusedAtNs = System.nanoTime();
+    }
+  }
+
+  @Override
+  public synchronized Long focusedAtNs() {
+    return focusedAtNs;
   }
 
   @Override

@@ -10,6 +10,12 @@ import org.json.JSONObject;
 public final class Job {
   static final int VERSION = 1;
   private static final long NO_BUDGET = Long.MAX_VALUE;
+  private static final String[] KNOWN_KEYS = {
+    "version", "id", "kind", "model", "data_files", "method", "load_mode", "threads", "inputs", "llm",
+    "warmup", "warmup_budget_ns", "iterations", "batch", "budget_ns", "calling_threads", "launch_hold_ns",
+    "wipe_cache_bytes", "sleep_before_run_ns", "sleep_between_iterations_ns", "sleep_before_profile_ns",
+    "measure_memory", "save_outputs", "profile",
+  };
 
   public final String kind;
   public final String model;
@@ -23,6 +29,9 @@ public final class Job {
   public final List<Input> inputs = new ArrayList<>();
   public final Llm llm;
 
+  /** The keys of the job file that this app knows. */
+  final JSONArray honoured = new JSONArray();
+
   final String id;
   final int warmup;
   final long warmupBudgetNs;
@@ -33,6 +42,7 @@ public final class Job {
   /** 0 for an ordinary round. */
   final int callingThreads;
 
+  final long launchHoldNs;
   final int wipeCacheBytes;
   final long sleepBeforeSamplesNs;
   final long sleepBetweenIterationsNs;
@@ -45,6 +55,11 @@ public final class Job {
     int version = count(json, "version", VERSION, 0);
     if (version != VERSION) {
       throw new JSONException("the job has version " + version + ", and this app " + VERSION);
+    }
+    for (String key : KNOWN_KEYS) {
+      if (json.has(key)) {
+        honoured.put(key);
+      }
     }
     kind = choice(json, "kind", "tensor", "tensor|llm|probe");
     boolean isLlm = kind.equals("llm");
@@ -68,6 +83,7 @@ public final class Job {
     batch = count(json, "batch", 1, 1);
     budgetNs = number(json, "budget_ns", NO_BUDGET, 0, Long.MAX_VALUE);
     callingThreads = count(json, "calling_threads", 0, 1);
+    launchHoldNs = pause(json, "launch_hold_ns");
     wipeCacheBytes = count(json, "wipe_cache_bytes", 0, 0);
     measureMemory = json.optBoolean("measure_memory");
     saveOutputs = json.optBoolean("save_outputs");

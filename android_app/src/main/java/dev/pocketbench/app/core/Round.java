@@ -17,6 +17,9 @@ abstract class Round {
   /** Where a failure would be reported. */
   String stage = "job";
 
+  /** The moment from which the launch hold counted, by System.nanoTime. */
+  long launchedAtNs;
+
   private byte[] wiped;
   private Long resident;
   private Long faults;
@@ -34,11 +37,12 @@ abstract class Round {
 
   abstract void run() throws IOException, JSONException, InterruptedException;
 
-  final void beforeLoading() {
+  final void beforeLoading() throws JSONException {
     wiped = new byte[job.wipeCacheBytes];
     wipeCache(); // Now, so that the buffer does not pass for the model's memory.
     stage = "load";
     resident = Proc.residentBytes();
+    reply.put("launch_to_load_ns", System.nanoTime() - launchedAtNs);
   }
 
   final void afterLoading(long loadNs) throws JSONException {

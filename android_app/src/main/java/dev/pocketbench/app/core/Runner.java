@@ -6,6 +6,7 @@ import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
+import java.util.concurrent.TimeUnit;
 import org.json.JSONArray;
 import org.json.JSONException;
 import org.json.JSONObject;
@@ -29,6 +30,7 @@ public final class Runner {
   }
 
   public void answer(File jobFile, File folder) throws IOException, JSONException {
+    long startedAtNs = System.nanoTime();
     empty(folder);
     // The file is named for its job, so even a job that cannot be read gets its reply.
     String id = jobFile.getName().replaceFirst("\\.json$", "");
@@ -41,6 +43,8 @@ public final class Runner {
       JSONObject reply = heading(id, "ok");
       round = job.llm == null ? new TensorRound(engine, job, reply, folder) : new LlmRound(engine, job, reply);
       reply.put("backends", new JSONArray(engine.backends()));
+      reply.put("honoured", job.honoured);
+      round.launchedAtNs = hold(job.launchHoldNs, startedAtNs);
       surroundings.begin();
       if (!job.kind.equals("probe")) {
         round.run();
@@ -57,6 +61,20 @@ public final class Runner {
               .put("code", failure instanceof LinkageError ? null : engine.errorCode(failure));
       empty(folder); // Which also makes room, if the disk was the trouble.
       write(folder, id, heading(id, "error").put("error", error));
+    }
+  }
+
+  /** Waits out the launch boost, and returns the moment from which the wait counted. */
+  private long hold(long holdNs, long startedAtNs) throws InterruptedException {
+    while (true) {
+      // A phone that is slow to wake gives the focus during the hold, which then starts again.
+      Long focusedAtNs = surroundings.focusedAtNs();
+      long launchedAtNs = focusedAtNs == null ? startedAtNs : focusedAtNs;
+      long leftNs = holdNs - (System.nanoTime() - launchedAtNs);
+      if (leftNs <= 0) {
+        return launchedAtNs;
+      }
+      TimeUnit.NANOSECONDS.sleep(leftNs);
     }
   }
 

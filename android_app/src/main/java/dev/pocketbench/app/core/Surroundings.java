@@ -3,8 +3,11 @@ package dev.pocketbench.app.core;
 import org.json.JSONException;
 import org.json.JSONObject;
 
-/** The part of a reply's `environment` that only the framework knows. */
+/** What only the framework knows: when the window got the focus, and part of a reply's `environment`. */
 public interface Surroundings {
+  /** When the window first got the focus, by System.nanoTime. Null until then, and where there is no window. */
+  Long focusedAtNs();
+
   void begin();
 
   void describe(JSONObject environment) throws JSONException;
