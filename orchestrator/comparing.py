@@ -158,6 +158,7 @@ def _saved(path_a: Path, path_b: Path, threshold: float, force: bool) -> Compare
 def _other_work(a: CaseRecord, b: CaseRecord) -> list[Problem]:
     """A ratio between a cold and a warm run may be what was wanted, but it must not pass for the model's."""
     names = [name for name, option in declared(Options).items() if option.opt.work]
+    names.remove("launch_hold")  # `check_alike` compares the holds that were used, whether set or not.
     differences = [
         f"{flag(name)} ({a.options.get(name, 'unset')!s:.40} and {b.options.get(name, 'unset')!s:.40})"
         for name in (*names, "prompt_file")

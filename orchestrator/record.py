@@ -25,6 +25,10 @@ class RoundRecord(Stored):
     """The pass through the interleaved cases that it belongs to: rounds of one turn are a pair."""
     time: str
     duration_s: float = 0.0
+    held_s: float = 0.0
+    """The part of `duration_s` that was the launch hold."""
+    default_threads: int | None = None
+    """The thread count that the tool chose for it. None if the user or the runtime chose."""
     waited_s: float = 0.0
     """Spent cooling before it."""
     reply: Reply | None = None
@@ -38,6 +42,13 @@ class RoundRecord(Stored):
     """It ran hot, or another round of its turn did."""
     began_hot: bool = False
     """A sustained round that started throttled. Only the run knows what clock caps the phone had before."""
+    normal_caps: dict[str, float] = {}
+    """In a sustained round: the clock caps that count as not throttled on this phone."""
+
+    @property
+    def charged_s(self) -> float:
+        """What it costs of a time limit, which the launch hold is no part of."""
+        return max(0.0, self.duration_s - self.held_s)
 
 
 class CaseRecord(Stored):

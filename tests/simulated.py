@@ -62,11 +62,13 @@ class SimulatedRunner(Runner):
 
     name = "simulated"
 
-    def __init__(self, clock, calls, launch_s=0.7):
+    def __init__(self, clock, calls, launch_s=0.7, hold_s=0.0, threads=None):
         self.clock, self.calls, self.launch_s = clock, calls, launch_s
+        self.hold_s, self.threads = hold_s, threads
 
     def prepare(self, progress):
-        return Findings()
+        self.default_threads = self.threads
+        return Findings(settings={"threads": self.threads} if self.threads else {})
 
     def round(self, counts):
         timed = counts.iterations * counts.batch
@@ -77,8 +79,9 @@ class SimulatedRunner(Runner):
             total += samples[-1]
             if counts.budget_ns is not None and total >= counts.budget_ns:
                 break
-        self.clock.pause(self.launch_s + (first + sum(warmup) + total) / 1e9)
+        self.clock.pause(self.launch_s + self.hold_s + (first + sum(warmup) + total) / 1e9)
         fields = {"load_ns": 10**7, "first_ns": first, "warmup_ns": warmup, "samples_ns": samples}
+        fields["threads"] = self.default_threads
         return Outcome(
             reply=Reply(version=1, job_id="", build_id="", status="ok", batch=counts.batch, **fields)
         )

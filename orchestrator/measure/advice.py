@@ -63,6 +63,7 @@ Found = Iterator[tuple[str, str]]
 
 def _conditions(case: CaseRecord, counted: list[RoundRecord]) -> Found:
     readings = [reading for entry in counted for reading in (entry.before, entry.after)]
+    after_load = [entry.after for entry in counted]
     inside = [entry.reply.environment for entry in counted if entry.reply]
     if case.emulated:
         yield (
@@ -79,7 +80,7 @@ def _conditions(case: CaseRecord, counted: list[RoundRecord]) -> Found:
         )
     if any(r.power_saving for r in readings) or any(r.power_saving for r in inside):
         yield "power-saving", "Power saving was on, which lowers the clocks. Turn it off in the settings."
-    elif (cap := max((r.clock_cap for r in readings if r.clock_cap), default=1)) < CAPPED_CLOCKS:
+    elif (cap := max((r.clock_cap for r in after_load if r.clock_cap), default=1)) < CAPPED_CLOCKS:
         yield (
             "clocks-capped",
             f"Some cores were held to {cap:.0%} of their top clock throughout, so the phone can be faster "
@@ -91,8 +92,8 @@ def _conditions(case: CaseRecord, counted: list[RoundRecord]) -> Found:
             "The app is a debug build, which slows every call into the runtime. Use a release build, as "
             "`pocketbench app build` makes.",
         )
-    behind = [r for r in inside if r.in_front is False or "background" in (r.cpuset or "")]
-    if behind:
+    behind = [r for r in inside if r.behind(case.emulated)]
+    if behind and case.runner in ("app", None):  # No other runner has a window to be in front with.
         cpuset = f" (cpuset {behind[0].cpuset})" if behind[0].cpuset else ""
         yield (
             "app-not-in-front",
@@ -101,10 +102,12 @@ def _conditions(case: CaseRecord, counted: list[RoundRecord]) -> Found:
         )
     faults = [r.major_faults for r in inside if r.major_faults is not None]
     if faults and median(faults) >= FAULTS_PER_ROUND:
+        # Android lets an app lock only 64 KB.
+        lock = _or(case, load_mode="mlock") if case.device_name == "host" else ""
         yield (
             "memory-pressure",
             f"A typical round read {median(faults):.0f} pages from storage while timing, so storage is "
-            f"part of the figure. Close other apps, or use a smaller model{_or(case, load_mode='mlock')}.",
+            f"part of the figure. Close other apps, or use a smaller model{lock}.",
         )
 
 
@@ -159,7 +162,7 @@ def _work(case: CaseRecord, counted: list[RoundRecord]) -> Found:
             f"Generation ended after {min(tokens)} of {wanted} tokens, at an end-of-text token or the end of "
             "the context. The figures use the real count. For a longer run, change the prompt.",
         )
-    pilots = [entry for entry in case.rounds if entry.role == "pilot"]
+    pilots = rounds.pilots(case)
     if pilots and "warmup" not in case.options and not sizing.settling(sizing.times(pilots[-1])).settled:
         yield (
             "warmup-unsettled",
@@ -193,30 +196,36 @@ def _spread(case: CaseRecord, metric: str, found: Estimate) -> Found:
         )
     if case.state != "measured" or case.options.get("sustained") or case.settings.get("paired"):
         return
-    seconds = median(entry.duration_s for entry in rounds.timed(case))
     asked = case.options.get("rounds")
     if asked and len(rounds.timed(case)) < asked:
         yield (
             "rounds-cut",
             f"The time limit ended the run after {len(rounds.timed(case))} of {asked} rounds. All of them "
-            f"take about {math.ceil(asked * seconds)} s.",
+            f"take about {_time_for(case, asked)}.",
         )
     if (not asked or "precision" in case.options) and (found.precision or 0) > target:
         # With few rounds, much of the width is the t quantile, which falls towards 2.
         width = (found.precision or 0) * min(1, 2 / t_quantile(found.count - 1))
         needed = max(math.ceil(found.count * (width / target) ** 2), found.count + MIN_TRIMMED)
-        limit = math.ceil(needed * seconds)
         how = "" if asked or "max_time" in case.options else f": pass --rounds {needed}"
         yield (
             "precision-not-reached",
             f"The interval of {metric} is ±{found.precision:.1%}, not the ±{100 * target:g}% aimed for. "
-            f"That takes about {needed} rounds, or {limit} s{how}.",
+            f"That takes about {needed} rounds, or {_time_for(case, needed)}{how}.",
         )
     elif not asked and found.precision is None:
         yield (
             "precision-not-reached",
-            f"There was time for one round, which has no interval. Six take {math.ceil(6 * seconds)} s.",
+            f"There was time for one round, which has no interval. Six take {_time_for(case, 6)}.",
         )
+
+
+def _time_for(case: CaseRecord, count: int) -> str:
+    """First the time that a limit must allow for that many rounds, and then what the user waits beyond it."""
+    timed = rounds.timed(case)
+    charged = f"{math.ceil(count * median(entry.charged_s for entry in timed))} s"
+    held_s = math.ceil(count * timed[-1].held_s)
+    return f"{charged}, plus {held_s} s of launch holds" if held_s else charged
 
 
 def _or(case: CaseRecord, **suggestion: str) -> str:

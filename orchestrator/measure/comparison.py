@@ -11,6 +11,7 @@ from orchestrator.measure import ratios, rounds, statistics, summary
 from orchestrator.options import PER_SIDE, flag
 from orchestrator.problems import Problem
 from orchestrator.record import CaseRecord
+from orchestrator.rows import LAUNCH_HOLD
 
 MUST_MATCH = {
     "device": "devices",
@@ -19,6 +20,8 @@ MUST_MATCH = {
     "input_dims": "input shapes",
     "prompt_tokens": "prompt token counts",
     "generated_tokens": "generated token counts",
+    "launch_hold": "launch holds",
+    "default_threads": "default thread counts",
 }
 
 
@@ -40,6 +43,8 @@ class Comparison:
     interleaved: bool
     differences: str
     """The options in which A and B differ, as in `--threads 1 and 2`."""
+    threads: int | None = None
+    """The count that both sides ran with. None if they differ in it, or if it is unknown."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -52,6 +57,7 @@ def compare(a: CaseRecord, b: CaseRecord, threshold: float, *, interleaved: bool
         first, second = summary.round_values(a), summary.round_values(b)
         values = {m: (first[m], second[m]) for m in first if m in second and min(first[m] + second[m]) > 0}
     headline, differences = rounds.headline(values), _differences(a, b)
+    threads_a, threads_b = (summary.settings(case).get("threads") for case in (a, b))
     found = []
     for metric in metrics.ordered(values):
         side_a, side_b = values[metric]
@@ -73,6 +79,7 @@ def compare(a: CaseRecord, b: CaseRecord, threshold: float, *, interleaved: bool
                 headline=metric == headline,
                 interleaved=interleaved,
                 differences=differences,
+                threads=threads_a if threads_a == threads_b else None,
             )
         )
     return found
@@ -103,4 +110,10 @@ def check_alike(a: dict[str, Any], b: dict[str, Any], force: bool) -> list[Probl
 def facts(case: CaseRecord) -> dict[str, Any]:
     """What `check_alike` looks at."""
     headline = rounds.headline(rounds.values(case.rounds))
-    return summary.settings(case) | {"device": case.device, "runner": case.runner, "headline": headline}
+    return summary.settings(case) | {
+        "device": case.device,
+        "runner": case.runner,
+        "headline": headline,
+        "launch_hold": f"{case.provenance.get(LAUNCH_HOLD, 0)} s",
+        "default_threads": None if "threads" in case.options else case.settings.get("threads"),
+    }

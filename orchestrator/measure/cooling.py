@@ -2,20 +2,32 @@
 
 from __future__ import annotations
 
+import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import median
 
 from orchestrator import interrupts
 from orchestrator.devices import Conditions, Device
+from orchestrator.measure import rounds
 from orchestrator.options import Options
 from orchestrator.problems import Problem
 from orchestrator.progress import Task
-from orchestrator.record import RoundRecord
+from orchestrator.record import CaseRecord, RoundRecord
 
 POLL_S = 2.0
 CAP_DROP = 0.9
-"""Many phones cap their clocks a little at all times. Only a fall below this share of the highest cap seen
+"""Many phones cap their clocks a little at all times. Only a fall below this share of the normal cap
 counts as throttling."""
+LAUNCH_S = 10.0
+"""A phone may raise its caps for a launch, so a reading this soon after one is not taken for the normal."""
+LIFT_S = 10.0
+"""A cap that a phone sets for any load lifts this soon after the load has gone."""
+CLEARLY_COOL_C = 4.0
+"""This far below --cool-temperature, a cap that falls in a run's very first round is not put down to heat."""
+SLOWER = 0.95
+"""A round is slower than its case's first rounds if it has under this share of their speed."""
+FIRST_ROUNDS = 12
 HEADROOM_C = 2.0
 """A round that started cool and ended throttled shows that the next must start this much cooler."""
 STALLED_S = 20.0
@@ -34,20 +46,41 @@ class Clock:
 
 class Thermostat:
     def __init__(
-        self, device: Device, options: Options, clock: Clock, highest_caps: dict[str, float]
+        self,
+        device: Device,
+        options: Options,
+        clock: Clock,
+        highest_caps: dict[str, float],
+        caps_under_load: dict[str, float],
     ) -> None:
-        """`highest_caps` lasts the whole run: a cap that one model caused is not the next one's normal."""
+        """The caps last the whole run: a cap that one model's heat caused is not the next one's normal."""
         self._device, self._options, self._clock = device, options, clock
-        self._highest_caps = highest_caps
+        self._highest_caps, self._caps_under_load = highest_caps, caps_under_load
+        self._first_round_of_run = not highest_caps
+        self._launched_at = clock.now()  # Another group's round may have just ended.
         self._target = options.cool_temperature
         self._gave_up = options.cool_timeout == 0
         self.problems: list[Problem] = []
 
     def read(self) -> Conditions:
         reading = self._device.conditions()
+        at_rest = self._clock.now() - self._launched_at >= LAUNCH_S
         for cluster, cap in reading.clock_caps.items():
-            self._highest_caps[cluster] = max(cap, self._highest_caps.get(cluster, 0.0))
+            if at_rest or cluster not in self._highest_caps:
+                self._highest_caps[cluster] = max(cap, self._highest_caps.get(cluster, 0.0))
         return reading
+
+    def read_at_rest(self) -> None:
+        """Learn the caps before the run launches anything on this device."""
+        if self._first_round_of_run:
+            self.read()
+
+    def note_launch(self) -> None:
+        self._launched_at = self._clock.now()
+
+    def normal_caps(self) -> dict[str, float]:
+        under_load = self._caps_under_load
+        return {name: min(cap, under_load.get(name, cap)) for name, cap in self._highest_caps.items()}
 
     def wait(self, reading: Conditions, task: Task, until: float) -> tuple[Conditions, float]:
         """The first cool reading and the seconds it took. After one wait in vain, it waits no more."""
@@ -73,9 +106,51 @@ class Thermostat:
                 reading = self.read()
         return reading, self._clock.now() - started
 
-    def ran_hot(self, entry: RoundRecord) -> bool:
+    def judge(self, entry: RoundRecord, case: CaseRecord, until: float) -> Conditions:
+        """Mark the case's newest round if it ran hot, and return the newest reading."""
         inside = Conditions(thermal_status=entry.reply.environment.thermal_status if entry.reply else None)
-        return any(map(self.throttled, (entry.before, inside, entry.after)))
+        first_of_run, self._first_round_of_run = self._first_round_of_run, False
+        earlier = [
+            other
+            for other in case.rounds[:FIRST_ROUNDS]
+            if other.role != "superseded" and other.default_threads == entry.default_threads
+            if not other.throttled
+        ]
+        timed = [other for other in earlier if other.role == "timed"]
+        reading = entry.after
+        if self.throttled(entry.before) or self.throttled(inside):
+            entry.throttled = True
+        elif self.throttled(entry.after):
+            if self._no_sign_of_heat(entry.after) and not _slower(entry, timed or earlier):
+                reading = self._look_for_cap_under_load(entry, first_of_run, until)
+            entry.throttled = self.throttled(entry.after)
+        else:
+            # The normal may be too low, as when the run began on a phone that was hot or asleep.
+            usual = _highest(other.after for other in timed)
+            entry.throttled = _capped(entry.after, usual) and _slower(entry, timed)
+        return reading
+
+    def _no_sign_of_heat(self, reading: Conditions) -> bool:
+        options = self._options
+        warm = (reading.temperature or 0) > options.cool_temperature
+        return not warm and (reading.thermal_status or 0) <= options.cool_status
+
+    def _look_for_cap_under_load(self, entry: RoundRecord, first_of_run: bool, until: float) -> Conditions:
+        """Some phones lower their caps for any load. No wait avoids that, so such caps become the normal."""
+        reading, started = entry.after, self._clock.now()
+        temperature = math.inf if reading.temperature is None else reading.temperature
+        is_usual = first_of_run and temperature <= self._options.cool_temperature - CLEARLY_COOL_C
+        limit = min(started + min(LIFT_S, self._options.cool_timeout), until)
+        while not (is_usual or self._gave_up) and self._clock.now() < limit:
+            self._clock.pause(min(POLL_S, limit - self._clock.now()))
+            reading = self.read()
+            is_usual = not self.throttled(reading)
+        entry.waited_s += self._clock.now() - started
+        if is_usual:
+            for cluster, cap in entry.after.clock_caps.items():
+                if cap < CAP_DROP * self.normal_caps()[cluster]:
+                    self._caps_under_load[cluster] = cap
+        return reading
 
     def start_cooler_than(self, reading: Conditions) -> None:
         """A turn that began at this reading ran hot."""
@@ -83,7 +158,7 @@ class Thermostat:
             self._target = min(self._target, reading.temperature - HEADROOM_C)
 
     def throttled(self, reading: Conditions) -> bool:
-        return is_throttled(reading, self._options.cool_status, self._highest_caps)
+        return is_throttled(reading, self._options.cool_status, self.normal_caps())
 
     def _cool(self, reading: Conditions, target: float) -> bool:
         return not self.throttled(reading) and (reading.temperature or 0) <= target
@@ -97,9 +172,24 @@ class Thermostat:
         )
 
 
-def is_throttled(reading: Conditions, cool_status: int, highest_caps: Mapping[str, float]) -> bool:
-    capped = any(cap < CAP_DROP * highest_caps.get(name, 0) for name, cap in reading.clock_caps.items())
-    return capped or (reading.thermal_status or 0) > cool_status
+def is_throttled(reading: Conditions, cool_status: int, normal_caps: Mapping[str, float]) -> bool:
+    return _capped(reading, normal_caps) or (reading.thermal_status or 0) > cool_status
+
+
+def _capped(reading: Conditions, normal_caps: Mapping[str, float]) -> bool:
+    return any(cap < CAP_DROP * normal_caps.get(name, 0) for name, cap in reading.clock_caps.items())
+
+
+def _highest(readings: Iterable[Conditions]) -> dict[str, float]:
+    caps: dict[str, float] = {}
+    for reading in readings:
+        caps |= {name: cap for name, cap in reading.clock_caps.items() if cap > caps.get(name, 0)}
+    return caps
+
+
+def _slower(entry: RoundRecord, earlier: Sequence[RoundRecord]) -> bool:
+    speeds = [speed for other in earlier if (speed := rounds.speed(other))]
+    return bool(speeds) and (rounds.speed(entry) or 0) < SLOWER * median(speeds)
 
 
 def _state(reading: Conditions) -> str:

@@ -16,6 +16,12 @@ def timed(case: CaseRecord) -> list[RoundRecord]:
     return [entry for entry in case.rounds if entry.role == "timed"]
 
 
+def pilots(case: CaseRecord) -> list[RoundRecord]:
+    """Those that ran with the case's thread count. A pilot with another count was only a trial of it."""
+    counts = (None, case.settings.get("threads"))
+    return [entry for entry in case.rounds if entry.role == "pilot" and entry.default_threads in counts]
+
+
 def counted(case: CaseRecord) -> list[RoundRecord]:
     """The cool rounds or, if too few remain, the throttled ones. Never a mixture."""
     cool = [entry for entry in timed(case) if not entry.throttled]
@@ -57,3 +63,12 @@ def headline(names: Iterable[str]) -> str | None:
     present = list(names)
     fallbacks = (metrics.GENERATE_TIME.name, metrics.PREFILL_TOKENS_PER_S.name, *present)
     return next((name for name in (*metrics.HEADLINES, *fallbacks) if name in present), None)
+
+
+def speed(entry: RoundRecord) -> float | None:
+    """The headline metric as a rate, over the second half of the samples, since a pilot has no warm-up."""
+    found = {metric: taken for metric, taken in samples(entry).items() if taken}
+    if (metric := headline(found)) is None:
+        return None
+    level = median(found[metric][len(found[metric]) // 2 :])
+    return level if metrics.direction(metric) == "higher" else 1 / max(level, 1e-12)

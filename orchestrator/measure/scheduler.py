@@ -12,8 +12,14 @@ from typing import Protocol, TypeVar
 
 from orchestrator import interrupts
 from orchestrator.devices import Conditions, Device
-from orchestrator.errors import DeviceLostError, PocketbenchError, TransientError, UnsupportedError
-from orchestrator.measure import rounds, sizing, sustained
+from orchestrator.errors import (
+    DeviceError,
+    DeviceLostError,
+    PocketbenchError,
+    TransientError,
+    UnsupportedError,
+)
+from orchestrator.measure import rounds, sizing, sustained, threads
 from orchestrator.measure.cases import Case, Group
 from orchestrator.measure.cooling import Clock, Thermostat
 from orchestrator.measure.stopping import Rule
@@ -56,6 +62,7 @@ class Context:
     """On `clock`."""
     seed: int | None = None
     highest_caps: dict[Device, dict[str, float]] = field(default_factory=dict)
+    caps_under_load: dict[Device, dict[str, float]] = field(default_factory=dict)
 
     def past_deadline(self, margin_s: float = 0.0) -> bool:
         return self.clock.now() + margin_s >= self.deadline
@@ -83,19 +90,22 @@ class _Turns:
     def __init__(self, group: Group, device: Device, context: Context, task: Task) -> None:
         self._group, self._device, self._context, self._task = group, device, context, task
         self._clock = context.clock
-        caps = context.highest_caps.setdefault(device, {})
-        self._thermostat = Thermostat(device, group.cases[0].options, context.clock, caps)
+        caps = (known.setdefault(device, {}) for known in (context.highest_caps, context.caps_under_load))
+        self._thermostat = Thermostat(device, group.cases[0].options, context.clock, *caps)
         self._runners: dict[Case, Runner] = {}
         self._reading: Conditions | None = None
+        self._told_time_left = False
 
     def run(self) -> None:
         if any(case.record.rounds for case in self._group.cases):
             self._context.sink.save()  # After a lost connection, this brings all the earlier rounds back.
+        self._thermostat.read_at_rest()
         for case in self._active():
             self._prepare(case)
         self._group.refuse_displaced_apps()
         self._context.sink.save()
         rule = Rule(self._group)
+        self._choose_threads(rule)
         for case in self._active():
             self._pilot(case, rule)
         if self._group.check and any(self._active()):
@@ -104,7 +114,10 @@ class _Turns:
             except PocketbenchError as error:
                 self._group.end(error)
         counts = {case: self._size(case, rule) for case in self._active()}
-        rule.fit(sum(self._expected_s(case, sized) for case, sized in counts.items()))
+        expected_s = sum(self._expected_s(case, sized) for case, sized in counts.items())
+        rule.fit(expected_s)
+        if expected_s:
+            self._tell_time_left(rule, expected_s + sum(self._runners[case].hold_s for case in counts))
         self._context.sink.save()
         complete = self._promote_pilot(rule) or self._take_turns(rule, counts)
         for case in self._active():
@@ -146,19 +159,79 @@ class _Turns:
             case.learn(findings)
             case.report(*info.problems)
 
+    def _choose_threads(self, rule: Rule) -> None:
+        """All the cases that name no count get one: the device's default, unless any collapses at it."""
+        cases = [case for case in self._active() if self._runners[case].default_threads]
+        usual = max((self._runners[case].default_threads or 0 for case in cases), default=0)
+        if usual <= threads.SAFE:
+            return
+        chosen = threads.in_use(case.record for case in self._group.cases)
+        if chosen is None:
+            for case in cases:
+                # The smaller count goes first, so that cold caches cannot make it look the better one.
+                self._try_threads(case, threads.SAFE, rule)
+                self._try_threads(case, usual, rule)
+            collapsed = any(threads.collapses(case.record, usual) for case in cases)
+            chosen = threads.SAFE if collapsed else usual
+        for case in cases:
+            self._runners[case].default_threads = chosen
+            case.learn(Findings(settings={"threads": chosen}))
+        if chosen != usual:
+            names = " and ".join(dict.fromkeys(case.record.model for case in cases))
+            self._context.progress.note(
+                f"{self._device.info.id}: measuring {names} with {chosen} threads, which ran at least "
+                f"{threads.COLLAPSE} times as fast as the usual {usual}."
+            )
+
+    def _try_threads(self, case: Case, count: int, rule: Rule) -> None:
+        if case not in self._active() or threads.trial(case.record, count):
+            return
+        if self._context.past_deadline():
+            self._group.end(out_of_time())
+            return
+        runner = self._runners[case]
+        runner.default_threads = count
+        with self._ending(case):
+            counts = sizing.pilot_counts(case.options, runner, 0, rule.limit_s)
+            waited_s = self._cool_down()
+            started, moment = self._clock.now(), timestamp()
+            try:
+                entry = self._round(case, counts, None, waited_s)
+            except DeviceError as error:
+                # A collapse can be so deep that the round runs out of time.
+                entry = RoundRecord(role="pilot", time=moment, held_s=runner.hold_s, default_threads=count)
+                entry.duration_s = self._clock.now() - started
+                safe = threads.trial(case.record, threads.SAFE)
+                if error.id != "app-hung" or not safe or not threads.much_faster(safe, entry):
+                    raise
+            rule.spent_s += entry.charged_s
+            self._context.sink.add_round(case.record, entry)
+
+    def _tell_time_left(self, rule: Rule, turn_s: float) -> None:
+        """Once for a comparison, as soon as a pilot or the first pair has shown what a pair takes."""
+        pairs = rule.planned - rule.done
+        if self._group.paired and pairs > 1 and not self._told_time_left:
+            self._told_time_left = True
+            total_s = pairs * turn_s
+            span = f"{total_s / 60:.0f} minutes" if total_s >= 100 else f"{math.ceil(total_s)} s"
+            more = " more" if rule.done else ""
+            self._context.progress.note(
+                f"{self._device.info.id}: {pairs}{more} pairs will take about {span}."
+            )
+
     def _pilot(self, case: Case, rule: Rule) -> None:
         runner = self._runners[case]
         with self._ending(case):
-            while sizing.needs_pilot(case.options, runner, pilots := _pilots(case)):
+            while sizing.needs_pilot(case.options, runner, pilots := rounds.pilots(case.record)):
                 if self._context.past_deadline() or rounds.timed(case.record):
                     return
                 counts = sizing.pilot_counts(case.options, runner, len(pilots), rule.limit_s)
                 entry = self._round(case, counts, None, self._cool_down())
-                rule.spent_s += entry.duration_s
+                rule.spent_s += entry.charged_s
                 self._context.sink.add_round(case.record, entry)
 
     def _size(self, case: Case, rule: Rule) -> Counts:
-        pilot = next(reversed(_pilots(case)), None)
+        pilot = next(reversed(rounds.pilots(case.record)), None)
         counts = sizing.round_counts(case.options, self._runners[case], pilot, rule.room_s())
         if self._runners[case].takes_counts:
             sized = {"warmup": counts.warmup, "iter": counts.iterations, "batch": counts.batch}
@@ -169,7 +242,7 @@ class _Turns:
         return counts
 
     def _expected_s(self, case: Case, counts: Counts) -> float:
-        taken = sizing.times(pilots[-1]) if (pilots := _pilots(case)) else []
+        taken = sizing.times(pilots[-1]) if (pilots := rounds.pilots(case.record)) else []
         if not taken:
             return 0.0
         calls = counts.warmup + counts.iterations * counts.batch
@@ -179,7 +252,7 @@ class _Turns:
         """Where the pilot alone used up --max-time, it is the first round, which always completes."""
         if len(self._group.cases) > 1 or rule.turn or not (active := list(self._active())):
             return False
-        options, pilots = active[0].options, _pilots(active[0])
+        options, pilots = active[0].options, rounds.pilots(active[0].record)
         if not (options.max_time and pilots) or options.iter or options.warmup or options.sustained:
             return False
         if rule.spent_s < options.max_time:
@@ -191,7 +264,7 @@ class _Turns:
                 "no-warmup",
                 "warning",
                 "The time allowed covered only one round, with no warm-up, so the figures may be slow and "
-                f"have no interval. One round takes {pilots[-1].duration_s:.3g} s: allow time for six.",
+                f"have no interval. One round takes {pilots[-1].charged_s:.3g} s: allow time for six.",
             )
         )
         return True
@@ -217,7 +290,9 @@ class _Turns:
             turn_s = sum(entry.duration_s for entry in entries)
             if throttled := any(entry.throttled for entry in entries):
                 self._thermostat.start_cooler_than(entries[0].before)
-            rule.count(rule.turn, throttled, turn_s)
+            rule.count(rule.turn, throttled, sum(entry.charged_s for entry in entries))
+            if any(self._active()):
+                self._tell_time_left(rule, turn_s)
         return True
 
     def _store(self, case: Case, turn: list[RoundRecord]) -> None:
@@ -246,14 +321,17 @@ class _Turns:
         # The reading after one round is the reading before the next.
         before, self._reading = self._reading or self._thermostat.read(), None
         sustained_s = None if pilot else case.options.sustained
-        started, moment = self._clock.now(), timestamp()
+        runner, started, moment = self._runners[case], self._clock.now(), timestamp()
+        self._thermostat.note_launch()
         with sustained.watching(self._device, sustained_s) as during:
-            outcome = self._runners[case].round(counts)
+            outcome = runner.round(counts)
         after = self._reading = self._thermostat.read()
         entry = RoundRecord(
             role="pilot" if pilot else "timed",
             time=moment,
             duration_s=self._clock.now() - started,
+            held_s=runner.hold_s,
+            default_threads=runner.default_threads,
             waited_s=waited_s,
             reply=outcome.reply,
             samples=outcome.samples,
@@ -261,9 +339,11 @@ class _Turns:
             after=after,
             during=during,
         )
-        # Heating up is what a sustained round is there to show.
-        entry.throttled = not sustained_s and self._thermostat.ran_hot(entry)
-        entry.began_hot = bool(sustained_s) and self._thermostat.throttled(before)
+        if sustained_s:  # Heating up is what a sustained round is there to show.
+            entry.began_hot = self._thermostat.throttled(before)
+            entry.normal_caps = self._thermostat.normal_caps()
+        else:
+            self._reading = self._thermostat.judge(entry, case.record, self._context.deadline)
         case.report(*outcome.problems)
         return entry
 
@@ -302,7 +382,3 @@ class _Turns:
             raise
         except PocketbenchError as error:
             case.end(error)
-
-
-def _pilots(case: Case) -> list[RoundRecord]:
-    return [entry for entry in case.record.rounds if entry.role == "pilot"]

@@ -125,8 +125,8 @@ def times(entry: RoundRecord) -> list[float]:
 
 
 def overhead_s(entry: RoundRecord) -> float:
-    """What a round costs beyond its calls: launching, loading, the first call, and reading the reply."""
-    return max(0.0, entry.duration_s - sum(times(entry)))
+    """What a round costs beyond its calls and its hold: launching, loading, the first call, and the reply."""
+    return max(0.0, entry.charged_s - sum(times(entry)))
 
 
 def _pauses(options: Options, iterations: int) -> float:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from statistics import median
 
-from orchestrator.measure import ratios, rounds, statistics
+from orchestrator import parse
+from orchestrator.measure import ratios, rounds, sizing, statistics
 from orchestrator.measure.cases import Case, Group
 from orchestrator.options import Options
+from orchestrator.record import RoundRecord
 
 DEFAULT_PRECISION = 2.0
 DEFAULT_PAIRS = 30
@@ -19,6 +22,11 @@ DEFAULT_TIME_S = 30.0
 SLOW_MODEL_TIME_S = 120.0
 """Without --max-time, a model too slow for `SLOW_MODEL_ROUNDS` in the default time may take this long."""
 SLOW_MODEL_ROUNDS = 6
+SMALL_MODEL_S = 1.0
+"""A model that needs no more of a round than this gets `MIN_SIZED` rounds, even where launching is slow."""
+HELD_WALL_TIME_S = 60.0
+"""Launch holds count towards no time limit. So that they do not make a default run drag on, it plans no
+more rounds beyond `MIN_SIZED` than end within this."""
 COMPARISON_TIME_S = 600.0
 REPEATS_IN_A_ROW = 2
 """How often a throttled turn is run again before it is accepted that this phone runs it hot."""
@@ -31,7 +39,7 @@ class Rule:
         self._throttled: dict[int, bool] = {}
         self._next_turn = 0
         self.spent_s = sum(
-            r.duration_s for c in group.pending for r in c.record.rounds if r.role != "superseded"
+            r.charged_s for c in group.pending for r in c.record.rounds if r.role != "superseded"
         )
         self._last_turn_s = 0.0
         self.done = self._cool = self._repeats = self._hot_in_a_row = 0
@@ -52,7 +60,9 @@ class Rule:
             return options.max_time * cases
         if self._group.paired:
             return COMPARISON_TIME_S
-        return cases * (DEFAULT_TIME_S if self._cool >= SLOW_MODEL_ROUNDS else SLOW_MODEL_TIME_S)
+        firsts = (entry for case in self._group.pending for entry in rounds.timed(case.record)[:1])
+        fewest = MIN_SIZED if all(map(_is_small, firsts)) else SLOW_MODEL_ROUNDS
+        return cases * (DEFAULT_TIME_S if self._cool >= fewest else SLOW_MODEL_TIME_S)
 
     @property
     def turn(self) -> int:
@@ -78,10 +88,10 @@ class Rule:
             if fitting < self.planned:
                 self.planned = max(1, fitting - fitting % 2 if fitting > ratios.MIN_PAIRS else fitting)
 
-    def count(self, turn: int, throttled: bool, duration_s: float) -> None:
+    def count(self, turn: int, throttled: bool, charged_s: float) -> None:
         self._next_turn = turn + 1
-        self.spent_s += duration_s
-        self._last_turn_s = duration_s
+        self.spent_s += charged_s
+        self._last_turn_s = charged_s
         self._hot_in_a_row = self._hot_in_a_row + 1 if throttled else 0
         self._cool += not throttled
         most = max(REPEATS_IN_A_ROW, self.planned or FIRST_STAGE)
@@ -92,7 +102,7 @@ class Rule:
 
     def wants_more(self) -> bool:
         if not self.planned and self.done >= FIRST_STAGE:
-            self.planned = _sized(self._group.pending)
+            self.planned = min(_sized(self._group.pending), self._most_with_holds())
         for case in self._group.pending:
             case.record.planned_rounds = self.planned or None
         if self.planned and self.done >= self.planned:
@@ -100,10 +110,27 @@ class Rule:
         limit = self.limit_s
         return not self._next_turn or limit is None or self.spent_s + self._last_turn_s <= limit
 
+    def _most_with_holds(self) -> int:
+        records = [case.record for case in self._group.pending]
+        entries = [entry for record in records for entry in record.rounds if entry.role != "superseded"]
+        if self._options.max_time or self._options.precision or not any(entry.held_s for entry in entries):
+            return MAX_ROUNDS
+        left_s = HELD_WALL_TIME_S * len(records) - sum(entry.duration_s for entry in entries)
+        timed = filter(None, map(rounds.timed, records))
+        turn_s = sum(median(entry.duration_s for entry in each) for each in timed)
+        return max(MIN_SIZED, self.done + int(left_s / max(turn_s, 1e-9)))
+
     def _fixed(self) -> int | None:
         if self._options.sustained:
             return 1
         return self._options.rounds or (DEFAULT_PAIRS if self._group.paired else None)
+
+
+def _is_small(entry: RoundRecord) -> bool:
+    if (reply := entry.reply) is None:
+        return False
+    before_s = parse.seconds((reply.load_ns or 0) + (reply.first_ns or 0) + sum(reply.warmup_ns))
+    return before_s + sum(sizing.times(entry)) * reply.batch <= SMALL_MODEL_S
 
 
 def _sized(cases: Sequence[Case]) -> int:

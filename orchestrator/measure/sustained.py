@@ -87,7 +87,7 @@ def values(case: CaseRecord) -> dict[str, float]:
     rising = metrics.direction(points[0]["metric"]) == "higher"
     speeds = [point["value"] if rising else 1 / point["value"] for point in points]
     found = {metrics.SUSTAINED_SPEED.name: speeds[-1] / max(speeds)} if len(speeds) > 1 else {}
-    status, caps = case.options.get("cool_status", 0), entry.before.clock_caps
+    status, caps = case.options.get("cool_status", 0), entry.normal_caps or entry.before.clock_caps
     hot = (moment for moment, reading in _readings(entry) if is_throttled(reading, status, caps))
     if (first := next(hot, None)) and not entry.began_hot:
         found[metrics.TIME_TO_THROTTLE.name] = parse.ms(parse.ns(first))

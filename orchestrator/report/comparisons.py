@@ -70,6 +70,8 @@ def _heading(one: Comparison) -> str:
     how = f"{one.pairs} pair{'s' * (one.pairs != 1)}" if one.interleaved else "saved runs"
     if one.model_a == one.model_b and one.differences:
         how = f"{one.differences}; {how}"
+    if one.threads:
+        how = f"threads {one.threads}; {how}"
     return f"A: {one.model_a}, B: {one.model_b}, on {one.device} ({how})"
 
 

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from orchestrator.problems import Problem
 from orchestrator.report import wording
-from orchestrator.rows import Row
+from orchestrator.rows import LAUNCH_HOLD, Row
 
 SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "skipped": "cyan"}
 
@@ -88,6 +88,7 @@ def _heading(row: Row, dated: bool) -> RenderableType:
         heading.append("  throttled", "bold red")
     details = [
         wording.settings(row.settings),
+        f"launch hold {row.provenance[LAUNCH_HOLD]} s" if LAUNCH_HOLD in row.provenance else "",
         row.runner if row.runner not in (None, "app") else "",
         f"{row.provenance['weights']} weights" if "weights" in row.provenance else "",
         f"{row.time or ''} {(row.commit or '')[:10]}".strip() if dated else "",

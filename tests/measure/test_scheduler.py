@@ -193,6 +193,9 @@ def test_falling_clock_cap_is_throttling_where_there_is_no_status(bench):
         ({}, {"debuggable": True}, "debuggable-build"),
         ({}, {"in_front": False}, "app-not-in-front"),
         ({}, {"cpuset": "/background"}, "app-not-in-front"),
+        ({}, {"cpuset": "/restricted"}, "app-not-in-front"),
+        ({}, {"cpuset": "/foreground"}, "app-not-in-front"),
+        ({}, {"cpuset": "/a-makers-own"}, "app-not-in-front"),
         ({}, {"major_faults": 4000}, "memory-pressure"),
     ],
 )
@@ -204,6 +207,38 @@ def test_bad_conditions_are_named_and_fail_under_strict(bench, reading, environm
     assert [(p.id, p.severity) for p in summary.summarize(bench.record).problems] == [(expected, "warning")]
     case.options["strict"] = True
     assert summary.summarize(bench.record).failed
+
+
+def problems_with(bench, environment, **labels):
+    case = bench.run(bench.case(rounds=3))
+    for name, value in labels.items():
+        setattr(case, name, value)
+    for entry in case.rounds:
+        entry.reply.environment = entry.reply.environment.model_copy(update=environment)
+    return {problem.id: problem.message for problem in summary.summarize(bench.record).problems}
+
+
+@pytest.mark.parametrize(
+    ("runner", "emulated", "environment", "warned"),
+    [
+        ("app", False, {"cpuset": "/top-app"}, False),
+        ("app", False, {"cpuset": "/top-app/main"}, False),
+        ("app", False, {"cpuset": "/"}, False),
+        ("app", False, {"cpuset": None}, False),
+        ("app", True, {"cpuset": "/docker/3f2a"}, False),
+        ("app", True, {"cpuset": "/restricted"}, True),
+        ("shell", False, {"cpuset": "/foreground", "in_front": False}, False),
+    ],
+)
+def test_only_an_app_in_a_lesser_cpuset_is_not_in_front(bench, runner, emulated, environment, warned):
+    found = problems_with(bench, environment, runner=runner, emulated=emulated)
+    assert ("app-not-in-front" in found) == warned
+
+
+@pytest.mark.parametrize(("device_name", "advised"), [("host", True), ("Pixel 8", False)])
+def test_locking_the_model_in_memory_is_advised_only_on_the_host(bench, device_name, advised):
+    found = problems_with(bench, {"major_faults": 4000}, device_name=device_name)
+    assert ("mlock" in found["memory-pressure"]) == advised
 
 
 def test_drift_is_named_and_widens_the_interval(bench):
