@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from orchestrator.problems import Problem
 
-Verdict = Literal["regression", "suspected", "stale", "improvement"]
-VERDICTS: tuple[Verdict, ...] = ("regression", "suspected", "stale", "improvement")
-"""The gravest first."""
+Verdict = Literal["regression", "suspected", "stale", "method", "improvement"]
+VERDICTS: tuple[Verdict, ...] = ("regression", "suspected", "stale", "method", "improvement")
+"""The gravest first. `method` is a step where the default launch hold or thread count changed."""
+HARMLESS: tuple[Verdict, ...] = ("method", "improvement")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from orchestrator import metrics
 from orchestrator.errors import UsageError
-from orchestrator.history import nights, staleness, steps
+from orchestrator.history import methods, nights, staleness, steps
 from orchestrator.history.changes import Change, Verdict
 from orchestrator.history.filters import matches_metric
 from orchestrator.history.sources import Acceptance
@@ -58,14 +59,19 @@ class Judgement:
         self.rows = nights.comparable(rows)
         self.failures = failures
         self.direction = rules.direction(rows[-1])
-        self.points = nights.points(self.rows, self.direction == "higher")[-MAX_POINTS:]
+        by_method = methods.split(nights.points(self.rows, self.direction == "higher")[-MAX_POINTS:])
+        self.points = [point for points in by_method for point in points]
+        """Those of one method stand together, oldest first. The newest point is the last."""
+        self.seams = list(accumulate(map(len, by_method)))[:-1]
+        """Where each method but the first begins in `points`."""
         self.changes: list[Change] = []
         self.accepted: dict[int, Acceptance] = {}
         """By the index of the level."""
         self.fit: steps.Fit | None = None
         if len(self.points) >= MIN_POINTS:
             y = self._rescaled()
-            self.fit = steps.fit(y, max(math.log1p(rules.min_change / 100) - 1e-9, 1e-12))
+            min_change = max(math.log1p(rules.min_change / 100) - 1e-9, 1e-12)
+            self.fit = methods.fit(y, self.seams, min_change, MIN_POINTS)
             if self.direction:
                 self._judge(y, self.fit, acceptances)
         if reason := staleness.reason(self.rows, failures, now):
@@ -92,7 +98,7 @@ class Judgement:
         """What would settle the regressions that stand or, if there is none, a suspected one."""
         for verdict in ("regression", "suspected"):
             if self.fit and (changes := [change for change in self.changes if change.verdict == verdict]):
-                since = max(changes[-1].time, self.points[self.fit.levels[-1].start].time)
+                since = max(*(change.time for change in changes), self.points[self.fit.levels[-1].start].time)
                 # Newer points that are suspected of a further drop are not part of this level.
                 further = [c.time for c in self.changes if c.verdict == "suspected" and c.time > since]
                 until = max(p.time for p in self.points if not further or p.time < further[0])
@@ -119,9 +125,16 @@ class Judgement:
             ]
             if any(overlaps):
                 self.accepted[overlaps.index(max(overlaps))] = acceptance
-        standing, recoveries = steps.standing(fit, max(self.accepted, default=0), MIN_POINTS)
+        first = max(self.accepted, default=0)
+        standing, recoveries = steps.standing(methods.joined(fit, self.seams), first, MIN_POINTS, self.seams)
+        if self.seams:  # Where methods alternate, an accepted step shows in each of them.
+            until = max((acceptance.until for acceptance in acceptances), default="")
+            standing = [index for index in standing if self.points[levels[index].start].time > until]
         for index in range(1, len(levels)):
             before, level = levels[index - 1], levels[index]
+            if level.start in self.seams:
+                self._add_change_of_method(fit, before)
+                continue
             confirmed = self._nights(level.start, len(y)) >= steps.CONFIRMING
             if index in standing:
                 self._add("regression" if confirmed else "suspected", fit, before, level)
@@ -131,6 +144,32 @@ class Judgement:
             a.since <= self.points[tail.start].time <= a.until for a in acceptances
         ):
             self._add("suspected", fit, levels[-1], tail)
+
+    def _add_change_of_method(self, fit: steps.Fit, before: steps.Level) -> None:
+        """At the night after the last of `before`, if the figure moved there."""
+        last = self.points[before.end - 1]
+        later = range(before.end, len(self.points))
+        start = next((index for index in later if self.points[index].time > last.time), before.end)
+        level = next(level for level in fit.levels if level.start <= start < level.end)
+        if not (fit.worse(before, level) or fit.worse(level, before)):
+            return
+        self._add("method", fit, before, level)
+        first = self.points[start]
+        good, bad = last.row.commit, first.row.commit
+        self.changes[-1] = replace(
+            self.changes[-1],
+            time=first.time,
+            earliest=first.time,
+            latest=first.time,
+            points=sum(point.time >= first.time for point in self.points),
+            commit_before=good,
+            commit_after=bad,
+            commit_range=f"{good}..{bad}" if good and bad else None,
+            also_changed=_differences(
+                self.points[max(before.start, before.end - 3) : before.end],
+                self.points[start : min(start + 3, level.end)],
+            ),
+        )
 
     def _nights(self, start: int, end: int) -> int:
         return self.points[end - 1].night - self.points[start].night + 1
@@ -170,21 +209,25 @@ class Judgement:
         )
 
     def _also_changed(self, level: steps.Level) -> dict[str, list[Any]]:
-        before = [point.row for point in self.points[max(0, level.earliest - 3) : level.earliest]]
-        after = [point.row for point in self.points[level.latest : level.latest + 3]]
-        old, new = before[-1].provenance, after[0].provenance
-        found = {key: [old.get(key), new.get(key)] for key in old | new if old.get(key) != new.get(key)}
-        # Some settings, such as the time spent cooling, differ every night, and explain nothing.
-        sides = [[_settings(row) for row in side] for side in (before, after)]
-        for key in sides[0][-1] | sides[1][0]:
-            was, became = ([settings.get(key) for settings in side] for side in sides)
-            if was[0] != became[0] and all(side.count(side[0]) == len(side) for side in (was, became)):
-                found.setdefault(key, [was[0], became[0]])
-        return found
+        before = self.points[max(0, level.earliest - 3) : level.earliest]
+        return _differences(before, self.points[level.latest : level.latest + 3])
 
     def _labels(self) -> dict[str, Any]:
         names = ("series", "model", "device", "metric", "backend", "quantization", "device_name")
         return {name: getattr(self.rows[-1], name) for name in names}
+
+
+def _differences(earlier: Sequence[nights.Point], later: Sequence[nights.Point]) -> dict[str, list[Any]]:
+    before, after = ([point.row for point in side] for side in (earlier, later))
+    old, new = before[-1].provenance, after[0].provenance
+    found = {key: [old.get(key), new.get(key)] for key in old | new if old.get(key) != new.get(key)}
+    # Some settings, such as the time spent cooling, differ every night, and explain nothing.
+    sides = [[_settings(row) for row in side] for side in (before, after)]
+    for key in sides[0][-1] | sides[1][0]:
+        was, became = ([settings.get(key) for settings in side] for side in sides)
+        if was[0] != became[0] and all(side.count(side[0]) == len(side) for side in (was, became)):
+            found.setdefault(key, [was[0], became[0]])
+    return found
 
 
 def _settings(row: Row) -> dict[str, Any]:

@@ -15,6 +15,7 @@ worse. A step must pass two tests:
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -100,9 +101,14 @@ class Fit:
         return other.value - one.value >= self.min_change and self.noise.z(one, other) > DISTINCT_Z
 
 
-def fit(y: Values, min_change: float) -> Fit:
-    """The levels of a series of at least `CONFIRMING` points. Neighbours differ by `min_change` or more."""
-    floor = _noise_floor(y)
+def fit(y: Values, min_change: float, borrowed: Noise | None = None) -> Fit:
+    """The levels of a series. Neighbours differ by `min_change` or more.
+
+    A series that is too short to tell its own noise is given `borrowed`, and taken to be at least that noisy.
+    """
+    if borrowed and len(y) < CONFIRMING:
+        return Fit([_level(y, 0, len(y), borrowed)], borrowed, min_change)
+    floor = max(_noise_floor(y), borrowed.sigma if borrowed else 0)
     # Differences between neighbours hardly feel a step, so they give a first idea of the noise.
     noise = Noise(max(floor, float(np.median(np.abs(np.diff(y)))) / 0.6745 / math.sqrt(2 - 2 * CORRELATION)))
     for _ in range(2):
@@ -121,6 +127,8 @@ def fit(y: Values, min_change: float) -> Fit:
         noise = _noise(y, levels, noise, floor)
     for index in range(1, len(levels)):
         levels[index - 1 : index + 1] = _locate(y, levels[index - 1], levels[index], noise)
+    if borrowed and len(levels) == 1:
+        noise = replace(noise, freedom=max(noise.freedom, borrowed.freedom))
     return Fit(levels, noise, min_change)
 
 
@@ -257,14 +265,17 @@ def _locate(y: Values, before: Level, after: Level, noise: Noise) -> list[Level]
     ]
 
 
-def standing(found: Fit, first: int, settled: int) -> tuple[list[int], list[int]]:
+def standing(found: Fit, first: int, settled: int, seams: Collection[int]) -> tuple[list[int], list[int]]:
     """By the levels' indices, after `first`: steps for the worse that stand, and steps that undid one.
 
     The end of a good spell of under `settled` points is no regression, if the series is back where it was.
+    A level that starts at one of the `seams` begins another method, and is no step.
     """
     levels, open_steps, recoveries = found.levels, list[int](), list[int]()
     for index in range(first + 1, len(levels)):
         before, level = levels[index - 1], levels[index]
+        if level.start in seams:
+            continue
         spell = index - 2 >= first and before.end - before.start < settled
         if level.value < before.value:
             left = [step for step in open_steps if found.worse(levels[step - 1], level)]

@@ -9,7 +9,7 @@ from itertools import groupby
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 
-from orchestrator.history.changes import VERDICTS, Change, Findings, Verdict
+from orchestrator.history.changes import HARMLESS, VERDICTS, Change, Findings, Verdict
 from orchestrator.report import markdown, terminal
 from orchestrator.report import series_wording as words
 
@@ -17,10 +17,17 @@ HEADINGS: dict[Verdict, str] = {
     "regression": "Regressions",
     "suspected": "Suspected: too recent to confirm",
     "stale": "Stale",
+    "method": "Changes of method: the launch hold or the thread count",
     "improvement": "Improvements",
 }
-STYLES = {"regression": "bold red", "suspected": "yellow", "stale": "yellow", "improvement": "green"}
-NEWEST_IMPROVEMENTS = 10
+STYLES = {
+    "regression": "bold red",
+    "suspected": "yellow",
+    "stale": "yellow",
+    "method": "cyan",
+    "improvement": "green",
+}
+NEWEST_HARMLESS = 10
 MARKDOWN_LINES = 40
 """For each verdict, so that the whole fits in a comment on a pull request."""
 NEXT_STEP = (
@@ -30,16 +37,20 @@ NEXT_STEP = (
 
 def summary(findings: Findings) -> str:
     unjudged = f"; {words.count(findings.unjudged, 'series')} not judged" if findings.unjudged else ""
-    found = [
-        words.count(number, verdict) if verdict in ("regression", "improvement") else f"{number:,} {verdict}"
-        for verdict in VERDICTS
-        if (number := len(findings.having(verdict)))
-    ]
+    found = [_counted(number, verdict) for verdict in VERDICTS if (number := len(findings.having(verdict)))]
     if not findings.judged:
         return f"Nothing could be judged{''.join(f'; {part}' for part in found)}."
     if not findings.having("regression"):
         found.insert(0, "no regression")
     return f"In {words.count(findings.judged, 'series')}: {', '.join(found)}{unjudged}."
+
+
+def _counted(number: int, verdict: Verdict) -> str:
+    if verdict == "method":
+        return f"{words.count(number, 'change')} of method"
+    return (
+        words.count(number, verdict) if verdict in ("regression", "improvement") else f"{number:,} {verdict}"
+    )
 
 
 def render(findings: Findings, format: str, plain: bool = False) -> str:
@@ -59,7 +70,7 @@ def accepted(taken: Sequence[Change]) -> str:
 
 def _shown(findings: Findings, verdict: Verdict, most: int | None) -> tuple[list[Change], str]:
     found = findings.having(verdict)
-    shown = found[: NEWEST_IMPROVEMENTS if verdict == "improvement" else most]
+    shown = found[: NEWEST_HARMLESS if verdict in HARMLESS else most]
     left = len(found) - len(shown)
     return shown, f"And {left:,} more, which --format json lists." if left else ""
 
@@ -100,7 +111,7 @@ def _story(change: Change) -> list[str]:
         last = [] if change.before is None else [f"Last measured {words.moment(change.time)}."]
         return [*words.notes(change), *last]
     commits = f"; commits {found}" if (found := words.commits(change)) else ""
-    first = "Since" if change.verdict == "improvement" else "First bad night"
+    first = "Since" if change.verdict in HARMLESS else "First bad night"
     return [f"{first} {words.moment(change.time)}{commits}.", *words.notes(change)]
 
 

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from orchestrator import metrics
 from orchestrator.history import nights
-from orchestrator.history.changes import VERDICTS
+from orchestrator.history.changes import HARMLESS, VERDICTS
 from orchestrator.history.judging import MIN_POINTS, Judgement
 from orchestrator.history.sources import Source
 from orchestrator.report import series_wording as words
@@ -77,7 +77,7 @@ class Page:
     def add(self, judgement: Judgement) -> None:
         row = judgement.rows[-1]
         self._devices[row.device] = wording.device(row)
-        grave = [VERDICTS.index(c.verdict) for c in judgement.changes if c.verdict != "improvement"]
+        grave = [VERDICTS.index(c.verdict) for c in judgement.changes if c.verdict not in HARMLESS]
         order = _METRIC_ORDER.get(row.metric, len(_METRIC_ORDER))
         self._cards.append(
             Card(
@@ -142,6 +142,8 @@ def _steps(judgement: Judgement) -> dict[str, Any]:
     points, levels = judgement.points, judgement.fit.levels if judgement.fit else []
     marks = {}
     for index, level in enumerate(levels[1:], 1):
+        if level.start in judgement.seams:
+            continue  # If the figure moved there, a change of method marks it below.
         kind, text = "step", "step"
         if index in judgement.accepted:
             kind, text = "accepted", ": ".join(filter(None, ("accepted", judgement.accepted[index].note)))

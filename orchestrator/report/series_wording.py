@@ -82,6 +82,8 @@ def notes(change: Change) -> list[str]:
     if change.also_changed:
         each = (f"{key} {short(old)} to {short(new)}" for key, (old, new) in change.also_changed.items())
         found.append(f"Also changed: {'; '.join(each)}.")
+    if change.verdict == "method":
+        found.append("The two sides were measured differently, so the step says nothing of the code.")
     if change.recovery:
         found.append("It undid a regression.")
     before, now, newest = change.before, change.current, change.newest

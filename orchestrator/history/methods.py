@@ -1,0 +1,68 @@
+"""How a point was measured. Points of unlike methods share a series, but never a level."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from orchestrator import metrics
+from orchestrator.history import steps
+from orchestrator.history.nights import Point
+from orchestrator.rows import LAUNCH_HOLD
+
+
+def split(points: Sequence[Point]) -> list[list[Point]]:
+    """The points of each method, oldest first. The methods are in the order in which they were last used.
+
+    A method is a launch hold and a thread count. Within one series only their defaults can differ.
+    """
+    metric = points[0].row.metric if points else ""
+    if metric == metrics.MODEL_SIZE.name:
+        return [list(points)]
+    hold_matters = metrics.unit(metric) != "mb" and metric != metrics.OUTPUT_ERROR.name
+    threads = next(filter(None, (point.row.settings.get("threads") for point in points)), None)
+    found: dict[tuple[str | None, str], list[Point]] = {}
+    for point in points:
+        threads = point.row.settings.get("threads") or threads  # An unknown count is no sign of a change.
+        method = (point.row.provenance.get(LAUNCH_HOLD) if hold_matters else None, str(threads))
+        found[method] = found.pop(method, [])
+        found[method].append(point)
+    return list(found.values())
+
+
+def fit(y: steps.Values, starts: Sequence[int], min_change: float, enough: int) -> steps.Fit:
+    """Fit each method's values alone. `starts` are where the second and later methods begin in `y`.
+
+    A method with under `enough` points cannot tell its own noise, and borrows that of the whole series.
+    """
+    if not starts:
+        return steps.fit(y, min_change)
+    parts = np.split(y, starts)
+    shared = steps.fit(np.concatenate([part - np.median(part) for part in parts]), min_change).noise
+    levels = []
+    for offset, part in zip((0, *starts), parts, strict=True):
+        found = steps.fit(part, min_change, None if len(part) >= enough else shared)
+        levels += [
+            replace(
+                level,
+                start=level.start + offset,
+                end=level.end + offset,
+                earliest=level.earliest + offset,
+                latest=level.latest + offset,
+            )
+            for level in found.levels
+        ]
+    return replace(found, levels=levels)
+
+
+def joined(found: steps.Fit, starts: Sequence[int]) -> steps.Fit:
+    """With each method's levels shifted to go on where the method before it ended."""
+    levels: list[steps.Level] = []
+    shift = 0.0
+    for level in found.levels:
+        if level.start in starts:
+            shift = levels[-1].value - level.value
+        levels.append(replace(level, value=level.value + shift))
+    return replace(found, levels=levels)
