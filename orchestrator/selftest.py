@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator import conformance, installation, storage
+from orchestrator.conformance import boost
 from orchestrator.devices import Check, Device
 from orchestrator.errors import DeviceLostError, PocketbenchError
 from orchestrator.options import Options
 from orchestrator.progress import Progress
 from orchestrator.redaction import Redactor
+from orchestrator.runners import launch_hold
 
 BUNDLE_VERSION = 1
 REPORT = "Attach the self-test's bundle to a bug report, and do not rely on this device's figures until then."
@@ -30,6 +32,8 @@ def run(device: Device, options: Options, progress: Progress) -> list[Check]:
     try:
         with conformance.open_bench(device, options, progress) as bench:
             checks.extend(_conform(bench, progress))
+            if device.info.platform == "android" and all(check.status != "error" for check in checks):
+                checks.append(_launch_boost(bench, progress))
     except Exception as error:  # noqa: BLE001
         checks.append(_failed("conformance", error))
     try:
@@ -61,6 +65,14 @@ def _conform(bench: conformance.Bench, progress: Progress) -> Iterator[Check]:
                     return
                 continue
             failures = 0
+
+
+def _launch_boost(bench: conformance.Bench, progress: Progress) -> Check:
+    with progress.task("Self-test: how long a launch boosts the clocks"):
+        try:
+            return boost.check(bench, launch_hold.seconds(bench.options, bench.device.info))
+        except (conformance.Nonconforming, PocketbenchError) as error:
+            return _failed(boost.NAME, error)
 
 
 def _failed(name: str, error: Exception) -> Check:
