@@ -67,6 +67,14 @@ def test_the_default_hold_outlasts_the_boost_and_is_no_part_of_the_series(lab, a
 
 
 @pytest.mark.lab
+def test_the_hold_counts_from_a_focus_that_comes_after_the_app_stopped_waiting_for_it(lab, add_pte):
+    lab.add_phone(call_ms=1, focus_after_ms=3500)
+    (entry,) = pocketbench("run", add_pte, *ONE_SHORT_ROUND, "--launch-hold", 2.5).record.cases[0].rounds
+    assert entry.duration_s >= 3.5 + 2.5
+    assert entry.reply.launch_to_load_ns >= 2.5e9
+
+
+@pytest.mark.lab
 def test_an_app_that_cannot_hold_is_refused_before_the_push_unless_no_hold_is_asked_for(
     lab, add_pte, monkeypatch
 ):

@@ -38,6 +38,8 @@ class Sensors:
     power_saving: bool = False
     available_memory_mb: int = 5200
     in_front: bool = True
+    focus_after_ms: int = 0
+    """How long after its launch a window gets the focus."""
     debuggable: bool = False
     slowdown: float = 1.0
     """Every call of the runtime takes this many times as long."""

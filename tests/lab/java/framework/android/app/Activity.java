@@ -5,6 +5,8 @@ import android.content.Intent;
 import android.os.Bundle;
 import android.view.View;
 import android.view.Window;
+import java.util.concurrent.locks.LockSupport;
+import lab.Phone;
 
 public class Activity extends Context {
   /** The lab's own: when this process launched an activity, by System.nanoTime. Null if it never did. */
@@ -20,6 +22,10 @@ public class Activity extends Context {
     onCreate(saved);
     onStart();
     if (inFront) {
+      long focusAtNs = System.nanoTime() + Long.parseLong(Phone.sensor("focus_after_ms")) * 1_000_000;
+      while (System.nanoTime() < focusAtNs) {
+        LockSupport.parkNanos(focusAtNs - System.nanoTime());
+      }
       onWindowFocusChanged(true);
     } else {
       onStop();
