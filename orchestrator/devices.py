@@ -50,6 +50,8 @@ class Support:
     dtypes: frozenset[str]
     refused: Mapping[str, str] = field(default_factory=dict)
     """Options that cannot be honoured, each with the reason."""
+    one_call_at_a_time: frozenset[str] = frozenset()
+    """Backends that hold a lock of the whole process during a call."""
     compiled_on_first_load: frozenset[str] = frozenset()
     """Backends whose first load compiles the model, and so may take minutes."""
 

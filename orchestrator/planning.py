@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -17,8 +18,7 @@ from orchestrator.problems import Problem
 from orchestrator.progress import Progress
 from orchestrator.record import CaseRecord
 from orchestrator.rows import case_key
-from orchestrator.runners import prompts
-from orchestrator.runners.app import for_backends, refuse_backends
+from orchestrator.runners import prompts, refusals
 from orchestrator.selection import Finder
 
 EXPORTED = (
@@ -83,27 +83,32 @@ def plan(
 
 def obtain_apps(planned: Plan, progress: Progress) -> None:
     """Build or download each app that a device lacks, so that a failure comes before the long exports."""
-    outcomes: dict[object, PocketbenchError | None] = {}
+    failures: dict[object, PocketbenchError | None] = {}
     for group in planned.groups:
         for case in (case for case in group.pending if case.options.runner in OUR_RUNNERS):
-            options = for_backends(case.options, _backends(case))
+            options = refusals.for_backends(case.options, _backends(case))
             key = (tuple(group.devices), *(getattr(options, name) for name in SELECTS_THE_APP))
-            if key not in outcomes:
-                outcomes[key] = _obtain_app(group.devices, options, progress)
-            if error := outcomes[key]:
+            if key not in failures:
+                failures[key] = _obtain_app(group.devices, options, progress)
+            try:
+                if failure := failures[key]:
+                    raise failure
+                if source := planned.exports.get(case):  # Only the build shows what its runtime lacks.
+                    refusals.check(options, _backends(case), source.llm, group.devices[0])
+            except PocketbenchError as error:
                 case.end(error)
                 if group.paired:
-                    raise error
+                    raise
 
 
 def _obtain_app(devices: Sequence[Device], options: Options, progress: Progress) -> PocketbenchError | None:
-    for device in devices:
-        try:
-            device.obtain_app(options, progress)
-        except DeviceError:
-            continue  # The scheduler waits for a phone that does not answer, or gives its work to another.
-        except PocketbenchError as error:
-            return error
+    try:
+        for device in devices:
+            # The scheduler waits for a phone that does not answer, or gives its work to another.
+            with suppress(DeviceError):
+                device.obtain_app(options, progress)
+    except PocketbenchError as error:
+        return error
     return None
 
 
@@ -207,8 +212,7 @@ def _case(
         if error:
             raise error
         if options.runner in OUR_RUNNERS:
-            refuse_backends(options, _backends(case), pool[0])
-            pool[0].check_can_run(for_backends(options, _backends(case)), result.exports[case].llm)
+            refusals.check(options, _backends(case), result.exports[case].llm, pool[0])
     except PocketbenchError as refusal:
         case.end(refusal)
     return case

@@ -7,6 +7,7 @@ import typer
 
 from orchestrator.cli import common
 from orchestrator.cli.common import Format, FormatFlag, VerboseFlag, command
+from orchestrator.options import OUR_RUNNERS
 
 DevicesFlag = Annotated[
     list[str] | None,
@@ -57,6 +58,8 @@ def doctor(
         from orchestrator.report import terminal
 
         options = option_values.single(common.given(values))
+        if options.runner not in OUR_RUNNERS:
+            raise UsageError("bad-option", "doctor checks only our own runners. Give --runner app or shell.")
         if self_test:
             diagnosis = doctor.self_test(device or [], options, out, progress)
         elif out:

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 SHARED = (
     "device", "threads", "apk", "aar", "runtime_commit", "gradle", "team", "bundle_id", "increased_memory",
     "ipa", "rounds", "iter", "warmup", "precision", "max_time",
-    "cool_status", "cool_temperature", "cool_timeout", "fixed_performance", "strict", "round_timeout",
-    "wait_for_lock", "wait_for_device", "run_dir",
+    "cool_status", "cool_temperature", "cool_timeout", "fixed_performance", "launch_hold", "strict",
+    "round_timeout", "wait_for_lock", "wait_for_device", "run_dir",
     *(name for name, option in declared(RunOptions).items() if option.opt.group == HISTORY),
 )  # fmt: skip
 OP_FLAGS = ("name", "backend", "quant", "compute_units", *SHARED, "tolerance", "run_individual", "trace")

@@ -121,6 +121,9 @@ def _show_plan(
     else:
         common.print_text(terminal.render(plans.renderable(plan), plain=out is not None), out)
         common.print_problems(problems)
-    if any(problem.severity == "error" for problem in problems):
-        hopeless = not any(case.pending for case in plan.cases)
-        raise typer.Exit(common.EXIT_USAGE if hopeless else common.EXIT_FAILED)
+    failed = any(problem.severity == "error" for problem in problems)
+    # As in a real run, only a suite may have every case skipped.
+    if not any(case.pending for case in plan.cases) and (failed or fallback):
+        raise typer.Exit(common.EXIT_USAGE)
+    if failed:
+        raise typer.Exit(common.EXIT_FAILED)

@@ -23,7 +23,8 @@ from orchestrator.problems import Problem
 from orchestrator.progress import Progress
 from orchestrator.record import CaseRecord
 from orchestrator.rows import case_key
-from orchestrator.runners.app import AppRunner, refuse_backends
+from orchestrator.runners import refusals
+from orchestrator.runners.app import AppRunner
 from orchestrator.runners.base import Findings, Runner
 from orchestrator.selection import Finder
 
@@ -83,7 +84,7 @@ class Bench:
         record.group = list(self._groups).index(device)
         if runner == AppRunner.name:
             try:
-                refuse_backends(options, {backend}, device)
+                refusals.check(options, {backend}, False, device)
                 export.check(options)
             except PocketbenchError as error:
                 case.end(error)

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from orchestrator import digests, metrics, parse
-from orchestrator.devices import App, Device, Support
-from orchestrator.errors import DeviceError, TransientError, UnsupportedError
+from orchestrator.devices import App, Device
+from orchestrator.errors import DeviceError, TransientError
 from orchestrator.export.model import Model
-from orchestrator.options import Options, flag, given
+from orchestrator.options import Options
 from orchestrator.problems import Problem
 from orchestrator.progress import Progress
 from orchestrator.protocol import Failure, Job, Reply
-from orchestrator.runners import launch_hold
+from orchestrator.runners import launch_hold, refusals
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner
 from orchestrator.runners.llm_work import LlmWork
 from orchestrator.runners.tensor_work import TensorWork
@@ -40,50 +39,18 @@ REMEDIES = {
 }
 
 
-def refuse_backends(options: Options, backends: Collection[str], device: Device) -> Support:
-    """Needs no export, so that a case that cannot run here costs none."""
-    support = device.support(for_backends(options, backends))
-    for backend in backends:
-        if backend != "portable" and backend not in support.delegates:
-            runs = ", ".join(sorted({*support.delegates, "portable"}))
-            raise UnsupportedError(
-                "backend-unsupported",
-                f"The {backend} backend cannot run on {device.info.name}, which has {runs}. Choose one of "
-                "those, or another device.",
-            )
-    return support
-
-
-def _refuse_options(options: Options, support: Support, device: Device) -> None:
-    asked = given(options) | ({"run_individual": True} if options.trace else {})
-    for name, reason in support.refused.items():
-        if name in asked:
-            raise UnsupportedError(
-                "option-unsupported",
-                f"{flag(name)} cannot be used on {device.info.name}: {reason.rstrip('.')}.",
-            )
-    if stray := [name for name in ("binary", "args", "library") if name in asked]:
-        raise UnsupportedError("option-unsupported", f"{flag(stray[0])} needs --runner binary. Add it.")
-
-
-def for_backends(options: Options, backends: Collection[str]) -> Options:
-    """A ready .pte needs no --backend, but that option selects the app's build that has Vulkan."""
-    return replace(options, backend="vulkan") if "vulkan" in backends else options
-
-
 class AppRunner(Runner):
     name = "app"
 
     def __init__(self, options: Options, device: Device, model: Model | None) -> None:
         assert model is not None
-        options = for_backends(options, model.program.backends)
+        options = refusals.for_backends(options, model.program.backends)
         options = replace(
             options, tokenizer=str(model.tokenizer) if model.tokenizer else None
         )  # Marks an LLM.
         self._options, self._device, self._model = options, device, model
-        self._support = refuse_backends(options, model.program.backends, device)
-        _refuse_options(options, self._support, device)
         self.generates = model.program.llm is not None
+        self._support = refusals.check(options, model.program.backends, self.generates, device)
         self._work = (LlmWork if self.generates else TensorWork)(options, model, self._support)
         self._size = sum(path.stat().st_size for path in model.files)
         delegated = bool(set(model.program.backends) - {"portable"})

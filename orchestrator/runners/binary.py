@@ -116,7 +116,8 @@ class BinaryRunner(Runner):
         values = {"model": (self._model.path if self._model else options.model,), **self._values}
         settings = {name: value for name, value in values.items() if name in _COUNTS}
         if "threads" in self._template.names:
-            values["threads"] = settings["threads"] = options.threads or device.default_threads() or 1
+            self.default_threads = None if options.threads else device.default_threads()
+            settings["threads"] = options.threads or self.default_threads or 1
         local: dict[str, list[Path]] = {}
         self._loaded = []
         for name in ("model", "weights", "tokenizer"):
@@ -128,7 +129,7 @@ class BinaryRunner(Runner):
         if device.info.platform == "android":
             libraries = [device.put(path, progress) for path in self._libraries]
             self._argv = ["sh", "-c", _BESIDE_ITS_LIBRARIES, "sh", *self._argv, *libraries, "--"]
-        self._argv += self._template.fill(values)
+        self._filling = values | {"threads": settings.get("threads")}
         findings = outside.model_findings([*local["model"], *local["weights"]], self._model)
         findings.settings |= settings
         findings.provenance["binary_hash"] = digests.combined([self._binary, *self._libraries])
@@ -136,8 +137,10 @@ class BinaryRunner(Runner):
 
     def round(self, counts: Counts) -> Outcome:
         problems = outside.drop_cache(self._options, self._device, self._loaded)
+        threads = self.default_threads or self._filling["threads"]
+        arguments = self._template.fill(self._filling | {"threads": threads})
         try:
-            done = self._device.command(self._argv, counts.timeout_s)
+            done = self._device.command([*self._argv, *arguments], counts.timeout_s)
         except DeviceError as error:
             if error.id != "app-hung":
                 raise

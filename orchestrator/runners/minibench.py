@@ -15,6 +15,7 @@ from orchestrator.platforms.android.device import AndroidDevice
 from orchestrator.platforms.android.minibench import PACKAGE, Minibench
 from orchestrator.problems import Problem
 from orchestrator.progress import Progress
+from orchestrator.protocol import Environment
 from orchestrator.runners import outside
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner
 from orchestrator.runners.llm_work import prompt_hash
@@ -102,7 +103,7 @@ class MinibenchRunner(Runner):
                     "install a newer one with --apk.",
                 )
             samples = {metric: samples[metric] for metric in _LLM_METRICS if metric in samples}
-        if "background" in finished.cpuset:
+        if Environment(cpuset=finished.cpuset or None).behind(self._device.info.emulated):
             message = (
                 "minibench ran in the background, on fewer and slower cores. Unlock the phone and run again."
             )

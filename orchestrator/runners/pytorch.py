@@ -7,12 +7,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from orchestrator import parse
 from orchestrator.devices import Device
 from orchestrator.errors import DeviceError, PocketbenchError, require_extra
 from orchestrator.options import Options
 from orchestrator.platforms.host.app import HostApp
 from orchestrator.progress import Progress
 from orchestrator.protocol import Job, Reply
+from orchestrator.runners import launch_hold
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner
 
 
@@ -26,11 +28,13 @@ class PytorchRunner(Runner):
             require_extra("export", module, "Timing PyTorch")
         self._options, self._program, self._arguments = options, program, arguments
         self._threads = options.threads or device.default_threads()
+        self.hold_s = launch_hold.seconds(options, device.info)
 
     def prepare(self, progress: Progress) -> Findings:
         with progress.task(f"host: building and checking {self._options.name}"):
             self.check(progress)
-        return Findings(provenance={"torch_version": metadata.version("torch")})
+        versions = {"torch_version": metadata.version("torch")}
+        return Findings(provenance=versions | launch_hold.provenance(self.hold_s))
 
     def check(self, progress: Progress, **arguments: Any) -> None:
         """A round that builds and checks what is to be timed, and times nothing."""
@@ -43,8 +47,9 @@ class PytorchRunner(Runner):
             iterations=counts.iterations,
             batch=counts.batch,
             budget_ns=counts.budget_ns,
+            launch_hold_ns=parse.ns(self.hold_s),
         )
-        return Outcome(reply=self._execute(job, counts.timeout_s, {}))
+        return Outcome(reply=self._execute(job, counts.timeout_s + self.hold_s, {}))
 
     def failure(self, message: str, wrong: bool) -> PocketbenchError:
         """With `wrong`, it ran and failed a check, and `message` is whole."""
@@ -55,4 +60,5 @@ class PytorchRunner(Runner):
         reply = app.execute(job, timeout_s, Path(tempfile.gettempdir()))
         if reply.error:
             raise self.failure(reply.error.message, reply.error.stage == "load")
+        launch_hold.require_honoured(job, reply)
         return reply

@@ -63,7 +63,8 @@ def main(kind, *arguments):
     if kind == "phone" and os.geteuid() != 0:
         kernel.new_users(0, 0)
     kernel.deny_vsock()
-    kernel.call("unshare", kernel.NEW_MOUNTS | kernel.NEW_PIDS)
+    # With cgroups of its own, a phone shows no cpuset of this machine.
+    kernel.call("unshare", kernel.NEW_MOUNTS | kernel.NEW_PIDS | kernel.NEW_CGROUPS)
     kernel.mount("", "/", flags=kernel.RECURSIVE | kernel.PRIVATE)
     if first := os.fork():
         os.close(0)

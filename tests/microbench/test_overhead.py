@@ -9,6 +9,7 @@ from orchestrator.microbench import overhead
 from orchestrator.protocol import Reply
 from orchestrator.record import CaseRecord, RoundRecord, RunRecord
 from orchestrator.report import microbench, terminal
+from tests.command import pocketbench
 
 ADDS = 201
 PER_OPERATOR, LATENCY = "time_per_operator(ms)", "inference_latency(ms)"
@@ -121,3 +122,11 @@ def test_on_a_phone_only_the_executorch_rows_are_the_phones(phone, pocketbench):
     assert {case["state"] for case in (eager, loop, empty)} == {"measured"} and loop["empty_call"] == 2
     assert eager["device_name"] == "host" != loop["device_name"] == empty["device_name"]
     assert "Only ExecuTorch" in pocketbench("overhead", "--eager-mode", "-d", phone.serial, code=2).stderr
+
+
+@pytest.mark.slow
+def test_pytorch_itself_honours_a_launch_hold():
+    counts = ("--rounds", 1, "--iter", 1, "--warmup", 0)
+    ran = pocketbench("overhead", "--mode", "eager", "-d", "host", *counts, "--launch-hold", 0.2)
+    assert ran.code == 0
+    assert {row["provenance"]["launch_hold_s"] for row in ran.json["rows"]} == {"0.2"}

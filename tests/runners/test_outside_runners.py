@@ -267,3 +267,13 @@ def test_minibench_says_what_it_cannot_do(phone, linear_pte):
     assert "minibench-missing" in run(*argv)[2]
     phone.add_app(PACKAGE, "", debuggable=False)
     assert "not debuggable" in run(*argv)[2]["minibench-unreadable"]
+
+
+@posix
+def test_a_program_that_collapses_at_the_default_thread_count_gets_four(program, model, monkeypatch):
+    monkeypatch.setattr(HostDevice, "default_threads", lambda _: 7)
+    slow = TIMINGS.replace("2500", "9000")
+    binary = program(f'[ $2 -gt 4 ] && echo "{slow}" || echo "{TIMINGS}"')
+    code, rows, _ = run(model, "-d", "host", *binary, "--args", "{model} {threads}")
+    latency = rows["inference_latency(ms)"]
+    assert (code, latency["value"], latency["settings"]["threads"]) == (0, 2.5, 4)

@@ -30,7 +30,12 @@ def support(options: Options) -> Support:
         refused["load_mode"] = "Android lets an app lock only 64 KB of memory, so choose file or mmap"
     if runtime_api.PROFILE in lacks:
         refused["run_individual"] = f"its AAR lacks {lacks[runtime_api.PROFILE]}, so pass another --aar"
-    return Support(delegates=app.backends, dtypes=apk.DTYPES - lacks.keys(), refused=refused)
+    return Support(
+        delegates=app.backends,
+        dtypes=apk.DTYPES - lacks.keys(),
+        refused=refused,
+        one_call_at_a_time=frozenset({"xnnpack"}),  # The AAR shares one workspace between all modules.
+    )
 
 
 def check(device: AndroidDevice, options: Options, is_llm: bool) -> None:

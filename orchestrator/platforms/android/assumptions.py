@@ -35,7 +35,8 @@ def verify(device: AndroidDevice, options: Options, progress: Progress) -> list[
         with device.leased():
             checks = [*_shell(device), *_files(device), *_sensors(device), *_cpus(device)]
             app = device.app(options, progress)
-            checks += _app(device, app)
+            if isinstance(app, rounds.AndroidApp):  # The shell runner has no activity and no provider.
+                checks += _app(device, app)
             dropped = device.drop_page_cache([])
         with device.session(replace(options, fixed_performance=True)) as refusals:
             pass

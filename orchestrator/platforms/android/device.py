@@ -77,13 +77,15 @@ class AndroidDevice(Device):
     def check_can_run(self, options: Options, is_llm: bool) -> None:
         from orchestrator.platforms.android import abilities, build
 
-        abilities.check(self, options, is_llm)
-        try:
-            if not build.is_at_hand(options):
-                build.require_tools(options)
-        except PocketbenchError:
-            if not self.has_app(options, Progress()):
-                raise
+        # A phone that does not answer now may do so after the export, and the scheduler waits for it.
+        with suppress(DeviceError):
+            abilities.check(self, options, is_llm)
+            try:
+                if not build.is_at_hand(options):
+                    build.require_tools(options)
+            except PocketbenchError:
+                if not self.has_app(options, Progress()):
+                    raise
 
     def obtain_app(self, options: Options, progress: Progress) -> None:
         from orchestrator.platforms.android import build

@@ -23,6 +23,7 @@ SUPPORT = Support(
         "fixed_performance": "iOS has no fixed-performance mode",
         "aar": "an AAR is a build of the runtime for Android",
     },
+    one_call_at_a_time=frozenset({"xnnpack"}),  # The frameworks share one workspace between all modules.
     compiled_on_first_load=frozenset({"coreml"}),
 )
 

@@ -37,6 +37,11 @@ public final class ShellMain implements Runnable, Surroundings {
   }
 
   @Override
+  public Long focusedAtNs() {
+    return null;
+  }
+
+  @Override
   public void begin() {}
 
   /** A shell process has no context to ask. The host reads the heat and the battery between rounds. */

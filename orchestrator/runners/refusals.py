@@ -1,0 +1,56 @@
+"""What our runner cannot do on a device. None of it needs the exported file, so it can cost no export."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from orchestrator.devices import Device, Support
+from orchestrator.errors import UnsupportedError
+from orchestrator.options import Options, flag, given
+
+
+def check(options: Options, backends: Collection[str], is_llm: bool, device: Device) -> Support:
+    """Raise if this kind of model cannot run here with these options, and else return what can."""
+    name = device.info.name
+    if options.runner == "shell" and device.info.platform != "android":
+        raise UnsupportedError(
+            "option-unsupported", f"--runner shell is for Android phones, and not for {name}. Leave it out."
+        )
+    options = for_backends(options, backends)
+    # A device tells an LLM by its tokenizer, whose path is not known before the export.
+    support = device.support(replace(options, tokenizer="tokenizer" if is_llm else None))
+    for backend in backends:
+        if backend != "portable" and backend not in support.delegates:
+            runs = ", ".join(sorted({*support.delegates, "portable"}))
+            raise UnsupportedError(
+                "backend-unsupported",
+                f"The {backend} backend cannot run on {name}, which has {runs}. Choose one of those, or "
+                "another device.",
+            )
+    _check_options(options, backends, support, name)
+    device.check_can_run(options, is_llm)
+    return support
+
+
+def for_backends(options: Options, backends: Collection[str]) -> Options:
+    """A ready .pte needs no --backend, but that option selects the app's build that has Vulkan."""
+    return replace(options, backend="vulkan") if "vulkan" in backends else options
+
+
+def _check_options(options: Options, backends: Collection[str], support: Support, device: str) -> None:
+    asked = given(options) | ({"run_individual": True} if options.trace else {})
+    refused = dict(support.refused)
+    if (options.calling_threads or 1) > 1 and (serial := support.one_call_at_a_time & set(backends)):
+        refused.setdefault(
+            "calling_threads",
+            f"its {min(serial)} backend runs one call at a time in a process, so the callers would only take "
+            "turns. Use --threads to give one caller more cores",
+        )
+    for name, reason in refused.items():
+        if name in asked:
+            raise UnsupportedError(
+                "option-unsupported", f"{flag(name)} cannot be used on {device}: {reason.rstrip('.')}."
+            )
+    if stray := [name for name in ("binary", "args", "library") if name in asked]:
+        raise UnsupportedError("option-unsupported", f"{flag(stray[0])} needs --runner binary. Add it.")
