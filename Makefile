@@ -3,7 +3,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.installed
 PACKAGE := -e ".[export,aws,postgres,dev]"
 
-SPEED := start_up push round_share host_round export_cached export_llm parse_log
+SPEED := start_up push round_share host_round export_cached export_llm parse_log app_build
 ACCURACY := coverage verdicts host_verdicts timer_agreement overhead_agreement reorder cores detection \
 	history_scale rack
 

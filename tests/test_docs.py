@@ -15,7 +15,7 @@ from orchestrator import cli
 from tests.command import pocketbench
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMAND = r"^(?:\$ |    |python -m tests\.lab .*-- )?pocketbench (.*)"
 CODE = r"^```\w*\n(?s:.*?)^```|^    .*"
 NOT_HERE = r"\bios\b|^farm |smollm2|--aar|llama\.pte|model\.pte|--db "

@@ -20,12 +20,20 @@ permissions:
 
 jobs:
   apk:
-    runs-on: ubuntu-latest
+    runs-on: ${{ matrix.os }}
     timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
-        backend: [xnnpack, vulkan]
+        include:
+          - { os: ubuntu-latest, name: xnnpack, flags: --backend xnnpack }
+          - { os: ubuntu-latest, name: vulkan, flags: --backend vulkan }
+          - { os: ubuntu-latest, name: gradle, flags: --gradle }
+          - { os: macos-latest, name: from-macos, flags: --backend xnnpack }
+          - { os: windows-latest, name: from-windows, flags: --backend xnnpack }
+    defaults:
+      run:
+        shell: bash
     env:
       POCKETBENCH_HOME: ${{ github.workspace }}/.build/home
     steps:
@@ -33,10 +41,6 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - uses: actions/setup-java@v4
-        with:
-          distribution: temurin
-          java-version: "17"
       - run: pip install .
 
       # Without this secret each run makes a new key, and a phone refuses one run's APK over another's.
@@ -50,9 +54,10 @@ jobs:
           fi
 
       - name: Build
-        run: pocketbench app build --verbose --backend ${{ matrix.backend }} -o pocketbench.apk
+        run: pocketbench app build --verbose ${{ matrix.flags }} -o pocketbench.apk
 
       - name: Check the signature, the 16 KB alignment and that it is not debuggable
+        if: runner.os == 'Linux'
         run: |
           tools=$(find "$ANDROID_HOME/build-tools" -mindepth 1 -maxdepth 1 | sort -V | tail -n 1)
           "$tools/apksigner" verify pocketbench.apk
@@ -66,5 +71,5 @@ jobs:
 
       - uses: actions/upload-artifact@v4
         with:
-          name: pocketbench-android-${{ matrix.backend }}
+          name: pocketbench-android-${{ matrix.name }}
           path: pocketbench.apk
