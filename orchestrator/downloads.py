@@ -37,8 +37,11 @@ def public(text: str) -> str:
     """A URL without its password and query, either of which may be a secret; other text as it is."""
     if not is_url(text):
         return text
-    parts = urlsplit(text)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+    scheme, _, rest = text.partition("://")
+    # An address that does not end in a port's number comes from a password with a bare slash or the like.
+    sound = re.match(r"(?:[^/?#]*@)?((?:\[[^]]*\]|[^/:?#@]*)(?::\d*)?(?:[/?#].*)?)$", rest, re.DOTALL)
+    place, mark, fragment = (sound[1] if sound else rest.rpartition("@")[2]).partition("#")
+    return f"{scheme.lower()}://{place.partition('?')[0]}{mark}{fragment}"
 
 
 def checksum(url: str) -> str:

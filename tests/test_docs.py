@@ -73,6 +73,7 @@ def test_the_commands_and_examples_run(lab, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(conformance, "CHECKS", {"probe": conformance.CHECKS["probe"]})
     monkeypatch.setattr(overhead, "ADDS", 101)
     phone = lab.add_phone()
+    lab.cache_app()
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     blocks = [block for page in PAGES for block in re.findall(r"```sh\n(.*?)```", text_of(page), re.DOTALL)]

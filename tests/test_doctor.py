@@ -128,6 +128,7 @@ def test_the_assumptions_hold_on_a_sound_phone_and_name_what_a_broken_one_lacks(
 @pytest.mark.lab
 def test_the_self_test_fails_on_a_broken_phone_names_the_cause_and_writes_a_bundle(lab, tmp_path):
     phone = lab.add_phone(app=False)
+    lab.cache_app()
     phone.fail("install-vendor", times=9)
     code, found = checks("--self-test", "-d", phone.serial, "-o", tmp_path / "b.zip")
     assert (code, "Install via USB" in found["conformance"]["detail"]) == (1, True)

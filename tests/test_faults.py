@@ -72,6 +72,7 @@ class Scene:
     def __init__(self, lab, strike, model):
         self.lab, self.strike, self.process = lab, strike, None
         self.phone = lab.add_phone(call_ms=CALL_MS, app=strike.stage != "install")
+        lab.cache_app()
         self.folder = model.parent / "run"
         if strike.fault == "host-disk-full":  # An idle phone's /data is a small disk that can really fill.
             self.disk = lab.add_phone(app=False)

@@ -18,7 +18,7 @@ DRY_RUN = ("-d", "host", "--dry-run")
 def sound_tools_and_no_phones(monkeypatch):
     for name in platforms.PHONES:
         monkeypatch.setattr(platforms.load(name), "discover", list)
-        monkeypatch.setattr(platforms.load(name), "checks", lambda: [Check("tools", "ok", "found")])
+        monkeypatch.setattr(platforms.load(name), "checks", lambda _: [Check("tools", "ok", "found")])
 
 
 def doctor(*arguments):
@@ -93,9 +93,8 @@ def test_core_ml_without_coremltools_is_refused_before_tracing(monkeypatch, tmp_
     ran = pocketbench("export", "mv2", "--backend", "coreml")
     assert (ran.code, list(ran.problems)) == (2, ["export-unsupported"])
     assert words in ran.problems["export-unsupported"]["message"]
-    code, failed = doctor()
-    assert (code, list(failed)) == (1, ["Core ML export"])
-    assert list(doctor("-d", "android")[1]) == ["phone"]
+    checks = {check["name"]: check["status"] for check in pocketbench("doctor").json["checks"]}
+    assert checks["Core ML export"] == "warning"  # Every other backend still works.
 
 
 def test_a_ready_core_ml_file_needs_no_coremltools(monkeypatch, tmp_path):
@@ -111,7 +110,7 @@ def test_a_ready_core_ml_file_needs_no_coremltools(monkeypatch, tmp_path):
 )
 def test_android_s_tools_fail_only_a_doctor_that_covers_android(monkeypatch, tmp_path, named, fails):
     machines.install_extra(monkeypatch, tmp_path, machines.UNIX_WHEEL)
-    monkeypatch.setattr(platforms.load("android"), "checks", lambda: [Check("adb", "error", "not found")])
+    monkeypatch.setattr(platforms.load("android"), "checks", lambda _: [Check("adb", "error", "not found")])
     code, failed = doctor(*named)
     assert ("adb" in failed) == fails
     assert code == int(fails or "ios" in named), "`-d ios` fails only for want of an iPhone"

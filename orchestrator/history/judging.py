@@ -72,6 +72,9 @@ class Judgement:
             y = self._rescaled()
             min_change = max(math.log1p(rules.min_change / 100) - 1e-9, 1e-12)
             self.fit = methods.fit(y, self.seams, min_change, MIN_POINTS)
+            explained = [start for start in self.seams if methods.explains(self.points, y, self.fit, start)]
+            if explained != self.seams:
+                self.seams, self.fit = explained, methods.fit(y, explained, min_change, MIN_POINTS)
             if self.direction:
                 self._judge(y, self.fit, acceptances)
         if reason := staleness.reason(self.rows, failures, now):

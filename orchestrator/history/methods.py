@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +11,12 @@ import numpy as np
 from orchestrator import metrics
 from orchestrator.history import steps
 from orchestrator.history.nights import Point
-from orchestrator.rows import LAUNCH_HOLD
+from orchestrator.rows import LAUNCH_HOLD, SAFE_THREADS
+
+LARGEST_THREADS_STEP = math.log(2)
+"""A run keeps a higher count only if it had two thirds of the speed of four threads. Noise is allowed for."""
+EDGE_SIGMAS = 4
+"""Two nights that lie within this many standard deviations of each other agree."""
 
 
 def split(points: Sequence[Point]) -> list[list[Point]]:
@@ -55,6 +61,24 @@ def fit(y: steps.Values, starts: Sequence[int], min_change: float, enough: int) 
             for level in found.levels
         ]
     return replace(found, levels=levels)
+
+
+def explains(points: Sequence[Point], y: steps.Values, found: steps.Fit, start: int) -> bool:
+    """Whether the method that begins at `start` may be why the figure got worse there."""
+    before = next(level for level in found.levels if level.end == start)
+    after = next(level for level in found.levels if level.start == start)
+    if points[start - 1].time > points[start].time or not found.worse(before, after):
+        return True
+    step = after.value - before.value
+    # The nights on either side of the change agree, so the figure moved a night or two away from it.
+    if abs(y[start] - y[start - 1]) < EDGE_SIGMAS * found.noise.sigma < step / 3:
+        return False
+    old, new = (point.row for point in points[start - 1 : start + 1])
+    if old.provenance.get(LAUNCH_HOLD) != new.provenance.get(LAUNCH_HOLD):
+        return True
+    # A run takes four threads only where they are faster, so that cannot be what slowed it.
+    was, now = (row.settings.get("threads") or 0 for row in (old, new))
+    return not (was > now == SAFE_THREADS or (now > was == SAFE_THREADS and step > LARGEST_THREADS_STEP))
 
 
 def joined(found: steps.Fit, starts: Sequence[int]) -> steps.Fit:

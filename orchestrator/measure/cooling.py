@@ -23,8 +23,10 @@ LAUNCH_S = 10.0
 """A phone may raise its caps for a launch, so a reading this soon after one is not taken for the normal."""
 LIFT_S = 10.0
 """A cap that a phone sets for any load lifts this soon after the load has gone."""
+SETTLE_S = 60.0
+"""The longest that a group waits for the caps that an earlier group's load lowered."""
 CLEARLY_COOL_C = 4.0
-"""This far below --cool-temperature, a cap that falls in a run's very first round is not put down to heat."""
+"""This far below --cool-temperature, a cap that falls in the first round from rest is not put down to heat."""
 SLOWER = 0.95
 """A round is slower than its case's first rounds if it has under this share of their speed."""
 FIRST_ROUNDS = 12
@@ -56,7 +58,7 @@ class Thermostat:
         """The caps last the whole run: a cap that one model's heat caused is not the next one's normal."""
         self._device, self._options, self._clock = device, options, clock
         self._highest_caps, self._caps_under_load = highest_caps, caps_under_load
-        self._first_round_of_run = not highest_caps
+        self._starts_from_rest = not highest_caps
         self._launched_at = clock.now()  # Another group's round may have just ended.
         self._target = options.cool_temperature
         self._gave_up = options.cool_timeout == 0
@@ -70,10 +72,18 @@ class Thermostat:
                 self._highest_caps[cluster] = max(cap, self._highest_caps.get(cluster, 0.0))
         return reading
 
-    def read_at_rest(self) -> None:
-        """Learn the caps before the run launches anything on this device."""
-        if self._first_round_of_run:
+    def read_at_rest(self, until: float) -> None:
+        """Learn the caps before this group launches anything. Another model's load says nothing of its own."""
+        if self._starts_from_rest:
             self.read()
+        elif self._caps_under_load:
+            limit = min(self._clock.now() + min(SETTLE_S, self._options.cool_timeout), until)
+            while (capped := _capped(self.read(), self._highest_caps)) and self._clock.now() < limit:
+                self._clock.pause(min(POLL_S, limit - self._clock.now()))
+            if capped:  # The phone keeps these caps, so no later group waits for them.
+                self._highest_caps.update(self.normal_caps())
+            self._caps_under_load.clear()
+            self._starts_from_rest = True
 
     def note_launch(self) -> None:
         self._launched_at = self._clock.now()
@@ -109,7 +119,7 @@ class Thermostat:
     def judge(self, entry: RoundRecord, case: CaseRecord, until: float) -> Conditions:
         """Mark the case's newest round if it ran hot, and return the newest reading."""
         inside = Conditions(thermal_status=entry.reply.environment.thermal_status if entry.reply else None)
-        first_of_run, self._first_round_of_run = self._first_round_of_run, False
+        from_rest, self._starts_from_rest = self._starts_from_rest, False
         earlier = [
             other
             for other in case.rounds[:FIRST_ROUNDS]
@@ -122,7 +132,7 @@ class Thermostat:
             entry.throttled = True
         elif self.throttled(entry.after):
             if self._no_sign_of_heat(entry.after) and not _slower(entry, timed or earlier):
-                reading = self._look_for_cap_under_load(entry, first_of_run, until)
+                reading = self._look_for_cap_under_load(entry, from_rest, until)
             entry.throttled = self.throttled(entry.after)
         else:
             # The normal may be too low, as when the run began on a phone that was hot or asleep.
@@ -135,11 +145,11 @@ class Thermostat:
         warm = (reading.temperature or 0) > options.cool_temperature
         return not warm and (reading.thermal_status or 0) <= options.cool_status
 
-    def _look_for_cap_under_load(self, entry: RoundRecord, first_of_run: bool, until: float) -> Conditions:
+    def _look_for_cap_under_load(self, entry: RoundRecord, from_rest: bool, until: float) -> Conditions:
         """Some phones lower their caps for any load. No wait avoids that, so such caps become the normal."""
         reading, started = entry.after, self._clock.now()
         temperature = math.inf if reading.temperature is None else reading.temperature
-        is_usual = first_of_run and temperature <= self._options.cool_temperature - CLEARLY_COOL_C
+        is_usual = from_rest and temperature <= self._options.cool_temperature - CLEARLY_COOL_C
         limit = min(started + min(LIFT_S, self._options.cool_timeout), until)
         while not (is_usual or self._gave_up) and self._clock.now() < limit:
             self._clock.pause(min(POLL_S, limit - self._clock.now()))

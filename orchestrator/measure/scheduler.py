@@ -26,7 +26,7 @@ from orchestrator.measure.stopping import Rule
 from orchestrator.problems import Problem
 from orchestrator.progress import Progress, Task
 from orchestrator.record import CaseRecord, RoundRecord
-from orchestrator.rows import timestamp
+from orchestrator.rows import SAFE_THREADS, timestamp
 from orchestrator.runners.base import Counts, Findings, Runner
 
 T = TypeVar("T")
@@ -99,7 +99,7 @@ class _Turns:
     def run(self) -> None:
         if any(case.record.rounds for case in self._group.cases):
             self._context.sink.save()  # After a lost connection, this brings all the earlier rounds back.
-        self._thermostat.read_at_rest()
+        self._thermostat.read_at_rest(self._context.deadline)
         for case in self._active():
             self._prepare(case)
         self._group.refuse_displaced_apps()
@@ -163,16 +163,16 @@ class _Turns:
         """All the cases that name no count get one: the device's default, unless any collapses at it."""
         cases = [case for case in self._active() if self._runners[case].default_threads]
         usual = max((self._runners[case].default_threads or 0 for case in cases), default=0)
-        if usual <= threads.SAFE:
+        if usual <= SAFE_THREADS:
             return
         chosen = threads.in_use(case.record for case in self._group.cases)
         if chosen is None:
             for case in cases:
                 # The smaller count goes first, so that cold caches cannot make it look the better one.
-                self._try_threads(case, threads.SAFE, rule)
+                self._try_threads(case, SAFE_THREADS, rule)
                 self._try_threads(case, usual, rule)
             collapsed = any(threads.collapses(case.record, usual) for case in cases)
-            chosen = threads.SAFE if collapsed else usual
+            chosen = SAFE_THREADS if collapsed else usual
         for case in cases:
             self._runners[case].default_threads = chosen
             case.learn(Findings(settings={"threads": chosen}))
@@ -201,7 +201,7 @@ class _Turns:
                 # A collapse can be so deep that the round runs out of time.
                 entry = RoundRecord(role="pilot", time=moment, held_s=runner.hold_s, default_threads=count)
                 entry.duration_s = self._clock.now() - started
-                safe = threads.trial(case.record, threads.SAFE)
+                safe = threads.trial(case.record, SAFE_THREADS)
                 if error.id != "app-hung" or not safe or not threads.much_faster(safe, entry):
                     raise
             rule.spent_s += entry.charged_s

@@ -6,11 +6,10 @@ from collections.abc import Iterable
 
 from orchestrator.measure import rounds
 from orchestrator.record import CaseRecord, RoundRecord
+from orchestrator.rows import SAFE_THREADS
 
-SAFE = 4
-"""Some chips with no small cores decode several times more slowly above this count."""
 COLLAPSE = 1.5
-"""How many times as fast `SAFE` must be. A smaller gain would flip the count from night to night."""
+"""How many times as fast `SAFE_THREADS` must be. A smaller gain would flip the count from night to night."""
 
 
 def in_use(cases: Iterable[CaseRecord]) -> int | None:
@@ -26,7 +25,7 @@ def trial(case: CaseRecord, count: int) -> RoundRecord | None:
 
 
 def collapses(case: CaseRecord, count: int) -> bool:
-    few, many = trial(case, SAFE), trial(case, count)
+    few, many = trial(case, SAFE_THREADS), trial(case, count)
     return few is not None and many is not None and much_faster(few, many)
 
 

@@ -18,6 +18,7 @@ from orchestrator.options import Options
 from orchestrator.platforms.android import apk, build, project
 from orchestrator.platforms.android.toolchain import java, maven, signing
 from orchestrator.progress import Progress
+from tests.command import pocketbench
 from tests.lab import android_tools, apks, jvm, sdk, tools
 
 pytestmark = pytest.mark.lab
@@ -207,9 +208,20 @@ def test_bytecode_that_cannot_be_converted_is_refused(built, tmp_path):
     assert not list(storage.cache().glob("apps/*.apk"))
 
 
-def test_clean_removes_all_that_a_build_left(built):
-    from tests.command import pocketbench
+def test_a_class_that_the_runtime_itself_misses_is_named(lab, tmp_path):
+    lab.warm_build_cache()
+    (tmp_path / "src").mkdir()
+    source = "package org.pytorch; class Needy { Object it = new Absent(); } class Absent {}"
+    (tmp_path / "src/Needy.java").write_text(source, encoding="utf-8")
+    jvm.javac(tmp_path / "src", [], tmp_path / "classes", "--release", "11")
+    (tmp_path / "classes/org/pytorch/Absent.class").unlink()
+    jvm.pack(tmp_path / "runtime.jar", tmp_path / "classes", jvm.stand_ins() / "aar.jar")
+    aar = sdk.make_aar(tmp_path / "a.aar", classes=(tmp_path / "runtime.jar").read_bytes())
+    ran = pocketbench("app", "build", "--aar", aar)
+    assert ran.code == 0 and "org.pytorch.Needy uses org.pytorch.Absent" in ran.stderr
 
+
+def test_clean_removes_all_that_a_build_left(built):
     assert built().is_file()
     assert pocketbench("clean", "-d", "host").code == 0
     assert not [path for path in storage.cache().rglob("*") if not path.is_dir()]

@@ -101,12 +101,19 @@ def test_a_proxy_and_a_mirrors_password_are_used_and_never_shown(lab, monkeypatc
 
 
 @pytest.mark.parametrize(
-    "value", ["nexus.example/maven2", "http://", "http://[::1/maven2", "https://a/b?token=1"]
+    "value",
+    [
+        "nexus.example/maven2",
+        "http://",
+        "http://me:hun/ter2@127.0.0.1:9/m",
+        "http://[::1/maven2",
+        "https://a/b?token=1",
+    ],
 )
 def test_a_mirror_that_is_no_address_is_refused(monkeypatch, value):
     monkeypatch.setenv(maven.MIRROR, value)
     done = pocketbench("app", "build")
-    assert (done.code, done.errors) == (2, ["bad-option"])
+    assert (done.code, done.errors) == (2, ["bad-option"]) and "ter2" not in done.stdout
 
 
 @pytest.mark.parametrize("during", ["a download", "a tool"])

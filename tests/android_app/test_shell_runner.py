@@ -46,8 +46,8 @@ def test_a_blocked_install_suggests_it_and_it_is_a_series_of_its_own(lab, run):
     assert (ours["runner"], theirs["runner"]) == ("shell", "app") and "|shell|" in ours["series"]
 
 
-def test_it_builds_the_app_by_itself_and_runs_an_llm(lab, bare, counting_llm):
-    lab.warm_build_cache()
+def test_it_takes_the_cached_app_and_runs_an_llm(lab, bare, counting_llm):
+    lab.cache_app()
     model = (counting_llm.pte, "--tokenizer", counting_llm.tokenizer)
     ran = pocketbench("run", *model, "--runner", "shell", *ONE_SHORT_ROUND)
     assert {"model_load_time(ms)", "generate_time(ms)", "tokens/s"} <= set(ran.rows)

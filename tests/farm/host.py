@@ -20,7 +20,8 @@ INHERITED = ("ADB", "ANDROID", "LANG", "LC_", "NO_PROXY", "no_proxy")
 
 def wheelhouse():
     """Wheels of the base install's requirements, downloaded once, since the lab has no network."""
-    needs = sorted(need for need in metadata.requires("pocketbench") if not Requirement(need).marker)
+    every = map(Requirement, metadata.requires("pocketbench"))
+    needs = sorted(str(need) for need in every if not need.marker or need.marker.evaluate({"extra": ""}))
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--only-binary", ":all:", *needs]
     return tools.cached(
         "wheelhouse", (needs, sys.version_info[:2]), lambda to: tools.fetch(*pip, "--dest", to)

@@ -21,6 +21,7 @@ NET = "import torch\ndef build():\n    return torch.nn.Linear(4, 2), (torch.ones
 
 def test_a_job_installs_this_tool_without_torch_and_gives_a_rack_s_series(pocketbench, farm, lab, tmp_path):
     phone = lab.add_phone(model="Pixel 8", hardware_serial="FARM1")
+    lab.cache_app()
     host.wheelhouse()
     farm.host = lambda job: host.execute(job, phone.serial)
     llm = models.llm("counting")

@@ -29,7 +29,7 @@ def verdicts(findings):
 @pytest.mark.parametrize("since", [1, 2, 3, 7, 20])
 @pytest.mark.parametrize(
     ("before", "after", "changed"),
-    [(OLD, HELD, {"launch_hold_s": [None, "3"]}), (HELD, FOUR, {"threads": [7, 4]})],
+    [(OLD, HELD, {"launch_hold_s": [None, "3"]}), (FOUR, HELD, {"threads": [4, 7]})],
 )
 def test_the_step_is_a_change_of_method_from_its_first_night(since, before, after, changed):
     findings = history.check(results=nights((20, 50, before), (since, 35, after)))
@@ -53,6 +53,12 @@ def test_the_step_is_a_change_of_method_from_its_first_night(since, before, afte
         ([(15, 50, HELD), (5, 40, HELD), (9, 80, FOUR)], [("regression", 15), ("method", 20)]),
         ([(15, 50, OLD), (5, 40, OLD), (9, 28, HELD), (5, 35, HELD)], [("method", 20), ("improvement", 29)]),
         ([(10, 80, FOUR), (4, 50, HELD), (3, 80, FOUR), (5, 50, HELD)], [("method", 17)]),
+        ([(20, 50, HELD), (9, 35, FOUR)], [("regression", 20)]),
+        ([(20, 80, FOUR), (9, 30, HELD)], [("regression", 20)]),
+        ([(20, 50, OLD), (9, 35, FOUR)], [("method", 20)]),
+        ([(20, 50, OLD), (1, 50, HELD), (9, 30, HELD)], [("regression", 21)]),
+        ([(20, 50, OLD), (2, 50, HELD), (9, 30, HELD)], [("regression", 22)]),
+        ([(20, 50, OLD), (2, 30, OLD), (9, 30, HELD)], [("regression", 20)]),
         ([(20, 50, HELD), (5, 40, HELD | {"settings": {"threads": None}})], [("regression", 20)]),
     ],
 )

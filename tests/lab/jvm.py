@@ -50,7 +50,7 @@ def copy_classes(jar, archive):
 
 @cache
 def stand_ins():
-    """A folder with framework.jar (android.*, org.json and lab.*) and aar.jar (org.pytorch.*)."""
+    """A folder with framework.jar (android.* and org.json) and aar.jar (org.pytorch.*)."""
 
     def make(folder):
         json = tools.maven(ANDROID_JSON)

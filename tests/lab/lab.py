@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 
 from orchestrator import storage
-from orchestrator.platforms.android.toolchain import gradle, maven
+from orchestrator.platforms.android.toolchain import gradle, maven, signing
 from tests.lab import apks, image, tools
 from tests.lab.network import Network
 from tests.lab.phone import Phone
@@ -110,6 +110,13 @@ class Lab:
         for part in self.apk.parent.glob("*.jar"):
             if not (folder / part.name).exists():
                 (folder / part.name).symlink_to(part)
+
+    def cache_app(self):
+        """As if this user had built `apk` before: it is in the cache, and its key is theirs."""
+        self.warm_build_cache()
+        shutil.copy(self.apk, storage.cache() / "apps")
+        storage.home().mkdir(parents=True, exist_ok=True)
+        shutil.copy(BUILDS / "home" / signing.KEY_FILE, storage.home())
 
     def add_program(self, name, script):
         """Put a script on the PATH of the lab's host."""

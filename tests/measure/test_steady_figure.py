@@ -221,6 +221,16 @@ def test_a_cap_that_heat_may_have_set_in_the_first_round_is_throttling(bench, la
     assert bench.rows[LATENCY].throttled
 
 
+def test_a_cap_that_one_models_heat_set_is_not_the_next_ones_normal(bench):
+    phone, known = (
+        Caps(bench, 1.0, lambda number: 0.6, 25, 32, slows=True),
+        {"highest_caps": {}, "caps_under_load": {}},
+    )
+    bench.run(bench.case(phone.call_s, rounds=3), **known)
+    bench.run(bench.case(lambda threads: 0.04 / bench.device.read().clock_cap), **known)
+    assert (bench.rows[LATENCY].value, bench.rows[LATENCY].throttled) == (pytest.approx(40), False)
+
+
 def test_a_deep_cap_under_load_is_named_and_is_no_time_to_throttle(bench):
     phone = Caps(bench, 1.0, lambda number: 0.7, 4, 36)
     case = bench.case(phone.call_s, sustained=2)

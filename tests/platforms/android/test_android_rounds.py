@@ -162,13 +162,16 @@ def test_after_an_unplugging_the_app_is_stopped_and_a_new_session_works(phone, b
 def test_a_secondary_users_reply_and_files_come_through_the_provider(lab, connect, tmp_path):
     phone = lab.add_phone(call_ms=1)
     phone.add_user(10)
+    lab.cache_app()
     reply = Bench(connect(phone), tmp_path).round(save_outputs=True)
     assert [call for call in phone.calls if call.startswith("pm install") and "--user 10" in call]
     assert [call for call in phone.calls if call.startswith("content read --user 10")]
     assert all((tmp_path / name).stat().st_size for name in reply.files())
 
 
-def test_the_app_is_installed_only_when_missing_or_stale(bare, device):
+def test_the_app_is_installed_only_when_missing_or_stale(lab, bare, device):
+    lab.cache_app()
+
     def installs():
         device.app(Options(), Progress())
         return sum(call.startswith("pm install") for call in bare.calls)
@@ -179,7 +182,8 @@ def test_the_app_is_installed_only_when_missing_or_stale(bare, device):
     assert not bare.files(FILES)
 
 
-def test_each_blocked_install_gets_its_remedy_and_nothing_is_uninstalled(bare, device):
+def test_each_blocked_install_gets_its_remedy_and_nothing_is_uninstalled(lab, bare, device):
+    lab.cache_app()
     remedies = {
         "signature": ("install-conflict", f"adb -s {bare.serial} uninstall {APPLICATION_ID}"),
         "verification": ("install-unverified", "verifier_verify_adb_installs 0"),

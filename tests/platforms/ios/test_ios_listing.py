@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from orchestrator import selection
 from orchestrator.devices import DeviceInfo
 from orchestrator.errors import DeviceError, DeviceLostError, UsageError
+from orchestrator.options import Options
 from orchestrator.platforms.ios import PLATFORM, failures, listing
 from orchestrator.platforms.ios.xcrun import Done
 from orchestrator.progress import Progress
@@ -192,7 +193,7 @@ def test_without_xcrun(monkeypatch, tmp_path):
     with pytest.raises(UsageError, match="Mac with Xcode 16") as raised:
         selection.select(["ios"], Progress())
     assert raised.value.id == "xcode-missing"
-    assert [check.status for check in PLATFORM.checks()] == ["warning"]
+    assert [check.status for check in PLATFORM.checks(Options())] == ["warning"]
 
 
 def test_with_only_the_command_line_tools(mac):
@@ -205,7 +206,7 @@ def test_a_failed_listing_is_not_an_empty_one(mac, iphone):
     mac.set(listing_fails=True)
     with pytest.raises(DeviceError, match="Failed to list devices"):
         PLATFORM.discover()
-    assert [check.status for check in PLATFORM.checks()] == ["error"]
+    assert [check.status for check in PLATFORM.checks(Options())] == ["error"]
 
 
 def test_phones_work_without_simctl(mac, iphone):

@@ -16,7 +16,7 @@ from orchestrator.platforms.android import apk, project
 from orchestrator.platforms.android.toolchain import workshop
 from orchestrator.platforms.android.toolchain.workshop import Workshop
 
-APP_PACKAGE = "dev/pocketbench/app/"
+APP_PACKAGE, RUNTIME_PACKAGE = "dev/pocketbench/app/", "org/pytorch/"
 REINSTALL = "Install pocketbench again."
 _USE_GRADLE = "Check that the AAR is whole and made for Java 11 or lower, or build with --gradle."
 
@@ -81,7 +81,7 @@ def _converted(shop: Workshop, name: str, jars: Sequence[bytes]) -> Path:
 def _check_links(shop: Workshop, jars: list[str]) -> list[str]:
     """Refuse bytecode that Android cannot run, and return what the app uses and the jars lack."""
     report = shop.run("checking the classes", _USE_GRADLE, glue_classpath(shop), "Links", *jars)
-    missing = set()
+    missing, unmet = set(), []
     for line in report.splitlines():
         match line.split(" ", 2):
             case ["unrunnable", user, what]:
@@ -92,6 +92,13 @@ def _check_links(shop: Workshop, jars: list[str]) -> list[str]:
                 )
             case ["missing", user, member] if user.startswith(APP_PACKAGE):
                 missing.add(member)
+            case ["missing", user, member] if user.startswith(RUNTIME_PACKAGE):
+                unmet.append(f"{user} uses {member.partition(':')[0]}".replace("/", "."))
+    if unmet:  # The app may never reach that code, so this refuses nothing.
+        shop.progress.note(
+            f"The runtime's class {unmet[0]}, which neither its AAR nor the app's libraries have. If a run "
+            "fails on that, the AAR needs a library or a newer Kotlin that android_app/app.json does not list."
+        )
     return sorted(missing)
 
 

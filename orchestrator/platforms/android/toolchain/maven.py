@@ -23,10 +23,12 @@ _NETWORK_REMEDY = (
 
 def mirror() -> str | None:
     url = os.environ.get(MIRROR, "").strip().rstrip("/")
-    if url and not re.fullmatch(r"https?://[^\s?#\[\]]+|https?://\[[\da-f:]+\][^\s?#]*", url, re.IGNORECASE):
+    address = r"https?://([^\s/?#]*@)?(\[[\da-f:]+\]|[\w.-]+)(:\d+)?(/[^\s?#@]*)?"
+    if url and not re.fullmatch(address, url, re.IGNORECASE):
         raise UsageError(
             "bad-option",
-            f"{MIRROR} is not a repository's address. Set it like https://HOST/maven2, or unset it.",
+            f"{MIRROR} is not a repository's address. Set it like https://USER:PASSWORD@HOST/maven2, with any / "
+            "in the password written as %2F, or unset it.",
         )
     return url or None
 

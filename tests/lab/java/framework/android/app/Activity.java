@@ -6,7 +6,7 @@ import android.os.Bundle;
 import android.view.View;
 import android.view.Window;
 import java.util.concurrent.locks.LockSupport;
-import lab.Phone;
+import android.lab.Phone;
 
 public class Activity extends Context {
   /** The lab's own: when this process launched an activity, by System.nanoTime. Null if it never did. */

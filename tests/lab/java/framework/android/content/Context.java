@@ -5,7 +5,7 @@ import android.content.res.AssetManager;
 import android.os.BatteryManager;
 import android.os.PowerManager;
 import java.io.File;
-import lab.Phone;
+import android.lab.Phone;
 
 public class Context {
   public static final String POWER_SERVICE = "power";

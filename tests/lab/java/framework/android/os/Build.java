@@ -1,6 +1,6 @@
 package android.os;
 
-import lab.Phone;
+import android.lab.Phone;
 
 public class Build {
   public static class VERSION {

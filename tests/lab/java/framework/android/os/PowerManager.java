@@ -1,6 +1,6 @@
 package android.os;
 
-import lab.Phone;
+import android.lab.Phone;
 
 public final class PowerManager {
   public boolean isPowerSaveMode() {

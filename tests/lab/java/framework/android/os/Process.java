@@ -1,6 +1,6 @@
 package android.os;
 
-import lab.Phone;
+import android.lab.Phone;
 
 public class Process {
   public static int myPid() {

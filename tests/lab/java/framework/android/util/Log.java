@@ -1,6 +1,6 @@
 package android.util;
 
-import lab.Phone;
+import android.lab.Phone;
 
 public final class Log {
   public static int e(String tag, String message) {

@@ -1,7 +1,7 @@
 package org.pytorch.executorch;
 
 import java.nio.ByteBuffer;
-import lab.Link;
+import android.lab.Link;
 import org.json.JSONArray;
 import org.json.JSONObject;
 

@@ -1,7 +1,7 @@
 package org.pytorch.executorch;
 
 import java.io.File;
-import lab.Library;
+import android.lab.Library;
 import org.json.JSONObject;
 
 public final class ExecuTorchRuntime {

@@ -1,6 +1,6 @@
 package org.pytorch.executorch;
 
-import lab.Library;
+import android.lab.Library;
 
 public class ExecutorchRuntimeException extends RuntimeException {
   private static final long serialVersionUID = 1;

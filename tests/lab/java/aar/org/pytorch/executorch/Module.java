@@ -7,8 +7,8 @@ import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.List;
-import lab.Library;
-import lab.Link;
+import android.lab.Library;
+import android.lab.Link;
 import org.json.JSONArray;
 import org.json.JSONObject;
 

@@ -1,6 +1,6 @@
 package android.content.pm;
 
-import lab.Phone;
+import android.lab.Phone;
 
 public class ApplicationInfo {
   public static final int FLAG_DEBUGGABLE = 2;

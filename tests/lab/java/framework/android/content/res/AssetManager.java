@@ -3,7 +3,7 @@ package android.content.res;
 import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.io.InputStream;
-import lab.Phone;
+import android.lab.Phone;
 
 public final class AssetManager {
   public InputStream open(String name) throws IOException {

@@ -1,4 +1,4 @@
-package lab;
+package android.lab;
 
 import java.io.EOFException;
 import java.io.File;

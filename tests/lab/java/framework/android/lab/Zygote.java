@@ -1,4 +1,4 @@
-package lab;
+package android.lab;
 
 import android.app.Activity;
 import android.content.ContentProvider;
