@@ -15,7 +15,7 @@ from orchestrator.problems import Problem
 LAUNCH_HOLD = "launch_hold_s"
 """The key in provenance for the seconds that each round waited after its launch. Absent means none."""
 SAFE_THREADS = 4
-"""A higher default is tried against this count, because some chips decode several times more slowly above it."""
+"""A higher default is tried against this count, because some chips decode far more slowly above it."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

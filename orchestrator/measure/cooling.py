@@ -26,7 +26,7 @@ LIFT_S = 10.0
 SETTLE_S = 60.0
 """The longest that a group waits for the caps that an earlier group's load lowered."""
 CLEARLY_COOL_C = 4.0
-"""This far below --cool-temperature, a cap that falls in the first round from rest is not put down to heat."""
+"""This far below --cool-temperature, a cap that falls in a first round from rest is not put down to heat."""
 SLOWER = 0.95
 """A round is slower than its case's first rounds if it has under this share of their speed."""
 FIRST_ROUNDS = 12
@@ -73,7 +73,7 @@ class Thermostat:
         return reading
 
     def read_at_rest(self, until: float) -> None:
-        """Learn the caps before this group launches anything. Another model's load says nothing of its own."""
+        """Learn the caps before this group launches anything, since another model's load is no guide."""
         if self._starts_from_rest:
             self.read()
         elif self._caps_under_load:

@@ -97,7 +97,7 @@ def _check_links(shop: Workshop, jars: list[str]) -> list[str]:
     if unmet:  # The app may never reach that code, so this refuses nothing.
         shop.progress.note(
             f"The runtime's class {unmet[0]}, which neither its AAR nor the app's libraries have. If a run "
-            "fails on that, the AAR needs a library or a newer Kotlin that android_app/app.json does not list."
+            "fails on that, the AAR needs a library, or a Kotlin, that android_app/app.json does not list."
         )
     return sorted(missing)
 

@@ -27,8 +27,8 @@ def mirror() -> str | None:
     if url and not re.fullmatch(address, url, re.IGNORECASE):
         raise UsageError(
             "bad-option",
-            f"{MIRROR} is not a repository's address. Set it like https://USER:PASSWORD@HOST/maven2, with any / "
-            "in the password written as %2F, or unset it.",
+            f"{MIRROR} is not a repository's address. Set it like https://USER:PASSWORD@HOST/maven2, with "
+            "any / in the password written as %2F, or unset it.",
         )
     return url or None
 
