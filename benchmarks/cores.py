@@ -13,8 +13,8 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from orchestrator import cores
-from orchestrator.cores.facts import cpu_list
+from orchestrator.platforms import cores
+from orchestrator.platforms.cores.facts import cpu_list
 from tests import captures
 
 READABLE, HIDDEN, AMBIGUOUS = "readable", "design hidden or cluster offline", "ambiguous"

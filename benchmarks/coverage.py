@@ -8,8 +8,8 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.phone_noise import Noise, phone_series
-from orchestrator.measure import advice, statistics, summary
 from orchestrator.options import Options
+from orchestrator.results import advice, statistics, summary
 from tests import simulated
 
 METRIC = "inference_latency(ms)"

@@ -18,7 +18,7 @@ from functools import cache
 import numpy as np
 
 from orchestrator.history.judging import MIN_POINTS, Judgement, Rules
-from orchestrator.rows import Row, timestamp
+from orchestrator.results.rows import Row, timestamp
 from tests import captures
 
 SEED = 20260

@@ -10,9 +10,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-from orchestrator import export, storage
+from orchestrator import export
+from orchestrator.base import storage
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
-from orchestrator.progress import Progress
 
 TARGET_S = 0.3
 # Start-up is what any command that takes options pays. Importing the exporter is counted.

@@ -20,7 +20,7 @@ from benchmarks import pairs
 from benchmarks.detection import Shape, generate, night_time
 from orchestrator import history
 from orchestrator.history import schema
-from orchestrator.rows import Results, Row, case_key, series_key
+from orchestrator.results.rows import Results, Row, case_key, series_key
 
 NIGHTS = 365
 MAX_SECONDS, MAX_MB, MAX_GROWTH = 60, 1000, 1.2

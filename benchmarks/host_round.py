@@ -8,10 +8,10 @@ import subprocess
 import sys
 
 from benchmarks import pairs
-from orchestrator.conformance import open_bench
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from orchestrator.platforms.host.device import HostDevice
-from orchestrator.progress import Progress
+from orchestrator.runners.conformance import open_bench
 
 
 def main():

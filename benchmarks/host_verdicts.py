@@ -8,9 +8,10 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from orchestrator import comparing, export
+from orchestrator import export
+from orchestrator.base.progress import Progress
+from orchestrator.commands import compare
 from orchestrator.options import Options
-from orchestrator.progress import Progress
 
 SOURCE = """
 import torch
@@ -25,7 +26,7 @@ def stack(layers):
 def verdicts(a, b, count, flags):
     found = []
     for _ in range(count):
-        result = comparing.compare([str(a), str(b)], flags, Progress())
+        result = compare.compare([str(a), str(b)], flags, Progress())
         found += [one for one in result.comparisons if one.headline]
     ratios = sorted(one.ratio for one in found)
     print(

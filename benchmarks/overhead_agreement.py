@@ -15,9 +15,9 @@ import warnings
 from functools import partial
 
 from benchmarks import pairs
-from orchestrator.measure import summary
-from orchestrator.microbench import overhead
-from orchestrator.progress import Progress
+from orchestrator.base.progress import Progress
+from orchestrator.commands.microbench import overhead
+from orchestrator.results import summary
 
 TOLERANCE = 0.03
 

@@ -15,8 +15,8 @@ import subprocess
 import sys
 
 from benchmarks import pairs, virtual
-from orchestrator import storage
-from orchestrator.platforms.android.files import ROOT
+from orchestrator.base import storage
+from orchestrator.platforms.android.store import ROOT
 
 MB = 1_000_000
 AGAIN_S = 0.3

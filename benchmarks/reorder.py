@@ -12,10 +12,11 @@ import sys
 import tempfile
 
 from benchmarks import pairs
-from orchestrator import export, metrics
-from orchestrator.measure import rounds
-from orchestrator.microbench import catalog, op
-from orchestrator.progress import Progress
+from orchestrator import export
+from orchestrator.base import metrics
+from orchestrator.base.progress import Progress
+from orchestrator.commands.microbench import catalog, op
+from orchestrator.results import rounds
 from tests.microbench import fbgemm
 
 

@@ -16,11 +16,12 @@ import time
 from pathlib import Path
 
 from benchmarks import pairs
-from orchestrator import export, metrics, parse
+from orchestrator import export, parse
+from orchestrator.base import metrics
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Job, LlmJob
 from orchestrator.options import Options
 from orchestrator.platforms.host.device import HostDevice
-from orchestrator.progress import Progress
-from orchestrator.protocol import Job, LlmJob
 
 TOLERANCE = 0.03
 SHORTEST_DECODE_MS = 300
@@ -32,7 +33,7 @@ def medians_in_this_process(model, threads, calls):
     import torch
     from executorch.runtime import Method
 
-    from orchestrator.platforms.host import runtime, timing
+    from orchestrator.platforms.host.worker import runtime, timing
 
     gc.disable()
     runtime.set_threads(threads)

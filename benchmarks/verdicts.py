@@ -10,9 +10,9 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.phone_noise import Noise, phone_series
-from orchestrator.measure import comparison, ratios
 from orchestrator.measure.stopping import DEFAULT_PAIRS
 from orchestrator.options import Options
+from orchestrator.results import comparison, ratios
 from tests import simulated
 
 NOISE, DRIFT = 0.03, 0.20

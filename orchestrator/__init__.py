@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from orchestrator.api import check_history, compare, list_devices, read_history, read_results, run
-    from orchestrator.errors import PocketbenchError, UsageError
+    from orchestrator.base.errors import PocketbenchError, UsageError
 
 __all__ = [
     "PocketbenchError",
@@ -29,5 +29,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         from importlib import import_module
 
-        return getattr(import_module(f"{__name__}.{'errors' if name.endswith('Error') else 'api'}"), name)
+        return getattr(
+            import_module(f"{__name__}.{'base.errors' if name.endswith('Error') else 'api'}"), name
+        )
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -14,10 +14,11 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orchestrator import interrupts, option_values
-from orchestrator.problems import Problem
-from orchestrator.progress import Progress
-from orchestrator.rows import COLUMNS, Results
+from orchestrator.base import interrupts
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress
+from orchestrator.options import validation
+from orchestrator.results.rows import COLUMNS, Results
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -27,16 +28,17 @@ Source = str | os.PathLike[str]
 
 def run(*models: Source, suite: Source | None = None, progress: bool = False, **options: Any) -> DataFrame:
     """Benchmark models, or a suite's cases. One row for each metric of each case."""
-    from orchestrator import running, storage
-    from orchestrator.measure import summary
+    from orchestrator.base import storage
+    from orchestrator.commands import run as run_command
     from orchestrator.report import junit
+    from orchestrator.results import summary
 
-    named = [
-        model for each in (*models, options.get("model")) for model in option_values.listed("model", each)
-    ]
-    requests, whole = running.requested(options | {"model": named or None}, Path(suite) if suite else None)
+    named = [model for each in (*models, options.get("model")) for model in validation.listed("model", each)]
+    requests, whole = run_command.requested(
+        options | {"model": named or None}, Path(suite) if suite else None
+    )
     with _working(progress) as shown:
-        record = running.run(requests, whole, shown, fallback=suite is None)
+        record = run_command.run(requests, whole, shown, fallback=suite is None)
     results = summary.summarize(record)
     if whole.junit:
         storage.write_text(whole.junit, junit.render(record, results))
@@ -53,13 +55,13 @@ def compare(
     **options: Any,
 ) -> DataFrame:
     """Compare two models, two saved runs, or one model with an option given as a pair. One row a metric."""
-    from orchestrator import comparing
-    from orchestrator.measure.comparison import Comparison
+    from orchestrator.commands import compare as compare_command
+    from orchestrator.results.comparison import Comparison
 
     subjects = [os.fspath(subject) for subject in (a, b) if subject is not None]
-    settings, whole = option_values.split(options)
+    settings, whole = validation.split(options)
     with _working(progress) as shown:
-        result = comparing.compare(subjects, settings | whole, shown, threshold=threshold, force=force)
+        result = compare_command.compare(subjects, settings | whole, shown, threshold=threshold, force=force)
     if result.interrupted:
         raise KeyboardInterrupt
     columns = [field.name for field in fields(Comparison)]
@@ -68,7 +70,7 @@ def compare(
 
 def read_results(*files: Source, **hints: Any) -> DataFrame:
     """Anyone's result files, in our units. `hints` are `parse`'s flags."""
-    from orchestrator.errors import UsageError
+    from orchestrator.base.errors import UsageError
     from orchestrator.formats import files as reader
     from orchestrator.formats.hints import Hints
 
@@ -101,7 +103,7 @@ def check_history(db: str | None = None, **filters: Any) -> DataFrame:
 
 def list_devices() -> DataFrame:
     """Every phone, usable or not, and the host."""
-    from orchestrator import selection
+    from orchestrator.platforms import selection
 
     found, problems = selection.discover()
     columns = ("id", "platform", "name", "state", "os", "remedy")

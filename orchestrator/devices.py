@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from orchestrator.errors import UnsupportedError
-from orchestrator.problems import Problem
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.errors import UnsupportedError
+from orchestrator.base.problems import Problem
 
 if TYPE_CHECKING:
+    from orchestrator.base.progress import Progress
+    from orchestrator.base.protocol import Job, Reply
     from orchestrator.options import Options
-    from orchestrator.progress import Progress
-    from orchestrator.protocol import Job, Reply
 
 READY = "ready"
 
@@ -54,31 +55,6 @@ class Support:
     """Backends that hold a lock of the whole process during a call."""
     compiled_on_first_load: frozenset[str] = frozenset()
     """Backends whose first load compiles the model, and so may take minutes."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Conditions:
-    """One reading. A sensor that is absent, or reports nonsense, is None or left out."""
-
-    thermal_status: int | None = None
-    """0 is none, 1 light, 2 moderate, 3 severe, up to 6."""
-    temperatures: dict[str, float] = field(default_factory=dict)
-    """Degrees Celsius, under `skin`, `battery`, `cpu` and `gpu`."""
-    battery_percent: float | None = None
-    charging: bool | None = None
-    power_saving: bool | None = None
-    clock_caps: dict[str, float] = field(default_factory=dict)
-    """The allowed frequency over the highest, for each cluster, under its highest in kHz."""
-    available_memory_bytes: int | None = None
-
-    @property
-    def clock_cap(self) -> float | None:
-        return min(self.clock_caps.values(), default=None)
-
-    @property
-    def temperature(self) -> float | None:
-        """The body's temperature. The CPU's swings by tens of degrees in a second, so it never stands in."""
-        return self.temperatures.get("skin", self.temperatures.get("battery"))
 
 
 @dataclass(frozen=True)

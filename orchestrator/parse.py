@@ -9,10 +9,10 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from orchestrator import metrics
+from orchestrator.base import metrics
 
 if TYPE_CHECKING:
-    from orchestrator.protocol import Generation, Reply
+    from orchestrator.base.protocol import Generation, Reply
 
 NS_PER_MS = 1_000_000
 NS_PER_S = 1_000_000_000

@@ -13,9 +13,15 @@ from threading import Event
 
 from rich.filesize import decimal
 
-from orchestrator import digests, interrupts
-from orchestrator.errors import DeviceError, DeviceLostError, PocketbenchError, TransientError, UsageError
-from orchestrator.progress import Progress
+from orchestrator.base import digests, interrupts
+from orchestrator.base.errors import (
+    DeviceError,
+    DeviceLostError,
+    PocketbenchError,
+    TransientError,
+    UsageError,
+)
+from orchestrator.base.progress import Progress
 
 HEADROOM_BYTES = 1 << 20
 """Left free after a push, for jobs and replies."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from typer.testing import CliRunner
 
-from orchestrator import cli, runs
+from orchestrator import cli
+from orchestrator.results import run_folder
 
 ONE_SHORT_ROUND = ("--rounds", 1, "--iter", 2, "--warmup", 0)
 
@@ -35,7 +36,7 @@ class Ran:
 
     @property
     def record(self):
-        return runs.load(runs.find(self.json["run_id"]))
+        return run_folder.load(run_folder.find(self.json["run_id"]))
 
 
 def pocketbench(*arguments, format="json"):

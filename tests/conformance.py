@@ -7,9 +7,9 @@ def test_conformance(check, device):
 
 import pytest
 
-from orchestrator.conformance import CHECKS, NotApplicable, open_bench
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
-from orchestrator.progress import Progress
+from orchestrator.runners.conformance import CHECKS, NotApplicable, open_bench
 
 each_check = pytest.mark.parametrize("check", CHECKS)
 

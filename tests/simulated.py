@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from orchestrator import series
-from orchestrator.devices import Conditions, Device, DeviceInfo
-from orchestrator.measure import scheduler
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.protocol import Reply
+from orchestrator.devices import Device, DeviceInfo
+from orchestrator.measure import case_options, scheduler
 from orchestrator.measure.cases import Case, Group
 from orchestrator.measure.cooling import Clock
-from orchestrator.protocol import Reply
-from orchestrator.record import CaseRecord, RunRecord
+from orchestrator.results.record import CaseRecord, RunRecord
 from orchestrator.runners.base import Findings, Outcome, Runner
 
 
@@ -88,7 +88,7 @@ class SimulatedRunner(Runner):
 
 
 def case(name, options, runner):
-    record = CaseRecord(key=name, model=name, device="phone", options=series.stored(options))
+    record = CaseRecord(key=name, model=name, device="phone", options=case_options.stored(options))
     return Case(options, record, runner if callable(runner) else lambda device: runner)
 
 

@@ -12,12 +12,13 @@ import pytest
 import typer
 
 import orchestrator
-from orchestrator import cli, metrics
+from orchestrator import cli
+from orchestrator.base import metrics
+from orchestrator.base.problems import Problem
 from orchestrator.history.changes import Change
-from orchestrator.measure.comparison import Comparison
 from orchestrator.options import Options, RunOptions
-from orchestrator.problems import Problem
-from orchestrator.rows import Row
+from orchestrator.results.comparison import Comparison
+from orchestrator.results.rows import Row
 from tests.command import pocketbench
 
 FIXTURES = Path(__file__).with_name("fixtures")

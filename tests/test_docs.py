@@ -67,8 +67,9 @@ def test_each_problem_id_is_in_the_troubleshooting_page():
 @pytest.mark.timeout(900)
 def test_the_commands_and_examples_run(lab, tmp_path, monkeypatch, capsys):
     """In one folder, as a reader would type them. Only the amount of work is cut."""
-    from orchestrator import conformance, export
-    from orchestrator.microbench import overhead
+    from orchestrator import export
+    from orchestrator.commands.microbench import overhead
+    from orchestrator.runners import conformance
 
     monkeypatch.setattr(conformance, "CHECKS", {"probe": conformance.CHECKS["probe"]})
     monkeypatch.setattr(overhead, "ADDS", 101)

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from orchestrator import runs
-from orchestrator.measure import rounds
+from orchestrator.results import rounds, run_folder
 from tests.command import Ran, pocketbench
 from tests.lab.phone import ALWAYS
 
@@ -65,7 +64,7 @@ def strikes(count, seed=0):
 
 
 def stored(folder):
-    return rounds.timed(runs.load(folder).cases[0]) if (folder / runs.RESULT).exists() else []
+    return rounds.timed(run_folder.load(folder).cases[0]) if (folder / run_folder.RESULT).exists() else []
 
 
 class Scene:
@@ -163,7 +162,7 @@ def test_fault_ends_clearly_loses_no_round_and_leaves_the_next_run_working(lab, 
         assert scene.phone.running == []
 
     scene.mend_the_world()
-    resumable = (scene.folder / runs.RESULT).exists() and not runs.load(scene.folder).finished
+    resumable = (scene.folder / run_folder.RESULT).exists() and not run_folder.load(scene.folder).finished
     if not resumable:
         scene.folder = tmp_path / "next"
     again = pocketbench(*scene.arguments, "--run-dir", scene.folder, *(["--resume"] * resumable))

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator import metrics, parse
-from orchestrator.protocol import Caller, Generation, Reply
+from orchestrator import parse
+from orchestrator.base import metrics
+from orchestrator.base.protocol import Caller, Generation, Reply
 
 durations = st.integers(1, 10**12)
 

@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 import pytest
 from typer.testing import CliRunner
 
-from orchestrator import cli, runs
+from orchestrator import cli
+from orchestrator.results import run_folder
 from tests import models
 
 pytestmark = pytest.mark.lab
@@ -86,16 +87,16 @@ def test_after_a_kill_resume_completes_the_run_without_repeating_a_round(lab, su
     ) as victim:
         phones[0].at("round", lambda: (victim.kill(), dead.set()), after=3)
     assert dead.wait(60)
-    [folder] = runs.newest_first()
-    before = runs.load(folder)
+    [folder] = run_folder.newest_first()
+    before = run_folder.load(folder)
     assert not before.finished and 3 <= sum(len(case.rounds) for case in before.cases) < 32
     launched = sum(map(launches, phones))
 
     code, printed = pocketbench(*command, "--resume")
 
     assert (code, measured(printed)) == (0, [(model, f"P{n}") for model in "ab" for n in range(8)])
-    assert list(runs.newest_first()) == [folder]
-    after = {case.key: case.rounds for case in runs.load(folder).cases}
+    assert list(run_folder.newest_first()) == [folder]
+    after = {case.key: case.rounds for case in run_folder.load(folder).cases}
     assert all(after[case.key][: len(case.rounds)] == case.rounds for case in before.cases)
     assert {len(rounds) for rounds in after.values()} == {2}
     missing = 32 - sum(len(case.rounds) for case in before.cases)
@@ -137,7 +138,7 @@ def test_a_dry_run_names_the_cases_and_leaves_the_phone_alone(lab, suite):
     phone = lab.add_phone(call_ms=1)
     code, printed = pocketbench(*suite(*named("a"), {"model": "mv2", "threads": [1, 2]}), "--dry-run")
     assert (code, [case["model"] for case in printed["cases"]]) == (0, ["a", "mv2", "mv2"])
-    assert (phone.pushes, launches(phone), list(runs.newest_first())) == ([], 0, [])
+    assert (phone.pushes, launches(phone), list(run_folder.newest_first())) == ([], 0, [])
 
 
 def test_what_the_deadline_skips_is_finished_by_resume(lab, suite):
@@ -146,4 +147,4 @@ def test_what_the_deadline_skips_is_finished_by_resume(lab, suite):
     code, printed = pocketbench(*command, "--deadline", "0.001")
     assert (code, problems(printed, "skipped")) == (0, [("deadline", "a", "P"), ("deadline", "b", "P")])
     code, printed = pocketbench(*command, "--resume")
-    assert (code, measured(printed), len(list(runs.newest_first()))) == (0, [("a", "P"), ("b", "P")], 1)
+    assert (code, measured(printed), len(list(run_folder.newest_first()))) == (0, [("a", "P"), ("b", "P")], 1)

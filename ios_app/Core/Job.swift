@@ -1,6 +1,6 @@
 import Foundation
 
-/// The job file. `orchestrator/protocol.py` defines each field; an absent key means its default.
+/// The job file. `orchestrator/base/protocol.py` defines each field; an absent key means its default.
 struct Job: Decodable {
   static let supportedVersion = 1
 

@@ -1,6 +1,6 @@
 import Foundation
 
-/// The reply file. `orchestrator/protocol.py` defines each field; what iOS cannot know is left out.
+/// The reply file. `orchestrator/base/protocol.py` defines each field; what iOS cannot know is left out.
 struct Reply: Encodable {
   var version = Job.supportedVersion
   var jobId: String

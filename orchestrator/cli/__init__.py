@@ -10,13 +10,14 @@ from typing import Annotated
 import typer
 
 COMMAND_MODULES = (
-    "run", "compare", "export", "devices", "cores", "parse", "history", "operators", "init", "app", "farm",
+    "run", "compare", "export", "devices", "doctor", "clean", "cores", "parse", "history", "microbench",
+    "init", "app", "farm",
 )  # fmt: skip
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        from orchestrator import installation
+        from orchestrator.base import installation
 
         typer.echo(f"pocketbench {installation.version()} (ExecuTorch {installation.executorch_version()})")
         raise typer.Exit

@@ -41,9 +41,10 @@ def build(
     with common.command(format, ("apps",), verbose) as progress:
         import shutil
 
-        from orchestrator import option_values, platforms, storage
-        from orchestrator.errors import UsageError
-        from orchestrator.options import flag
+        from orchestrator import platforms
+        from orchestrator.base import storage
+        from orchestrator.base.errors import UsageError
+        from orchestrator.options import flag, validation
 
         given = common.given(values)
         for other, names in OPTIONS.items():
@@ -53,7 +54,7 @@ def build(
                 )
         if out and out.is_dir():
             raise UsageError("bad-option", f"{out} is a folder. Give --out a name that is free, or a file.")
-        options = option_values.single(given)
+        options = validation.single(given)
         if options.backend == "coreml":
             raise UsageError("bad-option", "Core ML does not run on Android. Use --platform ios alone.")
         path = platforms.load(platform).build_app(options, progress)

@@ -15,8 +15,8 @@ from orchestrator.cli.hints import SPELLING, hints_from, with_hints
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from orchestrator.progress import Progress
-    from orchestrator.rows import Results
+    from orchestrator.base.progress import Progress
+    from orchestrator.results.rows import Results
 
 
 class CheckFormat(StrEnum):
@@ -51,7 +51,7 @@ def check(
     """Say whether anything got slower, and since which commit. Exits 3 while a regression stands."""
     with common.command(format, ("changes",)) as progress:
         from orchestrator import history
-        from orchestrator.report import changes
+        from orchestrator.report import check as check_report
 
         common.spare_inputs(out, sources or ())
         results = _read(sources, db, values, format, progress)
@@ -60,7 +60,7 @@ def check(
         if format is CheckFormat.json:
             common.print_json(findings.to_json(), findings.problems, out)
         else:
-            common.print_text(changes.render(findings, format, plain=out is not None), out)
+            common.print_text(check_report.render(findings, format, plain=out is not None), out)
         if out or format in (CheckFormat.table, CheckFormat.csv):
             common.print_problems(findings.problems)
     raise typer.Exit(findings.exit_code(strict))
@@ -83,9 +83,10 @@ def report(
 ) -> None:
     """Draw the history, or one run, as a page that works offline."""
     with common.command(format, ("changes",)) as progress:
-        from orchestrator.errors import UsageError
+        from orchestrator.base.errors import UsageError
         from orchestrator.history.changes import Findings
-        from orchestrator.report import changes, html, wording
+        from orchestrator.report import check as check_report
+        from orchestrator.report import html, wording
 
         choices = chosen(values, {**FILTERS, **RULES})
         findings, said = Findings(), ""
@@ -97,7 +98,7 @@ def report(
             results = _read(sources, db, values, format, progress)
             with progress.task("Drawing"):
                 findings = html.write_history(out, db, results, title=title, **choices)
-            said = " " + changes.summary(findings)
+            said = " " + check_report.summary(findings)
         if format is common.Format.json:
             common.print_json({"file": str(out), **findings.to_json()}, findings.problems)
         else:
@@ -121,7 +122,7 @@ def _read(
 ) -> Results | None:
     if not sources:
         return None
-    from orchestrator.errors import UsageError
+    from orchestrator.base.errors import UsageError
     from orchestrator.formats import files
 
     if db:

@@ -17,10 +17,10 @@ from orchestrator.options import Declared, Options, RunOptions, declared
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from orchestrator.problems import Problem
-    from orchestrator.progress import Progress
-    from orchestrator.record import RunRecord
-    from orchestrator.rows import Results, Row
+    from orchestrator.base.problems import Problem
+    from orchestrator.base.progress import Progress
+    from orchestrator.results.record import RunRecord
+    from orchestrator.results.rows import Results, Row
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -65,6 +65,12 @@ OutFlag = Annotated[
     Path | None,
     typer.Option(
         "--out", "-o", metavar="FILE", help="Write the result here, not to the terminal.", dir_okay=False
+    ),
+]
+DevicesFlag = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--device", "-d", metavar="DEVICE", help="host, a serial or UDID, a platform's name, or all."
     ),
 ]
 VerboseFlag = Annotated[bool, typer.Option("--verbose", "-v", help="Show details and upstream's logs.")]
@@ -120,9 +126,9 @@ def command(
     With `--format json`, a failure still prints one object: `keys`, empty, and `problems`. A command that
     measures passes `out`, which is checked beforehand and gets that object in place of an older result.
     """
-    from orchestrator import interrupts
-    from orchestrator.errors import PocketbenchError, from_os_error
-    from orchestrator.problems import Problem
+    from orchestrator.base import interrupts
+    from orchestrator.base.errors import PocketbenchError, from_os_error
+    from orchestrator.base.problems import Problem
     from orchestrator.report.live import LiveProgress
 
     try:
@@ -146,7 +152,7 @@ def command(
 
 
 def print_text(text: str, out: Path | None = None) -> None:
-    from orchestrator import storage
+    from orchestrator.base import storage
 
     if out is None:
         sys.stdout.write(text)
@@ -159,7 +165,7 @@ def print_text(text: str, out: Path | None = None) -> None:
 
 
 def spare_inputs(out: Path | None, sources: Iterable[str]) -> None:
-    from orchestrator.errors import UsageError
+    from orchestrator.base.errors import UsageError
 
     for name in sources:
         with suppress(OSError, ValueError):
@@ -169,7 +175,7 @@ def spare_inputs(out: Path | None, sources: Iterable[str]) -> None:
 
 def _spare_binary(out: Path | None) -> None:
     """A model or a history is never an earlier result."""
-    from orchestrator.errors import UsageError
+    from orchestrator.base.errors import UsageError
 
     if out and out.is_file():
         with out.open("rb") as file:
@@ -207,16 +213,16 @@ def print_results(
 
         text = terminal.render((table or terminal.rows)(results.rows), plain=out is not None)
         if run:
-            from orchestrator.report import extras
+            from orchestrator.report import run as run_report
 
-            text += terminal.render(extras.renderable(run, results.rows), plain=out is not None)
+            text += terminal.render(run_report.renderable(run, results.rows), plain=out is not None)
         print_text(text, out)
     elif format is RowFormat.json:
         content = results.to_json()
         if run:
-            from orchestrator.report import extras
+            from orchestrator.report import run as run_report
 
-            content |= extras.to_json(run)
+            content |= run_report.to_json(run)
         print_json(content, results.problems, out)
     elif format is RowFormat.markdown:
         from orchestrator.report import markdown

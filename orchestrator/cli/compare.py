@@ -62,23 +62,26 @@ def compare(
 ) -> None:
     """Tell whether B is really faster or slower than A. --rounds is the number of pairs (30)."""
     with common.command(format, ["comparisons"], verbose, out) as progress:
-        from orchestrator import comparing
-        from orchestrator.report import comparisons, markdown, terminal
+        from orchestrator.commands import compare as compare_command
+        from orchestrator.report import compare as compare_report
+        from orchestrator.report import markdown, terminal
 
-        result = comparing.compare(subjects, common.given(values), progress, threshold=threshold, force=force)
+        result = compare_command.compare(
+            subjects, common.given(values), progress, threshold=threshold, force=force
+        )
         found = [one.to_json() for one in result.comparisons]
         if format is ComparisonFormat.json:
             rows = [row.to_json() for row in result.rows]
             common.print_json({"comparisons": found, "rows": rows}, result.problems, out)
         elif format is ComparisonFormat.markdown:
             common.print_text(
-                comparisons.as_markdown(result.comparisons) + markdown.problems(result.problems), out
+                compare_report.as_markdown(result.comparisons) + markdown.problems(result.problems), out
             )
         elif format is ComparisonFormat.csv:
-            common.print_text(comparisons.as_csv(result.comparisons), out)
+            common.print_text(compare_report.as_csv(result.comparisons), out)
         else:
             common.print_text(
-                terminal.render(comparisons.renderable(result.comparisons), out is not None), out
+                terminal.render(compare_report.renderable(result.comparisons), out is not None), out
             )
         if out or format in (ComparisonFormat.table, ComparisonFormat.csv):
             common.print_problems(result.problems)

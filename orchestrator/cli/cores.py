@@ -26,11 +26,11 @@ def cores(
 ) -> None:
     """Show a CPU's clusters and count its performant cores."""
     with command(format, ["clusters"]) as progress:
-        from orchestrator import inspection
+        from orchestrator.commands import cores as cores_command
         from orchestrator.report import devices as show
         from orchestrator.report import terminal
 
-        found = inspection.find_cores(device, snapshot, save, progress)
+        found = cores_command.find_cores(device, snapshot, save, progress)
         if format is Format.json:
             common.print_json({**found.layout.to_json(), "device": found.device}, found.problems)
         else:

@@ -37,13 +37,14 @@ def export(
 ) -> None:
     """Export a model to a .pte, without measuring it."""
     with common.command(format, ("exports",), verbose) as progress:
-        from orchestrator import option_values
-        from orchestrator.export import summary, to_file
+        from orchestrator.export import to_file
+        from orchestrator.options import validation
+        from orchestrator.report import export as export_report
         from orchestrator.report.wording import printable
 
-        exported = to_file(option_values.single(common.given(values) | {"model": model}), out, progress)
+        exported = to_file(validation.single(common.given(values) | {"model": model}), out, progress)
         if format is common.Format.json:
-            common.print_json({"exports": [summary.to_json(exported)]}, exported.problems)
+            common.print_json({"exports": [export_report.to_json(exported)]}, exported.problems)
         else:
-            common.print_text("".join(f"{printable(line)}\n" for line in summary.to_lines(exported)))
+            common.print_text("".join(f"{printable(line)}\n" for line in export_report.to_lines(exported)))
             common.print_problems(exported.problems)

@@ -66,7 +66,7 @@ def package(
 ) -> None:
     """Write the test package, the test spec and the app. Needs no AWS account."""
     with common.command(format, ("files",), verbose) as progress:
-        from orchestrator.farm import package as packaging
+        from orchestrator.commands.farm import package as packaging
 
         order = packaging.order(suite, common.given({"model": models, **values}), job_timeout, test_host)
         built = packaging.build(order, out, progress)
@@ -114,8 +114,8 @@ def run(
 ) -> None:
     """Package, upload, schedule, wait, download and record."""
     with _offering_to_stop() as started, common.command(format, verbose=verbose) as progress:
-        from orchestrator.farm.trip import Trip
-        from orchestrator.rows import Results
+        from orchestrator.commands.farm.run import Trip
+        from orchestrator.results.rows import Results
 
         trip = Trip(suite, common.given({"model": models, **values}), ready, job_timeout, test_host)
         most_minutes = trip.aim(project, pool, phone or (), billing, limit, progress)
@@ -138,16 +138,16 @@ def status(run: Run = None, format: FormatFlag = Format.table) -> None:
     with common.command(format, ("jobs",)):
         from dataclasses import asdict
 
-        from orchestrator.farm import follow, launch, service
+        from orchestrator.commands.farm import follow, launch, service
 
         arn = launch.named_or_last(run)
         whole, jobs = follow.status(service.Service(), arn)
         if format is Format.json:
             common.print_json({"run": asdict(whole), "jobs": [asdict(job) for job in jobs]}, [])
         else:
-            from orchestrator.farm import view
+            from orchestrator.commands.farm import status as farm_status
 
-            common.print_text(view.status(whole, jobs))
+            common.print_text(farm_status.status(whole, jobs))
 
 
 @common.with_options(RESULT_OPTIONS)
@@ -161,10 +161,10 @@ def fetch(
 ) -> None:
     """Wait for a run, then download and record it."""
     with _offering_to_stop() as started, common.command(format, verbose=verbose) as progress:
-        from orchestrator import option_values
-        from orchestrator.farm import collect, follow, launch, service
+        from orchestrator.commands.farm import collect, follow, launch, service
+        from orchestrator.options import validation
 
-        whole, arn = option_values.run_options(common.given(values)), launch.named_or_last(run)
+        whole, arn = validation.run_options(common.given(values)), launch.named_or_last(run)
         farm = service.Service()
         if not no_wait:
             started.append(arn)
@@ -177,7 +177,7 @@ def fetch(
 def stop(run: Run = None) -> None:
     """Stop a run, and so its billing."""
     with common.command() as progress:
-        from orchestrator.farm import follow, launch, service
+        from orchestrator.commands.farm import follow, launch, service
 
         if follow.stop(service.Service(), launch.named_or_last(run)):
             progress.note("The run is stopping. `pocketbench farm fetch` gets what it had measured.")

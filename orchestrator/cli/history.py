@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from pathlib import Path
 
-    from orchestrator.problems import Problem
-    from orchestrator.rows import Results
+    from orchestrator.base.problems import Problem
+    from orchestrator.results.rows import Results
 
 AllFlag = Annotated[bool, typer.Option("--all", help="Apply to the whole history, with no filter.")]
 
@@ -45,10 +45,10 @@ def import_(
         from dataclasses import asdict
 
         from orchestrator import history
+        from orchestrator.base.revision import Revision
         from orchestrator.formats import files
         from orchestrator.history.sources import dated, unnamed
-        from orchestrator.report import listing
-        from orchestrator.revision import Revision
+        from orchestrator.report import history as history_report
 
         hints = hints_from(values)
         results = files.read(sources, hints, progress)
@@ -59,7 +59,7 @@ def import_(
         # A night that failed is history, and importing it is a success.
         ours = [problem for problem in results.problems if not problem.time or problem.file]
         ours += unnamed(results.rows)
-        _finish(format, results.to_json() | asdict(written), listing.imported(written, results), ours)
+        _finish(format, results.to_json() | asdict(written), history_report.imported(written, results), ours)
     raise typer.Exit(int(any(problem.severity == "error" and not problem.time for problem in ours)))
 
 
@@ -70,13 +70,14 @@ def list_(
     """List the series, each with its newest row."""
     with common.command(format):
         from orchestrator import history
-        from orchestrator.report import listing, terminal
-        from orchestrator.rows import Results
+        from orchestrator.report import history as history_report
+        from orchestrator.report import terminal
+        from orchestrator.results.rows import Results
 
         found = history.listing(db, **chosen(values, FILTERS))
         newest = Results([series.newest for series in found])
         if found and format is RowFormat.table:
-            common.print_text(terminal.render(listing.series(found), plain=out is not None), out)
+            common.print_text(terminal.render(history_report.series(found), plain=out is not None), out)
         else:
             _print_rows(newest, values, format, out)
 
@@ -142,14 +143,14 @@ def accept(
         from dataclasses import asdict
 
         from orchestrator import history
-        from orchestrator.report import changes
+        from orchestrator.report import check as check_report
 
         taken = history.accept(db, note=note, **chosen(values, RULES), **_deliberate(values, all))
-        _finish(format, {"rows": [], "accepted": list(map(asdict, taken))}, changes.accepted(taken), [])
+        _finish(format, {"rows": [], "accepted": list(map(asdict, taken))}, check_report.accepted(taken), [])
 
 
 def _deliberate(values: Mapping[str, Any], all: bool) -> dict[str, Any]:
-    from orchestrator.errors import UsageError
+    from orchestrator.base.errors import UsageError
 
     if not (filters := chosen(values, FILTERS)) and not all:
         raise UsageError("bad-option", "Give a filter such as --model, or --all for the whole history.")
@@ -166,14 +167,15 @@ def _finish(format: Format, content: Mapping[str, Any], said: str, problems: Seq
 
 def _print_rows(results: Results, values: Mapping[str, Any], format: RowFormat, out: Path | None) -> None:
     from orchestrator.history.sources import nothing_matched
-    from orchestrator.report import listing, terminal
-    from orchestrator.rows import Results
+    from orchestrator.report import history as history_report
+    from orchestrator.report import terminal
+    from orchestrator.results.rows import Results
 
     if format is RowFormat.table:
         if results.rows or results.problems:
-            common.print_text(terminal.render(listing.nights(results), plain=out is not None), out)
+            common.print_text(terminal.render(history_report.nights(results), plain=out is not None), out)
     elif format is RowFormat.markdown:
-        common.print_text(listing.as_markdown(results), out)
+        common.print_text(history_report.as_markdown(results), out)
     elif format is RowFormat.json:
         common.print_json(results.to_json(), results.problems, out)
     else:

@@ -32,9 +32,9 @@ def init(
 ) -> None:
     """Write a commented starter suite, and with --nightly what runs it every night."""
     with common.command() as progress:
-        from orchestrator import scaffold
+        from orchestrator.commands import init as init_command
 
-        outcome = scaffold.init(suite, nightly, farm, force)
+        outcome = init_command.init(suite, nightly, farm, force)
         for path in outcome.written:
             progress.note(f"Wrote {path}")
         if outcome.cron:

@@ -11,7 +11,7 @@ from orchestrator.cli import common
 from orchestrator.cli.hints import hints_from, with_hints
 
 if TYPE_CHECKING:
-    from orchestrator.rows import Results
+    from orchestrator.results.rows import Results
 
 TABLE_ROWS = 1000
 """A year of nights would take minutes to draw, and nobody would read it."""

@@ -16,9 +16,9 @@ from orchestrator.options import Options, RunOptions, declared
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from orchestrator.progress import Progress
-    from orchestrator.record import RunRecord
-    from orchestrator.rows import Row
+    from orchestrator.base.progress import Progress
+    from orchestrator.results.record import RunRecord
+    from orchestrator.results.rows import Row
 
 MODEL_HELP = "A built-in name, a .pte, a .pt2, FILE.py:FUNCTION, hf:OWNER/NAME or a folder."
 
@@ -39,16 +39,16 @@ def run(
 ) -> None:
     """Benchmark models on a phone, or on this computer."""
     with common.command(format, verbose=verbose, out=out) as progress:
-        from orchestrator import running
+        from orchestrator.commands import run as run_command
 
         given = common.given(values | {"model": [*(models or []), *(values["model"] or [])]})
         with _refusal_in_junit(Path(given["junit"]) if "junit" in given else None):
-            requests, whole = running.requested(given, suite)
+            requests, whole = run_command.requested(given, suite)
         if dry_run:
             _show_plan(requests, whole, suite is None, format, out)
         else:
             report(
-                lambda: running.run(requests, whole, progress, fallback=suite is None),
+                lambda: run_command.run(requests, whole, progress, fallback=suite is None),
                 whole,
                 format,
                 out,
@@ -65,14 +65,15 @@ def report(
     table: Callable[[Sequence[Row]], RenderableType] | None = None,
 ) -> None:
     """Measure, print the run as far as it got, and exit with its code. `table` replaces the usual one."""
-    from orchestrator import running, storage
-    from orchestrator.measure import summary
+    from orchestrator.base import storage
+    from orchestrator.commands import run as run_command
+    from orchestrator.results import summary
 
     code = 0
     try:
         with _refusal_in_junit(whole.junit):
             record = measure()
-    except running.Stopped as stopped:
+    except run_command.Stopped as stopped:
         record, code = stopped.run, stopped.exit_code
     results = summary.summarize(record)
     common.print_results(results, format, out, record, table)
@@ -88,8 +89,8 @@ def report(
 @contextmanager
 def _refusal_in_junit(path: Path | None) -> Iterator[None]:
     """A run that never began must not leave yesterday's report standing."""
-    from orchestrator import storage
-    from orchestrator.errors import PocketbenchError, UsageError
+    from orchestrator.base import storage
+    from orchestrator.base.errors import PocketbenchError, UsageError
 
     if path and path.is_dir():
         raise UsageError("bad-option", f"--junit needs a file's name, and {path} is a folder.")
@@ -106,9 +107,10 @@ def _refusal_in_junit(path: Path | None) -> Iterator[None]:
 def _show_plan(
     requests: Sequence[Options], whole: RunOptions, fallback: bool, format: RowFormat, out: Path | None
 ) -> None:
-    from orchestrator import planning
-    from orchestrator.errors import UsageError
-    from orchestrator.report import plans, terminal
+    from orchestrator.base.errors import UsageError
+    from orchestrator.cli import dry_run as dry_run_output
+    from orchestrator.measure import planning
+    from orchestrator.report import terminal
 
     if format not in (RowFormat.table, RowFormat.json):
         raise UsageError(
@@ -117,9 +119,9 @@ def _show_plan(
     plan = planning.plan(requests, whole, fallback=fallback)
     problems = [*plan.problems, *(problem for case in plan.cases for problem in case.record.problems)]
     if format is RowFormat.json:
-        common.print_json({"rows": [], "cases": plans.to_json(plan)}, problems, out)
+        common.print_json({"rows": [], "cases": dry_run_output.to_json(plan)}, problems, out)
     else:
-        common.print_text(terminal.render(plans.renderable(plan), plain=out is not None), out)
+        common.print_text(terminal.render(dry_run_output.renderable(plan), plain=out is not None), out)
         common.print_problems(problems)
     failed = any(problem.severity == "error" for problem in problems)
     # As in a real run, only a suite may have every case skipped.

@@ -13,15 +13,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator import downloads, storage
-from orchestrator.errors import UsageError
-from orchestrator.export import exporting, pte, ready, recipes, sources
+from orchestrator.base import downloads, storage
+from orchestrator.base.errors import UsageError
+from orchestrator.base.progress import Progress
+from orchestrator.export import build, load, pte, recipes, sources
+from orchestrator.export.load import save
 from orchestrator.export.model import Model, Planned
 from orchestrator.export.process import one_process
-from orchestrator.export.ready import save
 from orchestrator.export.sources import BUILT_IN
 from orchestrator.options import Options
-from orchestrator.progress import Progress
 
 __all__ = ["BUILT_IN", "check", "describe", "eager_outputs", "obtain", "one_process", "save", "to_file"]
 
@@ -33,7 +33,7 @@ def check(options: Options) -> None:
     if source.kind != "pte":
         recipes.check(recipes.resolve(source, options), tokenizer)
     elif path := _at_hand(source.location):
-        ready.load(path, source.name, options, tokenizer)
+        load.load(path, source.name, options, tokenizer)
 
 
 def describe(options: Options) -> Planned:
@@ -46,7 +46,7 @@ def describe(options: Options) -> Planned:
             llm = bool(options.tokenizer)
             return Planned(name=name, backend=backend, quantization=options.quant, action="download", llm=llm)
         program = pte.read(path)
-        backend, quantization = ready.labels(path, program, options)
+        backend, quantization = load.labels(path, program, options)
         return Planned(
             name=name,
             backend=backend,
@@ -56,7 +56,7 @@ def describe(options: Options) -> Planned:
             llm=program.llm is not None,
         )
     recipe = recipes.resolve(source, options)
-    entry = exporting.cached(recipe)
+    entry = build.cached(recipe)
     return Planned(
         name=name,
         backend=recipe.backend,
@@ -73,11 +73,11 @@ def obtain(options: Options, progress: Progress, arguments: Mapping[str, Any] | 
     name = options.name or source.name
     tokenizer = downloads.local_path(options.tokenizer, progress) if options.tokenizer else None
     if source.kind == "pte":
-        return ready.load(downloads.local_path(source.location, progress), name, options, tokenizer)
+        return load.load(downloads.local_path(source.location, progress), name, options, tokenizer)
     recipe = recipes.resolve(source, options, arguments)
     recipes.check(recipe, tokenizer)
-    entry = exporting.export(recipe, progress)
-    model = ready.load(entry.pte, name, options, tokenizer)
+    entry = build.export(recipe, progress)
+    model = load.load(entry.pte, name, options, tokenizer)
     return replace(
         model,
         provenance=model.provenance | entry.provenance,
@@ -113,7 +113,7 @@ def eager_outputs(
     # The options may be those of a .pte whose reference this is, so only the method carries over.
     recipe = recipes.resolve(source, Options(method=options.method, quant="none"), arguments)
     recipes.check(recipe, None)
-    return exporting.eager_outputs(recipe, inputs_npz, progress)
+    return build.eager_outputs(recipe, inputs_npz, progress)
 
 
 def _at_hand(location: str) -> Path | None:

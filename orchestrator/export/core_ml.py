@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import metadata
 from importlib.util import find_spec
 
-from orchestrator import installation
+from orchestrator.base import installation
 
 
 def obstacle() -> tuple[str, str] | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from orchestrator.errors import PocketbenchError, UsageError
+from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.export import llama, tokenizer
 from orchestrator.export.sources import Source
 

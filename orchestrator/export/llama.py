@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.errors import UsageError
+from orchestrator.base.errors import UsageError
 
 FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
 SINGLE_FILE, INDEX = "model.safetensors", "model.safetensors.index.json"

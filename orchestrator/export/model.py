@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from orchestrator.problems import Problem
+from orchestrator.base.problems import Problem
 
 
 @dataclass(frozen=True, kw_only=True)

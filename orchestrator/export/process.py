@@ -19,9 +19,9 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
-from orchestrator import installation, interrupts
-from orchestrator.errors import PocketbenchError, UsageError
-from orchestrator.progress import Progress, Task
+from orchestrator.base import installation, interrupts
+from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.base.progress import Progress, Task
 
 POLL_S = 0.1
 MAX_LOG_LINE = 4000

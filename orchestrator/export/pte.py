@@ -16,8 +16,8 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from orchestrator.errors import UsageError
-from orchestrator.export import files
+from orchestrator.base.errors import UsageError
+from orchestrator.export import file_checks
 from orchestrator.export.flatbuffer import Malformed, Reader, Table
 from orchestrator.export.model import LlmConstants, Method, Program, Stamp, Value
 
@@ -91,7 +91,7 @@ def _ptd_keys(path: Path) -> set[str]:
 
 @contextmanager
 def _opened(path: Path, suffix: str, magic: bytes, problem_id: str) -> Iterator[Reader]:
-    found = files.head(path, problem_id)[4:8]
+    found = file_checks.head(path, problem_id)[4:8]
     if found != magic:
         if found == b"FT01":
             cause = "holds weights, not a program. Give its .pte as the model, and this file with --weights"

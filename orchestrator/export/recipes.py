@@ -12,9 +12,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from orchestrator import downloads
-from orchestrator.errors import UnsupportedError, UsageError, require_extra
-from orchestrator.export import core_ml, files, llama, tiny_llama, tokenizer
+from orchestrator.base import downloads
+from orchestrator.base.errors import UnsupportedError, UsageError, require_extra
+from orchestrator.export import core_ml, file_checks, llama, tiny_llama, tokenizer
 from orchestrator.export.sources import AS_FUNCTION, Source
 from orchestrator.options import Options
 
@@ -138,7 +138,7 @@ def _require_exporter(source: Source) -> None:
 
 
 def check_pt2(path: Path) -> None:
-    files.head(path, "bad-pt2")
+    file_checks.head(path, "bad-pt2")
     if not zipfile.is_zipfile(path):
         raise UsageError(
             "bad-pt2", f"{path} is cut short, or is not a .pt2. Write it with torch.export.save."
@@ -146,7 +146,7 @@ def check_pt2(path: Path) -> None:
 
 
 def _check_function(path: Path, function: str) -> None:
-    code = files.head(path, "bad-function", MAX_PYTHON_BYTES + 1)
+    code = file_checks.head(path, "bad-function", MAX_PYTHON_BYTES + 1)
     if len(code) > MAX_PYTHON_BYTES:
         raise UsageError(
             "bad-function", f"{path} is over {MAX_PYTHON_BYTES >> 20} MB. Load data from other files."

@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 from urllib.parse import unquote, urlsplit
 
-from orchestrator import downloads
-from orchestrator.errors import UsageError
+from orchestrator.base import downloads
+from orchestrator.base.errors import UsageError
 from orchestrator.export import tiny_llama
 
 Kind = Literal["pte", "pt2", "function", "vision", "tiny-llama", "hub", "folder"]

@@ -7,9 +7,9 @@ import re
 import struct
 from pathlib import Path
 
-from orchestrator.errors import UsageError
-from orchestrator.export import files
-from orchestrator.problems import Problem
+from orchestrator.base.errors import UsageError
+from orchestrator.base.problems import Problem
+from orchestrator.export import file_checks
 
 NAMES = ("tokenizer.json", "tekken.json", "tokenizer.model", "tokenizer.bin")
 """What a folder may hold, best first."""
@@ -47,7 +47,7 @@ def check(path: Path, vocab_size: int | None) -> tuple[Problem, ...]:
 
 def count(path: Path) -> int:
     """The number of ordinary tokens: those that plain text can produce."""
-    start = files.head(path, "bad-tokenizer").lstrip(b"\xef\xbb\xbf \t\r\n")
+    start = file_checks.head(path, "bad-tokenizer").lstrip(b"\xef\xbb\xbf \t\r\n")
     if path.stat().st_size > MAX_BYTES:
         raise UsageError(
             "bad-tokenizer", f"{path} is over {MAX_BYTES >> 20} MB. Check that it is the tokenizer."

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from orchestrator.formats.sheet import Number, Sheet, Subject, Text
+from orchestrator.formats.collector import Number, Sheet, Subject, Text
 
 RUNNER = "androidx"
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import quote
 
-from orchestrator import metrics
-from orchestrator.rows import Row
+from orchestrator.base import metrics
+from orchestrator.results.rows import Row
 
 _BENCHMARK_CHARS, _MEASURE_CHARS = 1024, 64
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.formats import androidx, llama_bench, minibench, observer, own_results, own_rows, v3
-from orchestrator.formats.sheet import Sheet
+from orchestrator.formats.collector import Sheet
 
 
 def read(sheet: Sheet, documents: Iterable[Any], path: Path | None = None) -> bool:

@@ -12,12 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from orchestrator.errors import UsageError
-from orchestrator.formats import archives, content, limits
+from orchestrator.base.errors import UsageError
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress, Task
+from orchestrator.formats import archives, detect, limits
 from orchestrator.formats.hints import Hints
-from orchestrator.problems import Problem
-from orchestrator.progress import Progress, Task
-from orchestrator.rows import Results
+from orchestrator.results.rows import Results
 
 UNREADABLE = frozenset(
     {
@@ -147,7 +147,7 @@ class _Reader:
         zipped = stream.read(4) in archives.MAGIC
         stream.seek(0)
         if not zipped:
-            yield name, content.read(stream, name, self._hints, path, size)
+            yield name, detect.read(stream, name, self._hints, path, size)
         elif depth >= limits.ZIP_DEPTH:
             raise limits.exceeded(
                 f"{name} lies inside {limits.ZIP_DEPTH} other zips", "Unpack the outer one."
@@ -162,7 +162,7 @@ class _Reader:
         with archives.guarded(name), zipfile.ZipFile(stream) as archive:
             members = archives.members(archive, name, budget)
             if any(member.filename in ("xl/workbook.xml", "content.xml") for member in members):
-                raise content.unknown(name, "is a spreadsheet", "Save the sheet as CSV.")
+                raise detect.unknown(name, "is a spreadsheet", "Save the sheet as CSV.")
             runs = _run_folders(archive, members, name)
             for member in members:
                 parts = member.filename.split("/")
@@ -182,9 +182,9 @@ class _Reader:
     def _spooled(self, source: IO[bytes], name: str) -> Iterator[IO[bytes]]:
         """A copy that can be read twice, positioned at its end."""
         with tempfile.SpooledTemporaryFile(limits.MIB) as copy:
-            block = source.read(content.HEAD_BYTES)
+            block = source.read(detect.HEAD_BYTES)
             if not block.startswith(archives.MAGIC):
-                content.opening(block, name, self._hints)
+                detect.opening(block, name, self._hints)
             while block:
                 copy.write(block)
                 if copy.tell() > limits.SPOOLED_BYTES:
@@ -233,7 +233,7 @@ def _results_only(files: Found, name: str) -> Found:
             any_result = True
             yield file, results
     if not any_result:
-        raise content.unknown(name, "holds no file with results in a known format")
+        raise detect.unknown(name, "holds no file with results in a known format")
     if others:
         listed = ", ".join(other.removeprefix(name).lstrip("/\\:") for other in others[:5])
         more = f" and {len(others) - 5} more" if len(others) > 5 else ""

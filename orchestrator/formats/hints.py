@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from orchestrator.errors import UsageError
-from orchestrator.formats.spelling import Spelling
-from orchestrator.problems import Problem
-from orchestrator.rows import Results, Row, case_key
+from orchestrator.base.errors import UsageError
+from orchestrator.base.problems import Problem
+from orchestrator.formats.cells import Spelling
+from orchestrator.results.rows import Results, Row, case_key
 
 _ROW_FIELDS = {"quant": "quantization", "tag": "tags"}
 _LACKING = ("model", "backend", "quant", "device", "time", "commit", "branch", "tag")

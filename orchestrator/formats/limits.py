@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from orchestrator.errors import UsageError
+from orchestrator.base.errors import UsageError
 
 MIB = 1 << 20
 

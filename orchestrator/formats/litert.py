@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from orchestrator import metrics, parse
+from orchestrator import parse
+from orchestrator.base import metrics
 from orchestrator.formats import limits
-from orchestrator.formats.sheet import Sheet, Subject, model_name
+from orchestrator.formats.collector import Sheet, Subject, model_name
 
 RUNNER = "litert"
 

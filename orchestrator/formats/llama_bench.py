@@ -8,10 +8,10 @@ from typing import Any, TextIO
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, TypeAdapter, ValidationError
 
-from orchestrator import metrics
+from orchestrator.base import metrics
 from orchestrator.formats import json_text, limits, own_rows, tables
-from orchestrator.formats.sheet import Number, Sheet, Subject, Text, model_name
-from orchestrator.formats.spelling import Spelling
+from orchestrator.formats.cells import Spelling
+from orchestrator.formats.collector import Number, Sheet, Subject, Text, model_name
 
 RUNNER = "llama-bench"
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol, TextIO
 
 from orchestrator.formats import limits, litert, llama_bench, minibench, observer, xctest
-from orchestrator.formats.sheet import Sheet
+from orchestrator.formats.collector import Sheet
 
 _BLOCK_CHARS = 1 << 18
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")

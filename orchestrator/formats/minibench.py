@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
 
-from orchestrator import metrics
+from orchestrator.base import metrics
 from orchestrator.formats import json_text
-from orchestrator.formats.sheet import Number, Sheet, Subject, Text, mean
-from orchestrator.formats.spelling import unix_time
+from orchestrator.formats.cells import unix_time
+from orchestrator.formats.collector import Number, Sheet, Subject, Text, mean
 
 RUNNER = "minibench"
 

@@ -9,10 +9,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from orchestrator import metrics, parse
+from orchestrator import parse
+from orchestrator.base import metrics
 from orchestrator.formats import json_text, limits
-from orchestrator.formats.sheet import Number, Sheet, Subject, Text
-from orchestrator.formats.spelling import unix_time
+from orchestrator.formats.cells import unix_time
+from orchestrator.formats.collector import Number, Sheet, Subject, Text
 
 RUNNER = "observer"
 

@@ -13,9 +13,9 @@ from operator import itemgetter
 from typing import Any, TextIO
 
 from orchestrator.formats import json_text, own_rows, tables
-from orchestrator.formats.sheet import Column, Sheet
-from orchestrator.formats.spelling import Spelling, quoted
-from orchestrator.rows import COLUMNS, Row
+from orchestrator.formats.cells import Spelling, quoted
+from orchestrator.formats.collector import Column, Sheet
+from orchestrator.results.rows import COLUMNS, Row
 
 _OTHER_NAMES = {
     "date": "time", "timestamp": "time", "datetime": "time", "date_time": "time",

@@ -9,9 +9,11 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from orchestrator import parse, protocol, record
-from orchestrator.errors import UsageError
-from orchestrator.formats.sheet import Sheet, Subject
+from orchestrator import parse
+from orchestrator.base import protocol
+from orchestrator.base.errors import UsageError
+from orchestrator.formats.collector import Sheet, Subject
+from orchestrator.results import record
 
 _REPLY = TypeAdapter(protocol.Reply)
 
@@ -55,12 +57,11 @@ def is_result(document: Mapping[str, Any]) -> bool:
 
 
 def read_result(sheet: Sheet, document: Mapping[str, Any], path: Path | None) -> None:
-    from orchestrator import runs
-    from orchestrator.measure import summary
+    from orchestrator.results import run_folder, summary
 
     run = record.from_json(document, sheet.name)
     if path and not run.finished:
-        run = runs.load(path)  # A killed run's last rounds are in the journal beside it.
+        run = run_folder.load(path)  # A killed run's last rounds are in the journal beside it.
     try:
         sheet.results.extend(summary.summarize(run))
     except (ArithmeticError, LookupError, ValueError) as error:

@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from orchestrator.formats.sheet import Column, Sheet, Subject, Text, text
-from orchestrator.formats.spelling import Spelling, quoted
+from orchestrator.base.problems import Problem
+from orchestrator.formats.cells import Spelling, quoted
+from orchestrator.formats.collector import Column, Sheet, Subject, Text, text
 from orchestrator.options import Options, declared
-from orchestrator.problems import Problem
-from orchestrator.rows import case_key, series_key
+from orchestrator.results.rows import case_key, series_key
 
 WORK = frozenset(name for name, option in declared(Options).items() if option.opt.work)
 VARYING = ("time", "run_id", "commit", "value", "low", "high", "rounds")

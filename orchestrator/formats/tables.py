@@ -10,7 +10,7 @@ from itertools import islice
 from typing import TextIO
 
 from orchestrator.formats import limits
-from orchestrator.formats.sheet import Sheet
+from orchestrator.formats.collector import Sheet
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 100

@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
-from orchestrator import metrics
+from orchestrator.base import metrics
+from orchestrator.base.problems import Problem
 from orchestrator.formats import json_text, minibench, own_rows, xctest
-from orchestrator.formats.sheet import Number, Sheet, Subject, Text, mean
-from orchestrator.formats.spelling import unix_time
-from orchestrator.problems import Problem
-from orchestrator.rows import Results, Row
+from orchestrator.formats.cells import unix_time
+from orchestrator.formats.collector import Number, Sheet, Subject, Text, mean
+from orchestrator.results.rows import Results, Row
 
 _OURS = "pocketbench"
 _FAILURE = "FAILURE_REPORT"

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 
-from orchestrator import metrics
+from orchestrator.base import metrics
+from orchestrator.base.problems import Problem
 from orchestrator.formats import dashboards, own_csv, v3
-from orchestrator.problems import Problem
-from orchestrator.rows import Results
+from orchestrator.results.rows import Results
 
 _JSON: dict[str, Callable[[Results], object]] = {
     "v3": v3.write,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
-from orchestrator import metrics, parse
+from orchestrator import parse
+from orchestrator.base import metrics
 from orchestrator.formats import limits
-from orchestrator.formats.sheet import Sheet, Subject, mean
+from orchestrator.formats.collector import Sheet, Subject, mean
 
 RUNNER = "xctest"
 

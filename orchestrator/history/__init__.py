@@ -10,16 +10,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from orchestrator import metrics
-from orchestrator.errors import UsageError
+from orchestrator.base import metrics
+from orchestrator.base.errors import UsageError
 from orchestrator.history.filters import Filters
 from orchestrator.history.sources import Files, Listed, Source, nothing_matched
-from orchestrator.rows import Results
+from orchestrator.results.rows import Results
 
 if TYPE_CHECKING:
+    from orchestrator.base.revision import Revision
     from orchestrator.history.changes import Change, Findings
     from orchestrator.history.writing import Written
-    from orchestrator.revision import Revision
 
 _ORDER = {name: place for place, name in enumerate(metrics.ALL)}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from orchestrator.problems import Problem
+from orchestrator.base.problems import Problem
 
 Verdict = Literal["regression", "suspected", "stale", "method", "improvement"]
 VERDICTS: tuple[Verdict, ...] = ("regression", "suspected", "stale", "method", "improvement")

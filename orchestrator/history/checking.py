@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from orchestrator import metrics
+from orchestrator.base import metrics
+from orchestrator.base.problems import Problem
 from orchestrator.history import nights, staleness
 from orchestrator.history.changes import VERDICTS, Findings
 from orchestrator.history.judging import MIN_POINTS, Judgement, Rules
 from orchestrator.history.sources import Acceptance, Source, nothing_matched
-from orchestrator.problems import Problem
-from orchestrator.rows import Row
+from orchestrator.results.rows import Row
 
 
 def check(source: Source, rules: Rules, each: Callable[[Judgement], None] | None = None) -> Findings:

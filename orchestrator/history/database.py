@@ -14,8 +14,8 @@ from urllib.parse import quote
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, OperationalError, SQLAlchemyError
 
-from orchestrator import storage
-from orchestrator.errors import PocketbenchError, UsageError, from_os_error, require_extra
+from orchestrator.base import storage
+from orchestrator.base.errors import PocketbenchError, UsageError, from_os_error, require_extra
 from orchestrator.history import schema
 
 CONNECT_TIMEOUT_S = 10

@@ -9,9 +9,9 @@ from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from orchestrator.errors import UsageError
-from orchestrator.problems import Problem
-from orchestrator.rows import Row, timestamp
+from orchestrator.base.errors import UsageError
+from orchestrator.base.problems import Problem
+from orchestrator.results.rows import Row, timestamp
 
 
 class Dated(NamedTuple):

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator import metrics
-from orchestrator.errors import UsageError
-from orchestrator.history import methods, nights, staleness, steps
+from orchestrator.base import metrics
+from orchestrator.base.errors import UsageError
+from orchestrator.base.metrics import Direction
+from orchestrator.base.problems import Problem
+from orchestrator.history import change_points, methods, nights, staleness
 from orchestrator.history.changes import Change, Verdict
 from orchestrator.history.filters import matches_metric
 from orchestrator.history.sources import Acceptance
-from orchestrator.metrics import Direction
-from orchestrator.problems import Problem
-from orchestrator.rows import Row, timestamp
+from orchestrator.results.rows import Row, timestamp
 
 MIN_POINTS = 8
 """With fewer, a series' noise is a guess."""
@@ -67,7 +67,7 @@ class Judgement:
         self.changes: list[Change] = []
         self.accepted: dict[int, Acceptance] = {}
         """By the index of the level."""
-        self.fit: steps.Fit | None = None
+        self.fit: change_points.Fit | None = None
         if len(self.points) >= MIN_POINTS:
             y = self._rescaled()
             min_change = max(math.log1p(rules.min_change / 100) - 1e-9, 1e-12)
@@ -92,7 +92,7 @@ class Judgement:
                 )
             )
 
-    def value(self, level: steps.Level) -> float:
+    def value(self, level: change_points.Level) -> float:
         """In the metric's unit."""
         signed = level.value * self._sign
         return float(f"{math.exp(signed) if self._scale is None else signed * self._scale:.12g}")
@@ -108,7 +108,7 @@ class Judgement:
                 return Acceptance(self.rows[-1].series, since, until, timestamp(), note), changes
         return None
 
-    def _rescaled(self) -> steps.Values:
+    def _rescaled(self) -> change_points.Values:
         """Noise grows with the level, so logarithms even it out. With zero or less, shares of the size do."""
         values = np.array([point.row.value for point in self.points], dtype=float)
         self._sign = -1 if self.direction == "higher" else 1
@@ -119,7 +119,9 @@ class Judgement:
         self._scale = float(max(sizes[len(sizes) // 2], sizes[-1] / 1e9)) if len(sizes) else 1.0
         return np.asarray(self._sign * values / self._scale)
 
-    def _judge(self, y: steps.Values, fit: steps.Fit, acceptances: Sequence[Acceptance]) -> None:
+    def _judge(
+        self, y: change_points.Values, fit: change_points.Fit, acceptances: Sequence[Acceptance]
+    ) -> None:
         levels = fit.levels
         for acceptance in acceptances:
             overlaps = [
@@ -129,7 +131,9 @@ class Judgement:
             if any(overlaps):
                 self.accepted[overlaps.index(max(overlaps))] = acceptance
         first = max(self.accepted, default=0)
-        standing, recoveries = steps.standing(methods.joined(fit, self.seams), first, MIN_POINTS, self.seams)
+        standing, recoveries = change_points.standing(
+            methods.joined(fit, self.seams), first, MIN_POINTS, self.seams
+        )
         if self.seams:  # Where methods alternate, an accepted step shows in each of them.
             until = max((acceptance.until for acceptance in acceptances), default="")
             standing = [index for index in standing if self.points[levels[index].start].time > until]
@@ -138,17 +142,20 @@ class Judgement:
             if level.start in self.seams:
                 self._add_change_of_method(fit, before)
                 continue
-            confirmed = self._nights(level.start, len(y)) >= steps.CONFIRMING
+            confirmed = self._nights(level.start, len(y)) >= change_points.CONFIRMING
             if index in standing:
                 self._add("regression" if confirmed else "suspected", fit, before, level)
-            elif level.value < before.value and self._nights(before.start, before.end) >= steps.CONFIRMING:
+            elif (
+                level.value < before.value
+                and self._nights(before.start, before.end) >= change_points.CONFIRMING
+            ):
                 self._add("improvement", fit, before, level, recovery=index in recoveries)
-        if (tail := steps.suspect(y, fit)) and not any(
+        if (tail := change_points.suspect(y, fit)) and not any(
             a.since <= self.points[tail.start].time <= a.until for a in acceptances
         ):
             self._add("suspected", fit, levels[-1], tail)
 
-    def _add_change_of_method(self, fit: steps.Fit, before: steps.Level) -> None:
+    def _add_change_of_method(self, fit: change_points.Fit, before: change_points.Level) -> None:
         """At the night after the last of `before`, if the figure moved there."""
         last = self.points[before.end - 1]
         later = range(before.end, len(self.points))
@@ -180,9 +187,9 @@ class Judgement:
     def _add(
         self,
         verdict: Verdict,
-        fit: steps.Fit,
-        before: steps.Level,
-        after: steps.Level,
+        fit: change_points.Fit,
+        before: change_points.Level,
+        after: change_points.Level,
         recovery: bool = False,
     ) -> None:
         points = self.points
@@ -211,7 +218,7 @@ class Judgement:
             )
         )
 
-    def _also_changed(self, level: steps.Level) -> dict[str, list[Any]]:
+    def _also_changed(self, level: change_points.Level) -> dict[str, list[Any]]:
         before = self.points[max(0, level.earliest - 3) : level.earliest]
         return _differences(before, self.points[level.latest : level.latest + 3])
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from orchestrator import metrics
-from orchestrator.history import steps
+from orchestrator.base import metrics
+from orchestrator.history import change_points
 from orchestrator.history.nights import Point
-from orchestrator.rows import LAUNCH_HOLD, SAFE_THREADS
+from orchestrator.results.rows import LAUNCH_HOLD, SAFE_THREADS
 
 LARGEST_THREADS_STEP = math.log(2)
 """A run keeps a higher count only if it had two thirds of the speed of four threads. Noise is allowed for."""
@@ -38,18 +38,18 @@ def split(points: Sequence[Point]) -> list[list[Point]]:
     return list(found.values())
 
 
-def fit(y: steps.Values, starts: Sequence[int], min_change: float, enough: int) -> steps.Fit:
+def fit(y: change_points.Values, starts: Sequence[int], min_change: float, enough: int) -> change_points.Fit:
     """Fit each method's values alone. `starts` are where the second and later methods begin in `y`.
 
     A method with under `enough` points cannot tell its own noise, and borrows that of the whole series.
     """
     if not starts:
-        return steps.fit(y, min_change)
+        return change_points.fit(y, min_change)
     parts = np.split(y, starts)
-    shared = steps.fit(np.concatenate([part - np.median(part) for part in parts]), min_change).noise
+    shared = change_points.fit(np.concatenate([part - np.median(part) for part in parts]), min_change).noise
     levels = []
     for offset, part in zip((0, *starts), parts, strict=True):
-        found = steps.fit(part, min_change, None if len(part) >= enough else shared)
+        found = change_points.fit(part, min_change, None if len(part) >= enough else shared)
         levels += [
             replace(
                 level,
@@ -63,7 +63,7 @@ def fit(y: steps.Values, starts: Sequence[int], min_change: float, enough: int) 
     return replace(found, levels=levels)
 
 
-def explains(points: Sequence[Point], y: steps.Values, found: steps.Fit, start: int) -> bool:
+def explains(points: Sequence[Point], y: change_points.Values, found: change_points.Fit, start: int) -> bool:
     """Whether the method that begins at `start` may be why the figure got worse there."""
     before = next(level for level in found.levels if level.end == start)
     after = next(level for level in found.levels if level.start == start)
@@ -81,9 +81,9 @@ def explains(points: Sequence[Point], y: steps.Values, found: steps.Fit, start: 
     return not (was > now == SAFE_THREADS or (now > was == SAFE_THREADS and step > LARGEST_THREADS_STEP))
 
 
-def joined(found: steps.Fit, starts: Sequence[int]) -> steps.Fit:
+def joined(found: change_points.Fit, starts: Sequence[int]) -> change_points.Fit:
     """With each method's levels shifted to go on where the method before it ended."""
-    levels: list[steps.Level] = []
+    levels: list[change_points.Level] = []
     shift = 0.0
     for level in found.levels:
         if level.start in starts:

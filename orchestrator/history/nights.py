@@ -9,8 +9,8 @@ from datetime import datetime
 from functools import lru_cache
 from itertools import pairwise
 
-from orchestrator.problems import Problem
-from orchestrator.rows import Row, case_key, case_of
+from orchestrator.base.problems import Problem
+from orchestrator.results.rows import Row, case_key, case_of
 
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S

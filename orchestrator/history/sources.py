@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from orchestrator.errors import UsageError
+from orchestrator.base.errors import UsageError
+from orchestrator.base.problems import Problem
 from orchestrator.history.filters import Dated, Filters
-from orchestrator.problems import Problem
-from orchestrator.rows import Results, Row, case_of, timestamp
+from orchestrator.results.rows import Results, Row, case_of, timestamp
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from urllib.parse import unquote
 
+from orchestrator.base.problems import Problem
 from orchestrator.history import nights
 from orchestrator.history.changes import Change
-from orchestrator.problems import Problem
-from orchestrator.rows import Row
+from orchestrator.results.rows import Row
 
 MISSED = 3
 """Nights in a row without a figure to judge."""

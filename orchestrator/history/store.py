@@ -10,11 +10,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from orchestrator.base.problems import Problem
 from orchestrator.history import schema, writing
 from orchestrator.history.filters import Dated, Filters
 from orchestrator.history.sources import Acceptance, Source
-from orchestrator.problems import Problem
-from orchestrator.rows import Row, case_of
+from orchestrator.results.rows import Row, case_of
 
 SERIES_PER_QUERY = 25
 """Few enough to keep memory flat, and enough to spare a distant server its round trips."""

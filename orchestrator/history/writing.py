@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from orchestrator.base.problems import Problem
+from orchestrator.base.revision import Revision
 from orchestrator.history import schema
-from orchestrator.problems import Problem
-from orchestrator.revision import Revision
-from orchestrator.rows import Results, Row, case_of
+from orchestrator.results.rows import Results, Row, case_of
 
 Item = TypeVar("Item")
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.base.problems import Problem
 from orchestrator.devices import Device
-from orchestrator.errors import PocketbenchError, UsageError
 from orchestrator.options import Options
-from orchestrator.problems import Problem
-from orchestrator.record import CaseRecord
+from orchestrator.results.record import CaseRecord
 from orchestrator.runners.base import Findings, Runner
 
 

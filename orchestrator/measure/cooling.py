@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import math
+import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from statistics import median
 
-from orchestrator import interrupts
-from orchestrator.devices import Conditions, Device
-from orchestrator.measure import rounds
+from orchestrator.base import interrupts
+from orchestrator.base.conditions import CAP_DROP, Conditions, is_capped, is_throttled
+from orchestrator.base.errors import PocketbenchError
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Task
+from orchestrator.devices import Device
 from orchestrator.options import Options
-from orchestrator.problems import Problem
-from orchestrator.progress import Task
-from orchestrator.record import CaseRecord, RoundRecord
+from orchestrator.results import rounds, sustained
+from orchestrator.results.record import CaseRecord, RoundRecord
 
 POLL_S = 2.0
-CAP_DROP = 0.9
-"""Many phones cap their clocks a little at all times. Only a fall below this share of the normal cap
-counts as throttling."""
 LAUNCH_S = 10.0
 """A phone may raise its caps for a launch, so a reading this soon after one is not taken for the normal."""
 LIFT_S = 10.0
@@ -30,6 +31,8 @@ CLEARLY_COOL_C = 4.0
 SLOWER = 0.95
 """A round is slower than its case's first rounds if it has under this share of their speed."""
 FIRST_ROUNDS = 12
+READINGS = 120
+"""The most that are taken during a sustained round."""
 HEADROOM_C = 2.0
 """A round that started cool and ended throttled shows that the next must start this much cooler."""
 STALLED_S = 20.0
@@ -78,7 +81,7 @@ class Thermostat:
             self.read()
         elif self._caps_under_load:
             limit = min(self._clock.now() + min(SETTLE_S, self._options.cool_timeout), until)
-            while (capped := _capped(self.read(), self._highest_caps)) and self._clock.now() < limit:
+            while (capped := is_capped(self.read(), self._highest_caps)) and self._clock.now() < limit:
                 self._clock.pause(min(POLL_S, limit - self._clock.now()))
             if capped:  # The phone keeps these caps, so no later group waits for them.
                 self._highest_caps.update(self.normal_caps())
@@ -137,7 +140,7 @@ class Thermostat:
         else:
             # The normal may be too low, as when the run began on a phone that was hot or asleep.
             usual = _highest(other.after for other in timed)
-            entry.throttled = _capped(entry.after, usual) and _slower(entry, timed)
+            entry.throttled = is_capped(entry.after, usual) and _slower(entry, timed)
         return reading
 
     def _no_sign_of_heat(self, reading: Conditions) -> bool:
@@ -182,12 +185,28 @@ class Thermostat:
         )
 
 
-def is_throttled(reading: Conditions, cool_status: int, normal_caps: Mapping[str, float]) -> bool:
-    return _capped(reading, normal_caps) or (reading.thermal_status or 0) > cool_status
+@contextmanager
+def watching(device: Device, duration_s: float | None) -> Iterator[list[tuple[float, Conditions]]]:
+    """Read the device's conditions beside the block; with no duration, do nothing."""
+    readings: list[tuple[float, Conditions]] = []
+    if duration_s is None:
+        yield readings
+        return
+    started, over = time.monotonic(), threading.Event()
 
+    def watch() -> None:
+        while not over.wait(max(sustained.MIN_WINDOW_S, duration_s / READINGS)):
+            with suppress(PocketbenchError, interrupts.Interrupted):  # The round itself meets these too.
+                reading = device.conditions()
+                readings.append((time.monotonic() - started, reading))
 
-def _capped(reading: Conditions, normal_caps: Mapping[str, float]) -> bool:
-    return any(cap < CAP_DROP * normal_caps.get(name, 0) for name, cap in reading.clock_caps.items())
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield readings
+    finally:
+        over.set()
+        watcher.join()
 
 
 def _highest(readings: Iterable[Conditions]) -> dict[str, float]:

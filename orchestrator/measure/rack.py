@@ -6,14 +6,15 @@ import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from orchestrator import interrupts, locks
+from orchestrator.base import interrupts
+from orchestrator.base.errors import DeviceLostError, PocketbenchError
+from orchestrator.base.problems import Problem
 from orchestrator.devices import Device
-from orchestrator.errors import DeviceLostError, PocketbenchError
 from orchestrator.measure import scheduler
 from orchestrator.measure.cases import Group
 from orchestrator.measure.scheduler import Context
 from orchestrator.options import RunOptions
-from orchestrator.problems import Problem
+from orchestrator.platforms import locks
 
 POLL_S = 0.25
 LOSSES_PER_GROUP = 3

@@ -10,23 +10,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from orchestrator import interrupts
-from orchestrator.devices import Conditions, Device
-from orchestrator.errors import (
+from orchestrator.base import interrupts
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.errors import (
     DeviceError,
     DeviceLostError,
     PocketbenchError,
     TransientError,
     UnsupportedError,
 )
-from orchestrator.measure import rounds, sizing, sustained, threads
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress, Task
+from orchestrator.devices import Device
+from orchestrator.measure import cooling, sizing, threads
 from orchestrator.measure.cases import Case, Group
 from orchestrator.measure.cooling import Clock, Thermostat
 from orchestrator.measure.stopping import Rule
-from orchestrator.problems import Problem
-from orchestrator.progress import Progress, Task
-from orchestrator.record import CaseRecord, RoundRecord
-from orchestrator.rows import SAFE_THREADS, timestamp
+from orchestrator.results import rounds
+from orchestrator.results.record import CaseRecord, RoundRecord
+from orchestrator.results.rows import SAFE_THREADS, timestamp
 from orchestrator.runners.base import Counts, Findings, Runner
 
 T = TypeVar("T")
@@ -242,7 +244,7 @@ class _Turns:
         return counts
 
     def _expected_s(self, case: Case, counts: Counts) -> float:
-        taken = sizing.times(pilots[-1]) if (pilots := rounds.pilots(case.record)) else []
+        taken = rounds.times(pilots[-1]) if (pilots := rounds.pilots(case.record)) else []
         if not taken:
             return 0.0
         calls = counts.warmup + counts.iterations * counts.batch
@@ -258,7 +260,7 @@ class _Turns:
         if rule.spent_s < options.max_time:
             return False
         pilots[-1].role = "timed"
-        active[0].learn(Findings(settings={"warmup": 0, "iter": len(sizing.times(pilots[-1])), "batch": 1}))
+        active[0].learn(Findings(settings={"warmup": 0, "iter": len(rounds.times(pilots[-1])), "batch": 1}))
         active[0].report(
             Problem(
                 "no-warmup",
@@ -323,7 +325,7 @@ class _Turns:
         sustained_s = None if pilot else case.options.sustained
         runner, started, moment = self._runners[case], self._clock.now(), timestamp()
         self._thermostat.note_launch()
-        with sustained.watching(self._device, sustained_s) as during:
+        with cooling.watching(self._device, sustained_s) as during:
             outcome = runner.round(counts)
         after = self._reading = self._thermostat.read()
         entry = RoundRecord(

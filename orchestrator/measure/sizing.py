@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import median
 
 from orchestrator import parse
 from orchestrator.options import Options
-from orchestrator.record import RoundRecord
+from orchestrator.results.record import RoundRecord
+from orchestrator.results.rounds import settling, times
 from orchestrator.runners.base import Counts, Runner
 
 PILOT_S = (1.0, 4.0)
@@ -24,34 +24,10 @@ MAX_SAMPLES = 250
 MAX_GENERATIONS = 10
 MIN_SAMPLE_S = 100e-6
 """Reading a clock takes up to 1 µs on a phone. Shorter calls are timed in batches to keep that under 1%."""
-SETTLED_WITHIN = 0.03
 SUSTAINED_SAMPLE_S = 0.1
 WIPE_S = 0.02
 """A guess at one eviction of the caches, which is untimed but not free."""
 MIN_TIMEOUT_S = 30.0
-
-
-@dataclass(frozen=True)
-class Settling:
-    calls: int
-    """How many calls passed before the times stayed at their final level."""
-    settled: bool
-
-
-def settling(times: Sequence[float]) -> Settling:
-    """Compare running medians with the level of the last half. Only a slower start is warm-up."""
-    half = len(times) // 2
-    if half < 2:
-        return Settling(half, True)
-    level = median(times[half:])
-    noise = median(abs(time - level) for time in times[half:])
-    limit = level + max(SETTLED_WITHIN * level, 2 * noise)
-    window = max(1, len(times) // 20)
-    step = max(1, window // 4)
-    calls = next((i for i in range(0, half, step) if median(times[i : i + window]) <= limit), half)
-    quarters = [median(times[len(times) * i // 4 : len(times) * (i + 1) // 4]) for i in range(4)]
-    still_falling = all(quarters[i + 1] < quarters[i] * (1 - SETTLED_WITHIN) for i in range(3))
-    return Settling(calls + window // 2 if calls else 0, half < 6 or not still_falling)
 
 
 def needs_pilot(options: Options, runner: Runner, pilots: Sequence[RoundRecord]) -> bool:
@@ -112,16 +88,6 @@ def round_counts(options: Options, runner: Runner, pilot: RoundRecord | None, ro
         budget_ns=parse.ns(options.sustained) if options.sustained else None,
         timeout_s=options.round_timeout or patience + 10 * call + _pauses(options, iterations),
     )
-
-
-def times(entry: RoundRecord) -> list[float]:
-    """The seconds that each timed call or generation of a round took, in order."""
-    if entry.reply is None:
-        return []
-    reply = entry.reply
-    calls = reply.callers[0].samples_ns if reply.callers else reply.samples_ns
-    durations = [generation.end_ns for generation in reply.generations] or calls
-    return [parse.seconds(duration) / reply.batch for duration in durations]
 
 
 def overhead_s(entry: RoundRecord) -> float:

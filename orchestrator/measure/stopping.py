@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from statistics import median
 
 from orchestrator import parse
-from orchestrator.measure import ratios, rounds, sizing, statistics
 from orchestrator.measure.cases import Case, Group
-from orchestrator.options import Options
-from orchestrator.record import RoundRecord
+from orchestrator.options import DEFAULT_PRECISION, Options
+from orchestrator.results import ratios, rounds, statistics
+from orchestrator.results.record import RoundRecord
 
-DEFAULT_PRECISION = 2.0
 DEFAULT_PAIRS = 30
 FIRST_STAGE = 10
 """Rounds from which the final number is fixed, once. Stopping when an interval looks narrow makes it lie."""
@@ -130,7 +129,7 @@ def _is_small(entry: RoundRecord) -> bool:
     if (reply := entry.reply) is None:
         return False
     before_s = parse.seconds((reply.load_ns or 0) + (reply.first_ns or 0) + sum(reply.warmup_ns))
-    return before_s + sum(sizing.times(entry)) * reply.batch <= SMALL_MODEL_S
+    return before_s + sum(rounds.times(entry)) * reply.batch <= SMALL_MODEL_S
 
 
 def _sized(cases: Sequence[Case]) -> int:

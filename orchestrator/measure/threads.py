@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from orchestrator.measure import rounds
-from orchestrator.record import CaseRecord, RoundRecord
-from orchestrator.rows import SAFE_THREADS
+from orchestrator.results import rounds
+from orchestrator.results.record import CaseRecord, RoundRecord
+from orchestrator.results.rows import SAFE_THREADS
 
 COLLAPSE = 1.5
 """How many times as fast `SAFE_THREADS` must be. A smaller gain would flip the count from night to night."""

@@ -11,10 +11,10 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from orchestrator.cores import Layout
-from orchestrator.cores.layout import cpu_ranges
+from orchestrator.base.problems import Problem
 from orchestrator.devices import READY, Check, DeviceInfo
-from orchestrator.problems import Problem
+from orchestrator.platforms.cores import Layout
+from orchestrator.platforms.cores.layout import cpu_ranges
 from orchestrator.report import terminal, wording
 
 STATUS_STYLES = {"ok": "green", **terminal.SEVERITY_STYLES}

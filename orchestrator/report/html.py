@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 from markupsafe import Markup
 
-from orchestrator import history, installation, storage
-from orchestrator.errors import UsageError
+from orchestrator import history
+from orchestrator.base import installation, storage
+from orchestrator.base.errors import UsageError
 from orchestrator.history import checking
 from orchestrator.history.changes import Findings
 from orchestrator.history.filters import Filters
 from orchestrator.history.judging import Rules
-from orchestrator.report import changes, html_history, series_wording, wording
-from orchestrator.rows import Results, timestamp
+from orchestrator.report import check, html_history, series_wording, wording
+from orchestrator.results.rows import Results, timestamp
 
 if TYPE_CHECKING:
-    from orchestrator.record import RunRecord
+    from orchestrator.results.record import RunRecord
 
 
 def write_history(
@@ -44,8 +45,8 @@ def write_history(
         title=title or "Benchmark history",
         page=page,
         findings=findings,
-        summary=changes.summary(findings),
-        headings=changes.HEADINGS,
+        summary=check.summary(findings),
+        headings=check.HEADINGS,
     )
     return findings
 
@@ -59,15 +60,15 @@ def write_run(out: Path, run: RunRecord, title: str | None = None) -> None:
 
 def named_run(reference: str) -> RunRecord | None:
     """The run that an argument names; None if it names other results."""
-    from orchestrator import runs
+    from orchestrator.results import run_folder
 
     path = Path(reference)
     if path.is_file():
         with path.open("rb") as stream:
-            return runs.load(path) if b'"format_version"' in stream.read(256) else None
-    if reference == "-" or (path.exists() and not (path / runs.RESULT).is_file()):
+            return run_folder.load(path) if b'"format_version"' in stream.read(256) else None
+    if reference == "-" or (path.exists() and not (path / run_folder.RESULT).is_file()):
         return None
-    return runs.load(runs.find(reference)) if not path.suffix or path.is_dir() else None
+    return run_folder.load(run_folder.find(reference)) if not path.suffix or path.is_dir() else None
 
 
 def _check_name(out: Path) -> None:

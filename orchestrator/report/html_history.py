@@ -10,14 +10,14 @@ from typing import Any
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 
-from orchestrator import metrics
+from orchestrator.base import metrics
 from orchestrator.history import nights
 from orchestrator.history.changes import HARMLESS, VERDICTS
 from orchestrator.history.judging import MIN_POINTS, Judgement
 from orchestrator.history.sources import Source
 from orchestrator.report import series_wording as words
 from orchestrator.report import wording
-from orchestrator.rows import case_of
+from orchestrator.results.rows import case_of
 
 _METRIC_ORDER = {name: place for place, name in enumerate(dict.fromkeys((*metrics.HEADLINES, *metrics.ALL)))}
 

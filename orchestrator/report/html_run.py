@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from orchestrator.measure import rounds, summary, sustained
-from orchestrator.record import CaseRecord, RunRecord
 from orchestrator.report import series_wording as words
 from orchestrator.report import wording
-from orchestrator.rows import Row, case_of, series_key
+from orchestrator.results import rounds, summary, sustained
+from orchestrator.results.record import CaseRecord, RunRecord
+from orchestrator.results.rows import Row, case_of, series_key
 
 SPREAD = (5, 25, 50, 75, 95)
 """The percentiles of a round's calls that its box shows."""

@@ -9,11 +9,11 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from orchestrator.errors import PocketbenchError
-from orchestrator.problems import Problem
-from orchestrator.record import CaseRecord, RunRecord
+from orchestrator.base.errors import PocketbenchError
+from orchestrator.base.problems import Problem
 from orchestrator.report import wording
-from orchestrator.rows import Results, Row, case_of, timestamp
+from orchestrator.results.record import CaseRecord, RunRecord
+from orchestrator.results.rows import Results, Row, case_of, timestamp
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _CASE_KEY_PARTS = 5

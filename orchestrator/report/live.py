@@ -13,7 +13,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from orchestrator.progress import Progress, Task
+from orchestrator.base.progress import Progress, Task
 from orchestrator.report import terminal
 
 LOG_AFTER_S = 2.0

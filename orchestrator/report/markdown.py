@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from orchestrator.problems import Problem
+from orchestrator.base.problems import Problem
 from orchestrator.report import wording
-from orchestrator.rows import Results
+from orchestrator.results.rows import Results
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~&$!#@]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)")
 

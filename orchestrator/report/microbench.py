@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from rich.console import Group, RenderableType
 
-from orchestrator import metrics
+from orchestrator.base import metrics
 from orchestrator.report import terminal, wording
-from orchestrator.rows import Row
+from orchestrator.results.rows import Row
 
 NS_PER_MS = 1e6
 FRAMEWORKS = {"eager": "PyTorch eager", "traced": "PyTorch traced", "export": "torch.export"}

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from orchestrator.history.changes import Change
 from orchestrator.report import wording
-from orchestrator.rows import Row
+from orchestrator.results.rows import Row
 
 
 def count(number: int, noun: str) -> str:

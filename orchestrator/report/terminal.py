@@ -10,9 +10,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from orchestrator.problems import Problem
+from orchestrator.base.problems import Problem
 from orchestrator.report import wording
-from orchestrator.rows import LAUNCH_HOLD, Row
+from orchestrator.results.rows import LAUNCH_HOLD, Row
 
 SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "skipped": "cyan"}
 

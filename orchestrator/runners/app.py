@@ -7,14 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator import digests, metrics, parse
+from orchestrator import parse
+from orchestrator.base import digests, metrics
+from orchestrator.base.errors import DeviceError, TransientError
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Failure, Job, Reply
 from orchestrator.devices import App, Device
-from orchestrator.errors import DeviceError, TransientError
 from orchestrator.export.model import Model
 from orchestrator.options import Options
-from orchestrator.problems import Problem
-from orchestrator.progress import Progress
-from orchestrator.protocol import Failure, Job, Reply
 from orchestrator.runners import launch_hold, refusals
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner
 from orchestrator.runners.llm_work import LlmWork

@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from orchestrator.errors import UsageError
+from orchestrator.base.errors import UsageError
 
 Array = NDArray[Any]
 

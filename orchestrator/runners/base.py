@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Reply
 from orchestrator.devices import Device
 from orchestrator.export.model import Model
 from orchestrator.options import Options
-from orchestrator.problems import Problem
-from orchestrator.progress import Progress
-from orchestrator.protocol import Reply
 
 
 @dataclass(frozen=True, kw_only=True)

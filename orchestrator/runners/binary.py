@@ -6,17 +6,17 @@ import re
 from pathlib import Path
 from typing import Any
 
-from orchestrator import digests, downloads
+from orchestrator.base import digests, downloads
+from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError
+from orchestrator.base.progress import Progress
 from orchestrator.devices import Completed, Device
-from orchestrator.errors import DeviceError, UnsupportedError, UsageError
 from orchestrator.export.model import Model
-from orchestrator.formats import content
+from orchestrator.formats import detect
 from orchestrator.options import Options, flag, given
-from orchestrator.progress import Progress
-from orchestrator.rows import Results, Row
-from orchestrator.runners import outside
+from orchestrator.results.rows import Results, Row
+from orchestrator.runners import third_party
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner
-from orchestrator.runners.template import PLACEHOLDERS, Template
+from orchestrator.runners.binary_args import PLACEHOLDERS, Template
 
 MAX_LIBRARIES = 200
 SHOWN_LINES = 8
@@ -82,7 +82,7 @@ class BinaryRunner(Runner):
         if self._device.info.platform == "android":
             honoured.add("library")
         advice["library"] = "On the host the program runs in place: set LD_LIBRARY_PATH, or its like."
-        outside.refuse_others(options, honoured, advice)
+        third_party.refuse_others(options, honoured, advice)
         for name in ("context_length", "compute_units"):
             if self._model is None and name in given(options) and name not in names:
                 raise UnsupportedError(
@@ -99,7 +99,7 @@ class BinaryRunner(Runner):
         values: dict[str, Any] = {name: getattr(options, name) for name in _COUNTS}
         values["tokenizer"] = (tokenizer,) if tokenizer else None
         values["weights"] = (model.weights if model else options.weights) or None
-        values["prompt"] = outside.prompt(options, model) if "prompt" in names else None
+        values["prompt"] = third_party.prompt(options, model) if "prompt" in names else None
         if model and model.program.llm:
             values["context_length"] = model.program.llm.max_context_len
         for name in sorted(names & values.keys()):
@@ -130,13 +130,13 @@ class BinaryRunner(Runner):
             libraries = [device.put(path, progress) for path in self._libraries]
             self._argv = ["sh", "-c", _BESIDE_ITS_LIBRARIES, "sh", *self._argv, *libraries, "--"]
         self._filling = values | {"threads": settings.get("threads")}
-        findings = outside.model_findings([*local["model"], *local["weights"]], self._model)
+        findings = third_party.model_findings([*local["model"], *local["weights"]], self._model)
         findings.settings |= settings
         findings.provenance["binary_hash"] = digests.combined([self._binary, *self._libraries])
         return findings
 
     def round(self, counts: Counts) -> Outcome:
-        problems = outside.drop_cache(self._options, self._device, self._loaded)
+        problems = third_party.drop_cache(self._options, self._device, self._loaded)
         threads = self.default_threads or self._filling["threads"]
         arguments = self._template.fill(self._filling | {"threads": threads})
         try:
@@ -152,10 +152,10 @@ class BinaryRunner(Runner):
         if done.exit_code:
             raise self._failure(done)
         results = self._read(done)
-        self._last = outside.measured(results, self._binary.name)
+        self._last = third_party.measured(results, self._binary.name)
         problems += [problem for problem in results.problems if problem.id not in self._warned]
         self._warned |= {problem.id for problem in results.problems}
-        return Outcome(samples=outside.samples(self._last), problems=tuple(problems))
+        return Outcome(samples=third_party.samples(self._last), problems=tuple(problems))
 
     def finish(self, folder: Path, progress: Progress) -> Findings:
         """What the program says that it did."""
@@ -170,7 +170,7 @@ class BinaryRunner(Runner):
         """Some programs print their result, and others log it."""
         for text in (done.stdout, done.stderr):
             try:
-                return content.read_text(text, f"the output of {self._binary.name}")
+                return detect.read_text(text, f"the output of {self._binary.name}")
             except UsageError as error:
                 if error.id != "format-unknown":
                     raise DeviceError("output-unreadable", error.message) from None

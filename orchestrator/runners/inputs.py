@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator import storage
-from orchestrator.errors import UnsupportedError, UsageError
+from orchestrator.base import storage
+from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.export.model import Method, Model, Value
 from orchestrator.options import Options
 from orchestrator.runners import arrays

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from orchestrator.base.errors import UsageError
+from orchestrator.base.protocol import Job, Reply
 from orchestrator.devices import DeviceInfo
-from orchestrator.errors import UsageError
 from orchestrator.options import Options
-from orchestrator.protocol import Job, Reply
-from orchestrator.rows import LAUNCH_HOLD
+from orchestrator.results.rows import LAUNCH_HOLD
 
 DEFAULT_S = 3.0
 """Android phones raise their clocks for 2 to 3 s whenever an activity is launched."""

@@ -6,12 +6,12 @@ import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
+from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Job, LlmJob, Reply
 from orchestrator.devices import Support
-from orchestrator.errors import DeviceError, UnsupportedError, UsageError
 from orchestrator.export.model import Model
 from orchestrator.options import Options, flag, given
-from orchestrator.progress import Progress
-from orchestrator.protocol import Job, LlmJob, Reply
 from orchestrator.runners import prompts
 from orchestrator.runners.base import Findings
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 import posixpath
 from dataclasses import replace
 
-from orchestrator import digests, downloads, metrics
+from orchestrator.base import digests, downloads, metrics
+from orchestrator.base.errors import DeviceError, TransientError, UnsupportedError, UsageError
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Environment
 from orchestrator.devices import Device
-from orchestrator.errors import DeviceError, TransientError, UnsupportedError, UsageError
 from orchestrator.export.model import Model
-from orchestrator.formats import content
+from orchestrator.formats import detect
 from orchestrator.options import Options
 from orchestrator.platforms.android.device import AndroidDevice
 from orchestrator.platforms.android.minibench import PACKAGE, Minibench
-from orchestrator.problems import Problem
-from orchestrator.progress import Progress
-from orchestrator.protocol import Environment
-from orchestrator.runners import outside
+from orchestrator.runners import third_party
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner
 from orchestrator.runners.llm_work import prompt_hash
 
@@ -43,7 +43,7 @@ class MinibenchRunner(Runner):
         self.generates = model.program.llm is not None
         # Before an LLM's own pass the app loads it as a plain model, so that load is never a cold one.
         honoured = ("tokenizer", "prompt", "prompt_file") if self.generates else ("iter", "warmup", "cold")
-        outside.refuse_others(options, ("apk", *honoured))
+        third_party.refuse_others(options, ("apk", *honoured))
         if model.weights or model.path.suffix != ".pte" or "forward" not in model.program.methods:
             raise UnsupportedError(
                 "option-unsupported",
@@ -55,7 +55,7 @@ class MinibenchRunner(Runner):
                 f"--runner minibench crashes with --iter 1. Give {FEWEST_CALLS} or more.",
             )
         self._options, self._device, self._model = options, device, model
-        self._prompt = outside.prompt(options, model) if self.generates else ""
+        self._prompt = third_party.prompt(options, model) if self.generates else ""
         self._app = Minibench(device)
         self._extras: dict[str, str | int | float] = {}
         self._pushed = ""
@@ -64,7 +64,7 @@ class MinibenchRunner(Runner):
         options, model = self._options, self._model
         apk = downloads.local_path(options.apk, progress) if options.apk else None
         version = self._app.get_ready(apk, progress)
-        findings = outside.model_findings(model.files, model)
+        findings = third_party.model_findings(model.files, model)
         findings.provenance["app_build"] = digests.combined([apk]) if apk else version
         findings.provenance["application_id"] = PACKAGE
         # The app takes the first .pte of a folder. Pushed files have a folder for each content.
@@ -88,13 +88,13 @@ class MinibenchRunner(Runner):
         return findings
 
     def round(self, counts: Counts) -> Outcome:
-        problems = outside.drop_cache(self._options, self._device, [self._pushed])
+        problems = third_party.drop_cache(self._options, self._device, [self._pushed])
         finished = self._app.run(self._extras, counts.timeout_s)
         try:
-            results = content.read_text(finished.results, "minibench's result")
+            results = detect.read_text(finished.results, "minibench's result")
         except UsageError as error:
             raise TransientError("output-unreadable", error.message) from None
-        samples = outside.samples(outside.measured(results, "minibench"))
+        samples = third_party.samples(third_party.measured(results, "minibench"))
         if self.generates:
             if metrics.TOKENS_PER_S.name not in samples:
                 raise DeviceError(

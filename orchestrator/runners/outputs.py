@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator import storage
-from orchestrator.errors import TransientError, UsageError
+from orchestrator.base import storage
+from orchestrator.base.errors import TransientError, UsageError
+from orchestrator.base.protocol import Output
 from orchestrator.export.model import Method, Model
 from orchestrator.options import Options
-from orchestrator.protocol import Output
 from orchestrator.runners import arrays
 from orchestrator.runners.arrays import Array
 

@@ -6,7 +6,7 @@ import codecs
 from collections.abc import Callable
 from itertools import cycle, islice
 
-from orchestrator.errors import UsageError
+from orchestrator.base.errors import UsageError
 from orchestrator.options import Options
 
 DEFAULT = "Once upon a time, in a small town by the sea,"

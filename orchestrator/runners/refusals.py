@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
+from orchestrator.base.errors import UnsupportedError
 from orchestrator.devices import Device, Support
-from orchestrator.errors import UnsupportedError
 from orchestrator.options import Options, flag, given
 
 

@@ -7,14 +7,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator import export, metrics, parse
+from orchestrator import export, parse
+from orchestrator.base import metrics
+from orchestrator.base.errors import UnsupportedError, UsageError
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Input, Job, Reply
 from orchestrator.devices import Support
-from orchestrator.errors import UnsupportedError, UsageError
 from orchestrator.export.model import Model
 from orchestrator.options import Options, flag, given
-from orchestrator.problems import Problem
-from orchestrator.progress import Progress
-from orchestrator.protocol import Input, Job, Reply
 from orchestrator.runners import arrays, inputs, outputs
 from orchestrator.runners.base import Findings
 
@@ -130,7 +131,7 @@ class TensorWork:
             findings.problems.append(Problem("output-mismatch", "error", message))
 
     def _profile(self, execute: Callable[..., Reply], scratch: Path, findings: Findings) -> None:
-        from orchestrator import profiles
+        from orchestrator.runners import profiles
 
         options = self._options
         reply = execute(

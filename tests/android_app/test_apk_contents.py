@@ -12,12 +12,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from orchestrator import installation, storage
-from orchestrator.errors import PocketbenchError, UsageError
+from orchestrator.base import installation, storage
+from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from orchestrator.platforms.android import apk, build, project
 from orchestrator.platforms.android.toolchain import java, maven, signing
-from orchestrator.progress import Progress
 from tests.command import pocketbench
 from tests.lab import android_tools, apks, jvm, sdk, tools
 

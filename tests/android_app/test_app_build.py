@@ -12,12 +12,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator import downloads, installation, storage
-from orchestrator.errors import PocketbenchError, UsageError
+from orchestrator.base import downloads, installation, storage
+from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from orchestrator.platforms.android import apk, build, project
 from orchestrator.platforms.android.toolchain import gradle, java, signing
-from orchestrator.progress import Progress
 from tests.command import pocketbench
 from tests.lab import android_tools, sdk
 

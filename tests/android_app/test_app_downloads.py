@@ -9,11 +9,11 @@ import threading
 
 import pytest
 
-from orchestrator import installation, storage
+from orchestrator.base import installation, storage
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from orchestrator.platforms.android import build, project
 from orchestrator.platforms.android.toolchain import maven
-from orchestrator.progress import Progress
 from tests.command import pocketbench
 from tests.lab.processes import wait_for
 

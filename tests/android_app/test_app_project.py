@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import installation
+from orchestrator.base import installation
 from orchestrator.platforms.android import project
 
 PROJECT = installation.resource("android_app")

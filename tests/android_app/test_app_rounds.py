@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from orchestrator import platforms
-from orchestrator.conformance import known, llms, open_bench
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Input, Job, Reply
 from orchestrator.options import Options
 from orchestrator.platforms.android import apk
-from orchestrator.progress import Progress
-from orchestrator.protocol import Input, Job, Reply
+from orchestrator.runners.conformance import expected, llms, open_bench
 from tests import conformance
 from tests.lab import sdk
 from tests.lab.processes import wait_for
@@ -75,7 +75,7 @@ def test_one_token_is_one_token_once_the_prompt_is_counted(bench):
 
 
 def test_a_prompt_beyond_the_context_is_an_error(bench):
-    bench.failure(llms.job(bench, "a" * (known.CONTEXT + 1), 2), "run", code=0x12)
+    bench.failure(llms.job(bench, "a" * (expected.CONTEXT + 1), 2), "run", code=0x12)
 
 
 def test_what_the_java_api_cannot_do_is_an_error_in_the_reply(bench, phone):

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator import platforms
 from orchestrator.options import Options
-from orchestrator.platforms.android.files import JOBS
+from orchestrator.platforms.android.store import JOBS
 from tests import conformance
 from tests.command import ONE_SHORT_ROUND, pocketbench
 

@@ -6,7 +6,9 @@ from functools import cache
 import pytest
 from typer.testing import CliRunner
 
-from orchestrator import cli, runs, storage
+from orchestrator import cli
+from orchestrator.base import storage
+from orchestrator.results import run_folder
 from tests.history.synthetic import commit, night, noisy, stored_run
 
 build = cache(cli.build)
@@ -124,7 +126,7 @@ def test_a_file_without_a_time_needs_one(tmp_path):
 
 
 def test_a_run_that_could_not_be_recorded_is_imported_from_its_folder(tmp_path):
-    folder = runs.save(stored_run())
+    folder = run_folder.save(stored_run())
     first = as_json("history", "import", folder)
     assert as_json("history", "import", folder)["unchanged"] == first["added"] > 0
     assert "failed  load-failed" in pocketbench("history", "show", "--model", "demo-llm").stdout
@@ -138,7 +140,7 @@ def test_report_draws_files_the_store_or_a_run(nightly, tmp_path):
     assert "1 regression" in pocketbench("report", nightly([50] * 14 + [40] * 6), "-o", page).stdout
     assert commit(14) in page.read_text(encoding="utf-8")
     assert "no measurements" in pocketbench("report", "-o", page).stderr
-    folder = runs.save(stored_run())
+    folder = run_folder.save(stored_run())
     for reference in ("latest", "20260101", folder, folder / "result.json"):
         pocketbench("report", reference, "-o", page)
         assert f"<h1>Run {folder.name}</h1>" in page.read_text(encoding="utf-8")

@@ -3,16 +3,17 @@
 import pytest
 
 from orchestrator import platforms
-from orchestrator.conformance import known, llms, open_bench
+from orchestrator.base.progress import Progress
 from orchestrator.devices import DeviceInfo
 from orchestrator.options import Options
-from orchestrator.platforms.android.rounds import AndroidApp
+from orchestrator.platforms.android.app import AndroidApp
 from orchestrator.platforms.host.app import HostApp
-from orchestrator.progress import Progress
 from orchestrator.runners import launch_hold
 from orchestrator.runners.app import explained
+from orchestrator.runners.conformance import expected as expected_values
+from orchestrator.runners.conformance import llms, open_bench
 from tests.command import ONE_SHORT_ROUND, pocketbench
-from tests.test_cores import A720, chip
+from tests.platforms.test_cores import A720, chip
 
 LATENCY = "inference_latency(ms)"
 FIVE_CALLS = ("--rounds", 1, "--iter", 5, "--warmup", 0)
@@ -132,7 +133,7 @@ def test_a_phone_that_collapses_above_four_threads_gets_four_and_says_so(lab, ad
 def test_the_cause_at_the_end_of_a_long_error_is_kept(lab):
     lab.add_phone(call_ms=0, earlier_log="an entry of no interest " * 200)
     with open_bench(platforms.load("android").discover()[0], Options(), Progress()) as bench:
-        failure = bench.failure(llms.job(bench, "a " * known.CONTEXT, 2, counted=False), "run")
+        failure = bench.failure(llms.job(bench, "a " * expected_values.CONTEXT, 2, counted=False), "run")
     assert len(failure.message) > 2048
     for text in (failure.message, failure.message.replace("nativeLog=", "x" * 10_000)):
         message = explained(failure.model_copy(update={"message": text})).message

@@ -10,7 +10,7 @@ import time
 import pytest
 
 import orchestrator
-from orchestrator import runs
+from orchestrator.results import run_folder
 from tests.command import ONE_SHORT_ROUND, pocketbench
 
 pytestmark = pytest.mark.slow
@@ -110,8 +110,10 @@ def test_calling_threads_give_throughput(linear_pte):
 def test_unreachable_database_keeps_the_result(add_pte):
     ran = run(add_pte, *ONE_SHORT_ROUND, "--db", "postgresql://me:hunter2@127.0.0.1:1/db")
     assert (ran.code, LATENCY in ran.rows) == (1, True)
-    assert "hunter2" not in ran.stdout + ran.stderr + (runs.find("latest") / "result.json").read_text("utf-8")
-    assert pocketbench("history", "import", runs.find("latest")).code == 0
+    assert "hunter2" not in ran.stdout + ran.stderr + (run_folder.find("latest") / "result.json").read_text(
+        "utf-8"
+    )
+    assert pocketbench("history", "import", run_folder.find("latest")).code == 0
 
 
 def test_compare_finds_a_much_slower_model_and_exits_3(add_pte, conv_pte):
@@ -145,7 +147,7 @@ def test_python_api_returns_frames(linear_pte):
     frame = orchestrator.run(linear_pte, device="host", threads=[1, 2], rounds=1, iter=2, warmup=0)
     assert [s["threads"] for s in frame[frame.metric == LATENCY].settings] == [1, 2]
     assert len(orchestrator.read_history(model="linear")) == len(frame)
-    assert len(orchestrator.read_results(runs.find("latest"))) == len(frame)
+    assert len(orchestrator.read_results(run_folder.find("latest"))) == len(frame)
     assert orchestrator.check_history().empty
     compared = orchestrator.compare(linear_pte, device="host", threads=(1, 2), rounds=1, iter=2, warmup=0)
     assert set(compared.verdict) == {"inconclusive"}
@@ -158,12 +160,12 @@ def test_interrupt_prints_what_was_measured_and_resume_goes_on(add_pte):
     flags = [str(add_pte), "--rounds", "30", "--iter", "2", "--warmup", "0", "--sleep-before-run", "0.05"]
     command = [sys.executable, "-m", "orchestrator", "run", "-d", "host", *flags, "--format", "json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        while not ((folder := runs.lookup("latest")) and runs.load(folder).cases[0].rounds):
+        while not ((folder := run_folder.lookup("latest")) and run_folder.load(folder).cases[0].rounds):
             assert process.poll() is None
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
         stdout, stderr = process.communicate()
-    kept = runs.load(folder).cases[0].rounds
+    kept = run_folder.load(folder).cases[0].rounds
     assert (process.returncode, b"Traceback" in stderr) == (130, False)
     assert {row["rounds"] for row in json.loads(stdout)["rows"]} == {len(kept), None}
     resumed = run(*flags, "--resume")
@@ -244,5 +246,5 @@ def test_python_api_takes_lists_and_ranges_and_writes_junit(linear_pte, add_pte,
 
 
 def test_a_long_run_counts_the_rounds_that_waited_on_disk(add_pte, monkeypatch):
-    monkeypatch.setattr(runs, "HELD_ROUNDS", 2)
+    monkeypatch.setattr(run_folder, "HELD_ROUNDS", 2)
     assert run(add_pte, "--rounds", 7, "--iter", 2, "--warmup", 0).rows[LATENCY]["rounds"] == 7

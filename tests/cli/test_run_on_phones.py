@@ -2,7 +2,8 @@
 
 import pytest
 
-from orchestrator.measure import cooling, rounds
+from orchestrator.measure import cooling
+from orchestrator.results import rounds
 from tests.command import ONE_SHORT_ROUND, pocketbench
 from tests.lab import sdk
 

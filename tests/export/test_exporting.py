@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from orchestrator import cli, export, storage
-from orchestrator.errors import PocketbenchError, UsageError
+from orchestrator import cli, export
+from orchestrator.base import storage
+from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
-from orchestrator.progress import Progress
 from tests.export import handmade
 
 pytestmark = pytest.mark.slow

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from orchestrator.errors import PocketbenchError
+from orchestrator.base.errors import PocketbenchError
 from orchestrator.export import hub, llama, sources
 from tests.export import handmade
 

@@ -12,11 +12,11 @@ import pytest
 from typer.testing import CliRunner
 
 from orchestrator import cli, export
-from orchestrator.errors import UnsupportedError, UsageError
-from orchestrator.export import exporting, recipes, sources, tiny_llama
+from orchestrator.base.errors import UnsupportedError, UsageError
+from orchestrator.base.progress import Progress
+from orchestrator.export import build, recipes, sources, tiny_llama
 from orchestrator.export.model import Stamp
 from orchestrator.options import Options
-from orchestrator.progress import Progress
 from tests.export import handmade
 
 TOKENIZER = json.dumps(tiny_llama.tokenizer()).encode()
@@ -96,7 +96,7 @@ def test_a_combination_that_cannot_apply_can_be_skipped_in_a_matrix(values):
 
 
 def test_a_missing_extra_gets_the_install_command_and_a_ready_pte_needs_none(monkeypatch):
-    monkeypatch.setattr("orchestrator.errors.find_spec", lambda name: None)
+    monkeypatch.setattr("orchestrator.base.errors.find_spec", lambda name: None)
     export.check(Options(model="net.pte"))
     with pytest.raises(UsageError, match=r"pip install .*\[export\]"):
         export.check(Options(model="mv2"))
@@ -193,4 +193,4 @@ def test_the_command_refuses_before_exporting(arguments):
 )
 def test_core_ml_is_allowed_the_error_of_16_bits(backend, error, warned):
     recipe = recipes.resolve(sources.parse("mv2"), Options(backend=backend))
-    assert bool(exporting._mismatch(recipe, error)) == warned
+    assert bool(build._mismatch(recipe, error)) == warned

@@ -12,22 +12,23 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
-from orchestrator import export, storage
-from orchestrator.errors import PocketbenchError
-from orchestrator.export import entries
+from orchestrator import export
+from orchestrator.base import storage
+from orchestrator.base.errors import PocketbenchError
+from orchestrator.base.progress import Progress, Task
+from orchestrator.export import cache
 from orchestrator.options import Options
-from orchestrator.progress import Progress, Task
 
 SAMPLES = Path(__file__).with_name("sample_models.py")
 
 
 def make(key, log):
-    with entries.claimed(key, Task(), "") as draft:
-        if entry := entries.find(key):
+    with cache.claimed(key, Task(), "") as draft:
+        if entry := cache.find(key):
             return entry
         log.append(key)
         (draft / "a.pte").write_bytes(b"whole")
-        return entries.publish(key, entries.Entry(draft / "a.pte", {}, ()))
+        return cache.publish(key, cache.Entry(draft / "a.pte", {}, ()))
 
 
 def test_concurrent_exports_of_one_key_make_it_once():
@@ -39,9 +40,9 @@ def test_concurrent_exports_of_one_key_make_it_once():
 
 
 def test_an_interrupted_export_leaves_nothing():
-    with pytest.raises(KeyboardInterrupt), entries.claimed("key", Task(), "") as draft:
+    with pytest.raises(KeyboardInterrupt), cache.claimed("key", Task(), "") as draft:
         (draft / "a.pte").write_bytes(b"half")
-        assert entries.find("key") is None
+        assert cache.find("key") is None
         raise KeyboardInterrupt
     assert not list((storage.cache() / "exports").iterdir())
     assert make("key", []).pte.is_file()

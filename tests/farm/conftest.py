@@ -7,11 +7,11 @@ import pytest
 from typer.testing import CliRunner
 
 from orchestrator import cli
-from orchestrator.farm import manifest, service
+from orchestrator.base.revision import Revision
+from orchestrator.commands.farm import manifest, service
 from orchestrator.platforms.android.apk import APPLICATION_ID, STAMP, AppId
-from orchestrator.record import CaseRecord, RoundRecord, RunRecord
-from orchestrator.revision import Revision
-from orchestrator.rows import case_key
+from orchestrator.results.record import CaseRecord, RoundRecord, RunRecord
+from orchestrator.results.rows import case_key
 
 
 class Terminal:

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.errors import PocketbenchError
-from orchestrator.farm import archive
-from orchestrator.farm.redaction import redact
+from orchestrator.base.errors import PocketbenchError
+from orchestrator.commands.farm import archive
+from orchestrator.commands.farm.redaction import redact
 
 
 def unpack(folder, members):

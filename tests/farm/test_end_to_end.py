@@ -8,9 +8,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from orchestrator import digests, history, running, runs, storage, wheel
-from orchestrator.progress import Progress
-from orchestrator.rows import timestamp
+from orchestrator import history
+from orchestrator.base import digests, storage
+from orchestrator.base.progress import Progress
+from orchestrator.commands import run as run_command
+from orchestrator.commands import wheel
+from orchestrator.results import run_folder
+from orchestrator.results.rows import timestamp
 from tests import models
 from tests.farm import host
 
@@ -63,7 +67,7 @@ def test_a_job_installs_this_tool_without_torch_and_gives_a_rack_s_series(pocket
     rows = history.read().rows
     assert {(row.commit, row.provenance["serial"]) for row in rows} == {("c0ffee", "FARM1")}
     assert {"tokens/s", "output_error(ratio)", "speed_vs_baseline(ratio)"} <= {row.metric for row in rows}
-    [folder] = runs.newest_first()
+    [folder] = run_folder.newest_first()
     assert list(folder.rglob("output0.npy")) and (folder / "farm.log").is_file()
     kept = [path.read_bytes() for path in storage.home().rglob("*") if path.is_file()]
     assert not [text for text in (*kept, job.console.encode()) if b"X-Amz-Signature" in text]
@@ -88,9 +92,9 @@ def test_twenty_nights_on_rotating_phones_give_one_series_and_a_regression_on_ni
         phone.set(call_ms=80 if night >= 14 else 40)
         shutil.unpack_archive(job.tests, job.folder, "zip")
         flags = {"device": phone.serial, "shard": True, "no_history": True, "run_dir": folder}
-        run = running.run(*running.requested(flags, job.folder / "suite.toml"), Progress())
+        run = run_command.run(*run_command.requested(flags, job.folder / "suite.toml"), Progress())
         run.time = nights[night - 1]
-        runs.Folder(run, folder).save()
+        run_folder.Folder(run, folder).save()
 
     farm.host = tonight
     counts = ("--rounds", "1", "--iter", "3", "--warmup", "0")

@@ -12,9 +12,10 @@ from dataclasses import replace
 import pytest
 import yaml
 
-from orchestrator import planning, platforms, suite
-from orchestrator.farm import package
-from orchestrator.options import RunOptions
+from orchestrator import platforms
+from orchestrator.commands.farm import package
+from orchestrator.measure import planning
+from orchestrator.options import RunOptions, suite
 from tests import models
 from tests.farm import host
 

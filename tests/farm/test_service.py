@@ -10,10 +10,12 @@ from xml.etree import ElementTree
 
 import pytest
 
-from orchestrator import history, runs, storage
+from orchestrator import history
+from orchestrator.base import storage
+from orchestrator.base.problems import Problem
 from orchestrator.cli import farm as commands
-from orchestrator.farm import follow, package
-from orchestrator.problems import Problem
+from orchestrator.commands.farm import follow, package
+from orchestrator.results import run_folder
 
 pytest.importorskip("boto3")
 
@@ -57,7 +59,7 @@ def test_a_run_is_scheduled_without_video_fetched_and_recorded(pocketbench, farm
         ("Xiaomi 13", 5, "abc123"),
     ]
     assert done.exit_code == 0
-    assert len(history.read().rows) == len(list(runs.newest_first())) == 2
+    assert len(history.read().rows) == len(list(run_folder.newest_first())) == 2
     assert_no_secret(done.output)
 
 
@@ -293,10 +295,10 @@ def test_a_job_that_timed_out_keeps_its_finished_rounds(pocketbench, farm, start
     def host(job):
         canned(job)
         folder = job.logs / "pocketbench"
-        run = runs.load(folder)
+        run = run_folder.load(folder)
         run.finished, run.cases[0].state, last = False, "pending", run.cases[0].rounds.pop()
-        runs.Folder(run, folder).save()
-        (folder / runs.JOURNAL).write_text(
+        run_folder.Folder(run, folder).save()
+        (folder / run_folder.JOURNAL).write_text(
             json.dumps({"case": 0, "index": 5, "round": last.model_dump()}), "utf-8"
         )
         job.record |= {"result": "STOPPED", "message": "The job timed out."}
@@ -310,10 +312,10 @@ def test_a_job_that_timed_out_keeps_its_finished_rounds(pocketbench, farm, start
 def test_a_job_whose_cases_were_all_skipped_is_a_failure(pocketbench, farm, start):
     def host(job):
         canned(job)
-        run = runs.load(job.logs / "pocketbench")
+        run = run_folder.load(job.logs / "pocketbench")
         run.cases[0].state, run.cases[0].rounds = "skipped", []
         run.cases[0].problems = [Problem("deadline", "skipped", "--resume goes on.")]
-        runs.Folder(run, job.logs / "pocketbench").save()
+        run_folder.Folder(run, job.logs / "pocketbench").save()
 
     farm.host = host
     code, printed = pocketbench.json(*start, *PIXEL)

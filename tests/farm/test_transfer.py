@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from orchestrator.errors import PocketbenchError
-from orchestrator.farm import transfer
-from orchestrator.progress import Progress
+from orchestrator.base.errors import PocketbenchError
+from orchestrator.base.progress import Progress
+from orchestrator.commands.farm import transfer
 
 pytestmark = pytest.mark.slow
 

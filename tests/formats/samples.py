@@ -3,7 +3,7 @@
 import io
 import json
 
-from orchestrator.formats import content
+from orchestrator.formats import detect
 from orchestrator.formats.hints import Hints
 
 CSV = """time,model,device,metric,value
@@ -151,7 +151,7 @@ def encoded(data):
 
 
 def read(data, **hints):
-    return Hints(**hints).fill(content.read(io.BytesIO(encoded(data)), "in", Hints(**hints)))
+    return Hints(**hints).fill(detect.read(io.BytesIO(encoded(data)), "in", Hints(**hints)))
 
 
 def values(data, **hints):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from orchestrator.errors import UsageError
+from orchestrator.base.errors import UsageError
 from orchestrator.formats import logs
 from tests.formats import samples as s
 

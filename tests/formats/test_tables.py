@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.errors import UsageError
+from orchestrator.base.errors import UsageError
 from tests.formats import samples as s
 
 SEMICOLONS = s.CSV.replace(",", ";").replace(".", ",")

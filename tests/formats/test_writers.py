@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator import metrics
+from orchestrator.base import metrics
+from orchestrator.base.problems import Problem
 from orchestrator.formats import writers
-from orchestrator.problems import Problem
-from orchestrator.rows import Results, Row, case_key, series_key, timestamp
+from orchestrator.results.rows import Results, Row, case_key, series_key, timestamp
 from tests.formats import samples as s
 
 awkward = st.lists(st.sampled_from([*"=+-@'\" ,;|%#\t\r\na1.日", "NaN"]), min_size=1, max_size=5).map("".join)

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator import metrics
-from orchestrator.devices import Conditions
-from orchestrator.problems import Problem
-from orchestrator.protocol import Reply
-from orchestrator.record import CaseRecord, RoundRecord, RunRecord
-from orchestrator.rows import Results, Row, case_key, series_key, timestamp
+from orchestrator.base import metrics
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.problems import Problem
+from orchestrator.base.protocol import Reply
+from orchestrator.results.record import CaseRecord, RoundRecord, RunRecord
+from orchestrator.results.rows import Results, Row, case_key, series_key, timestamp
 
 START = datetime(2026, 1, 1, 2, tzinfo=UTC)
 

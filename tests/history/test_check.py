@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from benchmarks import detection
 from orchestrator import history
-from orchestrator.problems import Problem
-from orchestrator.rows import Results, timestamp
+from orchestrator.base.problems import Problem
+from orchestrator.results.rows import Results, timestamp
 from tests.history.synthetic import START, commit, failure, night, noisy, row, series
 
 LATENCY = "inference_latency(ms)"

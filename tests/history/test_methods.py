@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from orchestrator import history
-from orchestrator.report import changes, html
-from orchestrator.rows import Results
+from orchestrator.report import check, html
+from orchestrator.results.rows import Results
 from tests.history.synthetic import commit, night, noisy, row
 
 OLD = {"settings": {"threads": 7}}
@@ -98,8 +98,8 @@ def test_every_report_names_it(tmp_path):
     results = nights((20, 50, OLD), (5, 35, HELD))
     results.rows += [replace(each, series="other|" + each.series) for each in results.rows]
     findings = html.write_history(tmp_path / "page.html", results=results)
-    assert changes.summary(findings) == "In 2 series: no regression, 2 changes of method."
+    assert check.summary(findings) == "In 2 series: no regression, 2 changes of method."
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    for text in (page, changes.render(findings, "table"), changes.render(findings, "markdown")):
+    for text in (page, check.render(findings, "table"), check.render(findings, "markdown")):
         assert "Changes of method" in text
         assert "none to 3" in text

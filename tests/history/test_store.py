@@ -10,12 +10,13 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from orchestrator import history, storage
-from orchestrator.errors import PocketbenchError, UsageError
+from orchestrator import history
+from orchestrator.base import storage
+from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.base.problems import Problem
+from orchestrator.base.revision import Revision
 from orchestrator.history import database, migrations, schema, writing
-from orchestrator.problems import Problem
-from orchestrator.revision import Revision
-from orchestrator.rows import Results
+from orchestrator.results.rows import Results
 from tests.history import writer
 from tests.history.conftest import PASSWORD
 from tests.history.synthetic import commit, failure, night, row, series

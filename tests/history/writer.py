@@ -6,7 +6,7 @@ import time
 import sqlalchemy
 
 from orchestrator import history
-from orchestrator.rows import Results, Row
+from orchestrator.results.rows import Results, Row
 
 ROWS = 20
 

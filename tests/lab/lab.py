@@ -12,7 +12,7 @@ import threading
 from functools import cached_property
 from pathlib import Path
 
-from orchestrator import storage
+from orchestrator.base import storage
 from orchestrator.platforms.android.toolchain import gradle, maven, signing
 from tests.lab import apks, image, tools
 from tests.lab.network import Network

@@ -6,7 +6,7 @@ import threading
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from orchestrator import installation
+from orchestrator.base import installation
 from orchestrator.platforms.android import project
 from orchestrator.platforms.android.toolchain import maven, workshop
 from tests.lab import sdk, tools

@@ -13,7 +13,7 @@ from pathlib import Path
 import adbutils
 import pytest
 
-from orchestrator import storage
+from orchestrator.base import storage
 from orchestrator.options import Options
 from orchestrator.platforms.android import apk, build
 from orchestrator.platforms.android.toolchain import maven

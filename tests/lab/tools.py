@@ -14,8 +14,8 @@ import platformdirs
 from filelock import FileLock
 from jgo.constants import MAVEN_CENTRAL_URL
 
-from orchestrator import downloads
-from orchestrator.errors import PocketbenchError
+from orchestrator.base import downloads
+from orchestrator.base.errors import PocketbenchError
 from orchestrator.platforms.android.toolchain import maven as repository
 from tests.lab import LabUnavailable
 

@@ -2,12 +2,13 @@ import threading
 
 import pytest
 
-from orchestrator import locks
-from orchestrator.errors import DeviceLostError
-from orchestrator.measure import rack, rounds, scheduler
+from orchestrator.base.errors import DeviceLostError
+from orchestrator.base.progress import Progress
+from orchestrator.measure import rack, scheduler
 from orchestrator.measure.cases import Group
 from orchestrator.options import Options, RunOptions
-from orchestrator.progress import Progress
+from orchestrator.platforms import locks
+from orchestrator.results import rounds
 from tests import simulated
 
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from orchestrator.devices import Conditions
-from orchestrator.errors import DeviceError, DeviceLostError, TransientError
-from orchestrator.measure import comparison, rounds, sizing, summary, sweeps
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.errors import DeviceError, DeviceLostError, TransientError
 from orchestrator.options import Options
+from orchestrator.results import comparison, rounds, summary, sweeps
 from tests import simulated
 
 LATENCY = "inference_latency(ms)"
@@ -105,8 +105,8 @@ def test_warmup_lasts_until_the_times_settle(bench):
 
 
 def test_times_that_keep_falling_are_unsettled():
-    assert not sizing.settling(np.linspace(2, 1, 100).tolist()).settled
-    assert sizing.settling(np.linspace(1, 2, 100).tolist()) == sizing.Settling(0, True)
+    assert not rounds.settling(np.linspace(2, 1, 100).tolist()).settled
+    assert rounds.settling(np.linspace(1, 2, 100).tolist()) == rounds.Settling(0, True)
 
 
 def test_comparison_is_balanced_in_every_two_turns_and_randomized(bench):

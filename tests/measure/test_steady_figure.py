@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from orchestrator.devices import Conditions
-from orchestrator.errors import DeviceError, DeviceLostError
-from orchestrator.measure import comparison, rounds, summary
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.errors import DeviceError, DeviceLostError
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
-from orchestrator.progress import Progress
-from orchestrator.record import CaseRecord
+from orchestrator.results import comparison, rounds, summary
+from orchestrator.results.record import CaseRecord
 from tests import simulated
 
 LATENCY = "inference_latency(ms)"

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from orchestrator.errors import UsageError
-from orchestrator.microbench import catalog
+from orchestrator.base.errors import UsageError
+from orchestrator.commands.microbench import catalog
 
 REORDER = "reorder_batched_ad_indices"
 
@@ -25,7 +25,8 @@ def test_help_shows_an_operators_flags_and_imports_no_torch():
 import sys
 from orchestrator import cli
 cli.build()(["op", "{REORDER}", "--help"], standalone_mode=False)
-sys.exit(any(name.startswith(("torch", "orchestrator.operators.")) for name in sys.modules))
+heavy = ("torch", "orchestrator.commands.microbench.operators.")
+sys.exit(any(name.startswith(heavy) for name in sys.modules))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
     assert b"--broadcast-indices BOOL" in done.stdout and b"--rounds" in done.stdout

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.measure import summary
-from orchestrator.microbench import overhead
-from orchestrator.protocol import Reply
-from orchestrator.record import CaseRecord, RoundRecord, RunRecord
+from orchestrator.base.protocol import Reply
+from orchestrator.commands.microbench import overhead
 from orchestrator.report import microbench, terminal
+from orchestrator.results import summary
+from orchestrator.results.record import CaseRecord, RoundRecord, RunRecord
 from tests.command import pocketbench
 
 ADDS = 201

@@ -19,7 +19,7 @@ def torch():
 
 @pytest.fixture(scope="module")
 def reorder(torch):
-    return import_module("orchestrator.operators.reorder_batched_ad_indices")
+    return import_module("orchestrator.commands.microbench.operators.reorder_batched_ad_indices")
 
 
 @pytest.fixture(scope="module")

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from orchestrator import history
-from orchestrator.problems import Problem
+from orchestrator.base.problems import Problem
 from orchestrator.report import html
-from orchestrator.rows import Results
+from orchestrator.results.rows import Results
 from tests.history import browser
 from tests.history.synthetic import commit, night, row, series, showcase, stored_run
 

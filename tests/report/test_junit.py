@@ -4,11 +4,11 @@ from xml.etree import ElementTree
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.measure.summary import summarize
-from orchestrator.problems import Problem
-from orchestrator.record import CaseRecord, RoundRecord, RunRecord
+from orchestrator.base.problems import Problem
 from orchestrator.report import junit
-from orchestrator.rows import case_key
+from orchestrator.results.record import CaseRecord, RoundRecord, RunRecord
+from orchestrator.results.rows import case_key
+from orchestrator.results.summary import summarize
 
 TIME = "2026-03-01T02:17:00Z"
 

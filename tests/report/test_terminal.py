@@ -3,9 +3,9 @@ from dataclasses import replace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.problems import Problem
+from orchestrator.base.problems import Problem
 from orchestrator.report import markdown, terminal, wording
-from orchestrator.rows import Results, Row
+from orchestrator.results.rows import Results, Row
 
 
 def row(model="mv2", metric="first_inference_latency(ms)", value=12345.678):

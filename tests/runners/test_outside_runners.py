@@ -11,13 +11,14 @@ import numpy
 import pytest
 from typer.testing import CliRunner
 
-from orchestrator import cli, runs
-from orchestrator.errors import UsageError
+from orchestrator import cli
+from orchestrator.base.errors import UsageError
 from orchestrator.options import Options
 from orchestrator.platforms.android.minibench import PACKAGE
 from orchestrator.platforms.host.device import HostDevice
+from orchestrator.results import run_folder
 from orchestrator.runners.binary import BinaryRunner
-from orchestrator.runners.template import Template
+from orchestrator.runners.binary_args import Template
 
 posix = pytest.mark.skipif(os.name == "nt", reason="the programs are shell scripts")
 
@@ -96,7 +97,7 @@ def test_each_round_is_a_process_and_a_sweep_fills_the_placeholder(model, progra
     assert code == 0
     assert len(Path(f"{model}.rounds").read_text()) == 6
     assert (rows["inference_latency(ms)"]["value"], rows["inference_latency(ms)"]["rounds"]) == (3.0, 3)
-    assert [case.rounds[0].samples for case in runs.load(runs.find("latest")).cases] == [
+    assert [case.rounds[0].samples for case in run_folder.load(run_folder.find("latest")).cases] == [
         {"inference_latency(ms)": [2.0]},
         {"inference_latency(ms)": [3.0]},
     ]
@@ -223,7 +224,7 @@ def test_minibench_gives_each_round_its_own_whole_result(phone, minibench, linea
     phone.write(f"{FILES}/mode", "slow\n")
     code, rows, _ = run(linear_pte, *minibench, "--iter", 7, "--warmup", 0, rounds=2)
     assert code == 0
-    (case,) = runs.load(runs.find("latest")).cases
+    (case,) = run_folder.load(run_folder.find("latest")).cases
     assert [entry.samples["inference_latency(ms)"] for entry in case.rounds] == [[1.5], [2.5]]
     assert rows["model_load_time(ms)"]["value"] == 27.25
     assert phone.path(f"{FILES}/launches").read_text().splitlines() == ["7|0||"] * 2

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.errors import UsageError
+from orchestrator.base.errors import UsageError
 from orchestrator.export.model import Method, Model, Program, Value
 from orchestrator.options import Options
 from orchestrator.runners import arrays, inputs, outputs, prompts

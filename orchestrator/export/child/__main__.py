@@ -15,7 +15,7 @@ import traceback
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from orchestrator.errors import PocketbenchError, UsageError, from_os_error
+from orchestrator.base.errors import PocketbenchError, UsageError, from_os_error
 
 MAX_CAUSE = 600
 

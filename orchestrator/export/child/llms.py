@@ -12,10 +12,10 @@ from executorch.examples.models.llama.llama_transformer import Transformer, Tran
 from executorch.examples.models.llama.model_args import ModelArgs
 from executorch.examples.models.llama.rope import Rope
 
-from orchestrator.errors import UsageError
+from orchestrator.base.errors import UsageError
 from orchestrator.export import hub, llama, recipes, tiny_llama, tokenizer
 from orchestrator.export.child import checkpoint, quantization, reference
-from orchestrator.export.child.subject import Stage, Subject
+from orchestrator.export.child.traced import Stage, Subject
 from orchestrator.export.recipes import Recipe
 
 CHECKED_TOKENS = 16

@@ -8,7 +8,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from orchestrator.errors import UsageError
+from orchestrator.base.errors import UsageError
 
 GROUP_SIZE = 32
 

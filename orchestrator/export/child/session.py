@@ -12,10 +12,10 @@ from typing import Any
 
 import torch
 
-from orchestrator import storage
-from orchestrator.export import pte, ready
-from orchestrator.export.child import quantization, shortcuts, tensor_models
-from orchestrator.export.child.subject import Stage, Subject, load_arrays, relative_error, save_arrays
+from orchestrator.base import storage
+from orchestrator.export import load, pte
+from orchestrator.export.child import patches, quantization, tensor_models
+from orchestrator.export.child.traced import Stage, Subject, load_arrays, relative_error, save_arrays
 from orchestrator.export.model import Stamp
 from orchestrator.export.recipes import Recipe
 from orchestrator.export.sources import Source
@@ -29,7 +29,7 @@ class Session:
         """Returns a function's fingerprint, by which the parent finds out whether to go on."""
         self._recipe = parsed = _recipe(recipe)
         if parsed.source.llm:
-            with shortcuts.applied(llm=True):
+            with patches.applied(llm=True):
                 from orchestrator.export.child import llms
 
                 self._subject: Subject = llms.subject(llms.load(parsed, self._stage), parsed, self._stage)
@@ -50,7 +50,7 @@ class Session:
 
     def lower(self, path: str) -> None:
         self._stage("loading ExecuTorch")
-        shortcuts.import_executorch()
+        patches.import_executorch()
         from orchestrator.export.child import lowering
 
         subject, recipe = self._subject, self._recipe
@@ -74,7 +74,7 @@ class Session:
         )
         constants = subject.constants | {Stamp.METHOD: json.dumps(asdict(stamp))}
         self._random = stamp.stateful
-        with shortcuts.applied(recipe.source.llm):
+        with patches.applied(recipe.source.llm):
             lowering.lower(subject.program, constants, recipe, Path(path), self._stage)
 
     def check(self, path: str) -> float | None:
@@ -96,7 +96,7 @@ class Session:
     def eager(self, recipe: dict[str, Any], inputs: str, folder: str) -> str:
         parsed = _recipe(recipe)
         if parsed.source.llm:
-            shortcuts.import_executorch()
+            patches.import_executorch()
             from orchestrator.export.child import llms, reference
 
             llm = llms.load(parsed, self._stage)
@@ -118,13 +118,13 @@ class Session:
         if self._recipe.source.llm:
             endings = [subject.tokenizer[0]] if subject.tokenizer else []
             if subject.tokenizer:
-                ready.companion(path, endings[0]).write_bytes(subject.tokenizer[1])
+                load.companion(path, endings[0]).write_bytes(subject.tokenizer[1])
         else:
-            endings = [ready.INPUTS, ready.OUTPUTS]
+            endings = [load.INPUTS, load.OUTPUTS]
             tensors = [value for value in subject.inputs if isinstance(value, torch.Tensor)]
-            save_arrays(ready.companion(path, ready.INPUTS), tensors)
-            save_arrays(ready.companion(path, ready.OUTPUTS), subject.expected)
-        return {ending: _sha256(ready.companion(path, ending)) for ending in endings}
+            save_arrays(load.companion(path, load.INPUTS), tensors)
+            save_arrays(load.companion(path, load.OUTPUTS), subject.expected)
+        return {ending: _sha256(load.companion(path, ending)) for ending in endings}
 
 
 def _recipe(values: dict[str, Any]) -> Recipe:

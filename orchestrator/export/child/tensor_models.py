@@ -18,8 +18,8 @@ import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
-from orchestrator.errors import UsageError
-from orchestrator.export.child.subject import Stage, Subject
+from orchestrator.base.errors import UsageError
+from orchestrator.export.child.traced import Stage, Subject
 from orchestrator.export.recipes import Recipe
 
 IMAGE = (3, 224, 224)

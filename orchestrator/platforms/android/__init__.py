@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from orchestrator.devices import Check, Device, Platform
 
 if TYPE_CHECKING:
+    from orchestrator.base.progress import Progress
     from orchestrator.options import Options
-    from orchestrator.progress import Progress
 
 
 class Android(Platform):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from orchestrator import downloads
+from orchestrator.base import downloads
+from orchestrator.base.errors import UnsupportedError
 from orchestrator.devices import Support
-from orchestrator.errors import UnsupportedError
 from orchestrator.options import Options
 from orchestrator.platforms.android import apk, build, project, runtime_api
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 
 import adbutils
 
-from orchestrator import interrupts
-from orchestrator.errors import UsageError
+from orchestrator.base import interrupts
+from orchestrator.base.errors import UsageError
 from orchestrator.platforms.android import adb_program
 
 DEFAULT_PORT = 5037

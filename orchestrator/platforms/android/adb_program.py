@@ -14,8 +14,8 @@ from pathlib import Path
 
 import adbutils
 
-from orchestrator import digests, downloads, storage
-from orchestrator.errors import UsageError
+from orchestrator.base import digests, downloads, storage
+from orchestrator.base.errors import UsageError
 
 # adbutils has no wheel for Apple silicon, but the adb in its wheel for Intel Macs is a universal binary.
 MAC_WHEEL = ("adbutils==2.12.0", "--platform", "macosx_10_9_intel")

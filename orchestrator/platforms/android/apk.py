@@ -13,8 +13,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from orchestrator import digests, interrupts
-from orchestrator.errors import UsageError
+from orchestrator.base import digests, interrupts
+from orchestrator.base.errors import UsageError
 from orchestrator.platforms.android import project
 
 APPLICATION_ID = "dev.pocketbench.app"

@@ -13,17 +13,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
-from orchestrator import cores, interrupts
+from orchestrator.base import interrupts
+from orchestrator.base.protocol import Environment, Job, read_reply
 from orchestrator.devices import Check
-from orchestrator.platforms.android import conditions, files, postmortem, rounds
-from orchestrator.platforms.android.files import JOBS, make_folders
+from orchestrator.platforms import cores
+from orchestrator.platforms.android import app as android_app
+from orchestrator.platforms.android import conditions, postmortem, store
 from orchestrator.platforms.android.shell import sections
-from orchestrator.protocol import Environment, Job, read_reply
+from orchestrator.platforms.android.store import JOBS, make_folders
 
 if TYPE_CHECKING:
+    from orchestrator.base.progress import Progress
     from orchestrator.options import Options
     from orchestrator.platforms.android.device import AndroidDevice
-    from orchestrator.progress import Progress
 
 THERMAL_SDK, EXIT_RECORD_SDK = 29, 30
 PROBE_TIMEOUT_S = 120.0
@@ -35,7 +37,7 @@ def verify(device: AndroidDevice, options: Options, progress: Progress) -> list[
         with device.leased():
             checks = [*_shell(device), *_files(device), *_sensors(device), *_cpus(device)]
             app = device.app(options, progress)
-            if isinstance(app, rounds.AndroidApp):  # The shell runner has no activity and no provider.
+            if isinstance(app, android_app.AndroidApp):  # The shell runner has no activity and no provider.
                 checks += _app(device, app)
             dropped = device.drop_page_cache([])
         with device.session(replace(options, fixed_performance=True)) as refusals:
@@ -85,7 +87,7 @@ def _files(device: AndroidDevice) -> Iterator[Check]:
     yield _fact(
         "change times", held, "a write moves a file's times", "a damaged model could be trusted", "error"
     )
-    held = files.parse_free_bytes(device.shell.run(files.FREE_SPACE).stdout) is not None
+    held = store.parse_free_bytes(device.shell.run(store.FREE_SPACE).stdout) is not None
     yield _fact("free space", held, "`stat -f` gives it", "a full phone shows only when a push fails")
 
 
@@ -114,9 +116,9 @@ def _cpus(device: AndroidDevice) -> Iterator[Check]:
     yield _fact("core designs", layout.certain, "the files name a known design for each cluster", cost)
 
 
-def _app(device: AndroidDevice, app: rounds.AndroidApp) -> Iterator[Check]:
+def _app(device: AndroidDevice, app: android_app.AndroidApp) -> Iterator[Check]:
     job = Job(kind="probe")
-    name, probe = f"{job.id}.json", rounds.Round(device, app.package, job)
+    name, probe = f"{job.id}.json", android_app.Round(device, app.package, job)
     try:
         probe.launch()
         text = probe.await_reply(PROBE_TIMEOUT_S)

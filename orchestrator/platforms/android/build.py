@@ -10,14 +10,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from orchestrator import downloads, installation, interrupts, storage
-from orchestrator.digests import digest
-from orchestrator.errors import UsageError
+from orchestrator.base import downloads, installation, interrupts, storage
+from orchestrator.base.digests import digest
+from orchestrator.base.errors import UsageError
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from orchestrator.platforms.android import apk, project
 from orchestrator.platforms.android.apk import AppId
 from orchestrator.platforms.android.toolchain import gradle, java, maven, signing, standalone, workshop
-from orchestrator.progress import Progress
 
 
 def expected(options: Options, progress: Progress) -> AppId:

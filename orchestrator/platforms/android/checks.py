@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
-from orchestrator import cores
-from orchestrator.devices import READY, Check, Conditions
-from orchestrator.errors import PocketbenchError, UsageError
-from orchestrator.platforms.android import abilities, adb, build, discovery, files, packages
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.base.progress import Progress
+from orchestrator.devices import READY, Check
+from orchestrator.platforms import cores
+from orchestrator.platforms.android import abilities, adb, build, discovery, packages, store
 from orchestrator.platforms.android.device import AndroidDevice
 from orchestrator.platforms.android.shell import quote
-from orchestrator.progress import Progress
 
 if TYPE_CHECKING:
     from orchestrator.options import Options
@@ -94,8 +95,8 @@ def _system(device: AndroidDevice, options: Options) -> Check:
 
 
 def _storage(device: AndroidDevice) -> Check:
-    done = device.shell.run(f"[ -w /data/local/tmp ] && {files.FREE_SPACE}")
-    free = files.parse_free_bytes(done.stdout)
+    done = device.shell.run(f"[ -w /data/local/tmp ] && {store.FREE_SPACE}")
+    free = store.parse_free_bytes(done.stdout)
     if free is None:
         return Check("storage", "error", "adb cannot write to /data/local/tmp", "Restart the phone.")
     if free >= LOW_SPACE_BYTES:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from orchestrator.devices import Conditions
+from orchestrator.base.conditions import Conditions
 from orchestrator.platforms.android.shell import in_sections, sections
 
 SCRIPT = in_sections(

@@ -12,11 +12,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orchestrator import cores, interrupts, push
-from orchestrator.devices import READY, App, Check, Completed, Conditions, Device, Support
-from orchestrator.errors import DeviceError, PocketbenchError
+from orchestrator import push
+from orchestrator.base import interrupts
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.errors import DeviceError, PocketbenchError
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress
+from orchestrator.devices import READY, App, Check, Completed, Device, Support
+from orchestrator.platforms import cores
 from orchestrator.platforms.android import adb, conditions, discovery, packages
-from orchestrator.platforms.android.files import (
+from orchestrator.platforms.android.lease import Lease
+from orchestrator.platforms.android.shell import TIMEOUT_S, ShellTimeout, quote
+from orchestrator.platforms.android.store import (
     CLEAN_UP_TIMEOUT_S,
     JOBS,
     ROOT,
@@ -24,10 +31,6 @@ from orchestrator.platforms.android.files import (
     PhoneStore,
     make_folders,
 )
-from orchestrator.platforms.android.lease import Lease
-from orchestrator.platforms.android.shell import TIMEOUT_S, ShellTimeout, quote
-from orchestrator.problems import Problem
-from orchestrator.progress import Progress
 
 if TYPE_CHECKING:
     from orchestrator.options import Options
@@ -95,7 +98,7 @@ class AndroidDevice(Device):
 
     def app(self, options: Options, progress: Progress) -> App:
         from orchestrator.platforms.android import abilities, apk, build
-        from orchestrator.platforms.android.rounds import AndroidApp
+        from orchestrator.platforms.android.app import AndroidApp
         from orchestrator.platforms.android.shell_app import ShellApp
 
         abilities.check_phone(self, options)
@@ -213,11 +216,11 @@ class AndroidDevice(Device):
         return False
 
     def clean(self) -> list[str]:
-        from orchestrator.platforms.android import rounds
+        from orchestrator.platforms.android import app as android_app
         from orchestrator.platforms.android.apk import APPLICATION_ID
 
         with self.leased():
-            replies = f"{rounds.reply_folder(self.user(), APPLICATION_ID + '*')}/*"
+            replies = f"{android_app.reply_folder(self.user(), APPLICATION_ID + '*')}/*"
             listing = self.shell.run(f"find {ROOT}/files {replies} -type f -exec stat -c %s {{}} +").stdout
             self.shell.must(f"rm -rf {replies} 2>/dev/null; rm -rf {ROOT}", f"remove {ROOT}", 10 * TIMEOUT_S)
         sizes = [int(word) for word in listing.split() if word.isdecimal()]

@@ -10,11 +10,11 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
+from orchestrator.base.errors import DeviceError
+from orchestrator.base.problems import Problem
 from orchestrator.devices import READY, DeviceInfo
-from orchestrator.errors import DeviceError
 from orchestrator.platforms.android import adb
 from orchestrator.platforms.android.shell import Shell, quote
-from orchestrator.problems import Problem
 
 OLDEST_SDK = 24
 """Android 7. Before it, adb reports no exit codes."""

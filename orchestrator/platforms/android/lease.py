@@ -15,10 +15,10 @@ import time
 from contextlib import suppress
 from itertools import count
 
-from orchestrator import interrupts
-from orchestrator.errors import DeviceError, PocketbenchError, TransientError
-from orchestrator.platforms.android.files import INCOMING, JOBS, ROOT, UNDO, make_folders
+from orchestrator.base import interrupts
+from orchestrator.base.errors import DeviceError, PocketbenchError, TransientError
 from orchestrator.platforms.android.shell import Process, Shell, quote
+from orchestrator.platforms.android.store import INCOMING, JOBS, ROOT, UNDO, make_folders
 
 BEAT_S = 3.0
 EXPIRY_S = 30

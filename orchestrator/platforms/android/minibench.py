@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.errors import DeviceError, TransientError
+from orchestrator.base.errors import DeviceError, TransientError
+from orchestrator.base.progress import Progress
 from orchestrator.platforms.android import packages, postmortem
 from orchestrator.platforms.android.device import AndroidDevice
 from orchestrator.platforms.android.shell import ShellTimeout, quote
-from orchestrator.progress import Progress
 
 PACKAGE = "org.pytorch.minibench"
 RESULTS = "files/benchmark_results.json"

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator import interrupts
-from orchestrator.errors import DeviceError, PocketbenchError
-from orchestrator.platforms.android.files import PhoneStore
+from orchestrator.base import interrupts
+from orchestrator.base.errors import DeviceError, PocketbenchError
+from orchestrator.base.progress import Progress
 from orchestrator.platforms.android.shell import ShellTimeout, quote
-from orchestrator.progress import Progress
+from orchestrator.platforms.android.store import PhoneStore
 
 if TYPE_CHECKING:
     from orchestrator.platforms.android.device import AndroidDevice

@@ -6,14 +6,15 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from orchestrator import interrupts, push
-from orchestrator.errors import DeviceError, TransientError
-from orchestrator.platforms.android import apk, files
+from orchestrator import push
+from orchestrator.base import interrupts
+from orchestrator.base.errors import DeviceError, TransientError
+from orchestrator.platforms.android import apk, store
 from orchestrator.platforms.android.shell import in_sections, sections
 
 if TYPE_CHECKING:
+    from orchestrator.base.protocol import Reply
     from orchestrator.platforms.android.device import AndroidDevice
-    from orchestrator.protocol import Reply
 
 RECORD_DELAYS_S = (0.3, 1.0)
 """The system writes the exit record, and a native crash's report, a moment after the process has gone."""
@@ -79,7 +80,7 @@ def script(package: str, since: str) -> str:
     return in_sections(
         log=f"logcat -d -b main,system,crash -v threadtime -T {start} | tail -n {LOG_LINES}",
         exits=f"dumpsys activity exit-info {package}",
-        space=files.FREE_SPACE,
+        space=store.FREE_SPACE,
     )
 
 
@@ -107,7 +108,7 @@ def read(output: str, package: str, pid: int | None) -> Evidence:
         elif message and level in "EFA" and (source == pid or (source == reporter and "Abort m" in message)):
             lines.append(f"{tag}: {message}")
     record = next((one for one in parse_exits(parts.get("exits", "")) if one.pid == pid), None)
-    return Evidence(pid, record, tuple(lines), killed, files.parse_free_bytes(parts.get("space", "")))
+    return Evidence(pid, record, tuple(lines), killed, store.parse_free_bytes(parts.get("space", "")))
 
 
 def parse_exits(dump: str) -> list[Exit]:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from xml.etree import ElementTree
 
-from orchestrator import installation
+from orchestrator.base import installation
 
 MANIFEST = "src/main/AndroidManifest.xml"
 ANDROID = "http://schemas.android.com/apk/res/android"

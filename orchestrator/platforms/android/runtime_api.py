@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.errors import UsageError
+from orchestrator.base.errors import UsageError
 
 PROFILE, SEVERAL_WEIGHTS, LLM, TENSORS, EVERYTHING = "profile", "several weights", "llm", "tensors", "all"
 

@@ -17,9 +17,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from orchestrator import push, storage
+from orchestrator import push
+from orchestrator.base import storage
+from orchestrator.base.errors import DeviceError, DeviceLostError, UsageError
 from orchestrator.devices import Completed
-from orchestrator.errors import DeviceError, DeviceLostError, UsageError
 from orchestrator.platforms.android import adb
 
 quote = shlex.quote

@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator import digests, interrupts, storage
+from orchestrator.base import digests, interrupts, storage
+from orchestrator.base.errors import DeviceError, PocketbenchError, UsageError
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Job, Reply, read_reply
 from orchestrator.devices import App, Completed
-from orchestrator.errors import DeviceError, PocketbenchError, UsageError
 from orchestrator.platforms.android import abilities, apk, postmortem
-from orchestrator.platforms.android.files import CLEAN_UP_TIMEOUT_S, JOBS, make_folders
 from orchestrator.platforms.android.shell import quote
-from orchestrator.progress import Progress
-from orchestrator.protocol import Job, Reply, read_reply
+from orchestrator.platforms.android.store import CLEAN_UP_TIMEOUT_S, JOBS, make_folders
 
 if TYPE_CHECKING:
     from orchestrator.platforms.android.device import AndroidDevice

@@ -13,12 +13,12 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
-from orchestrator import installation
+from orchestrator.base import installation
+from orchestrator.base.errors import DeviceError
+from orchestrator.base.protocol import Job, Reply, read_reply
 from orchestrator.devices import App
-from orchestrator.errors import DeviceError
 from orchestrator.platforms.host import logs
 from orchestrator.platforms.host.processes import EXIT, Forked, Spawned, Worker
-from orchestrator.protocol import Job, Reply, read_reply
 
 START_S = 600
 """Importing torch from a cold network disk can take minutes. It does not count towards a round's deadline."""

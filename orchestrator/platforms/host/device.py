@@ -15,16 +15,17 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orchestrator import installation, interrupts
-from orchestrator.devices import App, Check, Completed, Conditions, Device, DeviceInfo, Platform, Support
-from orchestrator.errors import DeviceError, UnsupportedError, UsageError, require_extra
+from orchestrator.base import installation, interrupts
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError, require_extra
+from orchestrator.devices import App, Check, Completed, Device, DeviceInfo, Platform, Support
 from orchestrator.platforms import HOST
 from orchestrator.platforms.host import machine, memory
 from orchestrator.platforms.host.processes import OWN_GROUP, POLL_S
 
 if TYPE_CHECKING:
+    from orchestrator.base.progress import Progress
     from orchestrator.options import Options
-    from orchestrator.progress import Progress
 
 DTYPES = frozenset(
     {"bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"}
@@ -80,7 +81,7 @@ class HostDevice(Device):
         return Conditions(available_memory_bytes=memory.available())
 
     def cpu_snapshot(self) -> dict[str, Any] | None:
-        from orchestrator import cores
+        from orchestrator.platforms import cores
 
         return cores.local_snapshot()
 

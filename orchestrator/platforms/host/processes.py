@@ -14,7 +14,7 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import IO, Any
 
-from orchestrator import interrupts
+from orchestrator.base import interrupts
 from orchestrator.platforms.host import logs
 
 # -P keeps the user's working folder, which may hold a `torch.py`, off the module path.

@@ -5,15 +5,15 @@ from __future__ import annotations
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.base.progress import Progress
 from orchestrator.devices import READY, Check, Device, Platform
-from orchestrator.errors import PocketbenchError, UsageError
 from orchestrator.options import Options
 from orchestrator.platforms.ios import build, failures, listing, signing, xcrun
 from orchestrator.platforms.ios.device import IosDevice
 from orchestrator.platforms.ios.link import Link
 from orchestrator.platforms.ios.phone import Phone
 from orchestrator.platforms.ios.simulator import Simulator
-from orchestrator.progress import Progress
 
 
 class Ios(Platform):

@@ -7,12 +7,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from orchestrator import protocol
-from orchestrator.devices import App, Conditions
-from orchestrator.errors import DeviceError, TransientError
+from orchestrator.base import protocol
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.errors import DeviceError, TransientError
+from orchestrator.base.protocol import Job, Reply
+from orchestrator.devices import App
 from orchestrator.platforms.ios import crashes, layout, support
 from orchestrator.platforms.ios.link import Ending, Installed, Link
-from orchestrator.protocol import Job, Reply
 
 CHORE_TIMEOUT_S = 300.0
 LAUNCH_ALLOWANCE_S = 3.0

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
+from orchestrator.base.errors import DeviceError, DeviceLostError
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Job
 from orchestrator.devices import Check
-from orchestrator.errors import DeviceError, DeviceLostError
 from orchestrator.platforms.ios import layout, listing
 from orchestrator.platforms.ios.app import CHORE_TIMEOUT_S, SIGKILL, IosApp
 from orchestrator.platforms.ios.link import Installed
-from orchestrator.progress import Progress
-from orchestrator.protocol import Job
 
 REPORT = "Attach the self-test's bundle to a bug report."
 

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from orchestrator import installation, interrupts, storage
-from orchestrator.errors import PocketbenchError, UsageError
+from orchestrator.base import installation, interrupts, storage
+from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.base.progress import Progress
 from orchestrator.platforms.ios import bundles, failures, project, signing, xcrun
 from orchestrator.platforms.ios.bundles import APP_NAME, Bundle
 from orchestrator.platforms.ios.signing import Settings
-from orchestrator.progress import Progress
 
 BUILD_TIMEOUT_S = 3600.0
 """The first build clones ExecuTorch and downloads its frameworks."""

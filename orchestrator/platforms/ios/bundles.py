@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 from xml.parsers.expat import ExpatError
 
+from orchestrator.base.errors import UsageError
 from orchestrator.devices import DeviceInfo
-from orchestrator.errors import UsageError
 from orchestrator.platforms.ios import layout
 
 APP_NAME = "Pocketbench"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from orchestrator import push
+from orchestrator.base.errors import DeviceError
 from orchestrator.devices import DeviceInfo
-from orchestrator.errors import DeviceError
 from orchestrator.platforms.ios.link import Ending
 
 USUAL_LOOKAHEAD = r"\\s+(?!\\S)|"

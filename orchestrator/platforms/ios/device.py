@@ -7,8 +7,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestrator import push
-from orchestrator.devices import READY, Check, Conditions, Device, Support
-from orchestrator.errors import DeviceError, DeviceLostError, PocketbenchError
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.errors import DeviceError, DeviceLostError, PocketbenchError
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress
+from orchestrator.devices import READY, Check, Device, Support
 from orchestrator.options import Options
 from orchestrator.platforms.ios import (
     assumptions,
@@ -25,8 +28,6 @@ from orchestrator.platforms.ios.app import IosApp
 from orchestrator.platforms.ios.files import Files
 from orchestrator.platforms.ios.link import Installed, Link
 from orchestrator.platforms.ios.support import SUPPORT, check_llm_options
-from orchestrator.problems import Problem
-from orchestrator.progress import Progress
 
 
 class IosDevice(Device):

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from orchestrator import push
+from orchestrator.base.errors import DeviceError, DeviceLostError, TransientError
 from orchestrator.devices import DeviceInfo
-from orchestrator.errors import DeviceError, DeviceLostError, TransientError
 from orchestrator.platforms.ios.xcrun import Done, member, text
 
 OLDEST_IOS = 17

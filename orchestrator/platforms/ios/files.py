@@ -6,7 +6,8 @@ import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 
-from orchestrator import digests, push
+from orchestrator import push
+from orchestrator.base import digests
 from orchestrator.platforms.ios import layout
 from orchestrator.platforms.ios.app import IosApp
 

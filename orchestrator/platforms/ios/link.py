@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.base.errors import DeviceError
 from orchestrator.devices import DeviceInfo
-from orchestrator.errors import DeviceError
 from orchestrator.platforms.ios import failures, xcrun
 from orchestrator.platforms.ios.xcrun import Done
 

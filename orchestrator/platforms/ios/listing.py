@@ -6,8 +6,8 @@ import json
 import re
 from typing import Any
 
+from orchestrator.base.errors import DeviceError
 from orchestrator.devices import READY, DeviceInfo
-from orchestrator.errors import DeviceError
 from orchestrator.platforms.ios import failures, xcrun
 from orchestrator.platforms.ios.xcrun import items, member, text
 

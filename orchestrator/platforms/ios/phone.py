@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from orchestrator import interrupts
+from orchestrator.base import interrupts
 from orchestrator.platforms.ios import failures, layout, xcrun
 from orchestrator.platforms.ios.bundles import APP_NAME
 from orchestrator.platforms.ios.link import INSTALL_TIMEOUT_S, Ending, Installed, Link

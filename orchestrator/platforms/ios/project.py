@@ -6,7 +6,7 @@ import hashlib
 import shutil
 from pathlib import Path
 
-from orchestrator import installation, storage
+from orchestrator.base import installation, storage
 from orchestrator.platforms.ios.bundles import APP_NAME
 from orchestrator.platforms.ios.failures import OLDEST_IOS
 from orchestrator.platforms.ios.signing import Settings

@@ -7,8 +7,8 @@ import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from orchestrator import storage
-from orchestrator.errors import UsageError
+from orchestrator.base import storage
+from orchestrator.base.errors import UsageError
 from orchestrator.options import Options
 
 BUNDLE_ID = "dev.pocketbench.app"

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator import interrupts
+from orchestrator.base import interrupts
 from orchestrator.devices import DeviceInfo
 from orchestrator.platforms.ios import bundles, layout, signing, xcrun
 from orchestrator.platforms.ios.link import INSTALL_TIMEOUT_S, Ending, Installed, Link

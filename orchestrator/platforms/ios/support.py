@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from orchestrator.base.errors import UnsupportedError
+from orchestrator.base.protocol import Job
 from orchestrator.devices import Support
-from orchestrator.errors import UnsupportedError
 from orchestrator.options import Options
-from orchestrator.protocol import Job
 
 SUPPORT = Support(
     delegates=frozenset({"xnnpack", "coreml"}),

@@ -14,8 +14,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator import interrupts
-from orchestrator.errors import UsageError
+from orchestrator.base import interrupts
+from orchestrator.base.errors import UsageError
 
 TIMEOUT_S = 120.0
 """The first command after a phone is attached mounts its developer image, which is slow."""

@@ -8,7 +8,7 @@ import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from orchestrator import installation
+from orchestrator.base import installation
 from orchestrator.platforms.ios import project
 from tests.lab.ios.xcrun.state import Device, State
 

@@ -3,7 +3,7 @@ import socket
 import sys
 from pathlib import Path
 
-from orchestrator.platforms.host import forking
+from orchestrator.platforms.host.worker import forking
 
 
 def main(path):

@@ -12,9 +12,10 @@ from pathlib import Path
 
 import torch
 
-from orchestrator.errors import UsageError
+from orchestrator.base.errors import UsageError
 from orchestrator.export import pte
-from orchestrator.platforms.host import memory, runtime
+from orchestrator.platforms.host import memory
+from orchestrator.platforms.host.worker import runtime
 from tests.lab.native import wire
 
 SCALARS = {"bool": bool, "int": int, "double": float, "string": str}

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from orchestrator.conformance import known
+from orchestrator.runners.conformance import expected
 from tests.lab.native import wire
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="the server forks")]
@@ -44,7 +44,7 @@ class Client:
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.connect(address)
         self.stream = self.socket.makefile("rb")
-        self.pid = self.ask("hello", root="peer", paths={"/models": str(known.MODELS)})["pid"]
+        self.pid = self.ask("hello", root="peer", paths={"/models": str(expected.MODELS)})["pid"]
 
     def ask(self, op, data=b"", **fields):
         wire.send(self.socket, {"op": op, **fields}, data)
@@ -73,7 +73,7 @@ def client(address):
 @pytest.fixture
 def tokenizer(tmp_path):
     path = tmp_path / "tokenizer.json"
-    path.write_text(known.tokenizer_json(), encoding="utf-8")
+    path.write_text(expected.tokenizer_json(), encoding="utf-8")
     return str(path)
 
 
@@ -83,7 +83,7 @@ def tensor(array):
 
 @pytest.mark.parametrize("mode", ["file", "mmap", "mlock"])
 def test_a_module_computes_and_profiles(client, mode):
-    x = np.float32(known.X)
+    x = np.float32(expected.X)
     assert client.ask("threads", count=3)["threads"] == 3
     handle = client.ask("load", path="/models/affine.pte", mode=mode, etdump=True)["handle"]
     meta = client.ask("method_meta", handle=handle, method="forward")
@@ -92,7 +92,7 @@ def test_a_module_computes_and_profiles(client, mode):
     assert [output["shape"] for output in answer["outputs"]] == [[2, 3], [2, 4]]
     assert (
         client.data
-        == np.float32(x @ np.transpose(known.WEIGHT) + known.BIAS).tobytes() + x[:, ::-1].tobytes()
+        == np.float32(x @ np.transpose(expected.WEIGHT) + expected.BIAS).tobytes() + x[:, ::-1].tobytes()
     )
     assert client.ask("etdump", handle=handle)["written"]
     assert b"Method::execute" in client.data
@@ -123,7 +123,7 @@ def test_an_llm_streams_raw_pieces_and_stops(client, tokenizer):
 
 def test_an_llm_that_cannot_load_says_so(client, tokenizer, tmp_path):
     broken = tmp_path / "broken.pte"
-    broken.write_bytes((known.MODELS / "letters.pte").read_bytes().replace(b"aten::abs", b"aten::zzz"))
+    broken.write_bytes((expected.MODELS / "letters.pte").read_bytes().replace(b"aten::abs", b"aten::zzz"))
     handle = client.ask("llm_create", path=str(broken), tokenizer=tokenizer)["handle"]
     assert client.ask("llm_load", handle=handle)["code"] == 0x14
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import storage
-from orchestrator.errors import UsageError
+from orchestrator.base import storage
+from orchestrator.base.errors import UsageError
 from orchestrator.platforms.android import adb_program
 from tests.command import pocketbench
 

@@ -2,10 +2,11 @@ import subprocess
 
 import pytest
 
-from orchestrator import platforms, selection
-from orchestrator.errors import DeviceLostError, UsageError
+from orchestrator import platforms
+from orchestrator.base.errors import DeviceLostError, UsageError
+from orchestrator.base.progress import Progress
+from orchestrator.platforms import selection
 from orchestrator.platforms.android import adb, adb_program, discovery
-from orchestrator.progress import Progress
 
 # Synthetic, from descriptions of real output: an mDNS name after a clash, udev's hint, and Windows' CRLF.
 ODD_LISTING = (

@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from orchestrator import cli
-from orchestrator.platforms.android.files import FILES
 from orchestrator.platforms.android.shell import Shell
+from orchestrator.platforms.android.store import FILES
 from tests.lab.phone import ALWAYS
 
 pytestmark = pytest.mark.lab

@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from orchestrator import digests, storage
-from orchestrator.errors import DeviceError, DeviceLostError, PocketbenchError, TransientError
-from orchestrator.platforms.android import files
-from orchestrator.platforms.android.files import FILES, INCOMING, ROOT, PhoneStore
-from orchestrator.progress import Progress, Task
+from orchestrator.base import digests, storage
+from orchestrator.base.errors import DeviceError, DeviceLostError, PocketbenchError, TransientError
+from orchestrator.base.progress import Progress, Task
+from orchestrator.platforms.android import store as android_store
+from orchestrator.platforms.android.store import FILES, INCOMING, ROOT, PhoneStore
 
 pytestmark = pytest.mark.lab
 
@@ -139,14 +139,14 @@ def test_a_copy_that_arrives_damaged_is_never_stored(bare, device, model):
 
 
 def test_a_large_file_is_hashed_once_as_it_arrives(bare, device, model, monkeypatch):
-    monkeypatch.setattr(files, "FOLLOW_EVERY_BYTES", 1 << 20)
+    monkeypatch.setattr(android_store, "FOLLOW_EVERY_BYTES", 1 << 20)
     bare.add_command("md5sum", 'echo "[$1]" >>/tmp/hashed; exec /system/bin/md5sum "$@"')
     assert bare.path(device.put(model, Progress())).read_bytes() == model.read_bytes()
     assert bare.path("/tmp/hashed").read_text(encoding="ascii") == "[]\n"
 
 
 def test_a_phone_that_cannot_follow_a_file_hashes_it_at_rest(bare, device, model, monkeypatch):
-    monkeypatch.setattr(files, "FOLLOW_EVERY_BYTES", 1 << 20)
+    monkeypatch.setattr(android_store, "FOLLOW_EVERY_BYTES", 1 << 20)
     bare.add_command("cat", "true")
     assert bare.path(device.put(model, Progress())).read_bytes() == model.read_bytes()
 

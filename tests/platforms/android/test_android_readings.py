@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from orchestrator.devices import Conditions
-from orchestrator.errors import DeviceError
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.errors import DeviceError
+from orchestrator.base.protocol import Failure, Reply
 from orchestrator.platforms.android import adb, conditions, discovery, packages, postmortem
-from orchestrator.protocol import Failure, Reply
 
 THERMAL = """IsStatusOverride: false
 Thermal Status: 2

@@ -4,14 +4,14 @@ import threading
 
 import pytest
 
-from orchestrator import interrupts
-from orchestrator.errors import DeviceError, DeviceLostError, TransientError
+from orchestrator.base import interrupts
+from orchestrator.base.errors import DeviceError, DeviceLostError, TransientError
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Job
 from orchestrator.options import Options
-from orchestrator.platforms.android import rounds
+from orchestrator.platforms.android import app
 from orchestrator.platforms.android.apk import APPLICATION_ID
-from orchestrator.platforms.android.files import FILES, ROOT
-from orchestrator.progress import Progress
-from orchestrator.protocol import Job
+from orchestrator.platforms.android.store import FILES, ROOT
 from tests.lab.processes import wait_for
 
 pytestmark = pytest.mark.lab
@@ -52,7 +52,7 @@ def assert_tidy(phone):
 
 
 def test_a_round_takes_three_shell_calls_and_leaves_nothing(phone, bench, monkeypatch):
-    monkeypatch.setattr(rounds, "IDLE_S", LONG_S)
+    monkeypatch.setattr(app, "IDLE_S", LONG_S)
     scripts, start = [], bench.device.shell.start
     monkeypatch.setattr(bench.device.shell, "start", lambda script: scripts.append(script) or start(script))
     assert bench.round().build_id == bench.app.build_id
@@ -106,7 +106,7 @@ def test_a_crash_behind_the_systems_dialog_is_noticed(phone, bench, monkeypatch)
         phone.log("E", "AndroidRuntime", "FATAL EXCEPTION: round", "java.lang.Error: lingering", pid=pid)
         phone.run(f"kill -STOP {pid}")
 
-    monkeypatch.setattr(rounds, "IDLE_S", 1)
+    monkeypatch.setattr(app, "IDLE_S", 1)
     phone.at("round", crash)
     with pytest.raises(DeviceError, match="lingering"):
         bench.round()
@@ -114,8 +114,8 @@ def test_a_crash_behind_the_systems_dialog_is_noticed(phone, bench, monkeypatch)
 
 
 def test_an_app_that_never_appears_gets_the_vendors_remedy(phone, bench, monkeypatch):
-    monkeypatch.setattr(rounds, "APPEAR_TIMEOUT_S", 1)
-    monkeypatch.setattr(rounds, "IDLE_S", 1)
+    monkeypatch.setattr(app, "APPEAR_TIMEOUT_S", 1)
+    monkeypatch.setattr(app, "IDLE_S", 1)
     phone.fail("launch-blocked")
     with pytest.raises(DeviceError, match=r"never appeared.*Xiaomi"):
         bench.round()

@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
-from orchestrator.errors import TransientError
+from orchestrator.base.errors import TransientError
 from orchestrator.options import Options
 from orchestrator.platforms.android import lease
-from orchestrator.platforms.android.files import ROOT
+from orchestrator.platforms.android.store import ROOT
 from tests.lab.processes import wait_for
 
 pytestmark = pytest.mark.lab

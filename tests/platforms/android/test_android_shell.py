@@ -6,10 +6,10 @@ import time
 
 import pytest
 
-from orchestrator import interrupts
-from orchestrator.errors import DeviceError, DeviceLostError, UsageError
+from orchestrator.base import interrupts
+from orchestrator.base.errors import DeviceError, DeviceLostError, UsageError
+from orchestrator.base.progress import Progress
 from orchestrator.platforms.android import shell
-from orchestrator.progress import Progress
 from tests.lab.processes import wait_for
 
 pytestmark = pytest.mark.lab

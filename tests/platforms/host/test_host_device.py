@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator import errors, platforms
-from orchestrator.errors import DeviceError, UsageError
+from orchestrator import platforms
+from orchestrator.base import errors
+from orchestrator.base.errors import DeviceError, UsageError
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from orchestrator.platforms.host import device, logs, machine
 from orchestrator.platforms.host.device import HostDevice
-from orchestrator.progress import Progress
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can evict a file")
 

@@ -12,15 +12,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from orchestrator import interrupts, parse
-from orchestrator.conformance import CHECKS, known, llms, open_bench
-from orchestrator.errors import DeviceError
+from orchestrator import parse
+from orchestrator.base import interrupts
+from orchestrator.base.errors import DeviceError
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Job
 from orchestrator.options import Options
 from orchestrator.platforms.host import processes
 from orchestrator.platforms.host.app import HostApp
 from orchestrator.platforms.host.device import HostDevice
-from orchestrator.progress import Progress
-from orchestrator.protocol import Job
+from orchestrator.runners.conformance import CHECKS, expected, llms, open_bench
 
 psutil = pytest.importorskip("psutil")
 pytestmark = pytest.mark.slow
@@ -73,7 +74,7 @@ def test_a_native_abort_is_explained_from_the_log_and_nothing_reaches_the_termin
 
 
 def test_a_failure_quotes_the_runtime(bench):
-    content = (known.MODELS / "letters.pte").read_bytes().replace(b"aten::abs", b"aten::zzz")
+    content = (expected.MODELS / "letters.pte").read_bytes().replace(b"aten::abs", b"aten::zzz")
     job = llms.job(bench, "a", 5, iterations=0).model_copy(update={"model": bench.file("x.pte", content)})
     assert "aten::zzz" in bench.failure(job, "load", code=0x14).message
 

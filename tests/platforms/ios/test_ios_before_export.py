@@ -8,10 +8,10 @@ import pytest
 from typer.testing import CliRunner
 
 from orchestrator import cli, export
-from orchestrator.errors import UnsupportedError
+from orchestrator.base.errors import UnsupportedError
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from orchestrator.platforms.ios import PLATFORM
-from orchestrator.progress import Progress
 from tests.lab.ios.mac import TEAM
 
 

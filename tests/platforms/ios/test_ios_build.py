@@ -2,11 +2,11 @@ import zipfile
 
 import pytest
 
-from orchestrator import installation
-from orchestrator.errors import PocketbenchError, UsageError
+from orchestrator.base import installation
+from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from orchestrator.platforms.ios import PLATFORM, build, bundles, project
-from orchestrator.progress import Progress
 from tests.lab.ios.mac import TEAM
 
 ENTITLEMENT = "com.apple.developer.kernel.increased-memory-limit"

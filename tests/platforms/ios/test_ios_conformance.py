@@ -1,7 +1,7 @@
 import pytest
 
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
-from orchestrator.progress import Progress
 from tests import conformance
 from tests.lab.ios.mac import Mac
 

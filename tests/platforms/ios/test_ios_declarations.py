@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from orchestrator import installation
+from orchestrator.base import installation
 from tests.lab.ios import toolchain
 
 UPSTREAM = {

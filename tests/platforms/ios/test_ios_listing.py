@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator import selection
+from orchestrator.base.errors import DeviceError, DeviceLostError, UsageError
+from orchestrator.base.progress import Progress
 from orchestrator.devices import DeviceInfo
-from orchestrator.errors import DeviceError, DeviceLostError, UsageError
 from orchestrator.options import Options
+from orchestrator.platforms import selection
 from orchestrator.platforms.ios import PLATFORM, failures, listing
 from orchestrator.platforms.ios.xcrun import Done
-from orchestrator.progress import Progress
 
 PHONE = DeviceInfo(id="1", platform="ios", name="iPhone 15", identity="1")
 

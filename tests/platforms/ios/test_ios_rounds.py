@@ -5,14 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from orchestrator import interrupts
-from orchestrator.conformance import known, llms, open_bench
-from orchestrator.devices import Conditions
-from orchestrator.errors import DeviceError, DeviceLostError, TransientError, UnsupportedError
+from orchestrator.base import interrupts
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.errors import DeviceError, DeviceLostError, TransientError, UnsupportedError
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Job
 from orchestrator.options import Options
 from orchestrator.platforms.ios import app, layout
-from orchestrator.progress import Progress
-from orchestrator.protocol import Job
+from orchestrator.runners.conformance import expected as expected_values
+from orchestrator.runners.conformance import llms, open_bench
 from tests.lab.processes import wait_for
 
 pytestmark = pytest.mark.slow
@@ -227,7 +228,7 @@ def test_an_llm_setting_that_swift_lacks_is_refused(bench):
 
 def test_an_input_file_of_the_wrong_size_is_an_error_not_an_abort(bench):
     job = bench.affine()
-    job.inputs[0].shape = [len(known.X), 400]
+    job.inputs[0].shape = [len(expected_values.X), 400]
     assert "32 bytes" in bench.failure(job, "job").message
 
 

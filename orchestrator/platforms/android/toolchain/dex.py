@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator import storage
-from orchestrator.errors import UsageError
+from orchestrator.base import storage
+from orchestrator.base.errors import UsageError
 from orchestrator.platforms.android import apk, project
 from orchestrator.platforms.android.toolchain import workshop
 from orchestrator.platforms.android.toolchain.workshop import Workshop

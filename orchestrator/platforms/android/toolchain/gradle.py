@@ -14,13 +14,13 @@ from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
-from orchestrator import downloads, storage
-from orchestrator.errors import PocketbenchError
+from orchestrator.base import downloads, storage
+from orchestrator.base.errors import PocketbenchError
+from orchestrator.base.progress import Progress
 from orchestrator.platforms.android import adb_program, project
 from orchestrator.platforms.android.apk import AppId
 from orchestrator.platforms.android.toolchain import java, signing
 from orchestrator.platforms.android.toolchain.workshop import Workshop
-from orchestrator.progress import Progress
 
 # This is the first Gradle that runs on JDK 25, which Android Studio brings.
 GRADLE = "9.1.0"

@@ -10,9 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from orchestrator import interrupts
+from orchestrator.base import interrupts
+from orchestrator.base.errors import PocketbenchError
 from orchestrator.devices import Completed
-from orchestrator.errors import PocketbenchError
 
 # These programs run for seconds, which is too short for the optimizing compiler to pay off.
 _QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData")

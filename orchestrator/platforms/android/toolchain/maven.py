@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from orchestrator import downloads
-from orchestrator.errors import PocketbenchError, UsageError
-from orchestrator.progress import Progress
+from orchestrator.base import downloads
+from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.base.progress import Progress
 
 MIRROR = "POCKETBENCH_MAVEN_MIRROR"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from orchestrator import storage
-from orchestrator.errors import PocketbenchError
+from orchestrator.base import storage
+from orchestrator.base.errors import PocketbenchError
 from orchestrator.platforms.android.toolchain import java
 
 KEY_FILE = "android-signing.p12"

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import BinaryIO
 from xml.etree import ElementTree
 
-from orchestrator import interrupts
-from orchestrator.errors import UsageError
+from orchestrator.base import interrupts
+from orchestrator.base.errors import UsageError
 from orchestrator.platforms.android import apk, project, runtime_api
 from orchestrator.platforms.android.apk import AppId
 from orchestrator.platforms.android.toolchain import dex, maven, signing

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator import storage
-from orchestrator.errors import PocketbenchError
+from orchestrator.base import storage
+from orchestrator.base.errors import PocketbenchError
+from orchestrator.base.progress import Progress
 from orchestrator.platforms.android.toolchain import java, maven
-from orchestrator.progress import Progress
 
 Jars = Mapping[str, str]
 """The SHA-256 of each file, by its Maven coordinates."""

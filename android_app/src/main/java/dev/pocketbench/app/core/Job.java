@@ -6,7 +6,7 @@ import org.json.JSONArray;
 import org.json.JSONException;
 import org.json.JSONObject;
 
-/** The job file. orchestrator/protocol.py defines its fields. An absent or null key means its default. */
+/** The job file. orchestrator/base/protocol.py defines its fields. An absent or null key means its default. */
 public final class Job {
   static final int VERSION = 1;
   private static final long NO_BUDGET = Long.MAX_VALUE;

@@ -1,0 +1,1 @@
+"""What every part uses: errors, progress, folders, the protocol and the names of metrics."""

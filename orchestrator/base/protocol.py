@@ -1,0 +1,214 @@
+"""The job that a runner reads and the reply that it writes. docs/protocol.md gives a round's steps.
+
+All times are integer nanoseconds from a monotonic clock. A key that is absent means its default,
+and unknown keys are ignored.
+"""
+
+from __future__ import annotations
+
+import uuid
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
+
+from orchestrator.base.errors import TransientError
+
+VERSION = 1
+ANDROID_LESSER_CPUSETS = ("/foreground", "/background", "/system-background", "/restricted")
+
+
+class Input(BaseModel):
+    """A tensor as a raw little-endian file in row-major order, or a scalar."""
+
+    kind: Literal["tensor", "int", "double", "bool"] = "tensor"
+    dtype: str | None = None
+    """A NumPy name, such as `float32`, `uint8` or `bool`; or `bfloat16`."""
+    shape: list[int] = []
+    file: str | None = None
+    value: bool | int | float | None = None
+
+
+class LlmJob(BaseModel):
+    tokenizer: str
+    prompt: str
+    max_new_tokens: PositiveInt
+    """Counts the first token too."""
+    num_bos: NonNegativeInt = 0
+    context_length: PositiveInt
+    prompt_tokens: PositiveInt | None = None
+    """Known after a first round. Android bounds a run only by prompt plus output; without this it stops
+    from the callback, and may overshoot."""
+
+
+class Job(BaseModel):
+    version: int = VERSION
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    kind: Literal["tensor", "llm", "probe"] = "tensor"
+    """A probe loads nothing: it replies with the build id, the backends and the environment."""
+    model: str = ""
+    data_files: list[str] = []
+    method: str = "forward"
+    load_mode: Literal["file", "mmap", "mlock"] | None = None
+    """None is `mmap` for an LLM and on the host, and otherwise `file`."""
+    threads: PositiveInt | None = None
+    inputs: list[Input] = []
+    llm: LlmJob | None = None
+
+    warmup: NonNegativeInt = 0
+    """Calls (or generations) after the first call and before the timed ones."""
+    warmup_budget_ns: NonNegativeInt | None = None
+    iterations: NonNegativeInt = 1
+    """Samples to take. With 0, the round ends after loading."""
+    batch: PositiveInt = 1
+    """Calls in one sample of a tensor model."""
+    budget_ns: NonNegativeInt | None = None
+    """Take no further sample once this much time, sleeps included, has passed. One is always taken."""
+    calling_threads: PositiveInt | None = None
+
+    launch_hold_ns: NonNegativeInt = 0
+    """Time nothing, not even the load, until this long after the runner's window got the focus. A runner
+    with no window counts from the start of the round."""
+    wipe_cache_bytes: NonNegativeInt = 0
+    sleep_before_run_ns: NonNegativeInt = 0
+    sleep_between_iterations_ns: NonNegativeInt = 0
+    sleep_before_profile_ns: NonNegativeInt = 0
+    measure_memory: bool = False
+    save_outputs: bool = False
+    profile: bool = False
+
+
+class Failure(BaseModel):
+    stage: Literal["job", "load", "run", "profile", "save"]
+    message: str
+    code: int | None = None
+    """ExecuTorch's error code, where there is one."""
+
+
+class Output(BaseModel):
+    """One output of a call, summarized outside the timer. A scalar has the shape []."""
+
+    dtype: str
+    shape: list[int]
+    crc32: int
+    """Of the raw little-endian bytes, unsigned."""
+    non_finite: int = 0
+    nan: int = 0
+    abs_sum: float = 0.0
+    """Over the finite elements, accumulated in double precision."""
+    file: str | None = None
+    """With `save_outputs`, the name of the raw file beside the reply."""
+
+
+class Generation(BaseModel):
+    """One call of generate. Times count from just before that call."""
+
+    callbacks_ns: list[NonNegativeInt]
+    end_ns: NonNegativeInt
+    prompt_tokens: NonNegativeInt | None = None
+    generated_tokens: NonNegativeInt | None = None
+    """Counts the first token too. None means one token per callback."""
+    text: str = ""
+    stats: dict[str, Any] | None = None
+    """The runtime's own stats, under the keys of its JSON."""
+
+
+class Caller(BaseModel):
+    """One of several calling threads. `start_ns` and `end_ns` count from the moment all were released."""
+
+    samples_ns: list[NonNegativeInt]
+    start_ns: NonNegativeInt
+    end_ns: NonNegativeInt
+
+
+class Environment(BaseModel):
+    """What the runner saw of its own situation; None where the platform cannot tell."""
+
+    cpuset: str | None = None
+    cpus_allowed: str | None = None
+    major_faults: int | None = None
+    """During the timed calls."""
+    in_front: bool | None = None
+    """The app was visible from the start of the round to its end."""
+    debuggable: bool | None = None
+    thermal_status: int | None = None
+    """The worse of the round's start and end, on Android's scale: 0 is none and 6 is shutdown."""
+    power_saving: bool | None = None
+    battery_percent: float | None = None
+    charging: bool | None = None
+
+    def behind(self, emulated: bool) -> bool:
+        """Whether the app was out of sight, or in any cpuset but that of the app in front."""
+        if self.in_front is False:
+            return True
+        if emulated:  # It may show a cpuset of the computer that it runs on.
+            return self.cpuset in ANDROID_LESSER_CPUSETS
+        # A kernel that keeps no cpusets shows none, or only the root, which has every core.
+        return (self.cpuset or "/").strip("/").partition("/")[0] not in ("", "top-app")
+
+
+class Reply(BaseModel):
+    version: int
+    job_id: str
+    build_id: str
+    status: Literal["ok", "error"]
+    error: Failure | None = None
+    honoured: list[str] = []
+    """The top-level keys of the job that this runner knows and obeyed. Older runners list none."""
+    runtime_version: str | None = None
+    backends: list[str] | None = None
+    """The registered delegate ids, where the runtime can list them."""
+    threads: PositiveInt | None = None
+    """Only a count that is known to have been applied."""
+
+    launch_to_load_ns: NonNegativeInt | None = None
+    """From the moment that the launch hold counts from to the start of the load, where the runner tells."""
+    load_ns: NonNegativeInt | None = None
+    first_ns: NonNegativeInt | None = None
+    warmup_ns: list[NonNegativeInt] = []
+    """One entry for each warm-up call or generation."""
+    batch: PositiveInt = 1
+    samples_ns: list[NonNegativeInt] = []
+    """Each entry covers `batch` calls. Empty when `callers` or `generations` hold the times."""
+    callers: list[Caller] = []
+    generations: list[Generation] = []
+
+    peak_memory_bytes: NonNegativeInt | None = None
+    load_memory_bytes: int | None = None
+    run_memory_bytes: int | None = None
+    first_outputs: list[Output] = []
+    last_outputs: list[Output] = []
+    profile_file: str | None = None
+    """The name of the ETDump beside the reply. None after a `profile` job: this runtime cannot profile."""
+    environment: Environment = Field(default_factory=Environment)
+
+    def files(self) -> list[str]:
+        """The names of the files that came with this reply."""
+        return [name for name in (*(o.file for o in self.last_outputs), self.profile_file) if name]
+
+
+def read_reply(data: bytes | str, job: Job, build_id: str | None = None) -> Reply:
+    """Accept a reply only if it is whole and answers `job`, from the expected build."""
+    try:
+        reply = Reply.model_validate_json(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise TransientError(
+            "reply-unreadable",
+            f"The runner's reply is cut short or malformed ({place + ': ' if place else ''}{first['msg']}), "
+            "so it was not used. Check the device's free space and run again.",
+        ) from None
+    if reply.job_id != job.id:
+        raise TransientError(
+            "reply-stale",
+            f"The reply belongs to job {reply.job_id}, not to {job.id}, so it was not used. Run again.",
+        )
+    if reply.version != VERSION or (build_id is not None and reply.build_id != build_id):
+        raise TransientError(
+            "app-stale",
+            f"The reply came from build {reply.build_id} (protocol {reply.version}), which is not the one "
+            "this run installed, so it was not used. Run again to install the right one.",
+        )
+    if any(not name.startswith(job.id) or "/" in name or "\\" in name for name in reply.files()):
+        raise TransientError("reply-unreadable", "The reply names a file of another job. Run again.")
+    return reply

@@ -1,0 +1,203 @@
+"""`compare`: two models or two runtime builds measured in turn, or two saved runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from orchestrator.base.errors import UsageError
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress
+from orchestrator.commands import run as run_command
+from orchestrator.measure import planning
+from orchestrator.measure.cases import Group
+from orchestrator.options import PER_SIDE, Options, declared, flag, validation
+from orchestrator.results import comparison, ratios, rounds, run_folder, summary
+from orchestrator.results.comparison import Comparison
+from orchestrator.results.record import CaseRecord, RunRecord
+from orchestrator.results.rows import Row
+
+
+@dataclass
+class Compared:
+    comparisons: list[Comparison] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    interrupted: int | None = None
+    """The exit code of the signal that cut it short."""
+
+    @property
+    def regressed(self) -> bool:
+        return any(found.headline and found.verdict == "worse" for found in self.comparisons)
+
+
+def compare(
+    subjects: Sequence[str],
+    values: Mapping[str, Any],
+    progress: Progress,
+    *,
+    threshold: float = ratios.DEFAULT_THRESHOLD,
+    force: bool = False,
+) -> Compared:
+    """`values` are loose options, by declared name."""
+    if not (isinstance(threshold, int | float) and 0 <= threshold < 100):
+        raise UsageError(
+            "bad-option", f"--threshold cannot be {threshold!r}. Give a percentage from 0 to 100."
+        )
+    saved = [run_folder.lookup(subject) for subject in subjects]
+    if not any(saved):
+        return _measured(subjects, values, progress, threshold, force)
+    paths = [path for path in saved if path]
+    for subject, path in zip(subjects, saved, strict=True):
+        if not path and re.fullmatch(r"\d{8}-[\w-]*", subject):
+            run_folder.find(subject)  # It raises: this is a run's id, and no model.
+    if len(paths) != 2 or len(subjects) != 2:
+        raise UsageError("bad-option", "Compare a saved run with one other saved run, or give two models.")
+    if values:
+        raise UsageError(
+            "bad-option", f"{flag(next(iter(values)))} has no effect on saved runs. Leave it out."
+        )
+    return _saved(paths[0], paths[1], threshold, force)
+
+
+def _measured(
+    subjects: Sequence[str], values: Mapping[str, Any], progress: Progress, threshold: float, force: bool
+) -> Compared:
+    settings, whole_values = validation.split(values)
+    whole, sides = validation.run_options(whole_values), _sides(subjects, settings)
+    planned = planning.plan(sides, whole, fallback=True, paired=True)
+    result = Compared()
+    for group in planned.groups:
+        group.check = lambda pair: _check(pair, force, result, one_model=len(subjects) == 1)
+    try:
+        run = run_command.execute(planned, whole, progress)
+    except run_command.Stopped as stopped:
+        run, result.interrupted = stopped.run, stopped.exit_code
+    results = summary.summarize(run)
+    # What drift and correlation do to one side's own interval, pairing undoes.
+    result.problems += [p for p in results.problems if p.id != "rounds-correlated"]
+    result.rows = results.rows
+    for group in planned.groups:
+        a, b = (case.record for case in group.cases)
+        if not (summary.has_speed(a) and summary.has_speed(b)):
+            continue
+        try:
+            _check(group, force, result)  # Without a pilot round, the token counts are known only now.
+        except UsageError as error:
+            result.problems.append(error.problem(device=a.device))
+        else:
+            result.comparisons += comparison.compare(a, b, threshold, interleaved=True)
+    result.problems += _too_few(result.comparisons)
+    return result
+
+
+def _check(group: Group, force: bool, result: Compared, one_model: bool = False) -> None:
+    if one_model and _work(group.cases[0].record) == _work(group.cases[1].record):
+        raise UsageError(
+            "not-comparable",
+            "The flag that was given twice changes nothing for this model on this device, so A and B are the "
+            "same. Check the flag and -d.",
+        )
+    a, b = (comparison.facts(case.record) for case in group.cases)
+    result.problems += [p for p in comparison.check_alike(a, b, force) if p not in result.problems]
+
+
+def _work(case: CaseRecord) -> object:
+    """What a prepared case really runs."""
+    tokenizer = case.options.get("tokenizer") if "max_new_tokens" in case.settings else None
+    chosen = [case.settings.get(name) for name in PER_SIDE]
+    return case.provenance, chosen, tokenizer
+
+
+def _sides(subjects: Sequence[str], settings: dict[str, Any]) -> list[Options]:
+    """A's and B's options, for each device named."""
+    listed = {name: validation.listed(name, settings[name]) for name in PER_SIDE if name in settings}
+    twice = {name: found for name, found in listed.items() if len(found) > 1}
+    if long := [name for name, found in twice.items() if len(found) > 2]:
+        raise UsageError("bad-option", f"{flag(long[0])} takes one value, or one for A and one for B.")
+    if len(subjects) not in (1, 2) or (len(subjects) == 1 and not set(twice) - {"name"}):
+        raise UsageError(
+            "bad-option", "Give two models, two saved runs, or one model with a flag twice: --aar A --aar B."
+        )
+    sides = []
+    for device in validation.listed("device", settings.get("device")) or [None]:
+        for side, model in enumerate((subjects[0], subjects[-1])):
+            own = {name: found[side] for name, found in twice.items()} | {"model": model, "device": device}
+            given = {name: value for name, value in (settings | own).items() if value is not None}
+            sides.append(validation.single(given))
+    return sides
+
+
+def _saved(path_a: Path, path_b: Path, threshold: float, force: bool) -> Compared:
+    run_a, run_b = run_folder.load(path_a), run_folder.load(path_b)
+    message = (
+        "These runs were not interleaved, so heat, battery and other apps may differ between them, and the "
+        "intervals leave that out. To be sure, measure the two models in turn."
+    )
+    result = Compared(problems=[Problem("not-interleaved", "warning", message)])
+    for a, b in _matched(run_a, run_b):
+        result.problems += comparison.check_alike(comparison.facts(a), comparison.facts(b), force)
+        result.problems += _other_work(a, b)
+        result.comparisons += comparison.compare(a, b, threshold, interleaved=False)
+        for side, case in zip("AB", (a, b), strict=True):
+            if rounds.counted(case)[0].throttled:
+                message = (
+                    f"Run {side} was throttled, so the ratio shows heat too. Measure it again when cool."
+                )
+                result.problems.append(
+                    Problem("thermal-throttled", "warning", message, case.model, case.device)
+                )
+    if not result.comparisons:
+        raise UsageError("not-comparable", "The two runs have no metric in common. Compare runs of one kind.")
+    result.problems += _too_few(result.comparisons)
+    return result
+
+
+def _other_work(a: CaseRecord, b: CaseRecord) -> list[Problem]:
+    """A ratio between a cold and a warm run may be what was wanted, but it must not pass for the model's."""
+    names = [name for name, option in declared(Options).items() if option.opt.work]
+    names.remove("launch_hold")  # `check_alike` compares the holds that were used, whether set or not.
+    differences = [
+        f"{flag(name)} ({a.options.get(name, 'unset')!s:.40} and {b.options.get(name, 'unset')!s:.40})"
+        for name in (*names, "prompt_file")
+        if a.options.get(name) != b.options.get(name)
+    ]
+    if not differences:
+        return []
+    message = (
+        f"The runs differ in {', '.join(differences)}, which the ratios include. If that is "
+        "not what you are comparing, run one of them again."
+    )
+    return [Problem("settings-differ", "warning", message)]
+
+
+def _matched(run_a: RunRecord, run_b: RunRecord) -> list[tuple[CaseRecord, CaseRecord]]:
+    """The one case of each run or, where they hold several, the cases of the same series."""
+    first, second = ([c for c in run.cases if summary.has_speed(c)] for run in (run_a, run_b))
+    if len(first) == len(second) == 1:
+        return [(first[0], second[0])]
+    pairs = [(a, b) for a in first for b in second if a.key == b.key]
+    if not pairs:
+        held = " and ".join(
+            ", ".join(c.key for c in cases) or "nothing measured" for cases in (first, second)
+        )
+        raise UsageError(
+            "not-comparable", f"The runs share no case: they hold {held}. Give runs of one case each."
+        )
+    return pairs
+
+
+def _too_few(found: Sequence[Comparison]) -> list[Problem]:
+    return [
+        Problem(
+            "too-few-pairs",
+            "warning",
+            f"A verdict needs {ratios.MIN_PAIRS} rounds of each side, and there are {one.pairs}. Allow more.",
+            device=one.device,
+        )
+        for one in found
+        if one.headline and one.pairs < ratios.MIN_PAIRS
+    ]

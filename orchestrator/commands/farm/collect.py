@@ -1,0 +1,181 @@
+"""Brings a run home. Each of the farm's jobs, one for each phone, becomes a run of ours."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from orchestrator import history
+from orchestrator.base import storage
+from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress
+from orchestrator.base.revision import Revision
+from orchestrator.commands.farm import archive, follow, manifest, transfer
+from orchestrator.commands.farm.follow import State
+from orchestrator.commands.farm.manifest import Manifest
+from orchestrator.commands.farm.redaction import redact
+from orchestrator.commands.farm.service import Json, Service
+from orchestrator.options import RunOptions
+from orchestrator.report import junit
+from orchestrator.results import run_folder, summary
+from orchestrator.results.record import RunRecord
+from orchestrator.results.rows import Results, timestamp
+
+LOG = "farm.log"
+LOG_BYTES_KEPT = 8 << 20
+LOG_LINES_QUOTED = 6
+OUT_OF_TIME = "The job's time ran out before this was finished. Raise --job-timeout, or split the suite."
+
+
+@dataclass
+class _Brought:
+    """What one job left."""
+
+    files: Path | None = None
+    """The folder that holds its run."""
+    log: str = ""
+    problems: list[Problem] = field(default_factory=list)
+
+
+def fetch(
+    farm: Service, arn: str, whole: RunOptions, progress: Progress, packaged: Manifest | None = None
+) -> Results:
+    """Download, keep and record every job that has ended. Fetching twice adds nothing.
+
+    `packaged` stands in where a job did not return its package's manifest.
+    """
+    try:
+        farm_run, jobs = follow.look(farm, arn)
+    except PocketbenchError as error:
+        raise follow.resumable(error, arn) from None
+    everything = Results()
+    # Only the run's own message says why a phone was skipped. With no jobs, the verdict below quotes it.
+    if jobs and (said := State.of(farm_run).message):
+        everything.problems.append(Problem("farm-message", "warning", f"The farm says of this run: {said}"))
+    parts: list[tuple[RunRecord, Results]] = []
+    for job in jobs or [farm_run]:
+        run = RunRecord(run_id=_run_id(job), time=timestamp(job.get("started") or job.get("created")))
+        try:
+            if job["status"] != follow.COMPLETED:
+                raise PocketbenchError("farm-unfinished", f"The job is still {State.of(job).status}.")
+            with tempfile.TemporaryDirectory(prefix="pocketbench-") as scratch:
+                brought = _download(farm, job, Path(scratch), progress) if jobs else _Brought()
+                run, results = _keep(job, brought, run, packaged, progress)
+        except PocketbenchError as error:
+            # Not recorded: it says nothing of the night, and an earlier fetch may have succeeded.
+            results = Results(problems=[follow.resumable(error, arn).problem(device=State.of(job).name)])
+        else:
+            _record(run, results, whole)
+        parts.append((run, results))
+        everything.extend(results)
+    if whole.junit:
+        storage.write_text(whole.junit, junit.render_all(parts))
+    return everything
+
+
+def _run_id(job: Json) -> str:
+    moment = timestamp(job.get("created")).translate(str.maketrans("T", "-", "-:Z"))
+    return f"{moment}-farm{hashlib.sha256(job['arn'].encode()).hexdigest()[:8]}"
+
+
+def _download(farm: Service, job: Json, scratch: Path, progress: Progress) -> _Brought:
+    name, brought = State.of(job).name, _Brought()
+    # Reports differ on whether the spec's console counts as a FILE or a LOG.
+    artifacts = {
+        artifact["arn"]: artifact
+        for kind in ("FILE", "LOG")
+        for artifact in farm.listing("list_artifacts", "artifacts", arn=job["arn"], type=kind)
+    }
+    for number, artifact in enumerate(artifacts.values()):
+        file, folder = scratch / f"{number}.download", scratch / str(number)
+        if artifact.get("type") == "TESTSPEC_OUTPUT":
+            with suppress(PocketbenchError):  # The results stand without it.
+                transfer.download(artifact.get("url", ""), file, f"the log of {name}", progress)
+                brought.log += redact(_end_of(file))
+        elif artifact.get("type") == "CUSTOMER_ARTIFACT":
+            transfer.download(artifact.get("url", ""), file, f"the results of {name}", progress)
+            if left_out := archive.unpack(file, folder):
+                message = f"Unsafe entries of the job's archive were left out, such as {left_out[0]!r:.120}."
+                brought.problems.append(Problem("farm-unsafe-entry", "warning", message, device=name))
+            found = [path for path in folder.rglob(manifest.RESULTS_FOLDER) if path.is_dir()]
+            brought.files = min(found, key=lambda path: len(path.parts), default=brought.files)
+    return brought
+
+
+def _end_of(file: Path) -> str:
+    with file.open("rb") as log:
+        log.seek(max(0, file.stat().st_size - LOG_BYTES_KEPT))
+        return log.read().decode("utf-8", "replace")
+
+
+def _keep(
+    job: Json, brought: _Brought, empty: RunRecord, packaged: Manifest | None, progress: Progress
+) -> tuple[RunRecord, Results]:
+    run, state = empty, State.of(job)
+    if brought.files:
+        with suppress(UsageError):
+            packaged = manifest.read(brought.files / manifest.NAME)
+    if brought.files and (brought.files / run_folder.RESULT).is_file():
+        try:
+            run = run_folder.load(brought.files)
+        except UsageError as error:
+            said = error.message.replace(
+                str(brought.files / run_folder.RESULT), f"the job's {run_folder.RESULT}"
+            )
+            brought.problems.append(Problem(error.id, "error", said, device=state.name))
+    run.run_id = empty.run_id
+    _label(run, job, packaged)
+    folder = run_folder.root() / run.run_id
+    verdict = _verdict(state, run, summary.summarize(run), brought.log, folder / LOG)
+    run.problems += [*(packaged.problems if packaged else ()), *brought.problems, *verdict]
+    run.finished = True  # Nothing on this machine can resume it.
+    if brought.files:
+        rewritten = shutil.ignore_patterns(run_folder.RESULT, run_folder.JOURNAL)
+        shutil.copytree(brought.files, folder, ignore=rewritten, dirs_exist_ok=True)
+    if brought.log:
+        storage.write_text(folder / LOG, brought.log)
+    progress.note(f"{state.name}: {state.result}, kept in {run_folder.save(run)}")
+    return run, summary.summarize(run)
+
+
+def _label(run: RunRecord, job: Json, packaged: Manifest | None) -> None:
+    """With what the farm's host could not know."""
+    if packaged:
+        revision = packaged.revision
+        run.commit, run.branch, run.tags = revision.commit, revision.branch, list(revision.tags)
+    for case in run.cases:
+        case.provenance |= {"farm_instance": job["instanceArn"]} if job.get("instanceArn") else {}
+        case.problems = [replace(p, message=OUT_OF_TIME) if p.id == "deadline" else p for p in case.problems]
+
+
+def _verdict(job: State, run: RunRecord, results: Results, log: str, log_path: Path) -> list[Problem]:
+    """The farm's word is not enough: a job can pass with nothing measured."""
+    sound = job.result in ("passed", "warned")
+    if run.finished and (results.failed or (sound and results.rows)):
+        return []
+    ending = f"The farm calls the job {job.result}" + (f" ({job.message.rstrip('.')})" if job.message else "")
+    if results.rows:
+        name, fact = "farm-job-failed", "It did not end cleanly; what it measured is kept."
+    else:
+        name, fact = "farm-no-results", "It returned no results."
+    lines = [
+        line for line in log.splitlines() if line.strip() and not line.upper().startswith("[DEVICEFARM]")
+    ]
+    quoted = "".join(f"\n  {line:.300}" for line in lines[-LOG_LINES_QUOTED:])
+    advice = f"Its log is {log_path}, and ends:{quoted}" if quoted else "See the job in the farm's console."
+    return [Problem(name, "error", f"{ending}. {fact} {advice}", device=job.name)]
+
+
+def _record(run: RunRecord, results: Results, whole: RunOptions) -> None:
+    if whole.no_history:
+        return
+    try:
+        history.record(results, whole.db, Revision(run.commit, run.branch, tuple(run.tags)))
+    except PocketbenchError as error:
+        later = f"Add the run later with `pocketbench history import {run_folder.root() / run.run_id}`."
+        results.problems.append(Problem(error.id, "error", f"{error.message} {later}"))

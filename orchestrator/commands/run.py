@@ -1,0 +1,208 @@
+"""One run from end to end: plan, export, measure, save, and record in the history."""
+
+from __future__ import annotations
+
+import math
+import platform
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from orchestrator import export
+from orchestrator.base import installation, revision
+from orchestrator.base.errors import PocketbenchError, UsageError, from_os_error
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress
+from orchestrator.export.sources import BUILT_IN
+from orchestrator.measure import case_options, planning, rack, scheduler
+from orchestrator.measure.cooling import Clock
+from orchestrator.measure.planning import Plan
+from orchestrator.options import Options, RunOptions, validation
+from orchestrator.results import rounds, run_folder, summary
+from orchestrator.results.record import RunRecord
+from orchestrator.results.rows import timestamp
+
+RESUME_LOOKS_BACK = 200
+"""Runs."""
+NO_PHONE = "No phone was found, so this computer was chosen. If one is attached, run `pocketbench doctor`."
+
+
+class Stopped(KeyboardInterrupt):
+    """An interrupt, with the run as far as it got."""
+
+    def __init__(self, run: RunRecord, exit_code: int) -> None:
+        super().__init__()
+        self.run, self.exit_code = run, exit_code
+
+
+def requested(values: Mapping[str, Any], suite_file: Path | None = None) -> tuple[list[Options], RunOptions]:
+    """The cases that loose values ask for, alone or laid over a suite."""
+    settings, whole = validation.split(values)
+    if suite_file:
+        from orchestrator.options import suite
+
+        loaded = suite.load(suite_file, settings | whole, BUILT_IN)
+        return loaded.requests, loaded.whole
+    if not settings.get("model"):
+        raise UsageError("bad-option", "No model was given. Try `pocketbench run mv2`, or pass --suite FILE.")
+    return validation.expand(settings), validation.run_options(whole)
+
+
+def run(
+    requests: Sequence[Options], whole: RunOptions, progress: Progress, *, fallback: bool = False
+) -> RunRecord:
+    """Measure these cases. With `fallback`, as on the command line, no phone at all means the host."""
+    started = Clock().now()
+    planned = planning.plan(requests, whole, fallback=fallback)
+    request = case_options.fingerprint([case_options.stored(options) for options in requests], whole.shard)
+    return execute(planned, whole, progress, request=request, started=started, may_skip_all=not fallback)
+
+
+def execute(
+    planned: Plan,
+    whole: RunOptions,
+    progress: Progress,
+    *,
+    request: str = "",
+    started: float | None = None,
+    may_skip_all: bool = False,
+) -> RunRecord:
+    """Carry a plan out. If its input is so bad that nothing can run, raise `UsageError` and keep nothing."""
+    _refuse_if_hopeless(planned, may_skip_all)
+    folder = (_resumed(planned, whole, request, progress) if whole.resume else None) or _new(
+        planned, whole, request
+    )
+    context = scheduler.Context(folder, progress)
+    context.deadline = (started or context.clock.now()) + (whole.deadline or math.inf)
+    for problem in planned.problems:
+        if problem.id == "host-fallback":  # Said now too, so that nobody waits for the wrong figures.
+            progress.note(problem.message)
+    record = folder.run
+    try:
+        planning.obtain_apps(planned, progress)
+        with export.one_process():
+            planning.export_models(planned, progress, lambda: not context.past_deadline())
+        _refuse_if_hopeless(planned, may_skip_all)
+        folder.save()
+        rack.measure(planned.groups, context, whole)
+        record.finished = True
+    except KeyboardInterrupt as interrupt:
+        message = "Interrupted. The finished rounds are kept; the same command with --resume goes on."
+        record.problems.append(Problem("interrupted", "error", message))
+        _keep(folder, whole)
+        raise Stopped(record, getattr(interrupt, "exit_code", 130)) from None
+    except OSError as error:
+        record.problems.append(from_os_error(error).problem())
+    try:
+        _refuse_if_hopeless(planned, may_skip_all)  # Some input shows itself bad only on the device.
+    except UsageError:
+        folder.discard()
+        raise
+    _keep(folder, whole)
+    return record
+
+
+def _refuse_if_hopeless(planned: Plan, may_skip_all: bool) -> None:
+    cases = planned.cases
+    errors = [case.error for case in cases if case.error and case.error.id != "partner-failed"]
+    if any(case.pending or rounds.timed(case.record) for case in cases):
+        return
+    refusals = [error for error in errors if isinstance(error, UsageError) and error.id != "deadline"]
+    if len(refusals) < len(errors) or (may_skip_all and all(e.severity == "skipped" for e in refusals)):
+        return
+    if refusals:
+        fell_back = any(problem.id == "host-fallback" for problem in planned.problems)
+        about_host = refusals[0].id.startswith("extra-") or refusals[0].severity == "skipped"
+        lines = [error.message for error in refusals] + [NO_PHONE] * (fell_back and about_host)
+        raise UsageError(refusals[0].id, "\n".join(dict.fromkeys(lines)))
+
+
+def _new(planned: Plan, whole: RunOptions, request: str) -> run_folder.Folder:
+    if whole.run_dir and (whole.run_dir / run_folder.RESULT).exists():
+        raise UsageError(
+            "run-exists",
+            f"{whole.run_dir} already holds a run. Name another folder"
+            + ("." if whole.resume else ", or pass --resume."),
+        )
+    found = revision.detect()
+    record = RunRecord(
+        run_id=run_folder.new_id(),
+        time=timestamp(),
+        request=request,
+        commit=whole.commit or found.commit,
+        branch=whole.branch or found.branch,
+        tags=list(whole.tag or found.tags),
+        versions={
+            "pocketbench": installation.version(),
+            "executorch": installation.executorch_version(),
+            "python": platform.python_version(),
+        },
+        cases=[case.record for case in planned.cases],
+        problems=list(planned.problems),
+    )
+    return run_folder.Folder(record, whole.run_dir)
+
+
+def _resumed(planned: Plan, whole: RunOptions, request: str, progress: Progress) -> run_folder.Folder | None:
+    """The newest run of the same request, if it was cut short, with its rounds handed to the plan."""
+    path, record = _newest(request, whole.run_dir)
+    if record is None or (
+        record.finished and all(p.id != "deadline" for c in record.cases for p in c.problems)
+    ):
+        progress.note("No interrupted run of these cases was found, so this is a new one.")
+        return None
+    if record.commit != (whole.commit or revision.detect().commit):
+        progress.note(f"Run {record.run_id} measured another commit, so it is not resumed.")
+        return None
+    progress.note(f"Resuming run {record.run_id}.")
+    earlier = {case.request: case for case in record.cases}
+    for case in planned.cases:
+        if (old := earlier.pop(case.record.request, None)) is None:
+            continue
+        old.group, old.baseline = case.record.group, case.record.baseline
+        if old.state != "measured":
+            old.state, old.problems = case.record.state, case.record.problems
+        case.record = old
+    # What is left ran on a phone that has gone since. Its rounds stay.
+    for old in earlier.values():
+        old.group, old.baseline = len(planned.groups), None
+        if old.state == "pending":
+            old.state = "failed"
+            old.problems.append(
+                Problem("device-not-found", "error", "Its phone is gone. Attach it and run again.")
+            )
+    record.cases = [*(case.record for case in planned.cases), *earlier.values()]
+    record.finished, record.problems = False, list(planned.problems)
+    return run_folder.Folder(record, path)
+
+
+def _newest(request: str, run_dir: Path | None) -> tuple[Path | None, RunRecord | None]:
+    for path in [run_dir] if run_dir else islice(run_folder.newest_first(), RESUME_LOOKS_BACK):
+        with suppress(UsageError):
+            if (record := run_folder.load(path)).request == request:
+                return path, record
+    return None, None
+
+
+def _keep(folder: run_folder.Folder, whole: RunOptions) -> None:
+    """Save and record. A failure here becomes one of the run's problems, so the figures still print."""
+    record = folder.run
+    if not any(case.rounds or case.state != "pending" for case in record.cases) and not folder.path.exists():
+        return
+    try:
+        folder.save()
+    except OSError as error:
+        if (problem := from_os_error(error).problem()).id not in [known.id for known in record.problems]:
+            record.problems.append(problem)
+    if whole.no_history:
+        return
+    from orchestrator import history
+
+    try:
+        made_at = revision.Revision(record.commit, record.branch, tuple(record.tags))
+        history.record(summary.summarize(record), whole.db, revision=made_at)
+    except PocketbenchError as error:
+        message = f"{error} The run is kept: `pocketbench history import {folder.path}` records it later."
+        record.problems.append(Problem(error.id, "error", message))

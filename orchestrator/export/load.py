@@ -1,0 +1,125 @@
+"""A .pte as a `Model`, whoever exported it; and the reverse, a `Model` as files to hand on."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from orchestrator.base import digests, storage
+from orchestrator.base.errors import UnsupportedError, UsageError
+from orchestrator.base.problems import Problem
+from orchestrator.export import pte, tokenizer
+from orchestrator.export.model import Model, Program
+from orchestrator.options import Options
+
+INPUTS, OUTPUTS = "inputs.npz", "outputs.npz"
+
+
+def labels(path: Path, program: Program, options: Options) -> tuple[str, str | None]:
+    """The backend and the quantization, once the options are known to agree with the file."""
+    stamp = program.stamp
+    backends = (stamp.backend,) if stamp else program.backends or ("portable",)
+    facts = {
+        "--backend": (options.backend, backends),
+        "--quant": (options.quant, (stamp.quantization,) if stamp else None),
+        "--compute-units": (options.compute_units, (program.compute_units or "no Core ML",)),
+        "--context-length": (options.context_length, program.llm and (program.llm.max_context_len,)),
+    }
+    for flag, (asked, actual) in facts.items():
+        if asked and actual and asked not in actual:
+            raise UnsupportedError(
+                "option-conflict",
+                f"{flag} {asked} cannot apply to {path}, which was exported with "
+                f"{' and '.join(map(str, actual))}. Leave the option out, or give the source model.",
+            )
+    return "+".join(backends), stamp.quantization if stamp else options.quant
+
+
+def load(path: Path, name: str, options: Options, given_tokenizer: Path | None) -> Model:
+    program = pte.read(path)
+    backend, quantization = labels(path, program, options)
+    _check_method(path, program, options.method)
+    weights = tuple(file.expanduser() for file in options.weights)
+    pte.check_weights(path, program, weights)
+    found = _companions(path, program)
+    own_tokenizer = next((found[ending] for ending in tokenizer.NAMES if ending in found), None)
+    problems: tuple[Problem, ...] = ()
+    if program.llm and given_tokenizer:
+        own_tokenizer = tokenizer.locate(given_tokenizer)
+        problems = tokenizer.check(own_tokenizer, program.llm.vocab_size)
+    elif program.llm and not own_tokenizer and not options.tokenizer:
+        beside = [path.with_name(name) for name in tokenizer.NAMES if path.with_name(name).is_file()]
+        raise UsageError(
+            "tokenizer-missing",
+            f"{path} is an LLM, so it needs its tokenizer. Add --tokenizer {beside[0] if beside else 'PATH'}",
+        )
+    return Model(
+        name=name,
+        path=path,
+        program=program,
+        backend=backend,
+        quantization=quantization,
+        weights=weights,
+        tokenizer=own_tokenizer,
+        default_prompt=program.stamp.default_prompt if program.stamp else None,
+        example_inputs=found.get(INPUTS),
+        example_outputs=found.get(OUTPUTS),
+        provenance=dict(program.stamp.provenance) if program.stamp else {},
+        problems=problems,
+    )
+
+
+def save(model: Model, path: Path) -> Model:
+    """Copy the model to `path`, with its tokenizer, examples and weights beside it; return the copy."""
+
+    def copy(source: Path, target: Path) -> Path:
+        with storage.replacing(target) as part:
+            shutil.copyfile(source, part)
+        return target
+
+    def beside(source: Path | None, ending: str) -> Path | None:
+        return copy(source, companion(path, ending)) if source else None
+
+    # The .pte comes last, so that whoever finds it finds the rest.
+    return replace(
+        model,
+        weights=tuple(copy(file, companion(path, f"{i}.ptd")) for i, file in enumerate(model.weights)),
+        tokenizer=beside(model.tokenizer, tokenizer_ending(model.tokenizer)) if model.tokenizer else None,
+        example_inputs=beside(model.example_inputs, INPUTS),
+        example_outputs=beside(model.example_outputs, OUTPUTS),
+        path=copy(model.path, path),
+    )
+
+
+def companion(path: Path, ending: str) -> Path:
+    return path.with_name(f"{path.stem}.{ending}")
+
+
+def tokenizer_ending(path: Path) -> str:
+    default = "tokenizer.json" if path.suffix == ".json" else "tokenizer.model"
+    return next((name for name in tokenizer.NAMES if path.name.endswith(name)), default)
+
+
+def _companions(path: Path, program: Program) -> dict[str, Path]:
+    """The files beside the .pte that its stamp vouches for. One left by another export does not count."""
+    known = program.stamp.companions if program.stamp else {}
+    files = {
+        ending: companion(path, ending) for ending in (INPUTS, OUTPUTS, *tokenizer.NAMES) if ending in known
+    }
+    return {
+        ending: file
+        for ending, file in files.items()
+        if file.is_file() and digests.digest(file) == known[ending]
+    }
+
+
+def _check_method(path: Path, program: Program, method: str | None) -> None:
+    # The LLM runner falls back to the methods `prefill` and `decode`.
+    wanted = {method} if method else {"forward", "prefill"} if program.llm else {"forward"}
+    if not wanted & program.methods.keys():
+        names = ", ".join(list(program.methods)[:20]) or "none that computes anything"
+        raise UsageError(
+            "method-missing",
+            f"{path} has no method '{method or 'forward'}'. Choose with --method; it has: {names[:400]}.",
+        )

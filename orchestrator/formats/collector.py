@@ -1,0 +1,249 @@
+"""Where a format's reader puts what it finds. Labels, units, series and doubts are settled here, once."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, TypeAdapter, ValidationError
+
+from orchestrator import parse
+from orchestrator.base.errors import UsageError
+from orchestrator.base.problems import Problem, Severity
+from orchestrator.formats import limits
+from orchestrator.formats.cells import quoted
+from orchestrator.formats.hints import Hints
+from orchestrator.results.rows import Results, Row, case_key, series_key
+
+Shape = TypeVar("Shape")
+
+CENTRAL = (None, "mean", "median")
+"""The statistics that stand for a metric. Any other is a series of its own."""
+_MOST_ALIKE = 20
+
+
+def text(value: str) -> str:
+    """Refuse what is too long for a name, and spell out what no encoding can hold."""
+    if len(value) > limits.TEXT_CHARS:
+        raise ValueError(f"a text is longer than {limits.TEXT_CHARS:,} characters")
+    return value if value.isascii() else value.encode("utf-8", "backslashreplace").decode()
+
+
+def _no_flag(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("a number is expected")
+    return value
+
+
+Text = Annotated[str, AfterValidator(text)]
+Number = Annotated[float, BeforeValidator(_no_flag)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Subject:
+    """What a figure was measured on. An empty text is as unknown as None."""
+
+    runner: str | None
+    model: str | None = None
+    backend: str | None = None
+    quantization: str | None = None
+    device: str | None = None
+    device_name: str | None = None
+    time: str | None = None
+    run_id: str | None = None
+    commit: str | None = None
+    branch: str | None = None
+    work: dict[str, Any] = field(default_factory=dict)
+    """The settings that change the work, and so belong to the series."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    provenance: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def case(self) -> str:
+        return case_key(self.model, self.backend, self.quantization, self.device, self.runner, self.work)
+
+
+@dataclass(slots=True)
+class Column:
+    """What the rows of one series share, worked out once for a table of a million."""
+
+    label: str
+    case: str
+    conversion: parse.Conversion
+    positive: bool
+    plausible: tuple[float, float]
+    fields: dict[str, Any]
+
+
+class Sheet:
+    """One file's rows and problems. A place is a line's number, or words such as `record 3`."""
+
+    def __init__(self, name: str, hints: Hints) -> None:
+        self.name = name
+        self.hints = hints
+        self.results = Results()
+        self._counts: Counter[str] = Counter()
+        self._doubted: set[str] = set()
+
+    @property
+    def empty(self) -> bool:
+        return not self.results.rows and not self.results.problems
+
+    def locate(self, place: int | str | None) -> str:
+        return self.name + (f", line {place}" if isinstance(place, int) else f", {place}" if place else "")
+
+    def bad(self, place: int | str | None, what: object, remedy: str = "") -> UsageError:
+        """The error that refuses this file."""
+        remedy = remedy or "Correct it, or copy the file again."
+        return UsageError("bad-file", f"{self.locate(place)}: {what}. {remedy}")
+
+    def checked(self, shape: TypeAdapter[Shape], data: object, place: int | str | None) -> Shape:
+        try:
+            return shape.validate_python(data)
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            key = ".".join(map(str, first["loc"]))
+            what = first["msg"].removeprefix("Value error, ").partition(" or instance of")[0]
+            what = what[:1].lower() + what[1:]
+            raise self.bad(place, f"at {quoted(key)}, {what}" if key else what) from None
+
+    def column(
+        self,
+        subject: Subject,
+        label: str,
+        place: int | str,
+        unit: str | None = None,
+        statistic: str | None = None,
+    ) -> Column:
+        try:
+            conversion = parse.normalize(label, unit or None)
+        except ValueError as error:
+            raise self.bad(place, error, "Make the two agree.") from None
+        statistic = conversion.statistic or statistic
+        case = subject.case
+        tail = conversion.metric if statistic in CENTRAL else f"{conversion.metric}:{statistic}"
+        named = ("model", "backend", "quantization", "device", "device_name", "runner", "branch")
+        fields = {name: getattr(subject, name) or None for name in named} | {
+            "series": series_key(case, tail),
+            "metric": conversion.metric,
+            "unit": conversion.unit,
+            "statistic": statistic,
+            "settings": subject.work | subject.settings,
+            "provenance": {key: value for key, value in subject.provenance.items() if value},
+        }
+        positive, plausible = parse.must_be_positive(conversion), parse.plausible_range(conversion)
+        return Column(label, case, conversion, positive, plausible, fields)
+
+    def add(
+        self,
+        subject: Subject,
+        label: str,
+        value: float,
+        place: int | str,
+        unit: str | None = None,
+        statistic: str | None = None,
+    ) -> None:
+        column = self.column(subject, label, place, unit, statistic)
+        self.put(column, value, place, subject.time, subject.run_id, subject.commit or None)
+
+    def put(
+        self,
+        column: Column,
+        written: float | None,
+        place: int | str,
+        time: str | None,
+        run_id: str | None = None,
+        commit: str | None = None,
+        low: float | None = None,
+        high: float | None = None,
+        rounds: int | None = None,
+    ) -> None:
+        """A row, unless the value stands for a failure."""
+        self._make_room()
+        value = math.nan if written is None else column.conversion(written)
+        if not math.isfinite(value) or (column.positive and value <= 0):
+            absent = written is None
+            what = "has no value" if absent else f"is {written:g}, which means that the run failed"
+            self.results.problems.append(
+                Problem(
+                    "value-missing" if absent else "measurement-failed",
+                    "warning" if absent else "error",
+                    f"{self.locate(place)}: {column.label} {what}, so it is left out. See that run's log.",
+                    column.fields["model"], column.fields["device"], self.name, time, run_id, column.case,
+                )
+            )  # fmt: skip
+            return
+        if not column.plausible[0] <= value <= column.plausible[1] and column.label not in self._doubted:
+            self._doubted.add(column.label)
+            size = "large" if value > column.plausible[1] else "small"
+            self.note(
+                "implausible-value",
+                place,
+                f"{column.label} is {written:g}, which is too {size}"
+                " to be likely. It is kept as labelled; if it is in another unit (such as ns under a name in "
+                "ms), correct the label.",
+            )
+        if low is not None or high is not None:
+            low, high = (_bound(column, bound) for bound in (low, high))
+        self.results.rows.append(
+            Row(
+                time=time, run_id=run_id, commit=commit, value=value, low=low, high=high, rounds=rounds,
+                **column.fields,
+            )
+        )  # fmt: skip
+
+    def fail(self, subject: Subject, id: str, place: int | str, what: str) -> None:
+        """A run that the file reports as failed."""
+        self._make_room()
+        message = f"{self.locate(place)}: {what}"
+        model, device = subject.model or None, subject.device or None
+        self.results.problems.append(
+            Problem(
+                id, "error", message, model, device, self.name, subject.time, subject.run_id, subject.case
+            )
+        )
+
+    def note(self, id: str, place: int | str | None, what: str, severity: Severity = "warning") -> None:
+        """A problem of the file itself, which does not stop the reading."""
+        self._counts[id] += 1
+        if self._counts[id] <= _MOST_ALIKE:
+            more = " Any more like this are not listed." if self._counts[id] == _MOST_ALIKE else ""
+            message = f"{self.locate(place)}: {what}{more}"
+            self.results.problems.append(Problem(id, severity, message, file=self.name))
+
+    def damaged(self, line: int, what: str) -> None:
+        """In a log, whose other lines still count."""
+        self.note(
+            "bad-line",
+            line,
+            f"{what} is cut short or malformed, so it is left out. Capture the log again to have it.",
+            "error",
+        )
+
+    def rewind(self, rows: int = 0, problems: int = 0) -> None:
+        """Keep only this many, before reading the rest another way."""
+        del self.results.rows[rows:], self.results.problems[problems:]
+        self._counts.clear()
+        self._doubted.clear()
+
+    def _make_room(self) -> None:
+        if len(self.results.rows) + len(self.results.problems) >= limits.FIGURES:
+            raise limits.exceeded(f"{self.name} has more than {limits.FIGURES:,} figures")
+
+
+def _bound(column: Column, written: float | None) -> float | None:
+    value = math.nan if written is None else column.conversion(written)
+    return value if math.isfinite(value) else None
+
+
+def mean(values: list[float]) -> float:
+    """Never raises: a sum that overflows is infinite, and so no measurement."""
+    return sum(values) / len(values)
+
+
+def model_name(path: str) -> str:
+    """The name of a model's file, on whichever system the path was written."""
+    name = path.replace("\\", "/").rpartition("/")[2]
+    return name.rpartition(".")[0] if name.endswith((".gguf", ".tflite", ".pte", ".litertlm")) else name

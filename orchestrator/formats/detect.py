@@ -1,0 +1,156 @@
+"""One file's bytes to results: JSON, a table or a log, told by how it begins."""
+
+from __future__ import annotations
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TextIO
+
+from orchestrator.base.errors import UsageError
+from orchestrator.formats import documents, json_text, limits, llama_bench, logs, own_csv, tables
+from orchestrator.formats.collector import Sheet
+from orchestrator.formats.hints import Hints
+from orchestrator.results.rows import Results
+
+HEAD_BYTES = 65_536
+
+_JSON_START = re.compile(r'^[ \t\ufeff]*(?:\[\s*[\[\]{]|\{\s*["}]|[\[{]\s*\Z)', re.MULTILINE)
+_NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\ufffd]")
+_KNOWN = (
+    "pocketbench reads its own results and replies, CSV with `metric` and `value` columns, minibench, "
+    "observer and XCTest lines, database v3, llama-bench, LiteRT and AndroidX."
+)
+
+
+def unknown(name: str, what: str, remedy: str = _KNOWN) -> UsageError:
+    return UsageError("format-unknown", f"{name} {what}. {remedy}")
+
+
+def opening(head: bytes, name: str, hints: Hints) -> tuple[str, str]:
+    """A file's encoding, and its first bytes as text. Refuses what is not text."""
+    encoding: str = json.detect_encoding(head)
+    if hints.encoding and encoding == "utf-8":
+        encoding = hints.encoding
+    text = head.decode(encoding, "replace")
+    if head.startswith(b"\x1f\x8b"):
+        raise unknown(
+            name, "is compressed with gzip", "Unpack it, or pipe `gunzip -c` into `pocketbench parse -`."
+        )
+    if len(_NOT_TEXT.findall(text)) > len(text) * 0.3:
+        raise unknown(name, "is not text")
+    return encoding, text
+
+
+def read_text(text: str, name: str) -> Results:
+    """What a program printed."""
+    return read(io.BytesIO(text.encode("utf-8", "replace")), name, Hints())
+
+
+def read(stream: IO[bytes], name: str, hints: Hints, path: Path | None = None, size: int = 0) -> Results:
+    """Read a seekable stream of `size` bytes, if that is known. Raises `UsageError` for a bad file."""
+    encoding, head = opening(stream.read(HEAD_BYTES), name, hints)
+    if not head.strip() and not stream.read(1):
+        raise unknown(name, "is empty", "Check that the program which writes it ran to its end.")
+    sheet = Sheet(name, hints)
+    start = _JSON_START.search(head)
+    json_first = start is not None and not head[: start.start()].strip()
+    try:
+        if json_first:
+            _read_json(sheet, stream, encoding, path, size)
+        elif not _read_table(sheet, stream, encoding, head):
+            _read_log(sheet, stream, encoding)
+            if start and not sheet.results.rows and size <= limits.MIB:
+                _read_json_under_title(sheet, stream, encoding)
+            if sheet.empty:
+                raise unknown(name, "holds no results in a known format")
+    except UnicodeError as error:
+        near = f" near {_around(error)}" if isinstance(error, UnicodeDecodeError) else ""
+        raise UsageError(
+            "bad-encoding",
+            f"{name} is not valid {encoding}{near}. Name its encoding, as in --encoding cp1252, or "
+            "save it as UTF-8.",
+        ) from None
+    if sheet.empty:
+        sheet.note("no-measurements", None, "it holds no figures. Check the run that wrote it.")
+    return sheet.results
+
+
+def _around(error: UnicodeDecodeError) -> str:
+    return repr(bytes(error.object[max(0, error.start - 20) : error.end + 20])).removeprefix("b")
+
+
+@contextmanager
+def _text(
+    stream: IO[bytes], encoding: str, errors: str = "strict", newline: str | None = None
+) -> Iterator[TextIO]:
+    stream.seek(0)
+    text = io.TextIOWrapper(stream, encoding, errors, newline)
+    try:
+        yield text
+    finally:
+        text.detach()
+
+
+def _read_log(sheet: Sheet, stream: IO[bytes], encoding: str) -> None:
+    # Logs hold stray bytes, such as a token cut in the middle of a character.
+    with _text(stream, encoding, "replace") as text:
+        logs.read(sheet, text)
+
+
+def _read_table(sheet: Sheet, stream: IO[bytes], encoding: str, head: str) -> bool:
+    for accepts, reader in ((own_csv.is_header, own_csv.read), (llama_bench.is_test, llama_bench.read_table)):
+        if header := tables.find_header(head, accepts):
+            with _text(stream, encoding, newline="") as text:
+                reader(sheet, text, header)
+            return True
+    return False
+
+
+def _read_json(sheet: Sheet, stream: IO[bytes], encoding: str, path: Path | None, size: int) -> None:
+    if size > limits.JSON_BYTES:
+        raise limits.exceeded(
+            f"{sheet.name} is JSON of more than {limits.JSON_BYTES // limits.MIB} MB", "Split it, or use CSV."
+        )
+    try:
+        with _text(stream, encoding) as text:
+            whole = text.read()
+        if sum(map(whole.count, ",[{")) > limits.JSON_VALUES:
+            raise limits.exceeded(f"{sheet.name} holds more than {limits.JSON_VALUES:,} values")
+        values = list(json_text.values(whole))
+    except json_text.TooDeepError:
+        raise limits.exceeded(
+            f"{sheet.name} nests more than {limits.JSON_DEPTH} levels deep", "Check that it is a result file."
+        ) from None
+    except ValueError as error:
+        _read_log(sheet, stream, encoding)  # A program's JSON may have its other output mixed in.
+        if sheet.results.rows:
+            return
+        if isinstance(error, UnicodeError):
+            raise
+        if isinstance(error, json.JSONDecodeError):
+            what = f"the JSON is cut short or malformed ({error.msg.removesuffix(' at').lower()})"
+            raise sheet.bad(f"line {error.lineno}, column {error.colno}", what) from None
+        raise sheet.bad(None, "a number has thousands of digits") from None
+    if values != [[]] and not documents.read(sheet, values, path):
+        _read_log(sheet, stream, encoding)
+        if not sheet.results.rows:
+            raise unknown(sheet.name, "is JSON, but of no known format")
+
+
+def _read_json_under_title(sheet: Sheet, stream: IO[bytes], encoding: str) -> None:
+    """As when the command that printed it was copied along with it."""
+    with _text(stream, encoding, "replace") as opened:
+        text = opened.read()
+    start = _JSON_START.search(text)
+    try:
+        end = max(map(text.rfind, "]}")) + 1
+        values = list(json_text.values(text[start.start() if start else 0 : end]))
+    except ValueError:
+        return
+    titled = Sheet(sheet.name, sheet.hints)
+    if documents.read(titled, values):
+        sheet.results = titled.results

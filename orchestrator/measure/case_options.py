@@ -1,0 +1,86 @@
+"""What follows from one case's options: its series, its fingerprint, and its baseline's options."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from orchestrator import export
+from orchestrator.base import downloads
+from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.options import Options, declared, given
+from orchestrator.runners import arrays, inputs, prompts
+from orchestrator.runners.llm_work import TENSOR_OPTIONS, prompt_hash
+from orchestrator.runners.tensor_work import LLM_OPTIONS
+
+NOT_FOR_A_BASELINE = (
+    "weights", "baseline", "baseline_name", "output", "output_folder", "text_output", "trace",
+    "run_individual", "check_outputs", "reference", "tolerance", "measure_memory",
+)  # fmt: skip
+SET_AT_EXPORT = ("backend", "quant", "context_length", "compute_units")
+
+
+def work(options: Options) -> dict[str, Any]:
+    """The options that the user set and that change the work."""
+    found = {name: value for name, value in given(options).items() if declared(Options)[name].opt.work}
+    if options.input_dims:
+        found["input_dims"] = "".join(options.input_dims.split()).rstrip(";")
+    if options.binary:
+        found["binary"] = options.binary.name
+    with suppress(UsageError):  # The runner reports an unreadable file.
+        if (prompt := prompts.given(options)) is not None:
+            found["prompt"] = prompt_hash(prompt)
+        if options.input_file and not options.input_dims:
+            shapes = [array.shape for path in options.input_file for array in arrays.load(path).values()]
+            found["input_dims"] = inputs.dims_text(shapes)
+    return found
+
+
+def stored(options: Options) -> dict[str, Any]:
+    """The options that the user set, as JSON, with no secret that a URL may hold."""
+    return {name: _plain(value) for name, value in given(options).items()}
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def without(options: Options, names: Iterable[str]) -> Options:
+    return replace(options, **{name: declared(Options)[name].default for name in names})
+
+
+def baseline_of(options: Options) -> Options:
+    """The same settings on the baseline's model. A ready .pte has its own backend and quantization."""
+    source = options.baseline or ""
+    ready = source.partition("#")[0].partition("?")[0].lower().endswith(".pte")
+    dropped = (*NOT_FOR_A_BASELINE, *(SET_AT_EXPORT if ready else ()))
+    return replace(without(options, dropped), model=source, name=options.baseline_name)
+
+
+def fitted(requests: Sequence[Options]) -> list[Options]:
+    """Where LLMs and tensor models run together, each kind sheds the other's options.
+
+    Where only one kind runs they stay, and the runner refuses them.
+    """
+    is_llm: dict[str, bool] = {}
+    for options in requests:
+        if options.model not in is_llm:
+            with suppress(PocketbenchError):
+                is_llm[options.model] = export.describe(options).llm
+    if len(set(is_llm.values())) < 2:
+        return list(requests)
+    foreign = {True: TENSOR_OPTIONS, False: (*LLM_OPTIONS, "tokenizer", "context_length"), None: ()}
+    return [without(options, foreign[is_llm.get(options.model)]) for options in requests]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Path | str):
+        return downloads.public(str(value)).encode(errors="backslashreplace").decode()
+    return value

@@ -1,0 +1,274 @@
+"""Every option, declared once. Flags, suite keys and the Python API are three views of this.
+
+`--help` imports this module, so it stays free of pydantic; `option_values` validates after parsing.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
+
+Backend = Literal["xnnpack", "portable", "coreml", "vulkan"]
+Quantization = Literal["none", "int8", "8da4w"]
+
+
+@dataclass(frozen=True)
+class Opt:
+    help: str
+    group: str
+    metavar: str | None = None
+    aliases: tuple[str, ...] = ()
+    axis: bool = False
+    """May hold several values, each of which makes its own case."""
+    work: bool = False
+    """Changes the work that is measured, and so, when set, belongs to the series."""
+    minimum: float | None = None
+    maximum: float | None = None
+
+
+MODEL, DEVICE, LLM, ROUNDS = "Model", "Device and app", "LLMs", "Rounds"
+CONDITIONS, TENSORS, PROBES = "Conditions", "Inputs and outputs", "Profiles, caches and pauses"
+SUITES, HISTORY = "Suites", "History"
+
+DAY_S = 86_400
+DEFAULT_PRECISION = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The settings of one case. None means that the user left the choice to the tool."""
+
+    model: Annotated[str, Opt("The model.", MODEL, axis=True, aliases=("--net",), metavar="MODEL")] = ""
+    name: Annotated[str | None, Opt("The model's name in results and series.", MODEL)] = None
+    backend: Annotated[
+        Backend | None, Opt("xnnpack (default), portable, coreml or vulkan.", MODEL, "NAME", axis=True)
+    ] = None
+    quant: Annotated[
+        Quantization | None, Opt("none, int8 or 8da4w (the default for real LLMs).", MODEL, "NAME", axis=True)
+    ] = None
+    weights: Annotated[
+        tuple[Path, ...], Opt("External weights (.ptd) of a .pte.", MODEL, "FILE", ("--init-net", "--ptd"))
+    ] = ()
+    method: Annotated[str | None, Opt("The method to call (default: forward).", MODEL, "NAME", work=True)] = (
+        None
+    )
+    compute_units: Annotated[
+        Literal["all", "cpu_only", "cpu_and_gpu", "cpu_and_ne"] | None,
+        Opt("Where Core ML runs: all, cpu_only, cpu_and_gpu or cpu_and_ne.", MODEL, "NAME", work=True),
+    ] = None
+
+    device: Annotated[
+        str | None, Opt("host, a serial or UDID, a platform's name, or all.", DEVICE, "DEVICE", ("-d",), True)
+    ] = None
+    threads: Annotated[
+        int | None, Opt("Threads of the runtime.", DEVICE, "N[,N...]", (), True, True, 1, 1024)
+    ] = None
+    runner: Annotated[
+        Literal["app", "shell", "minibench", "binary"],
+        Opt("app (ours), shell (our app's code, not installed), minibench or binary.", DEVICE, "NAME"),
+    ] = "app"
+    binary: Annotated[Path | None, Opt("The executable of --runner binary.", DEVICE, "FILE")] = None
+    args: Annotated[
+        str | None, Opt("Its arguments, with {model}, {tokenizer}, {threads}.", DEVICE, "TEMPLATE", work=True)
+    ] = None
+    library: Annotated[
+        tuple[Path, ...], Opt("A shared library that it needs, or a folder of them.", DEVICE, "PATH")
+    ] = ()
+    apk: Annotated[str | None, Opt("A built app: a file, or URL#sha256=HEX.", DEVICE, "APK")] = None
+    aar: Annotated[Path | None, Opt("Build the app on this ExecuTorch AAR.", DEVICE, "FILE")] = None
+    runtime_commit: Annotated[str | None, Opt("The commit that the AAR was built from.", DEVICE, "SHA")] = (
+        None
+    )
+    gradle: Annotated[bool, Opt("Build the app with the Android SDK and Gradle.", DEVICE)] = False
+    team: Annotated[str | None, Opt("The Apple team that signs the app.", DEVICE, "ID")] = None
+    bundle_id: Annotated[str | None, Opt("The app's bundle id.", DEVICE, "ID")] = None
+    increased_memory: Annotated[bool, Opt("Sign with the increased-memory entitlement.", DEVICE)] = False
+    ipa: Annotated[Path | None, Opt("A signed app to install in place of a build.", DEVICE, "FILE")] = None
+
+    tokenizer: Annotated[str | None, Opt("The tokenizer's file, or its folder.", LLM, "PATH")] = None
+    prompt: Annotated[str | None, Opt("The prompt.", LLM, "TEXT", work=True)] = None
+    prompt_file: Annotated[Path | None, Opt("A text file that holds the prompt.", LLM, "FILE")] = None
+    prompt_tokens: Annotated[
+        int | None, Opt("Make a prompt of this length.", LLM, "N[,N...]", (), True, True, 1, 1 << 20)
+    ] = None
+    max_new_tokens: Annotated[
+        int | None,
+        Opt(
+            "Tokens to generate, the first included (default 64).",
+            LLM,
+            "N[,N...]",
+            (),
+            True,
+            True,
+            1,
+            1 << 20,
+        ),
+    ] = None
+    num_bos: Annotated[
+        int | None,
+        Opt("BOS tokens before the prompt (default 0).", LLM, "N", work=True, minimum=0, maximum=16),
+    ] = None
+    context_length: Annotated[
+        int | None,
+        Opt("The KV cache's size, set at export.", LLM, "N", work=True, minimum=4, maximum=1 << 20),
+    ] = None
+
+    rounds: Annotated[
+        int | None,
+        Opt("Run this many rounds, each a fresh process.", ROUNDS, "N", minimum=1, maximum=100_000),
+    ] = None
+    iter: Annotated[
+        int | None, Opt("Timed calls or generations per round.", ROUNDS, "N", minimum=1, maximum=1_000_000)
+    ] = None
+    warmup: Annotated[
+        int | None,
+        Opt("Warm-up calls per round (default: until settled).", ROUNDS, "N", minimum=0, maximum=1_000_000),
+    ] = None
+    precision: Annotated[
+        float | None,
+        Opt("Half-width of the interval to aim for (default 2).", ROUNDS, "PCT", minimum=0.01, maximum=100),
+    ] = None
+    max_time: Annotated[
+        float | None,
+        Opt("Bound on measuring each case.", ROUNDS, "SECONDS", minimum=0.001, maximum=7 * DAY_S),
+    ] = None
+    sustained: Annotated[
+        float | None,
+        Opt("Run this long without pauses.", ROUNDS, "SECONDS", work=True, minimum=1, maximum=DAY_S),
+    ] = None
+    calling_threads: Annotated[
+        int | None, Opt("Measure throughput, one module each.", ROUNDS, "N[,N...]", (), True, True, 1, 64)
+    ] = None
+
+    cool_status: Annotated[
+        int, Opt("The highest thermal status that counts as cool.", CONDITIONS, "N", minimum=0, maximum=6)
+    ] = 0
+    cool_temperature: Annotated[
+        float, Opt("Wait until the phone is this cool.", CONDITIONS, "CELSIUS", minimum=0, maximum=100)
+    ] = 38.0
+    cool_timeout: Annotated[
+        float, Opt("The longest wait; 0 never waits.", CONDITIONS, "SECONDS", minimum=0, maximum=DAY_S)
+    ] = 180.0
+    fixed_performance: Annotated[bool, Opt("Ask the phone for steady clocks.", CONDITIONS, work=True)] = False
+    launch_hold: Annotated[
+        float | None,
+        Opt(
+            "Time nothing this soon after the app's launch (default: 3 on a real Android phone).",
+            CONDITIONS,
+            "SECONDS",
+            work=True,
+            minimum=0,
+            maximum=60,
+        ),
+    ] = None
+    cold: Annotated[bool, Opt("Drop the page cache before each load.", CONDITIONS, work=True)] = False
+    load_mode: Annotated[
+        Literal["file", "mmap", "mlock"] | None, Opt("file, mmap or mlock.", CONDITIONS, "MODE", work=True)
+    ] = None
+    strict: Annotated[bool, Opt("Make warnings about the measurement failures.", CONDITIONS)] = False
+    round_timeout: Annotated[
+        float | None,
+        Opt("Call a round hung after this long.", CONDITIONS, "SECONDS", minimum=1, maximum=7 * DAY_S),
+    ] = None
+
+    input: Annotated[str | None, Opt("The inputs' names: a,b.", TENSORS, "NAMES")] = None
+    input_dims: Annotated[str | None, Opt("Their shapes: 1,3,224,224;1,10.", TENSORS, "DIMS", work=True)] = (
+        None
+    )
+    input_type: Annotated[str | None, Opt("Their dtypes: float;uint8_t.", TENSORS, "TYPES")] = None
+    input_file: Annotated[
+        tuple[Path, ...], Opt("Real inputs, from .npy or .npz.", TENSORS, "FILE[,FILE...]")
+    ] = ()
+    output: Annotated[str | None, Opt("Outputs to pull: 0,2 or *.", TENSORS, "WHICH")] = None
+    output_folder: Annotated[Path | None, Opt("Where they go (default: the run's).", TENSORS, "DIR")] = None
+    text_output: Annotated[bool, Opt("Write them as text, not .npy.", TENSORS)] = False
+    check_outputs: Annotated[bool, Opt("Fail unless the outputs match eager PyTorch.", TENSORS)] = False
+    reference: Annotated[
+        str | None, Opt("What to check against: saved outputs, or a source model.", TENSORS, "PATH|MODEL")
+    ] = None
+    tolerance: Annotated[
+        float | None, Opt("The largest relative error that passes.", TENSORS, "RATIO", minimum=0, maximum=100)
+    ] = None
+
+    run_individual: Annotated[bool, Opt("Profile each operator, in a round of its own.", PROBES)] = False
+    trace: Annotated[Path | None, Opt("Save that profile as a Perfetto trace.", PROBES, "FILE")] = None
+    measure_memory: Annotated[bool, Opt("Measure memory growth, in a round of its own.", PROBES)] = False
+    wipe_cache: Annotated[bool, Opt("Evict the CPU caches between calls.", PROBES, work=True)] = False
+    sleep_before_run: Annotated[
+        float, Opt("Pause after warm-up.", PROBES, "SECONDS", work=True, minimum=0, maximum=3600)
+    ] = 0.0
+    sleep_between_iteration: Annotated[
+        float, Opt("Pause between timed calls.", PROBES, "SECONDS", work=True, minimum=0, maximum=3600)
+    ] = 0.0
+    sleep_between_net_and_operator: Annotated[
+        float, Opt("Pause before the profile.", PROBES, "SECONDS", minimum=0, maximum=3600)
+    ] = 0.0
+
+    baseline: Annotated[
+        str | None, Opt("Measure this model in turn, and track the ratio.", SUITES, "MODEL")
+    ] = None
+    baseline_name: Annotated[str | None, Opt("The baseline's name in series.", SUITES, "NAME")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """The settings of a whole run. In a suite they belong under [defaults]."""
+
+    shard: Annotated[bool, Opt("Phones of one model share the cases and the series.", SUITES)] = False
+    deadline: Annotated[
+        float | None, Opt("End after this long; the rest is skipped.", SUITES, "SECONDS", minimum=0.001)
+    ] = None
+    resume: Annotated[bool, Opt("Finish the last interrupted run of these cases.", SUITES)] = False
+    wait_for_lock: Annotated[
+        float, Opt("How long to wait for a device in use.", SUITES, "SECONDS", minimum=0, maximum=7 * DAY_S)
+    ] = 600.0
+    wait_for_device: Annotated[
+        float, Opt("How long a lost phone has to come back.", SUITES, "SECONDS", minimum=0, maximum=DAY_S)
+    ] = 20.0
+    junit: Annotated[Path | None, Opt("Write a JUnit report.", SUITES, "FILE")] = None
+    run_dir: Annotated[Path | None, Opt("Keep result.json in this folder.", SUITES, "DIR")] = None
+
+    db: Annotated[str | None, Opt("The history's database (or POCKETBENCH_DB).", HISTORY, "URL")] = None
+    no_history: Annotated[bool, Opt("Do not record this run in the history.", HISTORY)] = False
+    commit: Annotated[str | None, Opt("The commit (default: from git or CI).", HISTORY, "SHA")] = None
+    branch: Annotated[str | None, Opt("The branch (default: from git or CI).", HISTORY, "NAME")] = None
+    tag: Annotated[tuple[str, ...], Opt("A label to filter the history by.", HISTORY, "TEXT")] = ()
+
+
+OUR_RUNNERS = ("app", "shell")
+"""The runners that speak our protocol."""
+
+PER_SIDE = (
+    "name", "aar", "apk", "runtime_commit", "backend", "quant", "threads", "tokenizer", "binary", "load_mode",
+    "compute_units", "weights",
+)  # fmt: skip
+"""Given twice to `compare`, the first value is A's and the second is B's."""
+
+
+@dataclass(frozen=True)
+class Declared:
+    name: str
+    type: Any
+    default: Any
+    opt: Opt
+
+    @property
+    def flag(self) -> str:
+        return flag(self.name)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@cache
+def declared(model: type[Options] | type[RunOptions]) -> dict[str, Declared]:
+    return {
+        f.name: Declared(f.name, get_args(f.type)[0], f.default, get_args(f.type)[1]) for f in fields(model)
+    }
+
+
+def given(options: Options) -> dict[str, Any]:
+    """The options that the user set."""
+    values = {name: getattr(options, name) for name in declared(Options)}
+    return {name: value for name, value in values.items() if value != declared(Options)[name].default}

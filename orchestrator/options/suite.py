@@ -1,0 +1,185 @@
+"""Suites: a TOML file of [defaults] and [[benchmark]] tables, read into checked options."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from orchestrator.base.errors import UsageError
+from orchestrator.options import Options, RunOptions, declared, flag, suite_text, validation
+
+MAX_FAULTS_SHOWN = 20
+MODEL_KEYS = ("model", "baseline", "reference")
+"""Text that may be a built-in's name as well as a path."""
+FILE_KEYS = ("tokenizer", "apk", "db")
+"""Text that is a path unless it is a URL."""
+COMMAND_LINE_ONLY = ("suite", "dry_run", "format", "out", "verbose")
+PROMPTS = ("prompt", "prompt_file", "prompt_tokens")
+REPLACES = dict.fromkeys(PROMPTS, PROMPTS) | {
+    "apk": ("aar", "runtime_commit", "gradle"),
+    "gradle": ("apk",),
+    "aar": ("apk",),
+    "sustained": ("rounds", "iter"),
+}
+"""Other ways to say the same thing. A table or a flag that sets the key drops these from the layers below."""
+
+_PATH_LIKE = re.compile(r"[/\\]|^[.~]|\.(pte|pt2|npy|npz|py)$|\.py:", re.IGNORECASE)
+_NOT_LOCAL = re.compile(r"hf:|[a-z][a-z0-9+]+://", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Suite:
+    requests: list[Options]
+    whole: RunOptions
+
+
+@dataclass(frozen=True)
+class _Table:
+    title: str
+    lines: Mapping[str, int]
+    """The line of each key as it was written, and under "" that of the header."""
+    values: dict[str, Any]
+
+    def place(self, key: str = "") -> str:
+        line = self.lines.get(key) or self.lines.get(key.replace("_", "-")) or self.lines.get("")
+        return (f"line {line}, " if line else "") + self.title + (f": '{key:.60}'" if key else "")
+
+
+def load(path: Path, overrides: Mapping[str, Any], built_in: Collection[str] = ()) -> Suite:
+    """Read a suite, or raise with all of its faults. `overrides` are flags, which beat the file.
+
+    `built_in` are the names of models that need no file, and so are never taken for paths.
+    """
+    flags, whole_flags = validation.split(overrides)
+    for name, value in (flags | whole_flags).items():
+        _check(name, value, flag)
+    reader = _Reader(Path(path), built_in)
+    defaults, benchmarks = reader.tables()
+    requests: dict[Options, None] = {}
+    for benchmark in benchmarks:
+        with reader.noting():
+            requests |= dict.fromkeys(_cases(defaults, benchmark, flags))
+        if len(requests) > validation.MAX_CASES:
+            reader.faults.append(f"It makes over {validation.MAX_CASES} cases. Split it into several.")
+            break
+    reader.raise_faults()
+    whole = validation.split(defaults.values)[1] | whole_flags
+    return Suite(list(requests), validation.run_options(whole))
+
+
+def _cases(defaults: _Table, benchmark: _Table, flags: Mapping[str, Any]) -> list[Options]:
+    values: dict[str, Any] = {}
+    for layer in (validation.split(defaults.values)[0], benchmark.values, flags):
+        replaced = {other for name in layer for other in REPLACES.get(name, ())}
+        values = {name: value for name, value in values.items() if name not in replaced} | dict(layer)
+    if "model" not in values:
+        raise UsageError("bad-suite", f'{benchmark.place()} names no model. Add one, as in model = "mv2".')
+    try:
+        return validation.expand(values, lambda name: flag(name) if name in flags else f"'{name}'")
+    except UsageError as error:
+        raise UsageError("bad-suite", f"{benchmark.place()}: {error.message}") from None
+
+
+def _check(name: str, value: Any, label: validation.Label) -> None:
+    """One value on its own, so that a fault is found even where another layer hides it."""
+    if name in declared(RunOptions):
+        validation.run_options({name: value}, label)
+    else:
+        companion = {validation.NEEDS[name]: "*"} if name in validation.NEEDS else {}
+        validation.expand({name: value} | companion, label)
+
+
+class _Reader:
+    def __init__(self, path: Path, built_in: Collection[str]) -> None:
+        self._built_in = built_in
+        self.path = path
+        self.folder = path.absolute().parent
+        self.document, self.lines = suite_text.read(path)
+        self.faults: list[str] = []
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except UsageError as error:
+            self.faults.append(error.message)
+
+    def raise_faults(self) -> None:
+        if len(self.faults) == 1:
+            raise UsageError("bad-suite", f"{self.path}: {self.faults[0]}")
+        if self.faults:
+            more = ["..."] if len(self.faults) > MAX_FAULTS_SHOWN else []
+            listed = "".join(f"\n  {fault}" for fault in self.faults[:MAX_FAULTS_SHOWN] + more)
+            raise UsageError("bad-suite", f"{self.path} has {len(self.faults)} faults:{listed}")
+
+    def tables(self) -> tuple[_Table, list[_Table]]:
+        """[defaults], and those benchmarks whose keys are all sound."""
+        for key in self.document:
+            if key not in ("defaults", "benchmark"):
+                self.faults.append(self._stray(key))
+        defaults, listed = self.document.get("defaults", {}), self.document.get("benchmark", [])
+        if not isinstance(defaults, dict):
+            self.faults.append("'defaults' must be one table. Write [defaults], with single brackets.")
+            defaults = {}
+        if not isinstance(listed, list) or not all(isinstance(item, dict) for item in listed):
+            self.faults.append("'benchmark' must be a list of tables. Write [[benchmark]] above each.")
+            listed = []
+        if not listed and not self.faults:
+            self.faults.append("It has no [[benchmark]] table. `pocketbench init` writes an example.")
+        shared = self._table("[defaults]", ("defaults", 0), defaults)
+        tables = [self._table(f"benchmark {n + 1}", ("benchmark", n), raw) for n, raw in enumerate(listed)]
+        if len(shared.values) < len(defaults):  # Whatever else is found would only follow from this.
+            return shared, []
+        return shared, [t for t, raw in zip(tables, listed, strict=True) if len(t.values) == len(raw)]
+
+    def _stray(self, key: str) -> str:
+        near = difflib.get_close_matches(key.lower(), {"defaults", "benchmark"}, 1)
+        advice = f"Did you mean '{near[0]}'?" if near else "Keys go under [defaults] or [[benchmark]]."
+        lines = self.lines.get((key, 0), {}) | self.lines.get(("", 0), {})
+        return f"{_Table('the top level', lines, {}).place(key)} does not belong there. {advice}"
+
+    def _table(self, title: str, address: tuple[str, int], raw: Mapping[str, Any]) -> _Table:
+        table = _Table(title, self.lines.get(address, {}), {})
+        for key, value in raw.items():
+            with self.noting():
+                self._add(table, key, value, shared=address[0] == "defaults")
+        return table
+
+    def _add(self, table: _Table, key: str, value: Any, shared: bool) -> None:
+        place = table.place(key)
+        if key.replace("-", "_") in COMMAND_LINE_ONLY:
+            raise UsageError("bad-suite", f"{place} has no place in a suite. Pass {flag(key)} instead.")
+        name = validation.canonical(key[:100], lambda _: place)
+        if name in table.values:
+            raise UsageError("bad-suite", f"{place} sets '{name}' a second time. Leave one out.")
+        if name in declared(RunOptions) and not shared:
+            raise UsageError("bad-suite", f"{place} applies to the whole run. Move it under [defaults].")
+        _check(name, value, lambda _: place)
+        items = value if isinstance(value, list) else [value]
+        if any("\0" in str(item) for item in items):
+            raise UsageError("bad-suite", f"{place} holds a NUL. Take it out.")
+        table.values[name] = [located for item in items for located in self._locate(name, item)]
+
+    def _locate(self, name: str, item: Any) -> list[Any]:
+        """The item, with a path in it made relative to the suite's file and not to the working folder."""
+        option = (declared(Options) | declared(RunOptions))[name]
+        if not isinstance(item, str):
+            return [item]
+        # os.path, because pathlib raises for an unknown ~user and for a name that is too long.
+        beside = self.folder / os.path.expanduser(item)  # noqa: PTH111
+        exists = os.path.exists(beside)  # noqa: PTH110
+        if Path in get_args(option.type):
+            if "," in item and "," in (option.opt.metavar or "") and not exists:
+                return [found for part in item.split(",") for found in self._locate(name, part.strip())]
+            return [beside]
+        if _NOT_LOCAL.match(item) or (name in MODEL_KEYS and item in self._built_in):
+            return [item]
+        if name in FILE_KEYS or (name in MODEL_KEYS and (_PATH_LIKE.search(item) or exists)):
+            return [str(beside)]
+        return [item]

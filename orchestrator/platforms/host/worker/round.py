@@ -1,0 +1,217 @@
+"""One round inside a worker process, in the steps of docs/protocol.md."""
+
+from __future__ import annotations
+
+import gc
+import json
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from time import perf_counter_ns
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from pydantic import ValidationError
+
+from orchestrator import parse
+from orchestrator.base import protocol
+from orchestrator.base.protocol import Caller, Failure, Input, Job, Reply
+from orchestrator.platforms.host import memory
+from orchestrator.platforms.host.logs import last_lines
+from orchestrator.platforms.host.worker import outputs, runtime, timing
+
+T = TypeVar("T")
+WIPE_STRIDE = 32
+
+
+def answer(text: bytes, build_id: str, folder: Path, log: runtime.Log, barrier: Callable[[], int]) -> Reply:
+    """Do the job in `text`. A calling thread waits at `barrier`, which returns the time of its release."""
+    gc.disable()
+    fields = json.loads(text)
+    blank = Reply(
+        version=protocol.VERSION,
+        job_id=fields["id"],
+        build_id=build_id,
+        status="ok",
+        runtime_version=runtime.VERSION,
+        backends=runtime.backends(),
+    )
+    round_ = Round(blank.model_copy(deep=True), folder, log, barrier)
+    try:
+        with runtime.failures():
+            return round_.run(_read_job(fields))
+    except (runtime.RuntimeFailure, OSError, MemoryError) as error:
+        message = "; ".join(filter(None, (str(error) or "out of memory", last_lines(log.since(0)))))
+        blank.status = "error"
+        blank.error = Failure(stage=round_.stage, message=message, code=getattr(error, "code", None))
+        return blank
+
+
+def _read_job(fields: dict[str, Any]) -> Job:
+    if (version := fields.get("version", protocol.VERSION)) != protocol.VERSION:
+        raise runtime.RuntimeFailure(f"the job has version {version}, and this runner {protocol.VERSION}")
+    try:
+        return Job.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise runtime.RuntimeFailure(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+
+class Round:
+    job: Job
+
+    def __init__(self, reply: Reply, folder: Path, log: runtime.Log, barrier: Callable[[], int]) -> None:
+        self.reply, self.folder, self.log, self.barrier = reply, folder, log, barrier
+        self.stage: Literal["job", "load", "run", "profile", "save"] = "job"
+        self.started_ns = perf_counter_ns()
+
+    def run(self, job: Job) -> Reply:
+        self.job = job
+        self.reply.environment.cpus_allowed = memory.proc_field("/proc/self/status", "Cpus_allowed_list")
+        self.reply.honoured = sorted(job.model_fields_set)
+        timing.wait_until(self.started_ns + job.launch_hold_ns)
+        if job.kind == "probe":
+            return self.reply
+        self.reply.threads = runtime.set_threads(job.threads)
+        _rehearse()
+        self.log.clear()
+        self.meter = memory.Meter()
+        self.wipe = np.ones(job.wipe_cache_bytes, np.uint8)[::WIPE_STRIDE]
+        if job.kind == "llm":
+            self._llm()
+        else:
+            self._tensors()
+        self.reply.peak_memory_bytes = self.meter.peak()
+        return self.reply
+
+    def _tensors(self) -> None:
+        job, reply = self.job, self.reply
+        inputs = [_read_input(each) for each in job.inputs]
+        # Here `file` keeps a whole copy of the model in memory, unlike a phone's, so the default is to map.
+        mode = job.load_mode or "mmap"
+
+        def load() -> tuple[runtime.Program, Any]:
+            program = runtime.Program(job.model, job.data_files, mode, etdump=job.profile)
+            return program, program.native.load_method(job.method)
+
+        program, method = self._load(load, mode)
+        if not job.iterations:
+            return
+        self.stage = "run"
+        calls = timing.Calls(method, inputs)
+        reply.first_ns = calls.time()
+        reply.first_outputs = outputs.summarize(calls.outputs)
+        self._warm_up(calls.time)
+        released = self._pause()
+        start = perf_counter_ns()
+        samples = self._sample(lambda: calls.time(job.batch))
+        end = perf_counter_ns()
+        self._note_run_memory()
+        reply.batch = job.batch
+        if job.calling_threads:
+            reply.callers = [Caller(samples_ns=samples, start_ns=start - released, end_ns=end - released)]
+        else:
+            reply.samples_ns = samples
+        self.stage = "save"
+        reply.last_outputs = outputs.summarize(
+            calls.outputs, self.folder if job.save_outputs else None, job.id
+        )
+        self.stage = "profile"
+        if job.profile and program.write_etdump(self.folder / f"{job.id}.etdump"):
+            reply.profile_file = f"{job.id}.etdump"
+
+    def _llm(self) -> None:
+        job, settings = self.job, self.job.llm
+        if settings is None:
+            raise runtime.RuntimeFailure("an LLM job needs its `llm` settings")
+        if job.calling_threads:
+            raise runtime.RuntimeFailure("--calling-threads is for tensor models; leave it out")
+        if job.load_mode == "file":
+            raise runtime.RuntimeFailure("the host always maps an LLM; use --load-mode mmap or mlock")
+
+        def load() -> tuple[runtime.Llm, Callable[[], None]]:
+            llm = runtime.Llm(job.model, settings.tokenizer, job.data_files)
+            return llm, llm.load(self.log)
+
+        llm, confirm = self._load(load, job.load_mode or "mmap")
+        confirm()
+        if not job.iterations:
+            return
+        self.stage = "run"
+        self._warm_up(lambda: timing.generate(llm, settings).end_ns)
+        self._pause()
+        self.reply.generations = self._sample(lambda: timing.generate(llm, settings))
+        self._note_run_memory()
+
+    def _load(self, load: Callable[[], T], mode: str) -> T:
+        self.stage = "load"
+        runtime.prepare_mode(mode, [self.job.model, *self.job.data_files])
+        before = self.meter.resident()
+        start = perf_counter_ns()
+        loaded = load()
+        self.reply.load_ns = perf_counter_ns() - start
+        self.reply.launch_to_load_ns = start - self.started_ns
+        self.resident_after_load = self.meter.resident()
+        if self.job.measure_memory:
+            self.reply.load_memory_bytes = self.resident_after_load - before
+        return loaded
+
+    def _note_run_memory(self) -> None:
+        if self.job.measure_memory:
+            self.reply.run_memory_bytes = self.meter.resident() - self.resident_after_load
+
+    def _warm_up(self, once: Callable[[], int]) -> None:
+        start = perf_counter_ns()
+        for _ in range(self.job.warmup):
+            if _spent(start, self.job.warmup_budget_ns):
+                return
+            self.reply.warmup_ns.append(once())
+
+    def _pause(self) -> int:
+        """Wait for the other calling threads and then as the job asks. Returns the time of the release."""
+        job = self.job
+        pause = job.sleep_before_run_ns + (job.sleep_before_profile_ns if job.profile else 0)
+        released = pause + (self.barrier() if job.calling_threads else perf_counter_ns())
+        timing.wait_until(released)
+        return released
+
+    def _sample(self, once: Callable[[], T]) -> list[T]:
+        job, samples = self.job, []
+        faults = memory.major_faults()
+        start = perf_counter_ns()
+        while True:
+            if self.wipe.size:
+                self.wipe += 1
+            samples.append(once())
+            if len(samples) == job.iterations or _spent(start, job.budget_ns):
+                break
+            if job.sleep_between_iterations_ns:
+                time.sleep(parse.seconds(job.sleep_between_iterations_ns))
+                if _spent(start, job.budget_ns):
+                    break
+        if faults is not None:
+            self.reply.environment.major_faults = (memory.major_faults() or 0) - faults
+        return samples
+
+
+def _rehearse() -> None:
+    """Page in the code of Python, NumPy and PyTorch that a round uses, lest it count as the model's.
+
+    Loading an LLM ends in a C++ exception, and a process's first one is slow. So one is thrown here.
+    """
+    outputs.summarize([runtime.tensor(bytes(4), "float32", [1])])
+    with suppress(RuntimeError):
+        runtime.Program("", (), "mmap")
+
+
+def _spent(start: int, budget_ns: int | None) -> bool:
+    return budget_ns is not None and perf_counter_ns() - start >= budget_ns
+
+
+def _read_input(given: Input) -> Any:
+    if given.kind != "tensor":
+        return {"int": int, "double": float, "bool": bool}[given.kind](given.value or 0)
+    if given.file is None or given.dtype is None:
+        raise runtime.RuntimeFailure("a tensor input needs a file and a dtype")
+    return runtime.tensor(Path(given.file).read_bytes(), given.dtype, given.shape)

@@ -1,0 +1,232 @@
+"""Doubts about a measurement, each with the fact, why it matters and the fix.
+
+Advice never suggests a flag that is already in use.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from statistics import median
+
+from orchestrator import parse
+from orchestrator.base.problems import Problem
+from orchestrator.base.protocol import Output
+from orchestrator.options import DEFAULT_PRECISION, flag
+from orchestrator.results import rounds, sustained
+from orchestrator.results.record import CaseRecord, RoundRecord
+from orchestrator.results.statistics import MIN_TRIMMED, Estimate, t_quantile
+
+LOW_BATTERY_PERCENT = 25
+"""Below this, phones shed peak power even on a charger. AndroidX Benchmark uses the same level."""
+NOISY_SPREAD = 0.10
+CAPPED_CLOCKS = 0.8
+FAULTS_PER_ROUND = 50
+"""A few major faults are code being read in. This many in a typical round is weights being evicted."""
+OUTPUT_TOLERANCE = 1e-4
+"""Threads may add up a sum in another order, so equal calls need not be equal to the bit."""
+
+STRICT = frozenset(
+    {
+        "low-battery", "power-saving", "clocks-capped", "emulator", "debuggable-build", "app-not-in-front",
+        "memory-pressure", "thermal-throttled", "noisy", "drifting", "output-suspect", "cold-refused",
+        "fixed-performance-refused", "no-warmup", "warmup-unsettled",
+    }
+)  # fmt: skip
+"""What --strict turns into failures."""
+
+
+def enforced(problem: Problem, case: CaseRecord) -> Problem:
+    strict = case.options.get("strict") and problem.id in STRICT and problem.severity == "warning"
+    return replace(problem, severity="error") if strict else problem
+
+
+def problems(case: CaseRecord, estimates: Mapping[str, Estimate]) -> list[Problem]:
+    counted = rounds.counted(case)
+    if not counted:
+        return []
+    found = [
+        *_conditions(case, counted),
+        *_heat(case, counted),
+        *_outputs(case, counted),
+        *_work(case, counted),
+    ]
+    if metric := rounds.headline(rounds.values(counted)):
+        found += _spread(case, metric, estimates[metric])
+    return [Problem(name, "warning", message) for name, message in found]
+
+
+Found = Iterator[tuple[str, str]]
+
+
+def _conditions(case: CaseRecord, counted: list[RoundRecord]) -> Found:
+    readings = [reading for entry in counted for reading in (entry.before, entry.after)]
+    after_load = [entry.after for entry in counted]
+    inside = [entry.reply.environment for entry in counted if entry.reply]
+    if case.emulated:
+        yield (
+            "emulator",
+            "This is an emulator, a simulator or a virtual phone, so the figures are its host's, not a "
+            "phone's. Measure on real hardware before you rely on them.",
+        )
+    levels = [r.battery_percent for r in readings] + [r.battery_percent for r in inside]
+    if (lowest := min((level for level in levels if level is not None), default=100)) < LOW_BATTERY_PERCENT:
+        yield (
+            "low-battery",
+            f"The battery was at {lowest:.0f}%. Phones limit their clocks when it is low, even on a "
+            f"charger. Charge it above {LOW_BATTERY_PERCENT}%.",
+        )
+    if any(r.power_saving for r in readings) or any(r.power_saving for r in inside):
+        yield "power-saving", "Power saving was on, which lowers the clocks. Turn it off in the settings."
+    elif (cap := max((r.clock_cap for r in after_load if r.clock_cap), default=1)) < CAPPED_CLOCKS:
+        yield (
+            "clocks-capped",
+            f"Some cores were held to {cap:.0%} of their top clock throughout, so the phone can be faster "
+            "than this. Let it cool, and choose its highest performance profile.",
+        )
+    if any(r.debuggable for r in inside):
+        yield (
+            "debuggable-build",
+            "The app is a debug build, which slows every call into the runtime. Use a release build, as "
+            "`pocketbench app build` makes.",
+        )
+    behind = [r for r in inside if r.behind(case.emulated)]
+    if behind and case.runner in ("app", None):  # No other runner has a window to be in front with.
+        cpuset = f" (cpuset {behind[0].cpuset})" if behind[0].cpuset else ""
+        yield (
+            "app-not-in-front",
+            f"The app was not in front in {len(behind)} of {len(counted)} rounds{cpuset}, where the system "
+            "may keep it off the fast cores. Unlock the phone, and leave it alone during the run.",
+        )
+    faults = [r.major_faults for r in inside if r.major_faults is not None]
+    if faults and median(faults) >= FAULTS_PER_ROUND:
+        # Android lets an app lock only 64 KB.
+        lock = _or(case, load_mode="mlock") if case.device_name == "host" else ""
+        yield (
+            "memory-pressure",
+            f"A typical round read {median(faults):.0f} pages from storage while timing, so storage is "
+            f"part of the figure. Close other apps, or use a smaller model{lock}.",
+        )
+
+
+def _heat(case: CaseRecord, counted: list[RoundRecord]) -> Found:
+    hot = sum(entry.throttled for entry in rounds.timed(case))
+    if counted[0].throttled or sustained.began_hot(case):
+        yield (
+            "thermal-throttled",
+            "Too few rounds ran cool, so these figures are a throttled phone's, and regression checks skip "
+            f"them. Take the phone out of its case, or point a fan at it{_or(case, cool_timeout='600')}.",
+        )
+    elif hot:
+        yield (
+            "throttled-rounds-excluded",
+            f"{hot} of {len(rounds.timed(case))} rounds ran throttled and were left out of the figures, "
+            f"which cost time. Point a fan at the phone{_or(case, cool_temperature='34')}.",
+        )
+
+
+def _outputs(case: CaseRecord, counted: list[RoundRecord]) -> Found:
+    replies = [entry.reply for entry in counted if entry.reply]
+    calls = [outputs for reply in replies for outputs in (reply.first_outputs, reply.last_outputs) if outputs]
+    texts = {generation.text for reply in replies for generation in reply.generations}
+    check = _or(case, check_outputs="") if calls else ""
+    why = f"A broken backend or driver can be fast. Try the model on another backend or device{check}."
+    if any(output.nan for outputs in calls for output in outputs):
+        yield "output-suspect", f"The model's outputs hold NaN. {why}"
+    elif case.stateless and any(not _alike(calls[0], outputs) for outputs in calls[1:]):
+        yield "output-suspect", f"Equal inputs gave different outputs, though the model has no state. {why}"
+    elif len(texts) > 1:
+        yield "output-suspect", f"Greedy decoding of one prompt gave {len(texts)} different texts. {why}"
+
+
+def _alike(first: list[Output], second: list[Output]) -> bool:
+    return len(first) == len(second) and all(
+        a.crc32 == b.crc32
+        or (
+            "float" in a.dtype
+            and (a.shape, a.non_finite) == (b.shape, b.non_finite)
+            and math.isclose(a.abs_sum, b.abs_sum, rel_tol=OUTPUT_TOLERANCE)
+        )
+        for a, b in zip(first, second, strict=True)
+    )
+
+
+def _work(case: CaseRecord, counted: list[RoundRecord]) -> Found:
+    tokens = [parse.token_count(g) for entry in counted if entry.reply for g in entry.reply.generations]
+    wanted = case.settings.get("max_new_tokens", 0)
+    if tokens and min(tokens) < wanted:
+        yield (
+            "stopped-early",
+            f"Generation ended after {min(tokens)} of {wanted} tokens, at an end-of-text token or the end of "
+            "the context. The figures use the real count. For a longer run, change the prompt.",
+        )
+    pilots = rounds.pilots(case)
+    if pilots and "warmup" not in case.options and not rounds.settling(rounds.times(pilots[-1])).settled:
+        yield (
+            "warmup-unsettled",
+            "Calls were still getting faster when the warm-up reached its bound, so the figure may be slow. "
+            f"Pass a longer one, such as --warmup {2 * len(rounds.times(pilots[-1]))}.",
+        )
+
+
+def _spread(case: CaseRecord, metric: str, found: Estimate) -> Found:
+    phone = case.device_name != "host"
+    steadier = _or(case, fixed_performance="") if phone else ""
+    target = case.options.get("precision", DEFAULT_PRECISION) / 100
+    if found.drift is not None and abs(found.drift) > target:
+        yield (
+            "drifting",
+            f"{metric} moved by {found.drift:+.1%} from the first round to the last, so no one figure "
+            f"describes the run. Let the device settle and cool first{steadier}.",
+        )
+    if found.correlation is not None:
+        yield (
+            "rounds-correlated",
+            f"Successive rounds moved together (correlation {found.correlation:.2f}), so the interval was "
+            "widened. To tell two models apart, measure them in turn with `pocketbench compare`.",
+        )
+    if found.spread > NOISY_SPREAD and found.count >= 3:
+        fewer = _or(case, threads="1") if case.settings.get("threads") != 1 else ""
+        yield (
+            "noisy",
+            f"{metric} varied by {found.spread:.0%} between rounds, which hides small differences. Close "
+            f"other programs{steadier or fewer}.",
+        )
+    if case.state != "measured" or case.options.get("sustained") or case.settings.get("paired"):
+        return
+    asked = case.options.get("rounds")
+    if asked and len(rounds.timed(case)) < asked:
+        yield (
+            "rounds-cut",
+            f"The time limit ended the run after {len(rounds.timed(case))} of {asked} rounds. All of them "
+            f"take about {_time_for(case, asked)}.",
+        )
+    if (not asked or "precision" in case.options) and (found.precision or 0) > target:
+        # With few rounds, much of the width is the t quantile, which falls towards 2.
+        width = (found.precision or 0) * min(1, 2 / t_quantile(found.count - 1))
+        needed = max(math.ceil(found.count * (width / target) ** 2), found.count + MIN_TRIMMED)
+        how = "" if asked or "max_time" in case.options else f": pass --rounds {needed}"
+        yield (
+            "precision-not-reached",
+            f"The interval of {metric} is ±{found.precision:.1%}, not the ±{100 * target:g}% aimed for. "
+            f"That takes about {needed} rounds, or {_time_for(case, needed)}{how}.",
+        )
+    elif not asked and found.precision is None:
+        yield (
+            "precision-not-reached",
+            f"There was time for one round, which has no interval. Six take {_time_for(case, 6)}.",
+        )
+
+
+def _time_for(case: CaseRecord, count: int) -> str:
+    """First the time that a limit must allow for that many rounds, and then what the user waits beyond it."""
+    timed = rounds.timed(case)
+    charged = f"{math.ceil(count * median(entry.charged_s for entry in timed))} s"
+    held_s = math.ceil(count * timed[-1].held_s)
+    return f"{charged}, plus {held_s} s of launch holds" if held_s else charged
+
+
+def _or(case: CaseRecord, **suggestion: str) -> str:
+    ((name, value),) = suggestion.items()
+    return "" if name in (*case.options, *case.refused) else f", or pass {flag(name)} {value}".rstrip()

@@ -1,0 +1,121 @@
+"""A run as it is stored in result.json: raw rounds, settings and conditions, but no statistics."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.errors import UsageError
+from orchestrator.base.problems import Problem
+from orchestrator.base.protocol import Reply
+
+FORMAT_VERSION = 1
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class RoundRecord(Stored):
+    role: Literal["pilot", "timed", "superseded"] = "timed"
+    """Only timed rounds count. A pilot sizes them; a superseded one ran on another phone or build."""
+    turn: int = 0
+    """The pass through the interleaved cases that it belongs to: rounds of one turn are a pair."""
+    time: str
+    duration_s: float = 0.0
+    held_s: float = 0.0
+    """The part of `duration_s` that was the launch hold."""
+    default_threads: int | None = None
+    """The thread count that the tool chose for it. None if the user or the runtime chose."""
+    waited_s: float = 0.0
+    """Spent cooling before it."""
+    reply: Reply | None = None
+    samples: dict[str, list[float]] = {}
+    """From an outside runner, which has no reply: normalized figures by metric."""
+    before: Conditions = Field(default_factory=Conditions)
+    after: Conditions = Field(default_factory=Conditions)
+    during: list[tuple[float, Conditions]] = []
+    """In a sustained round: seconds since its launch, and a reading."""
+    throttled: bool = False
+    """It ran hot, or another round of its turn did."""
+    began_hot: bool = False
+    """A sustained round that started throttled. Only the run knows what clock caps the phone had before."""
+    normal_caps: dict[str, float] = {}
+    """In a sustained round: the clock caps that count as not throttled on this phone."""
+
+    @property
+    def charged_s(self) -> float:
+        """What it costs of a time limit, which the launch hold is no part of."""
+        return max(0.0, self.duration_s - self.held_s)
+
+
+class CaseRecord(Stored):
+    request: str = ""
+    """A hash of what was asked for, by which --resume finds the case."""
+    key: str
+    """`rows.case_key`."""
+    model: str
+    backend: str | None = None
+    quantization: str | None = None
+    device: str | None = None
+    device_name: str | None = None
+    runner: str | None = None
+    state: Literal["pending", "measured", "failed", "skipped"] = "pending"
+    options: dict[str, Any] = {}
+    """What the user set."""
+    settings: dict[str, Any] = {}
+    provenance: dict[str, str] = {}
+    emulated: bool = False
+    stateless: bool = True
+    refused: list[str] = []
+    """Options that this device cannot honour, and that advice must not suggest."""
+    baseline: int | None = None
+    """The index of the case that this one was measured against, turn by turn."""
+    empty_call: int | None = None
+    """The index of the case whose latency is the fixed cost, which the time per operator leaves out."""
+    reported: list[str] = []
+    """If any, the only metrics that become rows."""
+    group: int = 0
+    """Cases of one group were measured in turn."""
+    planned_rounds: int | None = None
+    rounds: list[RoundRecord] = []
+    values: dict[str, float] = {}
+    """Metrics that are measured once."""
+    profile: dict[str, Any] | None = None
+    problems: list[Problem] = []
+
+
+class RunRecord(Stored):
+    format_version: int = FORMAT_VERSION
+    run_id: str
+    time: str
+    commit: str | None = None
+    branch: str | None = None
+    tags: list[str] = []
+    versions: dict[str, str] = {}
+    request: str = ""
+    """A hash of what was asked for, by which --resume finds the run."""
+    finished: bool = False
+    cases: list[CaseRecord] = []
+    problems: list[Problem] = []
+
+
+def from_json(document: Any, source: str) -> RunRecord:
+    """Check a decoded result.json. `source` names it in a message."""
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise UsageError(
+            "format-too-new",
+            f"{source} has format version {version}; this release reads up to {FORMAT_VERSION}. "
+            "Upgrade pocketbench.",
+        )
+    try:
+        return RunRecord.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the top"
+        raise UsageError(
+            "bad-file", f"{source} is not a whole result: at {place}, {first['msg'].lower()}. Copy it again."
+        ) from None

@@ -1,0 +1,110 @@
+"""Which rounds of a case count, and what each of them measured."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from orchestrator import parse
+from orchestrator.base import metrics
+from orchestrator.results.record import CaseRecord, RoundRecord
+
+MIN_COOL_ROUNDS = 3
+SETTLED_WITHIN = 0.03
+
+
+def timed(case: CaseRecord) -> list[RoundRecord]:
+    return [entry for entry in case.rounds if entry.role == "timed"]
+
+
+def pilots(case: CaseRecord) -> list[RoundRecord]:
+    """Those that ran with the case's thread count. A pilot with another count was only a trial of it."""
+    counts = (None, case.settings.get("threads"))
+    return [entry for entry in case.rounds if entry.role == "pilot" and entry.default_threads in counts]
+
+
+def counted(case: CaseRecord) -> list[RoundRecord]:
+    """The cool rounds or, if too few remain, the throttled ones. Never a mixture."""
+    cool = [entry for entry in timed(case) if not entry.throttled]
+    hot = [entry for entry in timed(case) if entry.throttled]
+    enough = min(MIN_COOL_ROUNDS, case.planned_rounds or MIN_COOL_ROUNDS, len(hot))
+    return cool if len(cool) >= enough else hot
+
+
+def samples(entry: RoundRecord) -> dict[str, list[float]]:
+    return (parse.reply_samples(entry.reply) if entry.reply else {}) | entry.samples
+
+
+def values(entries: Iterable[RoundRecord]) -> dict[str, list[float]]:
+    """For each metric, the median of each round that has it."""
+    found: dict[str, list[float]] = defaultdict(list)
+    for entry in entries:
+        for metric, taken in samples(entry).items():
+            if taken:
+                found[metric].append(median(taken))
+    return dict(found)
+
+
+def pairs(a: CaseRecord, b: CaseRecord) -> dict[str, tuple[list[float], list[float]]]:
+    """For each metric, A's and B's values from the turns in which both gave one."""
+    others = {entry.turn: entry for entry in counted(b)}
+    found: dict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
+    for entry in counted(a):
+        if entry.turn in others:
+            first, second = values([entry]), values([others[entry.turn]])
+            for metric in first:
+                if metric in second and first[metric][0] > 0 and second[metric][0] > 0:
+                    found[metric][0].extend(first[metric])
+                    found[metric][1].extend(second[metric])
+    return dict(found)
+
+
+def headline(names: Iterable[str]) -> str | None:
+    """The metric by which a case is sized and judged."""
+    present = list(names)
+    fallbacks = (metrics.GENERATE_TIME.name, metrics.PREFILL_TOKENS_PER_S.name, *present)
+    return next((name for name in (*metrics.HEADLINES, *fallbacks) if name in present), None)
+
+
+def speed(entry: RoundRecord) -> float | None:
+    """The headline metric as a rate, over the second half of the samples, since a pilot has no warm-up."""
+    found = {metric: taken for metric, taken in samples(entry).items() if taken}
+    if (metric := headline(found)) is None:
+        return None
+    level = median(found[metric][len(found[metric]) // 2 :])
+    return level if metrics.direction(metric) == "higher" else 1 / max(level, 1e-12)
+
+
+def times(entry: RoundRecord) -> list[float]:
+    """The seconds that each timed call or generation of a round took, in order."""
+    if entry.reply is None:
+        return []
+    reply = entry.reply
+    calls = reply.callers[0].samples_ns if reply.callers else reply.samples_ns
+    durations = [generation.end_ns for generation in reply.generations] or calls
+    return [parse.seconds(duration) / reply.batch for duration in durations]
+
+
+@dataclass(frozen=True)
+class Settling:
+    calls: int
+    """How many calls passed before the times stayed at their final level."""
+    settled: bool
+
+
+def settling(times: Sequence[float]) -> Settling:
+    """Compare running medians with the level of the last half. Only a slower start is warm-up."""
+    half = len(times) // 2
+    if half < 2:
+        return Settling(half, True)
+    level = median(times[half:])
+    noise = median(abs(time - level) for time in times[half:])
+    limit = level + max(SETTLED_WITHIN * level, 2 * noise)
+    window = max(1, len(times) // 20)
+    step = max(1, window // 4)
+    calls = next((i for i in range(0, half, step) if median(times[i : i + window]) <= limit), half)
+    quarters = [median(times[len(times) * i // 4 : len(times) * (i + 1) // 4]) for i in range(4)]
+    still_falling = all(quarters[i + 1] < quarters[i] * (1 - SETTLED_WITHIN) for i in range(3))
+    return Settling(calls + window // 2 if calls else 0, half < 6 or not still_falling)

@@ -1,0 +1,109 @@
+"""Normalized results: what every command prints, the history stores and the writers export."""
+
+from __future__ import annotations
+
+import json
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from datetime import UTC, datetime
+from typing import Any
+
+from orchestrator.base.metrics import BASELINE_SPEED
+from orchestrator.base.problems import Problem
+
+LAUNCH_HOLD = "launch_hold_s"
+"""The key in provenance for the seconds that each round waited after its launch. Absent means none."""
+SAFE_THREADS = 4
+"""A higher default is tried against this count, because some chips decode far more slowly above it."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Row:
+    """One metric of one case. What is unknown is None; numbers are finite."""
+
+    time: str | None = None
+    run_id: str | None = None
+    commit: str | None = None
+    series: str
+    model: str | None = None
+    backend: str | None = None
+    quantization: str | None = None
+    device: str | None = None
+    device_name: str | None = None
+    runner: str | None = None
+    metric: str
+    unit: str | None = None
+    value: float
+    low: float | None = None
+    high: float | None = None
+    rounds: int | None = None
+    statistic: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    """What was used, whether the user set it or not: threads, token counts, input shapes."""
+    branch: str | None = None
+    tags: tuple[str, ...] = ()
+    throttled: bool = False
+    """Measured on a hot phone: regression checks skip it."""
+    provenance: dict[str, str] = field(default_factory=dict)
+    """What may change within a series: model_hash, runtime_version, os, app_build, serial, ..."""
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in COLUMNS} | {"tags": list(self.tags)}
+
+
+COLUMNS = tuple(f.name for f in fields(Row))
+
+
+@dataclass
+class Results:
+    rows: list[Row] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def failed(self) -> bool:
+        return any(problem.severity == "error" for problem in self.problems)
+
+    def extend(self, other: Results) -> None:
+        self.rows += other.rows
+        self.problems += other.problems
+
+    def to_json(self) -> dict[str, Any]:
+        return {"rows": [r.to_json() for r in self.rows], "problems": [p.to_json() for p in self.problems]}
+
+
+def case_key(
+    model: str | None,
+    backend: str | None,
+    quantization: str | None,
+    device: str | None,
+    runner: str | None,
+    work: Mapping[str, Any] | None = None,
+) -> str:
+    """Name a case, as in `mv2|xnnpack|none|R5CT1|app|threads=2`. `work` holds the user-set options."""
+    parts = [part or "" for part in (model, backend, quantization, device, runner)]
+    parts += [
+        f"{name}={value if isinstance(value, str) else json.dumps(value)}"
+        for name, value in sorted((work or {}).items())
+    ]
+    return "|".join(map(_escape, parts))
+
+
+def series_key(case: str, metric: str) -> str:
+    return f"{case}|{_escape(metric)}"
+
+
+def case_of(series: str) -> str:
+    """The case whose runs feed a series. That of a ratio names its baseline as well."""
+    case, _, metric = series.rpartition("|")
+    return case.rpartition("|baseline=")[0] or case if metric == BASELINE_SPEED.name else case
+
+
+def _escape(part: str) -> str:
+    # macOS may spell a file's accents as two characters, and that must not start another series.
+    return unicodedata.normalize("NFC", part).replace("%", "%25").replace("|", "%7C")
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    """An aware moment (by default, now) as ISO 8601 in UTC."""
+    return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

@@ -1,0 +1,52 @@
+"""The best thread count of a sweep, or the counts that tie for it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from orchestrator.base import metrics
+from orchestrator.results import ratios, rounds, statistics
+from orchestrator.results.record import CaseRecord, RunRecord
+
+SWEPT = ("threads", "calling_threads")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    model: str
+    device: str | None
+    option: str
+    metric: str
+    best: list[int]
+    """The best value first, then those that the rounds cannot tell from it."""
+    others: dict[str, int]
+    """The other swept options, which these cases share."""
+
+
+def sweeps(run: RunRecord) -> list[Sweep]:
+    found = []
+    for option in SWEPT:
+        rest = [name for name in (*SWEPT, "prompt_tokens", "max_new_tokens") if name != option]
+        families: dict[object, list[CaseRecord]] = {}
+        for case in run.cases:
+            if option in case.options and rounds.counted(case):
+                shared = (case.group, case.model, *(case.options.get(name) for name in rest))
+                families.setdefault(shared, []).append(case)
+        found += [best for cases in families.values() if (best := _best(cases, option, rest))]
+    return found
+
+
+def _best(cases: list[CaseRecord], option: str, rest: list[str]) -> Sweep | None:
+    values = [rounds.values(rounds.counted(case)) for case in cases]
+    metric = rounds.headline(name for name in values[0] if all(name in others for others in values))
+    if len(cases) < 2 or metric is None or (better := metrics.direction(metric)) is None:
+        return None
+    levels = [statistics.estimate(each[metric]).value for each in values]
+    ranked = [cases[i] for i in sorted(range(len(cases)), key=levels.__getitem__, reverse=better == "higher")]
+    best = ranked[:1]
+    for case in ranked[1:]:
+        pairs = rounds.pairs(best[0], case).get(metric)
+        if not pairs or ratios.verdict(ratios.paired(*pairs), better) != "worse":
+            best.append(case)
+    others = {name: cases[0].options[name] for name in rest if name in cases[0].options}
+    return Sweep(cases[0].model, cases[0].device, option, metric, [c.options[option] for c in best], others)

@@ -1,0 +1,6 @@
+"""The per-operator profile, from the runtime's ETDump. docs/profiling.md describes its fields."""
+
+from orchestrator.runners.profiles.by_operator import read
+from orchestrator.runners.profiles.trace import write_trace
+
+__all__ = ["read", "write_trace"]

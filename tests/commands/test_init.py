@@ -1,0 +1,213 @@
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from orchestrator import cli, history
+from orchestrator.commands import init as init_command
+from orchestrator.commands import wheel
+from orchestrator.options import suite
+from orchestrator.results.rows import Results, Row
+from tests.lab import tools
+
+AWKWARD = "bench marks/it's $(x) 100% 日本.toml"
+posix = pytest.mark.skipif(os.name == "nt", reason="runs a POSIX shell")
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    (tmp_path / "project" / ".git").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "project")
+    return tmp_path / "project"
+
+
+def init(*arguments):
+    return CliRunner().invoke(cli.build(), ["init", *arguments])
+
+
+def job():
+    return yaml.safe_load(init_command.WORKFLOW.read_bytes())["jobs"]["benchmark"]
+
+
+def test_the_starter_is_a_valid_suite_with_its_comments_switched_on_too():
+    assert init().exit_code == 0
+    path = Path("pocketbench.toml")
+    assert [options.model for options in suite.load(path, {}).requests] == ["mv2", "mv2", "tiny-llama"]
+    lines = path.read_text("utf-8").splitlines()
+    on = [
+        line[2:] if line.startswith("# [[") or (line[:1] == "#" and " = " in line) else line for line in lines
+    ]
+    path.write_text("\n".join(on), "utf-8")
+    loaded = suite.load(path, {})
+    assert (len(loaded.requests), loaded.whole.shard) == (5, True)
+
+
+def test_nothing_is_replaced_without_force():
+    Path("pocketbench.toml").write_text("mine", "utf-8")
+    refused = init()
+    assert (refused.exit_code, Path("pocketbench.toml").read_text("utf-8")) == (2, "mine")
+    assert "--force" in refused.stderr
+    assert init("--force").exit_code == 0
+
+
+def test_a_schedule_keeps_the_suite_that_exists_even_with_force():
+    Path("pocketbench.toml").write_text(mine := '[[benchmark]]\nmodel = "mine.pte"', "utf-8")
+    assert init("--nightly", "github", "--force").exit_code == 0
+    assert Path("pocketbench.toml").read_text("utf-8") == mine
+    assert init("--nightly", "github").exit_code == 2
+
+
+def test_the_workflow_goes_to_the_repository_s_root(project, monkeypatch):
+    (project / "sub").mkdir()
+    monkeypatch.chdir(project / "sub")
+    assert init("--nightly", "github").exit_code == 0
+    monkeypatch.chdir(project)
+    assert job()["env"]["SUITE"] == "sub/pocketbench.toml"
+
+
+@pytest.mark.parametrize("name", ["${{ secrets.X }}.toml", "a\nb.toml"])
+def test_a_name_that_a_schedule_would_not_keep_as_text_is_refused(name):
+    assert init(name, "--nightly", "github").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("origin", "expected"),
+    [
+        (
+            {"url": "https://example.com/p.git", "vcs_info": {"vcs": "git", "commit_id": "abc"}},
+            "pocketbench[export,postgres] @ git+https://example.com/p.git@abc",
+        ),
+        ({"url": "https://me:pw@example.com/p.git", "vcs_info": {"vcs": "git", "commit_id": "abc"}}, None),
+        ({"url": "ssh://git@example.com/p.git", "vcs_info": {"vcs": "git", "commit_id": "abc"}}, None),
+        ({"url": "file:///p.whl", "archive_info": {}}, None),
+        ({}, None),
+    ],
+)
+def test_the_workflow_installs_this_very_tool_and_never_a_name_from_an_index(monkeypatch, origin, expected):
+    read_text = metadata.PathDistribution.read_text
+    monkeypatch.setattr(
+        metadata.PathDistribution,
+        "read_text",
+        lambda self, name: json.dumps(origin) if name == "direct_url.json" else read_text(self, name),
+    )
+    assert init("--nightly", "github").exit_code == 0
+    vendored = init_command.WHEEL_FOLDER / wheel.file_name()
+    assert job()["env"]["TOOL"] == (expected or f"./{vendored.as_posix()}[export,postgres]")
+    assert vendored.exists() == (expected is None)
+
+
+def test_the_wheel_holds_the_code_and_the_resources_and_no_leftovers(tmp_path):
+    with zipfile.ZipFile(wheel.write(tmp_path)) as built:
+        names = built.namelist()
+    assert {"orchestrator/options/suite.py", "orchestrator/_resources/templates/farm/install.sh"} <= set(
+        names
+    )
+    assert not [name for name in names if "__pycache__" in name or "direct_url" in name]
+
+
+@posix
+def test_the_cron_line_runs_its_three_commands_in_the_suite_s_folder(tmp_path, monkeypatch):
+    python = tmp_path / "a python"
+    python.write_text('#!/bin/sh\necho "$*" >> calls\n[ "$3" != check ] || exit 3\n', "utf-8")
+    python.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(python))
+    line = init(AWKWARD, "--nightly", "cron").stdout.split(maxsplit=5)[5]
+    assert "%" not in line.replace(r"\%", "")  # Cron takes a bare one for a newline.
+    assert subprocess.run(["sh", "-c", line.replace(r"\%", "%")], cwd=tmp_path).returncode == 3
+    assert Path("bench marks/calls").read_text("utf-8").splitlines() == [
+        f"-m orchestrator run --suite ./{Path(AWKWARD).name}",
+        "-m orchestrator report --out pocketbench.html",
+        "-m orchestrator check",
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("where", [[], ["--farm"]], ids=["self-hosted", "farm"])
+def test_the_workflow_passes_actionlint_and_shellcheck(where):
+    assert init(AWKWARD, "--nightly", "github", *where).exit_code == 0
+    assert job()["env"]["SUITE"] == AWKWARD
+    shellcheck = tools.conda("shellcheck") / "shellcheck"
+    lint = [tools.conda("actionlint") / "actionlint", "-shellcheck", shellcheck, init_command.WORKFLOW]
+    done = subprocess.run(lint, capture_output=True, encoding="utf-8")
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+@pytest.mark.parametrize("where", [[], ["--farm"]], ids=["self-hosted", "farm"])
+def test_the_workflow_sets_up_only_uv_and_takes_torch_s_cpu_build(where):
+    """setup-python fails on a self-hosted Mac, or a Linux other than Ubuntu, that nobody has prepared."""
+    assert init("--nightly", "github", *where).exit_code == 0
+    actions = [step["uses"].partition("@")[0] for step in job()["steps"] if "uses" in step]
+    assert [action for action in actions if "/setup-" in action] == ["astral-sh/setup-uv"]
+    assert "--torch-backend cpu" in init_command.WORKFLOW.read_text("utf-8")
+
+
+def test_our_own_workflow_takes_torch_s_cpu_build_which_fits_a_runner_s_disk():
+    workflow = yaml.safe_load((Path(__file__).parents[2] / ".github/workflows/tests.yml").read_bytes())
+    assert workflow["jobs"]["all"]["env"]["UV_TORCH_BACKEND"] == "cpu"
+
+
+@posix
+@pytest.mark.slow
+def test_the_workflow_s_install_step_works_with_the_real_uv(tmp_path):
+    from uv import find_uv_bin
+
+    assert init("--nightly", "github").exit_code == 0
+    [script] = [step["run"] for step in job()["steps"] if step.get("name") == "Install pocketbench"]
+    given = {
+        "PATH": f"{Path(find_uv_bin()).parent}{os.pathsep}{os.environ['PATH']}",
+        "RUNNER_TEMP": str(tmp_path),
+        "GITHUB_PATH": str(tmp_path / "path"),
+        "UV_PYTHON": sys.executable,  # setup-uv sets this.
+        "UV_OFFLINE": "1",
+        "UV_NO_CACHE": "1",
+    }
+    offline = script.replace("pip install", "pip install --no-deps")
+    subprocess.run(["bash", "-eo", "pipefail", "-c", offline], env=job()["env"] | given, check=True)
+    assert Path((tmp_path / "path").read_text("utf-8").strip(), "pocketbench").is_file()
+
+
+@posix
+@pytest.mark.slow
+def test_the_workflow_s_steps_carry_the_history_between_fresh_clones_and_fail_on_a_regression(tmp_path):
+    assert init("--nightly", "github").exit_code == 0
+    steps = {step.get("name"): step.get("run") for step in job()["steps"]}
+    variables = os.environ | job()["env"] | {"POCKETBENCH_DB": "pocketbench-nightly/history.sqlite"}
+    variables |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(["git", "init", "-q", "--bare", tmp_path / "origin"], check=True)
+
+    def night(name, days, *names):
+        clone, scratch = tmp_path / name, tmp_path / f"{name}-scratch"
+        scratch.mkdir()
+        subprocess.run(["git", "clone", "-q", tmp_path / "origin", clone], check=True, capture_output=True)
+        given = {"RUNNER_TEMP": scratch, "GITHUB_OUTPUT": scratch / "out", "GITHUB_REF_NAME": "main"}
+        given |= {"GITHUB_STEP_SUMMARY": scratch / "summary", "SERIES": "m|latency"}
+
+        def step(title):
+            shell = ["bash", "-eo", "pipefail", "-c", steps[title]]
+            return subprocess.run(shell, cwd=clone, env=variables | given).returncode
+
+        assert step("Restore the history") == 0
+        given["PREVIOUS"] = (scratch / "out").read_text("utf-8").strip().removeprefix("previous=")
+        shared = {"series": "m|latency", "model": "m", "metric": "inference_latency(ms)", "branch": "main"}
+        rows = [
+            Row(time=f"2026-03-{day:02}T02:17:00Z", value=(13 if day > 13 else 10) + day % 3 / 10, **shared)
+            for day in days
+        ]
+        history.record(Results(rows), str(clone / variables["POCKETBENCH_DB"]))
+        return [step(title) for title in (*names, "Keep the history and publish the report")], scratch
+
+    check, summary = "Check for regressions", "Write the job summary and the report"
+    assert night("first", range(1, 14))[0] == [0]
+    codes, scratch = night("second", range(14, 21), check, summary)
+    assert codes == [3, 0, 0]
+    assert "2026-03-14" in (scratch / "summary").read_text("utf-8")
+    assert night("third", [], "Accept a new level", check)[0] == [0, 0, 0]
+    listing = ["git", "-C", tmp_path / "origin", "ls-tree", "--name-only", init_command.HISTORY_BRANCH]
+    assert subprocess.check_output(listing, text=True).split() == ["history.sqlite.gz", "index.html"]

@@ -1,0 +1,77 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orchestrator.base.errors import UsageError
+from orchestrator.results import run_folder
+from orchestrator.results.record import CaseRecord, RoundRecord, RunRecord
+
+
+@pytest.fixture
+def folder():
+    run = RunRecord(
+        run_id=run_folder.new_id(), time="2026-01-01T00:00:00Z", cases=[CaseRecord(key="k", model="m")]
+    )
+    return run_folder.Folder(run)
+
+
+def add(folder, count):
+    for turn in range(count):
+        folder.add_round(folder.run.cases[0], RoundRecord(time="t", turn=turn, samples={"x(ms)": [1.0]}))
+
+
+def test_every_round_is_on_disk_without_a_final_save(folder, monkeypatch):
+    monkeypatch.setattr(run_folder, "REWRITE_SHARE", 1e-12)
+    add(folder, 5)
+    with (folder.path / run_folder.JOURNAL).open("ab") as journal:
+        journal.write(b'{"case":0,"index":5,"rou')
+    assert run_folder.load(folder.path) == folder.run
+    folder.save()
+    assert [path.name for path in folder.path.iterdir()] == [run_folder.RESULT]
+    assert run_folder.load(folder.path / run_folder.RESULT) == folder.run
+
+
+@given(st.lists(st.sampled_from([0, 0, 0, 1, 1, "save"]), min_size=20, max_size=60))
+def test_rounds_that_wait_on_disk_all_come_back_in_order(monkeypatch, steps):
+    monkeypatch.setattr(run_folder, "HELD_ROUNDS", 2)
+    cases = [CaseRecord(key=name, model=name) for name in "ab"]
+    folder, added = run_folder.Folder(RunRecord(run_id=run_folder.new_id(), time="t", cases=cases)), [[], []]
+    folder.save()
+    for turn, step in enumerate(steps):
+        if step == "save":
+            folder.save()
+        else:
+            folder.add_round(cases[step], RoundRecord(time="t", turn=turn))
+            added[step].append(turn)
+
+    def turns(run):
+        return [[entry.turn for entry in case.rounds] for case in run.cases]
+
+    assert turns(run_folder.load(folder.path)) == added
+    folder.save()
+    assert turns(folder.run) == turns(run_folder.load(folder.path)) == added
+
+
+def test_a_long_case_holds_few_rounds_until_it_is_saved(folder):
+    add(folder, 3 * run_folder.HELD_ROUNDS)
+    assert len(folder.run.cases[0].rounds) <= run_folder.HELD_ROUNDS + 1
+
+
+def test_runs_are_found_by_id_prefix_path_or_latest(folder):
+    folder.save()
+    for reference in (folder.run.run_id, folder.run.run_id[:17], str(folder.path), "latest"):
+        assert run_folder.find(reference) == folder.path
+    with pytest.raises(UsageError, match="No run is named"):
+        run_folder.find("mv2")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("{", "Cannot read"), ("[]", "not a whole result"), (json.dumps({"format_version": 99}), "Upgrade")],
+)
+def test_bad_result_is_refused_by_name(tmp_path, text, words):
+    (tmp_path / "result.json").write_text(text, encoding="utf-8")
+    with pytest.raises(UsageError, match=words):
+        run_folder.load(tmp_path)
