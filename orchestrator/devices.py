@@ -16,7 +16,7 @@ from orchestrator.base.problems import Problem
 if TYPE_CHECKING:
     from orchestrator.base.progress import Progress
     from orchestrator.base.protocol import Job, Reply
-    from orchestrator.options import Options
+    from orchestrator.options import AppOptions, ConditionOptions, Options
 
 READY = "ready"
 
@@ -40,6 +40,17 @@ class DeviceInfo:
     aliases: tuple[str, ...] = ()
     """Other ids of the same phone."""
     problems: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True)
+class ModelKind:
+    """As much of a model as a device needs in order to choose its app. It is known before the export."""
+
+    backends: frozenset[str] = frozenset()
+    is_llm: bool = False
+
+
+ANY_MODEL = ModelKind()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,19 +110,19 @@ class Device(ABC):
     info: DeviceInfo
 
     @abstractmethod
-    def support(self, options: Options) -> Support:
+    def support(self, options: Options, kind: ModelKind = ANY_MODEL) -> Support:
         """What the app that `options` selects can do. Installs and sends nothing."""
 
-    def check_can_run(self, options: Options, is_llm: bool) -> None:
+    def check_can_run(self, options: Options, kind: ModelKind) -> None:
         """Raise if our runner is already known to fail here. It is quick, because --dry-run calls it too."""
         return
 
-    def obtain_app(self, options: Options, progress: Progress) -> None:
+    def obtain_app(self, options: AppOptions, progress: Progress, kind: ModelKind = ANY_MODEL) -> None:
         """Download or build our app on this machine, if the device needs it. Called before any export."""
         return
 
     @abstractmethod
-    def app(self, options: Options, progress: Progress) -> App:
+    def app(self, options: AppOptions, progress: Progress, kind: ModelKind = ANY_MODEL) -> App:
         """Install our app if it is missing or stale."""
 
     @abstractmethod
@@ -130,7 +141,7 @@ class Device(ABC):
         return None
 
     @contextmanager
-    def session(self, options: Options) -> Iterator[list[Problem]]:
+    def session(self, options: ConditionOptions) -> Iterator[list[Problem]]:
         """Apply the settings that `options` asks for, and restore them after the block.
 
         Entered with the lock held. It first undoes whatever a killed run left, and yields a warning for
@@ -186,6 +197,6 @@ class Platform(ABC):
         """What `doctor` says of this platform's tools."""
         return []
 
-    def build_app(self, options: Options, progress: Progress) -> Path:
+    def build_app(self, options: Options, progress: Progress, kind: ModelKind = ANY_MODEL) -> Path:
         """Build the app, or find the build in the cache."""
         raise UnsupportedError("option-unsupported", f"There is no app to build for '{self.name}'.")

@@ -47,10 +47,10 @@ class SimulatedDevice(Device):
     def reconnect(self):
         return self.present
 
-    def support(self, options):
+    def support(self, options, kind=None):
         raise NotImplementedError
 
-    def app(self, options, progress):
+    def app(self, options, progress, kind=None):
         raise NotImplementedError
 
     def put(self, path, progress, *, executable=False):

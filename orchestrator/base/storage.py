@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock, Timeout
+
+from orchestrator.base import interrupts
 
 
 def home() -> Path:
@@ -36,3 +39,20 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as temporary:
         temporary.write_bytes(text.encode("utf-8", "backslashreplace"))
+
+
+@contextmanager
+def locked(path: Path, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """Hold a lock that all processes share. `while_waiting` is called now and then, and may raise."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=0.1)
+        except Timeout:
+            interrupts.check()
+            while_waiting()
+    try:
+        yield
+    finally:
+        lock.release()

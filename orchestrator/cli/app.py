@@ -44,6 +44,7 @@ def build(
         from orchestrator import platforms
         from orchestrator.base import storage
         from orchestrator.base.errors import UsageError
+        from orchestrator.devices import ModelKind
         from orchestrator.options import flag, validation
 
         given = common.given(values)
@@ -57,7 +58,9 @@ def build(
         options = validation.single(given)
         if options.backend == "coreml":
             raise UsageError("bad-option", "Core ML does not run on Android. Use --platform ios alone.")
-        path = platforms.load(platform).build_app(options, progress)
+        path = platforms.load(platform).build_app(
+            options, progress, ModelKind(frozenset(filter(None, [options.backend])))
+        )
         if out and path.is_dir():  # A simulator's app.
             shutil.copytree(path, out, symlinks=True)
         elif out:

@@ -13,31 +13,15 @@ from orchestrator.base import downloads
 from orchestrator.base.errors import DeviceError, PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
-from orchestrator.devices import Device
+from orchestrator.devices import Device, ModelKind
 from orchestrator.export.model import Model, Planned
 from orchestrator.measure import case_options
 from orchestrator.measure.cases import Case, Group
-from orchestrator.options import OUR_RUNNERS, Options, RunOptions
+from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, only
 from orchestrator.platforms.selection import Finder
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.rows import case_key
 from orchestrator.runners import prompts, refusals
-
-EXPORTED = (
-    "model",
-    "name",
-    "backend",
-    "quant",
-    "weights",
-    "tokenizer",
-    "context_length",
-    "compute_units",
-    "method",
-)
-SELECTS_THE_APP = (
-    "runner", "backend", "apk", "aar", "runtime_commit", "gradle", "team", "bundle_id", "increased_memory",
-    "ipa",
-)  # fmt: skip
 
 Found = list[Device] | PocketbenchError
 
@@ -88,27 +72,30 @@ def obtain_apps(planned: Plan, progress: Progress) -> None:
     failures: dict[object, PocketbenchError | None] = {}
     for group in planned.groups:
         for case in (case for case in group.pending if case.options.runner in OUR_RUNNERS):
-            options = refusals.for_backends(case.options, _backends(case))
-            key = (tuple(group.devices), *(getattr(options, name) for name in SELECTS_THE_APP))
+            source = planned.exports.get(case)
+            kind = _kind(case, source.llm if source else False)
+            key = (tuple(group.devices), only(AppOptions, case.options), kind.backends)
             if key not in failures:
-                failures[key] = _obtain_app(group.devices, options, progress)
+                failures[key] = _obtain_app(group.devices, case.options, kind, progress)
             try:
                 if failure := failures[key]:
                     raise failure
-                if source := planned.exports.get(case):  # Only the build shows what its runtime lacks.
-                    refusals.check(options, _backends(case), source.llm, group.devices[0])
+                if source:  # Only the build shows what its runtime lacks.
+                    refusals.check(case.options, kind, group.devices[0])
             except PocketbenchError as error:
                 case.end(error)
                 if group.paired:
                     raise
 
 
-def _obtain_app(devices: Sequence[Device], options: Options, progress: Progress) -> PocketbenchError | None:
+def _obtain_app(
+    devices: Sequence[Device], options: AppOptions, kind: ModelKind, progress: Progress
+) -> PocketbenchError | None:
     try:
         for device in devices:
             # The scheduler waits for a phone that does not answer, or gives its work to another.
             with suppress(DeviceError):
-                device.obtain_app(options, progress)
+                device.obtain_app(options, progress, kind)
     except PocketbenchError as error:
         return error
     return None
@@ -119,7 +106,7 @@ def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]
     models: dict[object, Model | PocketbenchError] = {}
     for group in planned.groups:
         for case in group.pending:
-            options, key = case.options, tuple(getattr(case.options, name) for name in EXPORTED)
+            options, key = case.options, only(ExportOptions, case.options)
             if case.make_runner or not in_time():
                 continue
             try:
@@ -216,14 +203,14 @@ def _case(
         if error:
             raise error
         if options.runner in OUR_RUNNERS:
-            refusals.check(options, _backends(case), result.exports[case].llm, pool[0])
+            refusals.check(options, _kind(case, result.exports[case].llm), pool[0])
     except PocketbenchError as refusal:
         case.end(refusal)
     return case
 
 
-def _backends(case: Case) -> set[str]:
-    return set((case.record.backend or "").split("+")) - {"unknown"}
+def _kind(case: Case, is_llm: bool) -> ModelKind:
+    return ModelKind(frozenset((case.record.backend or "").split("+")) - {"unknown"}, is_llm)
 
 
 def _baseline(result: Plan, case: Case, pool: list[Device], whole: RunOptions) -> Case:

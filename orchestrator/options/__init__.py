@@ -6,10 +6,11 @@
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypeVar, cast, get_args
 
 Backend = Literal["xnnpack", "portable", "coreml", "vulkan"]
 Quantization = Literal["none", "int8", "8da4w"]
+Group = TypeVar("Group")
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ DEFAULT_PRECISION = 2.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    """The settings of one case. None means that the user left the choice to the tool."""
+class ExportOptions:
+    """What decides the exported file."""
 
     model: Annotated[str, Opt("The model.", MODEL, axis=True, aliases=("--net",), metavar="MODEL")] = ""
     name: Annotated[str | None, Opt("The model's name in results and series.", MODEL)] = None
@@ -56,24 +57,21 @@ class Options:
         Literal["all", "cpu_only", "cpu_and_gpu", "cpu_and_ne"] | None,
         Opt("Where Core ML runs: all, cpu_only, cpu_and_gpu or cpu_and_ne.", MODEL, "NAME", work=True),
     ] = None
+    tokenizer: Annotated[str | None, Opt("The tokenizer's file, or its folder.", LLM, "PATH")] = None
+    context_length: Annotated[
+        int | None,
+        Opt("The KV cache's size, set at export.", LLM, "N", work=True, minimum=4, maximum=1 << 20),
+    ] = None
 
-    device: Annotated[
-        str | None, Opt("host, a serial or UDID, a platform's name, or all.", DEVICE, "DEVICE", ("-d",), True)
-    ] = None
-    threads: Annotated[
-        int | None, Opt("Threads of the runtime.", DEVICE, "N[,N...]", (), True, True, 1, 1024)
-    ] = None
+
+@dataclass(frozen=True, kw_only=True)
+class AppOptions:
+    """What decides which app runs, and how it is built."""
+
     runner: Annotated[
         Literal["app", "shell", "minibench", "binary"],
         Opt("app (ours), shell (our app's code, not installed), minibench or binary.", DEVICE, "NAME"),
     ] = "app"
-    binary: Annotated[Path | None, Opt("The executable of --runner binary.", DEVICE, "FILE")] = None
-    args: Annotated[
-        str | None, Opt("Its arguments, with {model}, {tokenizer}, {threads}.", DEVICE, "TEMPLATE", work=True)
-    ] = None
-    library: Annotated[
-        tuple[Path, ...], Opt("A shared library that it needs, or a folder of them.", DEVICE, "PATH")
-    ] = ()
     apk: Annotated[str | None, Opt("A built app: a file, or URL#sha256=HEX.", DEVICE, "APK")] = None
     aar: Annotated[Path | None, Opt("Build the app on this ExecuTorch AAR.", DEVICE, "FILE")] = None
     runtime_commit: Annotated[str | None, Opt("The commit that the AAR was built from.", DEVICE, "SHA")] = (
@@ -85,7 +83,24 @@ class Options:
     increased_memory: Annotated[bool, Opt("Sign with the increased-memory entitlement.", DEVICE)] = False
     ipa: Annotated[Path | None, Opt("A signed app to install in place of a build.", DEVICE, "FILE")] = None
 
-    tokenizer: Annotated[str | None, Opt("The tokenizer's file, or its folder.", LLM, "PATH")] = None
+
+@dataclass(frozen=True, kw_only=True)
+class BinaryOptions:
+    """The program of `--runner binary`."""
+
+    binary: Annotated[Path | None, Opt("The executable of --runner binary.", DEVICE, "FILE")] = None
+    args: Annotated[
+        str | None, Opt("Its arguments, with {model}, {tokenizer}, {threads}.", DEVICE, "TEMPLATE", work=True)
+    ] = None
+    library: Annotated[
+        tuple[Path, ...], Opt("A shared library that it needs, or a folder of them.", DEVICE, "PATH")
+    ] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class LlmOptions:
+    """The work of an LLM. A tensor model takes none of these."""
+
     prompt: Annotated[str | None, Opt("The prompt.", LLM, "TEXT", work=True)] = None
     prompt_file: Annotated[Path | None, Opt("A text file that holds the prompt.", LLM, "FILE")] = None
     prompt_tokens: Annotated[
@@ -108,10 +123,11 @@ class Options:
         int | None,
         Opt("BOS tokens before the prompt (default 0).", LLM, "N", work=True, minimum=0, maximum=16),
     ] = None
-    context_length: Annotated[
-        int | None,
-        Opt("The KV cache's size, set at export.", LLM, "N", work=True, minimum=4, maximum=1 << 20),
-    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoundOptions:
+    """How many rounds there are, and how long each is."""
 
     rounds: Annotated[
         int | None,
@@ -136,9 +152,11 @@ class Options:
         float | None,
         Opt("Run this long without pauses.", ROUNDS, "SECONDS", work=True, minimum=1, maximum=DAY_S),
     ] = None
-    calling_threads: Annotated[
-        int | None, Opt("Measure throughput, one module each.", ROUNDS, "N[,N...]", (), True, True, 1, 64)
-    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConditionOptions:
+    """The state that the device is to be in. These apply to every runner."""
 
     cool_status: Annotated[
         int, Opt("The highest thermal status that counts as cool.", CONDITIONS, "N", minimum=0, maximum=6)
@@ -150,26 +168,16 @@ class Options:
         float, Opt("The longest wait; 0 never waits.", CONDITIONS, "SECONDS", minimum=0, maximum=DAY_S)
     ] = 180.0
     fixed_performance: Annotated[bool, Opt("Ask the phone for steady clocks.", CONDITIONS, work=True)] = False
-    launch_hold: Annotated[
-        float | None,
-        Opt(
-            "Time nothing this soon after the app's launch (default: 3 on a real Android phone).",
-            CONDITIONS,
-            "SECONDS",
-            work=True,
-            minimum=0,
-            maximum=60,
-        ),
-    ] = None
-    cold: Annotated[bool, Opt("Drop the page cache before each load.", CONDITIONS, work=True)] = False
-    load_mode: Annotated[
-        Literal["file", "mmap", "mlock"] | None, Opt("file, mmap or mlock.", CONDITIONS, "MODE", work=True)
-    ] = None
     strict: Annotated[bool, Opt("Make warnings about the measurement failures.", CONDITIONS)] = False
     round_timeout: Annotated[
         float | None,
         Opt("Call a round hung after this long.", CONDITIONS, "SECONDS", minimum=1, maximum=7 * DAY_S),
     ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorOptions:
+    """The inputs, outputs and profile of a tensor model. An LLM takes none of these."""
 
     input: Annotated[str | None, Opt("The inputs' names: a,b.", TENSORS, "NAMES")] = None
     input_dims: Annotated[str | None, Opt("Their shapes: 1,3,224,224;1,10.", TENSORS, "DIMS", work=True)] = (
@@ -189,9 +197,43 @@ class Options:
     tolerance: Annotated[
         float | None, Opt("The largest relative error that passes.", TENSORS, "RATIO", minimum=0, maximum=100)
     ] = None
-
+    calling_threads: Annotated[
+        int | None, Opt("Measure throughput, one module each.", ROUNDS, "N[,N...]", (), True, True, 1, 64)
+    ] = None
     run_individual: Annotated[bool, Opt("Profile each operator, in a round of its own.", PROBES)] = False
     trace: Annotated[Path | None, Opt("Save that profile as a Perfetto trace.", PROBES, "FILE")] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(
+    TensorOptions, ConditionOptions, RoundOptions, LlmOptions, BinaryOptions, AppOptions, ExportOptions
+):
+    """All the settings of one case. None means that the user left the choice to the tool.
+
+    Code that needs only one group of them takes that group's type.
+    """
+
+    device: Annotated[
+        str | None, Opt("host, a serial or UDID, a platform's name, or all.", DEVICE, "DEVICE", ("-d",), True)
+    ] = None
+    threads: Annotated[
+        int | None, Opt("Threads of the runtime.", DEVICE, "N[,N...]", (), True, True, 1, 1024)
+    ] = None
+    launch_hold: Annotated[
+        float | None,
+        Opt(
+            "Time nothing this soon after the app's launch (default: 3 on a real Android phone).",
+            CONDITIONS,
+            "SECONDS",
+            work=True,
+            minimum=0,
+            maximum=60,
+        ),
+    ] = None
+    cold: Annotated[bool, Opt("Drop the page cache before each load.", CONDITIONS, work=True)] = False
+    load_mode: Annotated[
+        Literal["file", "mmap", "mlock"] | None, Opt("file, mmap or mlock.", CONDITIONS, "MODE", work=True)
+    ] = None
     measure_memory: Annotated[bool, Opt("Measure memory growth, in a round of its own.", PROBES)] = False
     wipe_cache: Annotated[bool, Opt("Evict the CPU caches between calls.", PROBES, work=True)] = False
     sleep_before_run: Annotated[
@@ -203,7 +245,6 @@ class Options:
     sleep_between_net_and_operator: Annotated[
         float, Opt("Pause before the profile.", PROBES, "SECONDS", minimum=0, maximum=3600)
     ] = 0.0
-
     baseline: Annotated[
         str | None, Opt("Measure this model in turn, and track the ratio.", SUITES, "MODEL")
     ] = None
@@ -262,7 +303,8 @@ def flag(name: str) -> str:
 
 
 @cache
-def declared(model: type[Options] | type[RunOptions]) -> dict[str, Declared]:
+def declared(model: type) -> dict[str, Declared]:
+    """The options of a group, by name."""
     return {
         f.name: Declared(f.name, get_args(f.type)[0], f.default, get_args(f.type)[1]) for f in fields(model)
     }
@@ -272,3 +314,8 @@ def given(options: Options) -> dict[str, Any]:
     """The options that the user set."""
     values = {name: getattr(options, name) for name in declared(Options)}
     return {name: value for name, value in values.items() if value != declared(Options)[name].default}
+
+
+def only(group: type[Group], options: Group) -> Group:
+    """That group's part of these options. Cases whose parts are equal share an export, or an app."""
+    return group(**{name: getattr(options, name) for name in declared(cast(type, group))})

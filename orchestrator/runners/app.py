@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from orchestrator.base.errors import DeviceError, TransientError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Failure, Job, Reply
-from orchestrator.devices import App, Device
+from orchestrator.devices import App, Device, ModelKind
 from orchestrator.export.model import Model
 from orchestrator.options import Options
 from orchestrator.runners import launch_hold, refusals
@@ -45,13 +44,10 @@ class AppRunner(Runner):
 
     def __init__(self, options: Options, device: Device, model: Model | None) -> None:
         assert model is not None
-        options = refusals.for_backends(options, model.program.backends)
-        options = replace(
-            options, tokenizer=str(model.tokenizer) if model.tokenizer else None
-        )  # Marks an LLM.
         self._options, self._device, self._model = options, device, model
         self.generates = model.program.llm is not None
-        self._support = refusals.check(options, model.program.backends, self.generates, device)
+        self._kind = ModelKind(frozenset(model.program.backends), self.generates)
+        self._support = refusals.check(options, self._kind, device)
         self._work = (LlmWork if self.generates else TensorWork)(options, model, self._support)
         self._size = sum(path.stat().st_size for path in model.files)
         delegated = bool(set(model.program.backends) - {"portable"})
@@ -64,7 +60,7 @@ class AppRunner(Runner):
     def prepare(self, progress: Progress) -> Findings:
         options, model = self._options, self._model
         self._work.get_ready(progress)
-        self._app = self._device.app(options, progress)
+        self._app = self._device.app(options, progress, self._kind)
         if self.hold_s and (options.apk or options.ipa):
             # A ready app may be an old one. The shortest hold finds that out before the model is pushed.
             self._execute(Job(kind="probe"), self._timeout_s, launch_hold_ns=1)

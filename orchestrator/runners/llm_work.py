@@ -11,15 +11,12 @@ from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Job, LlmJob, Reply
 from orchestrator.devices import Support
 from orchestrator.export.model import Model
-from orchestrator.options import Options, flag, given
+from orchestrator.options import Options, TensorOptions, declared, flag, given
 from orchestrator.runners import prompts
 from orchestrator.runners.base import Findings
 
 DEFAULT_NEW_TOKENS = 64
-TENSOR_OPTIONS = (
-    "input", "input_dims", "input_type", "input_file", "output", "check_outputs", "reference", "tolerance",
-    "calling_threads", "run_individual", "trace", "method",
-)  # fmt: skip
+TENSOR_OPTIONS = (*declared(TensorOptions), "method")
 
 
 class LlmWork:

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from orchestrator.base.errors import UnsupportedError
-from orchestrator.devices import Device, Support
+from orchestrator.devices import Device, ModelKind, Support
 from orchestrator.options import Options, flag, given
 
 
-def check(options: Options, backends: Collection[str], is_llm: bool, device: Device) -> Support:
+def check(options: Options, kind: ModelKind, device: Device) -> Support:
     """Raise if this kind of model cannot run here with these options, and else return what can."""
     name = device.info.name
     if options.runner == "shell" and device.info.platform != "android":
         raise UnsupportedError(
             "option-unsupported", f"--runner shell is for Android phones, and not for {name}. Leave it out."
         )
-    options = for_backends(options, backends)
-    # A device tells an LLM by its tokenizer, whose path is not known before the export.
-    support = device.support(replace(options, tokenizer="tokenizer" if is_llm else None))
-    for backend in backends:
+    support = device.support(options, kind)
+    for backend in kind.backends:
         if backend != "portable" and backend not in support.delegates:
             runs = ", ".join(sorted({*support.delegates, "portable"}))
             raise UnsupportedError(
@@ -28,14 +25,9 @@ def check(options: Options, backends: Collection[str], is_llm: bool, device: Dev
                 f"The {backend} backend cannot run on {name}, which has {runs}. Choose one of those, or "
                 "another device.",
             )
-    _check_options(options, backends, support, name)
-    device.check_can_run(options, is_llm)
+    _check_options(options, kind.backends, support, name)
+    device.check_can_run(options, kind)
     return support
-
-
-def for_backends(options: Options, backends: Collection[str]) -> Options:
-    """A ready .pte needs no --backend, but that option selects the app's build that has Vulkan."""
-    return replace(options, backend="vulkan") if "vulkan" in backends else options
 
 
 def _check_options(options: Options, backends: Collection[str], support: Support, device: str) -> None:

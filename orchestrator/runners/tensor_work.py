@@ -15,11 +15,11 @@ from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Input, Job, Reply
 from orchestrator.devices import Support
 from orchestrator.export.model import Model
-from orchestrator.options import Options, flag, given
+from orchestrator.options import LlmOptions, Options, declared, flag, given
 from orchestrator.runners import arrays, inputs, outputs
 from orchestrator.runners.base import Findings
 
-LLM_OPTIONS = ("prompt", "prompt_file", "prompt_tokens", "max_new_tokens", "num_bos")
+LLM_OPTIONS = tuple(declared(LlmOptions))
 PROFILE_CALLS = 10
 PROFILE_S = 2.0
 

@@ -13,14 +13,14 @@ from orchestrator.devices import Device
 from orchestrator.export.model import Model
 from orchestrator.formats import files
 from orchestrator.formats.collector import CENTRAL
-from orchestrator.options import Options, flag, given
+from orchestrator.options import ConditionOptions, Options, declared, flag, given
 from orchestrator.results.rows import Results, Row
 from orchestrator.runners import prompts
 from orchestrator.runners.base import Findings
 
 _OF_THE_SCHEDULER = {
-    "model", "name", "device", "runner", "rounds", "precision", "max_time", "cool_status", "cool_temperature",
-    "cool_timeout", "fixed_performance", "strict", "round_timeout", "baseline", "baseline_name",
+    "model", "name", "device", "runner", "rounds", "precision", "max_time", "baseline", "baseline_name",
+    *declared(ConditionOptions),
 }  # fmt: skip
 _OF_THE_EXPORT = {"backend", "quant", "context_length", "compute_units"}
 

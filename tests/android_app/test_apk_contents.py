@@ -16,7 +16,8 @@ from orchestrator.base import installation, storage
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress
 from orchestrator.options import Options
-from orchestrator.platforms.android import apk, build, project
+from orchestrator.platforms.android import apk, project
+from orchestrator.platforms.android.build import Build
 from orchestrator.platforms.android.toolchain import java, maven, signing
 from tests.command import pocketbench
 from tests.lab import android_tools, apks, jvm, sdk, tools
@@ -31,7 +32,7 @@ SNIFFER = ("org.codehaus.mojo:animal-sniffer:1.24", "org.ow2.asm:asm:9.8")
 @pytest.fixture
 def built(lab):
     lab.warm_build_cache()
-    return lambda **options: build.obtain(Options(**options), Progress())
+    return lambda backend="xnnpack", **options: Build(Options(**options), Progress(), [backend]).obtain()
 
 
 def by_aapt2(path, folder):
@@ -133,7 +134,7 @@ def test_a_build_is_made_once_and_again_if_it_is_damaged(lab, built, monkeypatch
     assert steps == ["Links", "Manifest", "Sign"]
     key = signing.key_path().read_bytes()
     path.write_bytes(path.read_bytes()[:100])
-    assert apk.read(built()) == build.expected(Options(), Progress())
+    assert apk.read(built()) == Build(Options(), Progress()).expected
     assert signing.key_path().read_bytes() == key
 
 

@@ -16,7 +16,8 @@ from orchestrator.base import downloads, installation, storage
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress
 from orchestrator.options import Options
-from orchestrator.platforms.android import apk, build, project
+from orchestrator.platforms.android import apk, project
+from orchestrator.platforms.android.build import Build
 from orchestrator.platforms.android.toolchain import gradle, java, signing
 from tests.command import pocketbench
 from tests.lab import android_tools, sdk
@@ -24,8 +25,8 @@ from tests.lab import android_tools, sdk
 LIBRARY = "lib/arm64-v8a/libexecutorch.so"
 
 
-def expected(**options):
-    return build.expected(Options(**options), Progress())
+def expected(backend="xnnpack", **options):
+    return Build(Options(**options), Progress(), [backend]).expected
 
 
 def archive(path, files):
@@ -98,7 +99,7 @@ def test_a_given_apk_is_taken_as_it_is(tmp_path, no_sdk):
     app = expected(aar=aar(tmp_path / "a.aar"), runtime_commit="it's $(x)")
     path = archive(tmp_path / "a b.apk", {apk.STAMP: app.stamp(), LIBRARY: ""})
     assert expected(apk=str(path)) == app
-    assert build.obtain(Options(apk=str(path)), Progress()) == path
+    assert Build(Options(apk=str(path)), Progress()).obtain() == path
 
 
 @pytest.mark.parametrize(
@@ -192,7 +193,7 @@ def test_without_a_java_runtime_the_message_gives_both_ways(monkeypatch):
 
 
 def test_only_gradle_needs_the_sdk(no_sdk):
-    build.require_tools(Options())
+    Build(Options(), Progress()).require_tools()
     done = pocketbench("app", "build", "--gradle")
     assert (done.code, done.errors) == (1, ["android-sdk-missing"])
 
@@ -222,7 +223,7 @@ def test_gradle_builds_on_request_with_the_same_key(lab, tmp_path):
 @pytest.mark.lab
 def test_a_runtime_that_gradle_cannot_compile_against_is_explained(tmp_path):
     with pytest.raises(PocketbenchError, match=r"\.java:\d+: error.*does not compile against") as caught:
-        build.obtain(Options(aar=aar(tmp_path / "old.aar"), gradle=True), Progress())
+        Build(Options(aar=aar(tmp_path / "old.aar"), gradle=True), Progress()).obtain()
     assert Path(caught.value.message.rpartition(" at ")[2]).is_file()
     assert not list(storage.cache().glob("apps/*.apk"))
 
@@ -236,4 +237,4 @@ def test_another_gradle_gives_way_to_the_pinned_one(lab, monkeypatch):
     )
     monkeypatch.setattr(downloads, "local_path", lambda url, _: pinned if url == gradle.GRADLE_URL else None)
     with pytest.raises(PocketbenchError, match="Gradle could not build the app: pinned"):
-        build.obtain(Options(gradle=True), Progress())
+        Build(Options(gradle=True), Progress()).obtain()

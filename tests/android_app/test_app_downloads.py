@@ -12,7 +12,8 @@ import pytest
 from orchestrator.base import installation, storage
 from orchestrator.base.progress import Progress
 from orchestrator.options import Options
-from orchestrator.platforms.android import build, project
+from orchestrator.platforms.android import project
+from orchestrator.platforms.android.build import Build
 from orchestrator.platforms.android.toolchain import maven
 from tests.command import pocketbench
 from tests.lab.processes import wait_for
@@ -62,7 +63,7 @@ def test_a_runtime_that_is_published_damaged_is_not_kept(lab):
 
 def test_a_warm_cache_builds_offline_and_a_damaged_jar_is_fetched_again(lab):
     lab.warm_build_cache()
-    build.obtain(Options(), Progress()).unlink()
+    Build(Options(), Progress()).obtain().unlink()
     lab.repository.files.clear()
     lab.repository.requests.clear()
     assert pocketbench("app", "build").code == 0 and not lab.repository.requests

@@ -42,7 +42,7 @@ def test_gradle_names_no_library_and_no_api_level_of_its_own():
     script = (PROJECT / "build.gradle").read_text(encoding="utf-8")
     assert not re.search(r"Sdk = \d|implementation ['\"]", script)
     used = set(re.findall(r"\b(?:app|flavour)\.(?!json)(\w+)", script))
-    assert used <= {*vars(project.settings()), *vars(project.flavour_for(None))}
+    assert used <= {*vars(project.settings()), *vars(project.flavour_for([]))}
 
 
 @pytest.mark.slow

@@ -14,8 +14,10 @@ import adbutils
 import pytest
 
 from orchestrator.base import storage
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
-from orchestrator.platforms.android import apk, build
+from orchestrator.platforms.android import apk
+from orchestrator.platforms.android.build import Build
 from orchestrator.platforms.android.toolchain import maven
 from tests.lab.processes import wait_for
 
@@ -191,9 +193,9 @@ def test_the_command_keeps_its_folder_streams_and_exit_code(lab, tmp_path, monke
         f"{tmp_path}\ntyped\n{storage.home()}\n2\n",
         "aside\n",
     )
-    assert build.is_at_hand(Options())
+    assert Build(Options(), Progress()).is_at_hand()
     monkeypatch.delenv(maven.MIRROR)
-    assert not build.is_at_hand(Options()), "the lab's APK would be offered to a real phone"
+    assert not Build(Options(), Progress()).is_at_hand(), "the lab's APK would be offered to a real phone"
 
 
 @pytest.mark.lab

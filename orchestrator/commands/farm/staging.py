@@ -16,10 +16,11 @@ from orchestrator.base import digests, downloads, storage
 from orchestrator.base.errors import PocketbenchError, UnsupportedError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
+from orchestrator.devices import ModelKind
 from orchestrator.export import sources, tokenizer
 from orchestrator.export.model import Model
 from orchestrator.measure import case_options, planning
-from orchestrator.options import OUR_RUNNERS, Options, RunOptions, given
+from orchestrator.options import OUR_RUNNERS, ExportOptions, Options, RunOptions, given, only
 from orchestrator.options import suite as suites
 from orchestrator.options.suite import Suite
 from orchestrator.platforms.android import apk
@@ -147,8 +148,7 @@ class _Stager:
             )
         if remote and sources.parse(options.model).kind == "pte":
             return options.model, None
-        key = tuple(getattr(options, name) for name in planning.EXPORTED)
-        model = self._once(key, lambda: export.obtain(options, self._progress))
+        model = self._once(only(ExportOptions, options), lambda: export.obtain(options, self._progress))
         path = self._place(model.path)
         # The case names a user's own weights and tokenizer itself.
         bare = replace(model, weights=(), tokenizer=None if options.tokenizer else model.tokenizer)
@@ -184,13 +184,10 @@ class _Stager:
             aar=options.aar,
             gradle=options.gradle,
             runtime_commit=options.runtime_commit,
-            backend="vulkan"
-            if "vulkan" in (model.program.backends if model else (options.backend,))
-            else None,
         )
-        self.apps.append(
-            self._once(wanted, lambda: platforms.load("android").build_app(wanted, self._progress))
-        )
+        kind = ModelKind(frozenset(model.program.backends if model else filter(None, [options.backend])))
+        android = platforms.load("android")
+        self.apps.append(self._once((wanted, kind), lambda: android.build_app(wanted, self._progress, kind)))
         if options.runner in OUR_RUNNERS:
             return {"apk": self._file(self.apps[-1])}
         # The farm demands an app of every run, so ours goes up even where another does the work.

@@ -15,7 +15,7 @@ from orchestrator.base import digests, storage
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
-from orchestrator.devices import Device
+from orchestrator.devices import Device, ModelKind
 from orchestrator.export import recipes, sources
 from orchestrator.export.model import Model
 from orchestrator.measure import case_options
@@ -86,7 +86,7 @@ class Bench:
         record.group = list(self._groups).index(device)
         if runner == AppRunner.name:
             try:
-                refusals.check(options, {backend}, False, device)
+                refusals.check(options, ModelKind(frozenset({backend})), device)
                 export.check(options)
             except PocketbenchError as error:
                 case.end(error)

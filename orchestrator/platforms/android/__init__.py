@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.devices import Check, Device, Platform
+from orchestrator.base.progress import Progress
+from orchestrator.devices import ANY_MODEL, Check, Device, ModelKind, Platform
 
 if TYPE_CHECKING:
-    from orchestrator.base.progress import Progress
     from orchestrator.options import Options
 
 
@@ -33,14 +33,14 @@ class Android(Platform):
         return os.environ.get("ANDROID_SERIAL") or None
 
     def checks(self, options: Options) -> list[Check]:
-        from orchestrator.platforms.android import checks
+        from orchestrator.platforms.android import build, checks
 
-        return checks.tools(options)
+        return checks.tools(build.Build(options, Progress()))
 
-    def build_app(self, options: Options, progress: Progress) -> Path:
+    def build_app(self, options: Options, progress: Progress, kind: ModelKind = ANY_MODEL) -> Path:
         from orchestrator.platforms.android import build
 
-        return build.obtain_for_any_phone(options, progress)
+        return build.Build(options, progress, kind.backends).obtain_for_any_phone()
 
 
 PLATFORM = Android()

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from orchestrator.base import downloads
 from orchestrator.base.errors import UnsupportedError
-from orchestrator.devices import Support
+from orchestrator.base.progress import Progress
+from orchestrator.devices import ModelKind, Support
 from orchestrator.options import Options
-from orchestrator.platforms.android import apk, build, project, runtime_api
+from orchestrator.platforms.android import apk, project, runtime_api
+from orchestrator.platforms.android.build import Build
+from orchestrator.platforms.android.handset import Handset
 
-if TYPE_CHECKING:
-    from orchestrator.platforms.android.device import AndroidDevice
 
-
-def support(options: Options) -> Support:
-    app = build.known(options)
+def support(options: Options, kind: ModelKind) -> Support:
+    app = Build(options, Progress(), kind.backends).known()
     lacks = runtime_api.lacking(app.missing)
     refused = {}
-    if options.tokenizer:
+    if kind.is_llm:
         refused["calling_threads"] = "Android's LLM API shares one state between threads"
         if options.method not in (None, "forward"):
             refused["method"] = "Android's LLM API calls only `forward`"
@@ -38,37 +35,35 @@ def support(options: Options) -> Support:
     )
 
 
-def check(device: AndroidDevice, options: Options, is_llm: bool) -> None:
-    """Raise if this build cannot run this kind of model on this phone."""
-    check_phone(device, options)
+def check_model(build: Build, is_llm: bool) -> None:
+    """Raise if this build cannot run this kind of model."""
     use, models = (runtime_api.LLM, "LLMs") if is_llm else (runtime_api.TENSORS, "tensor models")
-    if member := runtime_api.lacking(build.known(options).missing).get(use):
+    if member := runtime_api.lacking(build.known().missing).get(use):
         raise UnsupportedError(
             "runtime-incomplete",
             f"The app's runtime lacks {member}, so it cannot run {models}. Pass another --aar.",
         )
 
 
-def check_phone(device: AndroidDevice, options: Options) -> None:
+def check_phone(phone: Handset, build: Build) -> None:
     """Raise if this build cannot load on this phone."""
-    name, app = device.info.name, build.known(options)
-    if device.sdk < project.settings().min_sdk:
+    name, app = phone.info.name, build.known()
+    if phone.sdk < project.settings().min_sdk:
         raise UnsupportedError(
             "android-too-old",
-            f"{name} runs {device.info.os}, and ExecuTorch's library is built for Android 8 or later. Update "
+            f"{name} runs {phone.info.os}, and ExecuTorch's library is built for Android 8 or later. Update "
             "the phone, or use another.",
         )
-    if not (abi := abi_for(device, app)):
+    if not (abi := abi_for(phone, app)):
         raise UnsupportedError(
             "install-wrong-abi",
-            f"{name} runs {device.abis}, and the app's runtime is built for {' and '.join(app.abis)}. Use "
+            f"{name} runs {phone.abis}, and the app's runtime is built for {' and '.join(app.abis)}. Use "
             "such a phone, or pass an --aar that is built for this one.",
         )
     if min(app.alignments.values(), default=apk.LARGEST_PAGE_BYTES) < apk.LARGEST_PAGE_BYTES:
-        source = downloads.public(str(options.apk or options.aar or "the runtime"))
-        apk.refuse_misaligned(app, source, device.page_bytes, name, abi)
+        apk.refuse_misaligned(app, build.source, phone.page_bytes, name, abi)
 
 
-def abi_for(device: AndroidDevice, app: apk.AppId) -> str | None:
+def abi_for(phone: Handset, app: apk.AppId) -> str | None:
     """The phone lists its ABIs by preference."""
-    return next((abi for abi in device.abis.split(",") if abi in app.abis), None)
+    return next((abi for abi in phone.abis.split(",") if abi in app.abis), None)

@@ -7,7 +7,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from orchestrator.base import interrupts
 from orchestrator.base.errors import DeviceError, PocketbenchError, TransientError
@@ -15,12 +14,10 @@ from orchestrator.base.protocol import Job, Reply, read_reply
 from orchestrator.devices import App
 from orchestrator.platforms.android import postmortem
 from orchestrator.platforms.android.apk import ACTIVITY
+from orchestrator.platforms.android.handset import Handset
 from orchestrator.platforms.android.lease import EXPIRY_S
 from orchestrator.platforms.android.shell import ShellTimeout, quote
 from orchestrator.platforms.android.store import CLEAN_UP_TIMEOUT_S, JOBS, UNDO, make_folders
-
-if TYPE_CHECKING:
-    from orchestrator.platforms.android.device import AndroidDevice
 
 APPEAR_TIMEOUT_S = 15.0
 TICKS_PER_S = 20
@@ -64,7 +61,7 @@ def reply_folder(user: int, package: str) -> str:
 
 
 class AndroidApp(App):
-    def __init__(self, device: AndroidDevice, package: str, build_id: str, stamps: Mapping[str, str]) -> None:
+    def __init__(self, device: Handset, package: str, build_id: str, stamps: Mapping[str, str]) -> None:
         self.device, self.package, self.build_id = device, package, build_id
         self.provenance = {"application_id": package, **stamps}
 
@@ -82,7 +79,7 @@ class AndroidApp(App):
 
 
 class Round:
-    def __init__(self, device: AndroidDevice, package: str, job: Job) -> None:
+    def __init__(self, device: Handset, package: str, job: Job) -> None:
         self.device, self.shell, self.package, self.job = device, device.shell, package, job
         self.user = device.user()
         self.folder = reply_folder(self.user, package)

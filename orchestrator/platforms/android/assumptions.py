@@ -9,38 +9,35 @@ from __future__ import annotations
 import hashlib
 import re
 import time
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable, Iterator
+from typing import Literal
 
 from orchestrator.base import interrupts
+from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Environment, Job, read_reply
-from orchestrator.devices import Check
+from orchestrator.devices import App, Check
+from orchestrator.options import ConditionOptions
 from orchestrator.platforms import cores
 from orchestrator.platforms.android import app as android_app
 from orchestrator.platforms.android import conditions, postmortem, store
+from orchestrator.platforms.android.handset import Handset
 from orchestrator.platforms.android.shell import sections
 from orchestrator.platforms.android.store import JOBS, make_folders
-
-if TYPE_CHECKING:
-    from orchestrator.base.progress import Progress
-    from orchestrator.options import Options
-    from orchestrator.platforms.android.device import AndroidDevice
 
 THERMAL_SDK, EXIT_RECORD_SDK = 29, 30
 PROBE_TIMEOUT_S = 120.0
 REPORT = "Attach the self-test's bundle to a bug report."
 
 
-def verify(device: AndroidDevice, options: Options, progress: Progress) -> list[Check]:
+def verify(device: Handset, get_app: Callable[[], App], progress: Progress) -> list[Check]:
     with progress.task("Self-test: what we assume of Android"):
         with device.leased():
             checks = [*_shell(device), *_files(device), *_sensors(device), *_cpus(device)]
-            app = device.app(options, progress)
+            app = get_app()
             if isinstance(app, android_app.AndroidApp):  # The shell runner has no activity and no provider.
                 checks += _app(device, app)
             dropped = device.drop_page_cache([])
-        with device.session(replace(options, fixed_performance=True)) as refusals:
+        with device.session(ConditionOptions(fixed_performance=True)) as refusals:
             pass
     return [
         *checks,
@@ -57,7 +54,7 @@ def _fact(
     return Check(name, status, f"not so here: {fact}. So {cost}", REPORT if status == "error" else None)
 
 
-def _shell(device: AndroidDevice) -> Iterator[Check]:
+def _shell(device: Handset) -> Iterator[Check]:
     shell, text = device.shell, "a b 'c' \"d\" $(e) `f` \\n; # & 手机\n-g"
     done = shell.run("echo out; echo err >&2; exit 7")
     held = (done.exit_code, done.stdout, done.stderr) == (7, "out\n", "err\n")
@@ -74,7 +71,7 @@ def _shell(device: AndroidDevice) -> Iterator[Check]:
     yield _fact("phone's lock", held, "flock keeps a second run out", "another machine could disturb a run")
 
 
-def _files(device: AndroidDevice) -> Iterator[Check]:
+def _files(device: Handset) -> Iterator[Check]:
     data, path = bytes(range(256)) * 4, f"{JOBS}/self-test"
     stamp = f"stat -c '%s %z' {path}"
     first = device.shell.run(f"{make_folders(JOBS)} && cat >{path} && {stamp}", stdin=data).stdout
@@ -91,7 +88,7 @@ def _files(device: AndroidDevice) -> Iterator[Check]:
     yield _fact("free space", held, "`stat -f` gives it", "a full phone shows only when a push fails")
 
 
-def _sensors(device: AndroidDevice) -> Iterator[Check]:
+def _sensors(device: Handset) -> Iterator[Check]:
     output = device.shell.run(conditions.SCRIPT).stdout
     now = conditions.parse(output)
     if device.sdk >= THERMAL_SDK:
@@ -110,13 +107,13 @@ def _sensors(device: AndroidDevice) -> Iterator[Check]:
     )
 
 
-def _cpus(device: AndroidDevice) -> Iterator[Check]:
+def _cpus(device: Handset) -> Iterator[Check]:
     layout = cores.analyze(device.cpu_snapshot())
     cost = f"the default of {layout.default_threads} threads is a guess: {'; '.join(layout.doubts)}"
     yield _fact("core designs", layout.certain, "the files name a known design for each cluster", cost)
 
 
-def _app(device: AndroidDevice, app: android_app.AndroidApp) -> Iterator[Check]:
+def _app(device: Handset, app: android_app.AndroidApp) -> Iterator[Check]:
     job = Job(kind="probe")
     name, probe = f"{job.id}.json", android_app.Round(device, app.package, job)
     try:
@@ -145,7 +142,7 @@ def _app(device: AndroidDevice, app: android_app.AndroidApp) -> Iterator[Check]:
         yield _fact("exit record", held, "`dumpsys activity exit-info` has it", "a kill may go unexplained")
 
 
-def _situation(device: AndroidDevice, seen: Environment) -> Iterator[Check]:
+def _situation(device: Handset, seen: Environment) -> Iterator[Check]:
     held = not seen.behind(device.info.emulated)
     fact = f"the app is in front (cpuset {seen.cpuset or 'unknown'}, CPUs {seen.cpus_allowed or 'unknown'})"
     yield _fact("foreground", held, fact, "it may be kept off the fast cores", "error")

@@ -4,49 +4,45 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
 from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import PocketbenchError, UsageError
-from orchestrator.base.progress import Progress
 from orchestrator.devices import READY, Check
 from orchestrator.platforms import cores
-from orchestrator.platforms.android import abilities, adb, build, discovery, packages, store
-from orchestrator.platforms.android.device import AndroidDevice
+from orchestrator.platforms.android import abilities, adb, discovery, packages, store
+from orchestrator.platforms.android.build import Build
+from orchestrator.platforms.android.handset import Handset
 from orchestrator.platforms.android.shell import quote
-
-if TYPE_CHECKING:
-    from orchestrator.options import Options
 
 LOW_SPACE_BYTES = 1_000_000_000
 LOW_BATTERY_PERCENT = 25
 
 
-def tools(options: Options) -> list[Check]:
-    return [_adb(), _app_build(options)]
+def tools(build: Build) -> list[Check]:
+    return [_adb(), _app_build(build)]
 
 
-def _app_build(options: Options) -> Check:
+def _app_build(build: Build) -> Check:
     """Whether this machine can get the app. It asks the repository for a checksum, and keeps nothing."""
     name = "Android app"
     try:
-        if build.is_at_hand(options):
-            return Check(name, "ok", "given with --apk" if options.apk else "built, and in the cache")
-        build.probe(options)
+        if build.is_at_hand():
+            return Check(name, "ok", "given with --apk" if build.options.apk else "built, and in the cache")
+        build.probe()
     except UsageError:
         raise
     except PocketbenchError as error:
-        return replace(_failed(name, error), status="warning" if _all_have_the_app(options) else "error")
+        return replace(_failed(name, error), status="warning" if _all_have_the_app(build) else "error")
     return Check(name, "ok", "not built yet; the first run builds it, with no SDK")
 
 
-def _all_have_the_app(options: Options) -> bool:
+def _all_have_the_app(build: Build) -> bool:
     try:
         server = adb.Server.from_environment()
-        phones = [AndroidDevice(server, each) for each in discovery.find(server) if each.info.state == READY]
-        return bool(phones) and all(phone.has_app(options, Progress()) for phone in phones)
+        phones = [Handset(server, each) for each in discovery.find(server) if each.info.state == READY]
+        return bool(phones) and all(packages.is_installed(phone, build) for phone in phones)
     except PocketbenchError:
         return False
 
@@ -70,21 +66,20 @@ def _adb() -> Check:
     )
 
 
-def phone(device: AndroidDevice, options: Options) -> list[Check]:
+def phone(device: Handset, build: Build) -> list[Check]:
     return [
-        _system(device, options),
+        _system(device, build),
         _storage(device),
-        _app(device, options),
+        _app(device, build),
         _cores(device),
         *state(device.conditions()),
     ]
 
 
-def _system(device: AndroidDevice, options: Options) -> Check:
+def _system(device: Handset, build: Build) -> Check:
     detail = f"{device.info.os}, {device.abis}, {device.page_bytes >> 10} KB pages, user {device.user()}"
-    build.expected(options, Progress())  # A bad --apk or --aar is the user's mistake, and not the phone's.
     try:
-        abilities.check_phone(device, options)
+        abilities.check_phone(device, build)
     except UsageError as error:
         return _failed("system", error)
     if device.info.emulated:
@@ -94,7 +89,7 @@ def _system(device: AndroidDevice, options: Options) -> Check:
     return Check("system", "ok", detail)
 
 
-def _storage(device: AndroidDevice) -> Check:
+def _storage(device: Handset) -> Check:
     done = device.shell.run(f"[ -w /data/local/tmp ] && {store.FREE_SPACE}")
     free = store.parse_free_bytes(done.stdout)
     if free is None:
@@ -105,10 +100,10 @@ def _storage(device: AndroidDevice) -> Check:
     return Check("storage", "warning" if free > 1 << 20 else "error", f"only {decimal(free)} free", remedy)
 
 
-def _app(device: AndroidDevice, options: Options) -> Check:
-    if options.runner == "shell":
+def _app(device: Handset, build: Build) -> Check:
+    if build.options.runner == "shell":
         return Check("app", "ok", "--runner shell installs none")
-    wanted = build.expected(options, Progress())
+    wanted = build.expected
     installed = packages.version_name(device, wanted.application_id)
     if installed != wanted.build_id:
         fact = f"build {installed} is stale" if installed else "not installed"
@@ -123,7 +118,7 @@ def _app(device: AndroidDevice, options: Options) -> Check:
     return Check("app", "ok", f"build {installed}")
 
 
-def _cores(device: AndroidDevice) -> Check:
+def _cores(device: Handset) -> Check:
     layout = cores.analyze(device.cpu_snapshot())
     detail = (
         f"{layout.performant_cores} of {layout.cores} performant; {layout.default_threads} threads by default"

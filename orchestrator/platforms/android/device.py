@@ -1,282 +1,75 @@
-"""One Android phone as a Device."""
+"""One Android phone as a Device: a handset, and our app on it."""
 
 from __future__ import annotations
 
-import re
-import shlex
-import time
-import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
 
 from orchestrator import push
-from orchestrator.base import interrupts
-from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import DeviceError, PocketbenchError
-from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
-from orchestrator.devices import READY, App, Check, Completed, Device, Support
-from orchestrator.platforms import cores
-from orchestrator.platforms.android import adb, conditions, discovery, packages
-from orchestrator.platforms.android.lease import Lease
-from orchestrator.platforms.android.shell import TIMEOUT_S, ShellTimeout, quote
+from orchestrator.devices import ANY_MODEL, App, Check, Device, ModelKind, Support
+from orchestrator.options import AppOptions, Options
+from orchestrator.platforms.android import (
+    abilities,
+    apk,
+    assumptions,
+    checks,
+    packages,
+)
+from orchestrator.platforms.android.app import AndroidApp, reply_folder
+from orchestrator.platforms.android.build import Build
+from orchestrator.platforms.android.handset import Handset
+from orchestrator.platforms.android.shell import TIMEOUT_S, quote
+from orchestrator.platforms.android.shell_app import ShellApp
 from orchestrator.platforms.android.store import (
-    CLEAN_UP_TIMEOUT_S,
-    JOBS,
     ROOT,
-    UNDO,
-    PhoneStore,
-    make_folders,
 )
 
-if TYPE_CHECKING:
-    from orchestrator.options import Options
 
-FIXED_PERFORMANCE = "cmd power set-fixed-performance-mode-enabled"
-DROP_CACHES_SDK = 31
-DROP_CACHES_TIMEOUT_S = 10.0
-SNAPSHOT_PROPS = re.compile(r"ro\.(soc\.|board\.platform|hardware$|product\.(model|manufacturer|cpu\.))")
-"""What describes the chip. Nothing that identifies one phone goes into a snapshot."""
+class AndroidDevice(Handset, Device):
+    def support(self, options: Options, kind: ModelKind = ANY_MODEL) -> Support:
+        return abilities.support(options, kind)
 
-
-class AndroidDevice(Device):
-    def __init__(self, server: adb.Server, phone: discovery.Phone) -> None:
-        self.info, self.props, self.shell = phone.info, phone.props, phone.shell(server)
-        self._server, self._phone = server, phone
-        self._owner = uuid.uuid4().hex
-        self._lease: Lease | None = None
-        self._user: int | None = None
-        self._layout: cores.Layout | None = None
-
-    @property
-    def sdk(self) -> int:
-        return int(self.props.get("ro.build.version.sdk", "0"))
-
-    @property
-    def abis(self) -> str:
-        return self.props.get("ro.product.cpu.abilist") or self.props.get("ro.product.cpu.abi", "")
-
-    @cached_property
-    def page_bytes(self) -> int:
-        """The size of the phone's memory pages. Only older phones, which all have 4 KB, lack `getconf`."""
-        answer = self.shell.run("getconf PAGE_SIZE").stdout.strip()
-        return int(answer) if answer.isdecimal() else 4096
-
-    def user(self) -> int:
-        """The Android user in front. The app is installed for, and runs as, this one."""
-        if self._user is None:
-            found = re.search(r"^\d+$", self.shell.run("am get-current-user").stdout, re.MULTILINE)
-            self._user = int(found[0]) if found else 0
-        return self._user
-
-    def support(self, options: Options) -> Support:
-        from orchestrator.platforms.android import abilities
-
-        return abilities.support(options)
-
-    def check_can_run(self, options: Options, is_llm: bool) -> None:
-        from orchestrator.platforms.android import abilities, build
-
+    def check_can_run(self, options: Options, kind: ModelKind) -> None:
+        build = Build(options, Progress(), kind.backends)
         # A phone that does not answer now may do so after the export, and the scheduler waits for it.
         with suppress(DeviceError):
-            abilities.check(self, options, is_llm)
+            abilities.check_phone(self, build)
+            abilities.check_model(build, kind.is_llm)
             try:
-                if not build.is_at_hand(options):
-                    build.require_tools(options)
+                if not build.is_at_hand():
+                    build.require_tools()
             except PocketbenchError:
-                if not self.has_app(options, Progress()):
+                if not packages.is_installed(self, build):
                     raise
 
-    def obtain_app(self, options: Options, progress: Progress) -> None:
-        from orchestrator.platforms.android import build
+    def obtain_app(self, options: AppOptions, progress: Progress, kind: ModelKind = ANY_MODEL) -> None:
+        build = Build(options, progress, kind.backends)
+        if not packages.is_installed(self, build):
+            build.obtain()
 
-        if not self.has_app(options, progress):
-            build.obtain(options, progress)
-
-    def app(self, options: Options, progress: Progress) -> App:
-        from orchestrator.platforms.android import abilities, apk, build
-        from orchestrator.platforms.android.app import AndroidApp
-        from orchestrator.platforms.android.shell_app import ShellApp
-
-        abilities.check_phone(self, options)
+    def app(self, options: AppOptions, progress: Progress, kind: ModelKind = ANY_MODEL) -> App:
+        build = Build(options, progress, kind.backends)
+        abilities.check_phone(self, build)
         if options.runner == "shell":
-            return ShellApp(self, build.obtain(options, progress), progress)
-        wanted = build.expected(options, progress)
-        if not self.has_app(options, progress):
-            path = build.obtain(options, progress)
-            wanted = apk.read(path)
-            packages.install(self, path, progress, wanted.application_id)
+            return ShellApp(self, build.obtain(), progress)
+        package = build.expected.application_id
+        if not packages.is_installed(self, build):
+            packages.install(self, build.obtain(), progress, package)
             # Otherwise Android compiles the app some night, and the cost of each call's Java changes with it.
-            self.shell.run(f"cmd package compile -m speed {quote(wanted.application_id)}", 5 * TIMEOUT_S)
-        return AndroidApp(self, wanted.application_id, wanted.build_id, wanted.provenance)
-
-    def has_app(self, options: Options, progress: Progress) -> bool:
-        """Whether this run will use a build that is already installed."""
-        from orchestrator.platforms.android import build
-
-        wanted = build.expected(options, progress)
-        return (
-            options.runner != "shell"
-            and packages.version_name(self, wanted.application_id) == wanted.build_id
-        )
-
-    def put(self, path: Path, progress: Progress, *, executable: bool = False) -> str:
-        return push.push(PhoneStore(self.shell), path, progress, executable)
-
-    def conditions(self) -> Conditions:
-        return conditions.parse(self.shell.run(conditions.SCRIPT).stdout)
-
-    def cpu_snapshot(self) -> dict[str, Any]:
-        # Builtins only: there are about sixty files, and a `cat` for each would take a second.
-        script = f"""for file in {" ".join(cores.SNAPSHOT_GLOBS)}; do
-            [ -r $file ] || continue
-            echo "@@ $file"; while IFS= read -r line; do print -r -- "$line"; done <$file; done"""
-        parts = re.split(r"^@@ (\S+)\n", self.shell.run(script).stdout, flags=re.MULTILINE)
-        return {
-            "files": {path: text for path, text in zip(parts[1::2], parts[2::2], strict=True) if text},
-            "props": {name: value for name, value in self.props.items() if SNAPSHOT_PROPS.match(name)},
-        }
-
-    def default_threads(self) -> int:
-        self._layout = self._layout or cores.analyze(self.cpu_snapshot())
-        return self._layout.default_threads
-
-    @contextmanager
-    def session(self, options: Options) -> Iterator[list[Problem]]:
-        with self.leased():
-            yield self._fix_performance() if options.fixed_performance else []
-
-    @contextmanager
-    def leased(self) -> Iterator[None]:
-        """Hold the phone's own lock. Taking it and freeing it each run the pending undo scripts."""
-        if self._lease:
-            self._lease.release()
-        lease = self._lease = Lease(self.shell, self._owner)
-        try:
-            yield
-        finally:
-            lease.release()
-            if self._lease is lease:
-                self._lease = None
-
-    def lease_test(self) -> str:
-        """A shell command that fails if this run has lost its hold on the phone."""
-        return f"[ -d /proc/{self._lease.pid} ]" if self._lease else "true"
-
-    @contextmanager
-    def undoing(self, name: str, command: str) -> Iterator[None]:
-        """Run a shell command after the block; or, if this process dies first, when its lease ends."""
-        self._record_undo(name, command)
-        try:
-            yield
-        finally:
-            self._undo(name)
-
-    def drop_page_cache(self, paths: Sequence[str]) -> bool:
-        """The shell can only ask for the whole cache to go. The property reads 0 again when it has."""
-        if self.sdk < DROP_CACHES_SDK or self.shell.run("sync; setprop perf.drop_caches 3").exit_code:
-            return False
-        deadline = time.monotonic() + DROP_CACHES_TIMEOUT_S
-        while (value := self.shell.run("getprop perf.drop_caches").stdout.strip()) == "3":
-            if time.monotonic() > deadline:
-                break
-            interrupts.pause(0.05)
-        return value == "0"
-
-    def command(self, argv: Sequence[str], timeout_s: float) -> Completed:
-        # adbd makes the shell a process group, so killing the group takes the command's children too. The
-        # token keeps a late undo from killing whatever has that pid by then.
-        token = uuid.uuid4().hex
-        script = f"""trap 'kill -9 -$$' HUP
-            undo="case \\$(cat /proc/$$/cmdline) in *{token}*) kill -9 -$$;; esac"
-            {{ {make_folders(JOBS, UNDO)} && cd {JOBS} && echo "$undo" >{UNDO}/command; }} 2>/dev/null
-            set -- {shlex.join(argv)}
-            (exec "$@") </dev/null &
-            wait $!"""
-        with self.shell.start(script) as process:
-            try:
-                return process.wait(timeout_s)
-            except ShellTimeout:
-                self.shell.run("true")  # Raises if it is the phone, and not the command, that is stuck.
-                raise DeviceError(
-                    "app-hung",
-                    f"{argv[0].rpartition('/')[2]} did not end on {self.info.name} within "
-                    f"{timeout_s:.0f} s, and was killed. If it can really take longer, raise "
-                    "--round-timeout.",
-                ) from None
-            finally:
-                self._undo("command")
-
-    def reconnect(self) -> bool:
-        with suppress(PocketbenchError, *adb.BROKEN):
-            return self._find_again() or (self._redial() and self._find_again())
-        return False
+            self.shell.run(f"cmd package compile -m speed {quote(package)}", 5 * TIMEOUT_S)
+        return AndroidApp(self, package, build.expected.build_id, build.expected.provenance)
 
     def clean(self) -> list[str]:
-        from orchestrator.platforms.android import app as android_app
-        from orchestrator.platforms.android.apk import APPLICATION_ID
-
         with self.leased():
-            replies = f"{android_app.reply_folder(self.user(), APPLICATION_ID + '*')}/*"
+            replies = f"{reply_folder(self.user(), apk.APPLICATION_ID + '*')}/*"
             listing = self.shell.run(f"find {ROOT}/files {replies} -type f -exec stat -c %s {{}} +").stdout
             self.shell.must(f"rm -rf {replies} 2>/dev/null; rm -rf {ROOT}", f"remove {ROOT}", 10 * TIMEOUT_S)
         sizes = [int(word) for word in listing.split() if word.isdecimal()]
         return [f"{ROOT}: {push.amount(len(sizes), sum(sizes))}"] if sizes else []
 
     def checks(self, options: Options) -> list[Check]:
-        from orchestrator.platforms.android import checks
-
-        return checks.phone(self, options)
+        return checks.phone(self, Build(options, Progress()))
 
     def assumptions(self, options: Options, progress: Progress) -> list[Check]:
-        from orchestrator.platforms.android import assumptions
-
-        return assumptions.verify(self, options, progress)
-
-    def _fix_performance(self) -> list[Problem]:
-        # Recorded first, so that no moment leaves the phone changed with nothing to change it back.
-        self._record_undo("fixed-performance", f"{FIXED_PERFORMANCE} false")
-        done = self.shell.run(f"{FIXED_PERFORMANCE} true")
-        words = (done.stdout + done.stderr).strip()
-        if not done.exit_code and not re.search("Unknown command|Error|Exception|No shell command", words):
-            return []
-        self.shell.run(f"rm -f {UNDO}/fixed-performance")
-        message = (
-            f"{self.info.name} refused fixed performance mode ({' '.join(words.split())[:120]}), so its "
-            "clocks vary as usual and the times may too. The mode needs Android 11 or later. Leave out "
-            "--fixed-performance."
-        )
-        return [Problem("fixed-performance-refused", "warning", message, device=self.info.id)]
-
-    def _record_undo(self, name: str, command: str) -> None:
-        script = f"{make_folders(UNDO)} && print -r -- {quote(command)} >{UNDO}/{quote(name)}"
-        self.shell.must(script, f"write to {UNDO}")
-
-    def _undo(self, name: str) -> None:
-        step = f"{UNDO}/{quote(name)}"
-        with interrupts.shielded(), suppress(PocketbenchError):
-            self.shell.run(f"{self.lease_test()} && {{ sh {step}; rm -f {step}; }}", CLEAN_UP_TIMEOUT_S)
-
-    def _find_again(self) -> bool:
-        """By identity, which is the hardware serial: the old address may by now be another phone's."""
-        for phone in discovery.find(self._server):
-            if phone.info.state == READY and self._is(phone):
-                self._phone, self.shell.transport, self._user = phone, phone.transport, None
-                return True
-        return False
-
-    def _is(self, phone: discovery.Phone) -> bool:
-        # A phone that shared its serial is still itself, on the same connection, once its twin has left.
-        in_place = phone.transport == self._phone.transport and not phone.transport.startswith(
-            "host:transport-"
-        )
-        alike = (phone.serial, phone.info.name) == (self._phone.serial, self.info.name)
-        return phone.info.identity == self.info.identity or (in_place and alike)
-
-    def _redial(self) -> bool:
-        """A restarted server forgets the phones that `adb connect` gave it."""
-        addresses = [listing.address for listing in self._phone.listings if listing.address]
-        return any(self._server.ask(f"host:connect:{place}").startswith("connected") for place in addresses)
+        return assumptions.verify(self, lambda: self.app(options, progress), progress)

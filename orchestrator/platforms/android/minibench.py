@@ -10,7 +10,7 @@ from pathlib import Path
 from orchestrator.base.errors import DeviceError, TransientError
 from orchestrator.base.progress import Progress
 from orchestrator.platforms.android import packages, postmortem
-from orchestrator.platforms.android.device import AndroidDevice
+from orchestrator.platforms.android.handset import Handset
 from orchestrator.platforms.android.shell import ShellTimeout, quote
 
 PACKAGE = "org.pytorch.minibench"
@@ -39,7 +39,7 @@ class Finished:
 
 
 class Minibench:
-    def __init__(self, device: AndroidDevice) -> None:
+    def __init__(self, device: Handset) -> None:
         self._device = device
 
     @property

@@ -5,16 +5,14 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from orchestrator.base import interrupts
 from orchestrator.base.errors import DeviceError, PocketbenchError
 from orchestrator.base.progress import Progress
+from orchestrator.platforms.android.build import Build
+from orchestrator.platforms.android.handset import Handset
 from orchestrator.platforms.android.shell import ShellTimeout, quote
 from orchestrator.platforms.android.store import PhoneStore
-
-if TYPE_CHECKING:
-    from orchestrator.platforms.android.device import AndroidDevice
 
 INSTALL_TIMEOUT_S = 300.0
 
@@ -61,7 +59,7 @@ _REMEDIES = (
 )
 
 
-def version_name(device: AndroidDevice, package: str) -> str | None:
+def version_name(device: Handset, package: str) -> str | None:
     """None unless the app is installed for the user in front. Without --user, pm can throw on a Samsung."""
     name = quote(package)
     script = f"pm path --user {device.user()} {name} | grep -q ^package: && dumpsys package {name}"
@@ -69,7 +67,13 @@ def version_name(device: AndroidDevice, package: str) -> str | None:
     return found[1].strip() if found else None
 
 
-def install(device: AndroidDevice, apk: Path, progress: Progress, package: str = "APPLICATION_ID") -> None:
+def is_installed(device: Handset, build: Build) -> bool:
+    """Whether a run will find this build on the phone. The shell runner never uses an installed one."""
+    app = build.expected
+    return build.options.runner != "shell" and version_name(device, app.application_id) == app.build_id
+
+
+def install(device: Handset, apk: Path, progress: Progress, package: str = "APPLICATION_ID") -> None:
     """Install or update an app, from a verified copy of its APK. Never uninstalls."""
     remote = device.put(apk, progress)
     try:

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from orchestrator import push
 from orchestrator.base import interrupts
 from orchestrator.base.errors import DeviceError, TransientError
+from orchestrator.base.protocol import Reply
 from orchestrator.platforms.android import apk, store
+from orchestrator.platforms.android.handset import Handset
 from orchestrator.platforms.android.shell import in_sections, sections
-
-if TYPE_CHECKING:
-    from orchestrator.base.protocol import Reply
-    from orchestrator.platforms.android.device import AndroidDevice
 
 RECORD_DELAYS_S = (0.3, 1.0)
 """The system writes the exit record, and a native crash's report, a moment after the process has gone."""
@@ -59,7 +56,7 @@ class Evidence:
         )
 
 
-def explain(device: AndroidDevice, package: str, pid: int | None, since: str) -> DeviceError:
+def explain(device: Handset, package: str, pid: int | None, since: str) -> DeviceError:
     """The error for a process that has ended. `since` is its launch, in the phone's epoch seconds."""
     evidence = gather(device, package, pid, since)
     for delay_s in RECORD_DELAYS_S:
@@ -70,7 +67,7 @@ def explain(device: AndroidDevice, package: str, pid: int | None, since: str) ->
     return verdict(evidence, device.info.name, device.info.id)
 
 
-def gather(device: AndroidDevice, package: str, pid: int | None, since: str) -> Evidence:
+def gather(device: Handset, package: str, pid: int | None, since: str) -> Evidence:
     return read(device.shell.run(script(package, since)).stdout, package, pid)
 
 

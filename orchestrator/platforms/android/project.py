@@ -59,10 +59,10 @@ def settings() -> Settings:
     return Settings(**values | {"flavours": flavours})
 
 
-def flavour_for(backend: str | None) -> Flavour:
-    """The first flavour that has this backend, or else the stock one."""
-    flavours = settings().flavours
-    return next((each for each in flavours.values() if backend in each.backends), flavours[STOCK])
+def flavour_for(backends: Collection[str]) -> Flavour:
+    """The first flavour that has all of these backends, or else the stock one."""
+    flavours, needed = settings().flavours, set(backends) - {"portable"}
+    return next((each for each in flavours.values() if needed <= set(each.backends)), flavours[STOCK])
 
 
 def flavour_like(backends: Collection[str]) -> Flavour:

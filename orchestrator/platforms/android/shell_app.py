@@ -6,7 +6,6 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from orchestrator.base import digests, interrupts, storage
 from orchestrator.base.errors import DeviceError, PocketbenchError, UsageError
@@ -14,11 +13,9 @@ from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Job, Reply, read_reply
 from orchestrator.devices import App, Completed
 from orchestrator.platforms.android import abilities, apk, postmortem
+from orchestrator.platforms.android.handset import Handset
 from orchestrator.platforms.android.shell import quote
 from orchestrator.platforms.android.store import CLEAN_UP_TIMEOUT_S, JOBS, make_folders
-
-if TYPE_CHECKING:
-    from orchestrator.platforms.android.device import AndroidDevice
 
 MAIN = f"{apk.APPLICATION_ID}.ShellMain"
 PROCESS_NAME = "pocketbench-shell"
@@ -34,7 +31,7 @@ exec app_process -Djava.library.path="$2/lib" /system/bin --nice-name={PROCESS_N
 
 
 class ShellApp(App):
-    def __init__(self, device: AndroidDevice, path: Path, progress: Progress) -> None:
+    def __init__(self, device: Handset, path: Path, progress: Progress) -> None:
         app = apk.read(path)
         libraries = _unpacked_libraries(path, abilities.abi_for(device, app) or app.abis[0])
         self._device, self.build_id, self.provenance = device, app.build_id, app.provenance

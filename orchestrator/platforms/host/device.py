@@ -18,14 +18,24 @@ from typing import TYPE_CHECKING, Any
 from orchestrator.base import installation, interrupts
 from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError, require_extra
-from orchestrator.devices import App, Check, Completed, Device, DeviceInfo, Platform, Support
+from orchestrator.devices import (
+    ANY_MODEL,
+    App,
+    Check,
+    Completed,
+    Device,
+    DeviceInfo,
+    ModelKind,
+    Platform,
+    Support,
+)
 from orchestrator.platforms import HOST
 from orchestrator.platforms.host import machine, memory
 from orchestrator.platforms.host.processes import OWN_GROUP, POLL_S
 
 if TYPE_CHECKING:
     from orchestrator.base.progress import Progress
-    from orchestrator.options import Options
+    from orchestrator.options import AppOptions, Options
 
 DTYPES = frozenset(
     {"bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"}
@@ -40,7 +50,7 @@ class HostDevice(Device):
             id=HOST, platform=HOST, name=HOST, identity=platform.node() or HOST, os=machine.system()
         )
 
-    def support(self, options: Options) -> Support:
+    def support(self, options: Options, kind: ModelKind = ANY_MODEL) -> Support:
         _require_runtime()
         refused = {"aar": "only an Android phone runs an AAR"} if options.aar else {}
         if options.fixed_performance:
@@ -56,14 +66,14 @@ class HostDevice(Device):
             delegates=compiled | {"xnnpack"}, dtypes=DTYPES, refused=refused, compiled_on_first_load=compiled
         )
 
-    def check_can_run(self, options: Options, is_llm: bool) -> None:
+    def check_can_run(self, options: Options, kind: ModelKind) -> None:
         _require_runtime()
-        if is_llm and not _has_llm_runner():
+        if kind.is_llm and not _has_llm_runner():
             raise UnsupportedError(
                 "llm-runner-missing", f"This machine cannot run an LLM: {NO_LLM_RUNNER}. {LLMS_ELSEWHERE}"
             )
 
-    def app(self, options: Options, progress: Progress) -> App:
+    def app(self, options: AppOptions, progress: Progress, kind: ModelKind = ANY_MODEL) -> App:
         _require_runtime()
         from orchestrator.platforms.host.app import HostApp
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress
-from orchestrator.devices import READY, Check, Device, Platform
+from orchestrator.devices import ANY_MODEL, READY, Check, Device, ModelKind, Platform
 from orchestrator.options import Options
 from orchestrator.platforms.ios import build, failures, listing, signing, xcrun
 from orchestrator.platforms.ios.device import IosDevice
@@ -35,7 +35,7 @@ class Ios(Platform):
             return [Check("Xcode", "error", "cannot list iPhones", error.message)]
         return [Check("Xcode", "ok", version)]
 
-    def build_app(self, options: Options, progress: Progress) -> Path:
+    def build_app(self, options: Options, progress: Progress, kind: ModelKind = ANY_MODEL) -> Path:
         """An .ipa; or, for a simulator, an .app folder."""
         links = _links()
         named = [link for link in links if options.device in (link.info.id, *link.info.aliases)]

@@ -11,8 +11,8 @@ from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import DeviceError, DeviceLostError, PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
-from orchestrator.devices import READY, Check, Device, Support
-from orchestrator.options import Options
+from orchestrator.devices import ANY_MODEL, READY, Check, Device, ModelKind, Support
+from orchestrator.options import AppOptions, ConditionOptions, Options
 from orchestrator.platforms.ios import (
     assumptions,
     build,
@@ -38,11 +38,11 @@ class IosDevice(Device):
         self._current: IosApp | None = None
         self._can_have_app: set[object] = set()
 
-    def support(self, options: Options) -> Support:
+    def support(self, options: Options, kind: ModelKind = ANY_MODEL) -> Support:
         return SUPPORT
 
-    def check_can_run(self, options: Options, is_llm: bool) -> None:
-        if is_llm:
+    def check_can_run(self, options: Options, kind: ModelKind) -> None:
+        if kind.is_llm:
             check_llm_options(options)
         if _app_key(options) not in self._can_have_app:
             # A phone that does not answer now may do so after the export, and the scheduler waits for it.
@@ -50,17 +50,17 @@ class IosDevice(Device):
                 self._source_of_app(options)
             self._can_have_app.add(_app_key(options))
 
-    def obtain_app(self, options: Options, progress: Progress) -> None:
+    def obtain_app(self, options: AppOptions, progress: Progress, kind: ModelKind = ANY_MODEL) -> None:
         source = self._source_of_app(options)
         if isinstance(source, signing.Settings):
             self._build(source, progress)
 
     @contextmanager
-    def session(self, options: Options) -> Iterator[list[Problem]]:
+    def session(self, options: ConditionOptions) -> Iterator[list[Problem]]:
         self._apps.clear()  # Another run may have installed another build since the lock was last held.
         yield []
 
-    def app(self, options: Options, progress: Progress) -> IosApp:
+    def app(self, options: AppOptions, progress: Progress, kind: ModelKind = ANY_MODEL) -> IosApp:
         key = _app_key(options)
         if key not in self._apps:
             self._apps[key] = IosApp(self.link, self._install(options, progress))
@@ -110,7 +110,7 @@ class IosDevice(Device):
     def assumptions(self, options: Options, progress: Progress) -> list[Check]:
         return assumptions.try_all(self.app(options, progress), progress)
 
-    def _source_of_app(self, options: Options) -> Installed | bundles.Bundle | signing.Settings:
+    def _source_of_app(self, options: AppOptions) -> Installed | bundles.Bundle | signing.Settings:
         """A copy that is on the device, a file to install, or how to build one. Raises if there is no way."""
         xcrun.require_xcode(self.link.oldest_xcode)
         if self.link.is_simulator:
@@ -129,7 +129,7 @@ class IosDevice(Device):
     def _build(self, settings: signing.Settings, progress: Progress) -> bundles.Bundle:
         return build.obtain(settings, None if self.link.is_simulator else self.info.id, progress)
 
-    def _install(self, options: Options, progress: Progress) -> Installed:
+    def _install(self, options: AppOptions, progress: Progress) -> Installed:
         source = self._source_of_app(options)
         if isinstance(source, Installed):
             return source
@@ -147,13 +147,13 @@ class IosDevice(Device):
             self.link.install(bundle.path)
         return Installed(bundle.bundle_id, bundle.build_id)
 
-    def _current_copy(self, options: Options) -> Installed | None:
+    def _current_copy(self, options: AppOptions) -> Installed | None:
         """An installed build of today's sources that the options allow."""
         current = {project.build_id(True), project.build_id(options.increased_memory)}
         copies = (copy for copy in self.link.installed() if copy.build_id in current)
         return next((copy for copy in copies if options.bundle_id in (None, copy.bundle_id)), None)
 
-    def _check_app(self, options: Options) -> Check:
+    def _check_app(self, options: AppOptions) -> Check:
         source = self._source_of_app(options)
         copy = self._current_copy(options) if isinstance(source, signing.Settings) else source
         if isinstance(copy, Installed):
@@ -162,5 +162,5 @@ class IosDevice(Device):
         return Check("App", "ok", f"{state}; the next run installs it")
 
 
-def _app_key(options: Options) -> object:
+def _app_key(options: AppOptions) -> object:
     return (options.ipa, options.team, options.bundle_id, options.increased_memory)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from orchestrator.base import storage
 from orchestrator.base.errors import UsageError
-from orchestrator.options import Options
+from orchestrator.options import AppOptions
 
 BUNDLE_ID = "dev.pocketbench.app"
 
@@ -25,7 +25,7 @@ class Settings:
 SIMULATOR = Settings(None, BUNDLE_ID, False)
 
 
-def choose(options: Options) -> Settings | None:
+def choose(options: AppOptions) -> Settings | None:
     """What the options say; without a team, over the settings of the last build. None if there was none."""
     if options.team is not None:
         # A bundle id belongs to the first team that registers it, so the default must differ by team.

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from orchestrator import export
+from orchestrator.devices import ANY_MODEL
 from orchestrator.platforms.android import runtime_api
 from orchestrator.platforms.android.toolchain import java
 from tests.command import ONE_SHORT_ROUND, pocketbench
@@ -118,7 +119,7 @@ def test_a_method_that_the_aar_lacks_refuses_only_the_jobs_that_call_it(lab, ref
     from orchestrator.options import Options
     from orchestrator.platforms.android import abilities, apk
 
-    assert apk.DTYPES - abilities.support(Options(aar=aar)).dtypes == {"float16"}
+    assert apk.DTYPES - abilities.support(Options(aar=aar), ANY_MODEL).dtypes == {"float16"}
 
 
 def test_a_method_that_every_job_calls_refuses_the_build(lab, refused, tmp_path):

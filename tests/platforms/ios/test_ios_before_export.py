@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from orchestrator import cli, export
 from orchestrator.base.errors import UnsupportedError
 from orchestrator.base.progress import Progress
+from orchestrator.devices import ModelKind
 from orchestrator.options import Options
 from orchestrator.platforms.ios import PLATFORM
 from tests.lab.ios.mac import TEAM
@@ -124,13 +125,13 @@ def test_many_cases_ask_the_phone_once_and_a_silent_phone_is_left_to_the_schedul
     device = find(iphone)
     iphone.set(plugged=False)
     for model in ("mv2", "mv3"):
-        device.check_can_run(Options(model=model), False)
+        device.check_can_run(Options(model=model), ModelKind(is_llm=False))
     assert len(mac.calls("info", "apps")) == 1
 
 
 @pytest.mark.parametrize("asked", [{"load_mode": "file"}, {"prompt_tokens": 8}, {"weights": ("a.ptd",)}])
 def test_what_only_an_llm_cannot_have(iphone, find, asked):
     device = find(iphone)
-    device.check_can_run(Options(**asked), False)
+    device.check_can_run(Options(**asked), ModelKind(is_llm=False))
     with pytest.raises(UnsupportedError, match="LLM runner for iOS"):
-        device.check_can_run(Options(**asked), True)
+        device.check_can_run(Options(**asked), ModelKind(is_llm=True))
