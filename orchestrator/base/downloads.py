@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
@@ -22,11 +22,8 @@ IDLE_TIMEOUT_S = 60
 
 
 class DownloadError(PocketbenchError):
-    """`fact` is the message without its next step, for a caller that knows a better one."""
-
-    def __init__(self, id: str, fact: str, remedy: str, status: int | None = None) -> None:
-        super().__init__(id, f"{fact} {remedy}")
-        self.fact, self.status = fact, status
+    status: int | None = None
+    """Of the server's answer, if it refused."""
 
 
 def is_url(text: str) -> bool:
@@ -77,13 +74,7 @@ def fetch(url: str, path: Path, expected: str, progress: Progress, algorithm: st
     actual = hashlib.new(algorithm, usedforsecurity=False)
     try:
         with opened(url) as response, storage.replacing(path) as part:
-            length = response.headers.get("Content-Length", "")
-            total = int(length) if length.isdecimal() else None
-            with part.open("wb") as file, progress.task(f"Downloading {path.name}", total) as task:
-                for block in response.iter_content(1 << 18):
-                    interrupts.check()
-                    actual.update(block)
-                    task.advance(file.write(block))
+            save(response, part, path.name, progress, actual.update)
             if actual.hexdigest() != expected:
                 raise DownloadError(
                     "checksum-mismatch",
@@ -94,6 +85,17 @@ def fetch(url: str, path: Path, expected: str, progress: Progress, algorithm: st
     finally:
         with suppress(OSError):  # It is empty only after a failure.
             path.parent.rmdir()
+
+
+def save(
+    response: requests.Response, path: Path, what: str, progress: Progress, on_block: Callable[[bytes], None]
+) -> None:
+    """Write a response's body to a file. `on_block` sees each part of it, and may raise."""
+    with path.open("wb") as file, progress.task(f"Downloading {what}", response.raw.length_remaining) as task:
+        for block in response.iter_content(1 << 18):
+            interrupts.check()
+            task.advance(file.write(block))
+            on_block(block)
 
 
 @contextmanager
@@ -109,12 +111,12 @@ def opened(url: str) -> Iterator[requests.Response]:
             response.raise_for_status()
             yield response
     except requests.RequestException as error:
-        raise DownloadError(
-            "download-failed",
-            f"Cannot download {public(url).partition('#')[0]}: {cause(error)}.",
-            "Check the URL and the network.",
-            error.response.status_code if error.response is not None else None,
-        ) from None
+        place = public(url).partition("#")[0]
+        failure = DownloadError(
+            "download-failed", f"Cannot download {place}: {cause(error)}.", "Check the URL and the network."
+        )
+        failure.status = error.response.status_code if error.response is not None else None
+        raise failure from None
 
 
 def session() -> requests.Session:
@@ -138,7 +140,7 @@ def cause(error: requests.RequestException) -> str:
     from requests import exceptions
 
     if error.response is not None:
-        return f"the server answered {error.response.status_code} {error.response.reason}"
+        return f"the server answered HTTP {error.response.status_code} {error.response.reason}"
     causes = {
         exceptions.ProxyError: "the proxy in HTTPS_PROXY or HTTP_PROXY did not pass the request on",
         exceptions.SSLError: "the server's certificate is not trusted (REQUESTS_CA_BUNDLE can name one)",

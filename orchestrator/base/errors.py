@@ -14,10 +14,11 @@ class PocketbenchError(Exception):
     exit_code = 1
     severity: Severity = "error"
 
-    def __init__(self, id: str, message: str) -> None:
-        super().__init__(id, message)
-        self.id = id
-        self.message = message
+    def __init__(self, id: str, cause: str, remedy: str | None = None) -> None:
+        """Give the next step apart, as `remedy`, where a caller shows it apart or knows a better one."""
+        super().__init__(id, cause, remedy)
+        self.id, self.cause, self.remedy = id, cause, remedy
+        self.message = f"{cause} {remedy}" if remedy else cause
 
     def __str__(self) -> str:
         return self.message

@@ -8,7 +8,10 @@ from functools import cache
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import jinja2
 
 DISTRIBUTION = "pocketbench"
 PACKAGE = Path(__file__).parents[1]
@@ -40,6 +43,15 @@ def resource(name: str) -> Path:
     """The folder `templates`, `android_app` or `ios_app`, from the wheel or from a checkout."""
     bundled = PACKAGE / "_resources" / name
     return bundled if bundled.is_dir() else PACKAGE.parent / name
+
+
+def templates(folder: str, **settings: Any) -> jinja2.Environment:
+    """The templates in a folder such as `templates/report`. `settings` are those of Jinja's environment."""
+    import jinja2
+
+    usual: dict[str, Any] = {"trim_blocks": True, "keep_trailing_newline": True}
+    loader = jinja2.FileSystemLoader(resource(folder))
+    return jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, **usual | settings)
 
 
 def origin() -> dict[str, Any]:

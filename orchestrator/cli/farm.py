@@ -114,15 +114,15 @@ def run(
 ) -> None:
     """Package, upload, schedule, wait, download and record."""
     with _offering_to_stop() as started, common.command(format, verbose=verbose) as progress:
-        from orchestrator.commands.farm.run import Trip
+        from orchestrator.commands.farm.run import FarmRun
         from orchestrator.results.rows import Results
 
-        trip = Trip(suite, common.given({"model": models, **values}), ready, job_timeout, test_host)
-        most_minutes = trip.aim(project, pool, phone or (), billing, limit, progress)
+        farm_run = FarmRun(suite, common.given({"model": models, **values}), ready, job_timeout, test_host)
+        most_minutes = farm_run.choose_devices(project, pool, phone or (), billing, limit, progress)
         facts: dict[str, Any] = {"max_device_minutes": most_minutes}
         if not dry_run:
-            started.append(facts.setdefault("run", trip.start(progress)))
-        results = Results(problems=trip.problems) if dry_run or no_wait else trip.finish(progress)
+            started.append(facts.setdefault("run", farm_run.start(progress)))
+        results = Results(problems=farm_run.problems) if dry_run or no_wait else farm_run.finish(progress)
         if format is RowFormat.json:
             common.print_json(results.to_json() | facts, results.problems, out)
         elif dry_run or no_wait:
@@ -141,13 +141,13 @@ def status(run: Run = None, format: FormatFlag = Format.table) -> None:
         from orchestrator.commands.farm import follow, launch, service
 
         arn = launch.named_or_last(run)
-        whole, jobs = follow.status(service.Service(), arn)
+        state, jobs = follow.status(service.Service(), arn)
         if format is Format.json:
-            common.print_json({"run": asdict(whole), "jobs": [asdict(job) for job in jobs]}, [])
+            common.print_json({"run": asdict(state), "jobs": [asdict(job) for job in jobs]}, [])
         else:
             from orchestrator.commands.farm import status as farm_status
 
-            common.print_text(farm_status.status(whole, jobs))
+            common.print_text(farm_status.status(state, jobs))
 
 
 @common.with_options(RESULT_OPTIONS)
@@ -164,12 +164,12 @@ def fetch(
         from orchestrator.commands.farm import collect, follow, launch, service
         from orchestrator.options import validation
 
-        whole, arn = validation.run_options(common.given(values)), launch.named_or_last(run)
+        run_options, arn = validation.run_options(common.given(values)), launch.named_or_last(run)
         farm = service.Service()
         if not no_wait:
             started.append(arn)
             follow.wait(farm, arn, progress)
-        results = collect.fetch(farm, arn, whole, progress)
+        results = collect.fetch(farm, arn, run_options, progress)
         common.print_results(results, format, out)
     raise typer.Exit(common.EXIT_FAILED if results.failed else 0)
 

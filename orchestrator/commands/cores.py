@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -52,8 +52,4 @@ def _read(named: str | None) -> tuple[str, dict[str, Any], list[Problem]]:
             "option-unsupported",
             f"{device.info.name} does not describe its CPU. Name an Android phone, or -d {platforms.HOST}.",
         )
-    problems = [
-        replace(problem, message=problem.message.replace("these figures", "these cores"))
-        for problem in finder.problems
-    ]
-    return device.info.id, snapshot, problems
+    return device.info.id, snapshot, finder.problems

@@ -10,8 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import jinja2
-
 from orchestrator.base import downloads, installation, storage
 from orchestrator.base.errors import UsageError
 from orchestrator.commands import wheel
@@ -89,11 +87,14 @@ def _workflow(suite: Path, farm: bool) -> str:
         else f"./{(WHEEL_FOLDER / wheel.file_name()).as_posix()}{extras}"
     )
     # Other delimiters, since GitHub's expressions use jinja2's own.
-    environment = jinja2.Environment(
-        "<%", "%>", "<<", ">>", "<#", "#>", trim_blocks=True, keep_trailing_newline=True,
-        undefined=jinja2.StrictUndefined, loader=jinja2.FileSystemLoader(installation.resource("templates")),
-    )  # fmt: skip
-    return environment.get_template("init/github.yml.j2").render(
+    environment = installation.templates(
+        "templates/init",
+        block_start_string="<%",
+        block_end_string="%>",
+        variable_start_string="<<",
+        variable_end_string=">>",
+    )
+    return environment.get_template("github.yml.j2").render(
         farm=farm,
         branch=HISTORY_BRANCH,
         suite=json.dumps(suite.as_posix(), ensure_ascii=False),

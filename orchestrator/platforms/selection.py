@@ -73,7 +73,7 @@ class Finder:
             Problem(
                 "host-fallback",
                 "warning",
-                "No phone is attached, so these figures are this computer's, not a phone's. Attach one, or "
+                "No phone is attached, so the results are this computer's, not a phone's. Attach one, or "
                 f"pass -d host to drop this notice. {self.why_no_phone()}",
             )
         )

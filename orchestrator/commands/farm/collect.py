@@ -33,7 +33,7 @@ OUT_OF_TIME = "The job's time ran out before this was finished. Raise --job-time
 
 
 @dataclass
-class _Brought:
+class _JobFiles:
     """What one job left."""
 
     files: Path | None = None
@@ -43,7 +43,7 @@ class _Brought:
 
 
 def fetch(
-    farm: Service, arn: str, whole: RunOptions, progress: Progress, packaged: Manifest | None = None
+    farm: Service, arn: str, run_options: RunOptions, progress: Progress, packaged: Manifest | None = None
 ) -> Results:
     """Download, keep and record every job that has ended. Fetching twice adds nothing.
 
@@ -64,17 +64,17 @@ def fetch(
             if job["status"] != follow.COMPLETED:
                 raise PocketbenchError("farm-unfinished", f"The job is still {State.of(job).status}.")
             with tempfile.TemporaryDirectory(prefix="pocketbench-") as scratch:
-                brought = _download(farm, job, Path(scratch), progress) if jobs else _Brought()
-                run, results = _keep(job, brought, run, packaged, progress)
+                left = _download(farm, job, Path(scratch), progress) if jobs else _JobFiles()
+                run, results = _keep(job, left, run, packaged, progress)
         except PocketbenchError as error:
             # Not recorded: it says nothing of the night, and an earlier fetch may have succeeded.
             results = Results(problems=[follow.resumable(error, arn).problem(device=State.of(job).name)])
         else:
-            _record(run, results, whole)
+            _record(run, results, run_options)
         parts.append((run, results))
         everything.extend(results)
-    if whole.junit:
-        storage.write_text(whole.junit, junit.render_all(parts))
+    if run_options.junit:
+        storage.write_text(run_options.junit, junit.render_all(parts))
     return everything
 
 
@@ -83,8 +83,8 @@ def _run_id(job: Json) -> str:
     return f"{moment}-farm{hashlib.sha256(job['arn'].encode()).hexdigest()[:8]}"
 
 
-def _download(farm: Service, job: Json, scratch: Path, progress: Progress) -> _Brought:
-    name, brought = State.of(job).name, _Brought()
+def _download(farm: Service, job: Json, scratch: Path, progress: Progress) -> _JobFiles:
+    name, left = State.of(job).name, _JobFiles()
     # Reports differ on whether the spec's console counts as a FILE or a LOG.
     artifacts = {
         artifact["arn"]: artifact
@@ -96,15 +96,15 @@ def _download(farm: Service, job: Json, scratch: Path, progress: Progress) -> _B
         if artifact.get("type") == "TESTSPEC_OUTPUT":
             with suppress(PocketbenchError):  # The results stand without it.
                 transfer.download(artifact.get("url", ""), file, f"the log of {name}", progress)
-                brought.log += redact(_end_of(file))
+                left.log += redact(_end_of(file))
         elif artifact.get("type") == "CUSTOMER_ARTIFACT":
             transfer.download(artifact.get("url", ""), file, f"the results of {name}", progress)
             if left_out := archive.unpack(file, folder):
                 message = f"Unsafe entries of the job's archive were left out, such as {left_out[0]!r:.120}."
-                brought.problems.append(Problem("farm-unsafe-entry", "warning", message, device=name))
+                left.problems.append(Problem("farm-unsafe-entry", "warning", message, device=name))
             found = [path for path in folder.rglob(manifest.RESULTS_FOLDER) if path.is_dir()]
-            brought.files = min(found, key=lambda path: len(path.parts), default=brought.files)
-    return brought
+            left.files = min(found, key=lambda path: len(path.parts), default=left.files)
+    return left
 
 
 def _end_of(file: Path) -> str:
@@ -114,31 +114,31 @@ def _end_of(file: Path) -> str:
 
 
 def _keep(
-    job: Json, brought: _Brought, empty: RunRecord, packaged: Manifest | None, progress: Progress
+    job: Json, left: _JobFiles, empty: RunRecord, packaged: Manifest | None, progress: Progress
 ) -> tuple[RunRecord, Results]:
     run, state = empty, State.of(job)
-    if brought.files:
+    if left.files:
         with suppress(UsageError):
-            packaged = manifest.read(brought.files / manifest.NAME)
-    if brought.files and (brought.files / run_folder.RESULT).is_file():
+            packaged = manifest.read(left.files / manifest.NAME)
+    if left.files and (left.files / run_folder.RESULT).is_file():
         try:
-            run = run_folder.load(brought.files)
+            run = run_folder.load(left.files)
         except UsageError as error:
             said = error.message.replace(
-                str(brought.files / run_folder.RESULT), f"the job's {run_folder.RESULT}"
+                str(left.files / run_folder.RESULT), f"the job's {run_folder.RESULT}"
             )
-            brought.problems.append(Problem(error.id, "error", said, device=state.name))
+            left.problems.append(Problem(error.id, "error", said, device=state.name))
     run.run_id = empty.run_id
     _label(run, job, packaged)
     folder = run_folder.root() / run.run_id
-    verdict = _verdict(state, run, summary.summarize(run), brought.log, folder / LOG)
-    run.problems += [*(packaged.problems if packaged else ()), *brought.problems, *verdict]
+    verdict = _verdict(state, run, summary.summarize(run), left.log, folder / LOG)
+    run.problems += [*(packaged.problems if packaged else ()), *left.problems, *verdict]
     run.finished = True  # Nothing on this machine can resume it.
-    if brought.files:
+    if left.files:
         rewritten = shutil.ignore_patterns(run_folder.RESULT, run_folder.JOURNAL)
-        shutil.copytree(brought.files, folder, ignore=rewritten, dirs_exist_ok=True)
-    if brought.log:
-        storage.write_text(folder / LOG, brought.log)
+        shutil.copytree(left.files, folder, ignore=rewritten, dirs_exist_ok=True)
+    if left.log:
+        storage.write_text(folder / LOG, left.log)
     progress.note(f"{state.name}: {state.result}, kept in {run_folder.save(run)}")
     return run, summary.summarize(run)
 
@@ -171,11 +171,11 @@ def _verdict(job: State, run: RunRecord, results: Results, log: str, log_path: P
     return [Problem(name, "error", f"{ending}. {fact} {advice}", device=job.name)]
 
 
-def _record(run: RunRecord, results: Results, whole: RunOptions) -> None:
-    if whole.no_history:
+def _record(run: RunRecord, results: Results, run_options: RunOptions) -> None:
+    if run_options.no_history:
         return
     try:
-        history.record(results, whole.db, Revision(run.commit, run.branch, tuple(run.tags)))
+        history.record(results, run_options.db, Revision(run.commit, run.branch, tuple(run.tags)))
     except PocketbenchError as error:
         later = f"Add the run later with `pocketbench history import {run_folder.root() / run.run_id}`."
         results.problems.append(Problem(error.id, "error", f"{error.message} {later}"))

@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import jinja2
-
 from orchestrator.base import installation, interrupts, revision, storage
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
@@ -189,14 +187,9 @@ def _zip(stage: Path, path: Path, progress: Progress) -> None:
 
 
 def _spec(wanted: Order, application_id: str | None) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(installation.resource("templates")),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
+    template = installation.templates("templates/farm").get_template("testspec.yml.j2")
     deadline = wanted.suite.whole.deadline
-    return environment.get_template("farm/testspec.yml.j2").render(
+    return template.render(
         version=installation.version(),
         platform=wanted.platform,
         test_host=wanted.test_host,

@@ -20,8 +20,8 @@ FOR_THE_RESULTS = ("junit", "db", "no_history")
 """The options that a ready package does not fix."""
 
 
-class Trip:
-    """Call `aim`, `start` and `finish`, in that order."""
+class FarmRun:
+    """Call `choose_devices`, `start` and `finish`, in that order."""
 
     def __init__(
         self,
@@ -41,11 +41,11 @@ class Trip:
                     raise UsageError(
                         "bad-option", f"{what} is fixed by --package. Give it to `farm package`."
                     )
-            self._source, self._whole = package.load(ready), validation.run_options(values)
+            self._source, self._run_options = package.load(ready), validation.run_options(values)
             self._manifest = self._source.manifest
         else:
             self._source = package.order(suite, values, job_timeout, test_host)
-            self._whole = self._source.suite.whole
+            self._run_options = self._source.suite.whole
         self._farm = Service()
 
     @property
@@ -53,7 +53,7 @@ class Trip:
         """Those of choosing the phones and of packaging."""
         return [*self._target.left_out, *(self._manifest.problems if self._manifest else ())]
 
-    def aim(
+    def choose_devices(
         self,
         project: str | None,
         pool: str | None,
@@ -85,6 +85,6 @@ class Trip:
 
     def finish(self, progress: Progress) -> Results:
         follow.wait(self._farm, self._arn, progress)
-        results = collect.fetch(self._farm, self._arn, self._whole, progress, self._manifest)
+        results = collect.fetch(self._farm, self._arn, self._run_options, progress, self._manifest)
         results.problems += self._target.left_out
         return results

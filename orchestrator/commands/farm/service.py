@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
+
+import tenacity
 
 from orchestrator.base import interrupts
 from orchestrator.base.errors import PocketbenchError, TransientError, UsageError, require_extra
@@ -18,6 +20,7 @@ FIRST_PAUSE_S = 1.0
 LONGEST_PAUSE_S = 30.0
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 _THROTTLED = ("Throttling", "ThrottlingException", "TooManyRequestsException", "RequestLimitExceeded")
 _EXPIRED = ("ExpiredToken", "ExpiredTokenException", "RequestExpired")
@@ -30,11 +33,22 @@ _SIGN_IN = "Sign in (`aws sso login`, or set AWS_PROFILE or the AWS_ACCESS_KEY_I
 
 
 def pauses() -> Iterator[float]:
-    """Between polls and between retries: short at first, since most things end soon."""
+    """Between polls: short at first, since most things end soon."""
     pause = FIRST_PAUSE_S
     while True:
         yield pause
         pause = min(pause * 2, LONGEST_PAUSE_S)
+
+
+def retried(attempt: Callable[[], T], attempts: int, may_pass: Callable[[BaseException], bool]) -> T:
+    """Try again, after growing pauses, for as long as the failure is one that `may_pass`."""
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(may_pass),
+        stop=tenacity.stop_after_attempt(attempts),
+        wait=tenacity.wait_exponential(FIRST_PAUSE_S, LONGEST_PAUSE_S),
+        sleep=interrupts.pause,
+        reraise=True,
+    )(attempt)
 
 
 def is_arn(text: str, kind: str) -> bool:
@@ -49,7 +63,7 @@ class Service:
 
         # We retry for ourselves: botocore would also repeat ScheduleRun, and so start two billed runs.
         config = Config(retries={"total_max_attempts": 1}, connect_timeout=20, read_timeout=60)
-        with _worded("CreateClient"):
+        with _translate_errors("CreateClient"):
             session = boto3.session.Session()
             if session.get_credentials() is None:
                 raise UsageError("farm-credentials", f"There are no AWS credentials. {_SIGN_IN}")
@@ -62,34 +76,22 @@ class Service:
 
     def call(self, operation: str, *, repeatable: bool = True, **parameters: Any) -> Json:
         """A call that is not `repeatable` is tried again only when the service says that it refused it."""
-        waits = pauses()
-        for _ in range(ATTEMPTS - 1):
-            try:
-                return self._call(operation, parameters)
-            except TransientError as error:
-                if not repeatable and error.id != "farm-throttled":
-                    raise
-            interrupts.pause(next(waits))
-        return self._call(operation, parameters)
+        return self._retried(operation, lambda: getattr(self._client, operation)(**parameters), repeatable)
 
     def listing(self, operation: str, key: str, **parameters: Any) -> list[Json]:
         """Every page's items."""
-        items: list[Json] = []
-        while True:
-            page = self.call(operation, **parameters)
-            items += page.get(key, [])
-            if page.get("nextToken") in (None, "", parameters.get("nextToken")):
-                return items
-            parameters["nextToken"] = page["nextToken"]
+        pages = self._client.get_paginator(operation).paginate(**parameters)
+        return list(self._retried(operation, pages.build_full_result, repeatable=True).get(key, []))
 
-    def _call(self, operation: str, parameters: Json) -> Json:
-        with _worded(operation.title().replace("_", "")):
-            reply: Json = getattr(self._client, operation)(**parameters)
-        return reply
+    def _retried(self, operation: str, attempt: Callable[[], Json], repeatable: bool) -> Json:
+        def may_pass(error: BaseException) -> bool:
+            return isinstance(error, TransientError) and (repeatable or error.id == "farm-throttled")
+
+        return retried(_translate_errors(operation.title().replace("_", ""))(attempt), ATTEMPTS, may_pass)
 
 
 @contextmanager
-def _worded(action: str) -> Iterator[None]:
+def _translate_errors(action: str) -> Iterator[None]:
     from botocore import exceptions
 
     try:

@@ -59,24 +59,18 @@ def upload(farm: service.Service, project: str, path: Path, kind: str, progress:
 
 def download(url: str, path: Path, what: str, progress: Progress) -> None:
     def receive() -> str:
-        with _request("GET", url) as response:
+        with _request("GET", url) as response, storage.replacing(path) as part:
             response.raise_for_status()
-            with (
-                storage.replacing(path) as part,
-                part.open("wb") as file,
-                progress.task(f"Downloading {what}", response.raw.length_remaining) as task,
-            ):
-                for block in response.iter_content(BLOCK_BYTES):
-                    interrupts.check()
-                    task.advance(file.write(block))
-                    if file.tell() > MAX_DOWNLOAD_BYTES:
-                        raise PocketbenchError(
-                            "farm-bad-archive",
-                            f"{what} is over {MAX_DOWNLOAD_BYTES >> 30} GB. Get it from the farm's console.",
-                        )
+            downloads.save(response, part, what, progress, lambda _: _refuse_if_too_large(part, what))
         return what
 
     _retrying(receive, "farm-download-failed", f"Cannot download {what}")
+
+
+def _refuse_if_too_large(path: Path, what: str) -> None:
+    if path.stat().st_size > MAX_DOWNLOAD_BYTES:
+        message = f"{what} is over {MAX_DOWNLOAD_BYTES >> 30} GB. Get it from the farm's console."
+        raise PocketbenchError("farm-bad-archive", message)
 
 
 class _Body:
@@ -110,33 +104,11 @@ def _request(method: str, url: str, body: _Body | None = None) -> requests.Respo
 
 
 def _retrying(attempt: Callable[[], str], problem: str, failure: str) -> str:
-    waits = service.pauses()
-    for left in reversed(range(ATTEMPTS)):
-        try:
-            return attempt()
-        except requests.RequestException as error:
-            cause = _explain(error)
-        if left:
-            interrupts.pause(next(waits))
-    raise PocketbenchError(problem, f"{failure} in {ATTEMPTS} tries: {cause}")
-
-
-def _explain(error: requests.RequestException) -> str:
-    """The cause and the next step, in our own words, since the library's quote the signed URL."""
-    if error.response is not None:
-        return f"the storage answered HTTP {error.response.status_code}. Try again."
-    if isinstance(error, requests.exceptions.SSLError):
-        return (
-            "no secure connection could be made. Behind a proxy that inspects traffic, set "
-            "REQUESTS_CA_BUNDLE to its certificate."
-        )
-    if isinstance(error, requests.exceptions.ProxyError):
-        return "the proxy refused the connection, or does not answer. Check HTTPS_PROXY."
-    if isinstance(error, requests.ConnectionError | requests.Timeout):
-        return "the connection failed or timed out. Check the network and try again."
-    if isinstance(error, ValueError):
-        return "the farm gave no usable web address. Try again."
-    return "the transfer was cut short. Check the network and try again."
+    try:
+        return service.retried(attempt, ATTEMPTS, lambda error: isinstance(error, requests.RequestException))
+    except requests.RequestException as error:
+        cause = f"{failure} in {ATTEMPTS} tries: {downloads.cause(error)}."
+        raise PocketbenchError(problem, cause, "Check the network and try again.") from None
 
 
 def _reason(state: service.Json) -> str:

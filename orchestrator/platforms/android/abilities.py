@@ -51,14 +51,14 @@ def check_phone(phone: Handset, build: Build) -> None:
     if phone.sdk < project.settings().min_sdk:
         raise UnsupportedError(
             "android-too-old",
-            f"{name} runs {phone.info.os}, and ExecuTorch's library is built for Android 8 or later. Update "
-            "the phone, or use another.",
+            f"{name} runs {phone.info.os}, and ExecuTorch's library is built for Android 8 or later.",
+            "Update the phone, or use another.",
         )
     if not (abi := abi_for(phone, app)):
         raise UnsupportedError(
             "install-wrong-abi",
-            f"{name} runs {phone.abis}, and the app's runtime is built for {' and '.join(app.abis)}. Use "
-            "such a phone, or pass an --aar that is built for this one.",
+            f"{name} runs {phone.abis}, and the app's runtime is built for {' and '.join(app.abis)}.",
+            "Use such a phone, or pass an --aar that is built for this one.",
         )
     if min(app.alignments.values(), default=apk.LARGEST_PAGE_BYTES) < apk.LARGEST_PAGE_BYTES:
         apk.refuse_misaligned(app, build.source, phone.page_bytes, name, abi)

@@ -127,7 +127,7 @@ class Server:
         if spec := environment.get(name := "ADB_SERVER_SOCKET"):
             kind, _, place = spec.partition(":")
             if kind in ("localfilesystem", "localabstract") and place and hasattr(socket, "AF_UNIX"):
-                return cls(unix_path="\0" * (kind == "localabstract") + place, named_by=name)
+                return cls(unix_path=f"\0{place}" if kind == "localabstract" else place, named_by=name)
             host, _, port = place.rpartition(":")
             return cls(
                 host.strip("[]") or cls.host, _port(port if kind == "tcp" else "", name, spec), None, name
@@ -178,7 +178,7 @@ class Server:
                 else "Restart it with: adb kill-server && adb start-server"
             )
             raise UsageError(
-                "adb-unreachable", f"The adb server at {self} does not answer ({error}). {remedy}"
+                "adb-unreachable", f"The adb server at {self} does not answer ({error}).", remedy
             ) from None
 
     def _start(self) -> None:
@@ -197,4 +197,4 @@ def _port(text: str, variable: str, value: str) -> int:
     if re.fullmatch(r"[0-9]{1,5}", text) and 0 < int(text) < 65536:
         return int(text)
     example = "tcp:HOST:5037" if variable == "ADB_SERVER_SOCKET" else "5037"
-    raise UsageError("adb-unreachable", f"{variable} is '{value}'. Set it like {example}, or unset it.")
+    raise UsageError("adb-unreachable", f"{variable} is '{value}'.", f"Set it like {example}, or unset it.")

@@ -140,7 +140,8 @@ def refuse_misaligned(app: AppId, source: object, page_bytes: int, phones: str, 
             raise UsageError(
                 "aar-misaligned",
                 f"{name} in {source} is aligned for memory pages of {alignment >> 10} KB, so it cannot load "
-                f"on {phones}, whose pages have {page_bytes >> 10} KB. {ALIGNMENT_REMEDY}",
+                f"on {phones}, whose pages have {page_bytes >> 10} KB.",
+                ALIGNMENT_REMEDY,
             )
 
 

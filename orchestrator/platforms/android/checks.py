@@ -48,8 +48,7 @@ def _all_have_the_app(build: Build) -> bool:
 
 
 def _failed(name: str, error: PocketbenchError) -> Check:
-    fact, _, remedy = error.message.partition(". ")
-    return Check(name, "error", fact, remedy)
+    return Check(name, "error", error.cause.rstrip("."), error.remedy)
 
 
 def _adb() -> Check:
@@ -61,9 +60,8 @@ def _adb() -> Check:
         return _failed("adb", error)
     except adb.BROKEN as error:
         return Check("adb", "error", f"the server does not answer: {error}", "adb kill-server")
-    return Check(
-        "adb", "ok", f"server 1.0.{version} at {server}" + f", from {server.named_by}" * bool(server.named_by)
-    )
+    origin = f", from {server.named_by}" if server.named_by else ""
+    return Check("adb", "ok", f"server 1.0.{version} at {server}{origin}")
 
 
 def phone(device: Handset, build: Build) -> list[Check]:
@@ -143,7 +141,8 @@ def state(now: Conditions) -> list[Check]:
     else:
         checks.append(Check("heat", "ok", heat or "not throttled"))
     level = "no battery reading" if now.battery_percent is None else f"{now.battery_percent:.0f}%"
-    level += ", charging" * bool(now.charging)
+    if now.charging:
+        level += ", charging"
     if now.power_saving:
         remedy = "Turn it off: adb shell settings put global low_power 0"
         checks.append(Check("battery", "warning", f"{level}; power saving is on", remedy))

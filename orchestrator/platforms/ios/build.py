@@ -5,13 +5,10 @@ from __future__ import annotations
 import hashlib
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from orchestrator.base import installation, interrupts, storage
+from orchestrator.base import installation, storage
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress
 from orchestrator.platforms.ios import bundles, failures, project, signing, xcrun
@@ -47,7 +44,8 @@ def obtain(settings: Settings, udid: str | None, progress: Progress) -> Bundle:
     """The cached build, unless its signature is about to expire or leaves out the phone `udid`."""
     folder = _cached((project.build_id(settings.increased_memory), settings))
     product = folder / f"{APP_NAME}.{'ipa' if settings.team else 'app'}"
-    with progress.task("Building the iOS app"), _one_build_at_a_time():
+    # One build runs at a time, because all of them share the downloaded frameworks.
+    with progress.task("Building the iOS app"), storage.locked(storage.cache() / "ios-build.lock"):
         bundle = _usable(product, udid) or _build(settings, udid, product, progress)
     signing.remember(settings)
     return bundle
@@ -91,21 +89,6 @@ def _usable(product: Path, udid: str | None) -> Bundle | None:
     return None
 
 
-@contextmanager
-def _one_build_at_a_time() -> Iterator[None]:
-    """Builds share the downloaded frameworks."""
-    lock = FileLock(storage.cache() / "ios-build.lock")
-    while not lock.is_locked:
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            interrupts.pause(0.2)
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def _build(settings: Settings, udid: str | None, product: Path, progress: Progress) -> Bundle:
     version, folder = runtime_version(), product.parent
     if version != (pin := installation.executorch_version()):
@@ -118,16 +101,8 @@ def _build(settings: Settings, udid: str | None, product: Path, progress: Progre
     else:
         sdk, destination, provisioning = "iphonesimulator", "generic/platform=iOS Simulator", []
     arguments = [
-        *(
-            "xcodebuild",
-            "build",
-            "-project",
-            str(xcodeproj),
-            "-scheme",
-            APP_NAME,
-            "-configuration",
-            "Release",
-        ),
+        *("xcodebuild", "build", "-project", str(xcodeproj)),
+        *("-scheme", APP_NAME, "-configuration", "Release"),
         *("-destination", destination, "-derivedDataPath", str(folder / "derived")),
         *("-clonedSourcePackagesDirPath", str(_cached(version)), *provisioning),
         "ARCHS=arm64",  # Here it reaches the package's targets too; the frameworks have no Intel slice.

@@ -27,19 +27,12 @@ def build_id(increased_memory: bool) -> str:
 
 def write(folder: Path, settings: Settings, runtime_version: str) -> Path:
     """Put the sources and their project in `folder`, and return the project."""
-    import jinja2
-
     files = _files()
     for name, path in files.items():
         if path.suffix != ".j2":
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / name)
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(installation.resource("ios_app") / "Project"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
+    templates = installation.templates("ios_app/Project")
     values = {
         "id": lambda name: hashlib.sha256(name.encode()).hexdigest()[:24].upper(),
         "name": APP_NAME,

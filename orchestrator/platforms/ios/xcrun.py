@@ -3,36 +3,27 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import shutil
-import subprocess
 import tempfile
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from orchestrator.base import interrupts
+from orchestrator.base import programs
 from orchestrator.base.errors import UsageError
 
 TIMEOUT_S = 120.0
 """The first command after a phone is attached mounts its developer image, which is slow."""
 OLDEST_XCODE = 16
 """For a phone: before it, devicectl has no --console, through which we wait for the app."""
-GRACE_S = 10.0
-OUTPUT_BYTES = 1 << 20
-"""Only the end of a tool's output is read."""
 JSON_BYTES = 16 << 20
 SELECT = "open it once, and select it with: sudo xcode-select -s /Applications/Xcode.app"
 
 
 @dataclass(frozen=True)
-class Done:
-    exit_code: int | None
-    """None if the tool was stopped at its deadline."""
-    output: str
+class Done(programs.Ended):
     document: Any = None
     """What devicectl wrote as JSON, if that could be read."""
 
@@ -103,29 +94,9 @@ def items(value: Any, path: str) -> list[Any]:
 
 
 def _run(argv: Sequence[str], timeout_s: float) -> Done:
-    deadline = time.monotonic() + timeout_s
-    with tempfile.TemporaryFile() as log:
-        try:
-            # In a session of its own, or Ctrl-C would reach the app first and look like a crash.
-            process = subprocess.Popen(
-                argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-            )
-        except OSError as error:
-            raise missing(str(error)) from None
-        try:
-            while (exit_code := process.poll()) is None and time.monotonic() < deadline:
-                interrupts.pause(0.01)
-        finally:
-            _stop(process)
-        log.seek(max(0, log.seek(0, os.SEEK_END) - OUTPUT_BYTES))
-        return Done(exit_code, log.read().decode("utf-8", "replace"))
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    """With --console, both devicectl and simctl pass SIGTERM on to the app."""
-    process.terminate()
+    """With --console, both devicectl and simctl pass a request to stop on to the app."""
     try:
-        process.wait(GRACE_S)
-    except subprocess.TimeoutExpired:
-        process.kill()
-        process.wait()
+        ended = programs.run(argv, timeout_s)
+    except OSError as error:
+        raise missing(str(error)) from None
+    return Done(ended.exit_code, ended.output)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import zipfile
@@ -14,12 +13,12 @@ from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
-from orchestrator.base import downloads, storage
+from orchestrator.base import downloads, programs, storage
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.progress import Progress
 from orchestrator.platforms.android import adb_program, project
 from orchestrator.platforms.android.apk import AppId
-from orchestrator.platforms.android.toolchain import java, signing
+from orchestrator.platforms.android.toolchain import signing
 from orchestrator.platforms.android.toolchain.workshop import Workshop
 
 # This is the first Gradle that runs on JDK 25, which Android Studio brings.
@@ -58,11 +57,11 @@ def assemble(app: AppId, own_aar: Path | None, shop: Workshop) -> Path:
                 task.describe(f"Building the Android app: {step[1]}")
 
         argv = [str(gradle), "--no-daemon", "--console=plain", "assembleRelease"]
-        done = java.wait_for(argv, shop.folder, environment, show)
+        done = programs.run(argv, folder=shop.folder, environment=environment, on_line=show)
     built = next(shop.folder.glob("build/outputs/apk/release/*.apk"), None)
     if done.exit_code or built is None:
-        storage.write_text(shop.log, done.stdout)
-        raise PocketbenchError("app-build-failed", _explain(done.stdout, shop.log))
+        storage.write_text(shop.log, done.output)
+        raise PocketbenchError("app-build-failed", _explain(done.output, shop.log))
     return built
 
 
@@ -73,7 +72,8 @@ def require_tools() -> tuple[Path, Path]:
         lack, remedy = ("Android SDK", _sdk_remedy()) if sdk is None else (_JDK_NAME, _jdk_remedy())
         raise PocketbenchError(
             "android-sdk-missing" if sdk is None else "jdk-missing",
-            f"This machine has no {lack}, which --gradle needs. Leave that flag out, or {remedy}",
+            f"This machine has no {lack}, which --gradle needs.",
+            f"Leave that flag out, or {remedy}",
         )
     return sdk, jdk
 
@@ -116,11 +116,9 @@ def _environment(jdk: Path) -> dict[str, str]:
 def _gradle_on_path(jdk: Path) -> Path | None:
     """Only the release that we pin, because the Android plugin does not work with every Gradle."""
     if program := shutil.which("gradle"):
-        with suppress(OSError, subprocess.TimeoutExpired):
-            said = subprocess.run(
-                [program, "--version"], capture_output=True, env=_environment(jdk), timeout=120
-            )
-            if f"Gradle {GRADLE}".encode() in said.stdout.splitlines():
+        with suppress(OSError):
+            said = programs.run([program, "--version"], 120, environment=_environment(jdk))
+            if f"Gradle {GRADLE}" in said.output.splitlines():
                 return Path(program).absolute()
     return None
 

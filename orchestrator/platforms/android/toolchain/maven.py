@@ -79,8 +79,8 @@ def published_checksum(coordinates: str, is_runtime: bool = False) -> str:
     if not found:
         raise PocketbenchError(
             "download-failed",
-            f"{downloads.public(url(coordinates))}.sha1 holds no checksum, so it may be a login page. "
-            + _NETWORK_REMEDY,
+            f"{downloads.public(url(coordinates))}.sha1 holds no checksum, so it may be a login page.",
+            _NETWORK_REMEDY,
         )
     return found[1].decode()
 
@@ -95,4 +95,4 @@ def _explained(is_runtime: bool = False) -> Iterator[None]:
             remedy = "That repository does not have this release of ExecuTorch. Pass an AAR of it with --aar."
         if error.id == "checksum-mismatch":
             remedy = f"Run again. If it recurs, a proxy or the mirror in {MIRROR} is changing the file."
-        raise PocketbenchError(error.id, f"{error.fact} {remedy}") from None
+        raise PocketbenchError(error.id, error.cause, remedy) from None

@@ -77,14 +77,14 @@ class Workshop:
         """Run one step and return what it printed. `doing` names it, as in "signing"."""
         with self.progress.task(f"Building the Android app: {doing}"):
             done = java.run(main, classpath, arguments, self.folder)
-        for line in done.stdout.splitlines():
+        for line in done.output.splitlines():
             self.progress.detail(line)
         if done.exit_code == 0:
-            return done.stdout
-        if re.search("No space left|not enough space", done.stdout):
+            return done.output
+        if re.search("No space left|not enough space", done.output):
             remedy = "Free some space on this machine."
-        storage.write_text(self.log, done.stdout)
-        lines = [line.strip() for line in done.stdout.splitlines() if line.strip()] or ["no reason given"]
+        storage.write_text(self.log, done.output)
+        lines = [line.strip() for line in done.output.splitlines() if line.strip()] or ["no reason given"]
         cause = next((line for line in lines if re.search("error|exception", line, re.IGNORECASE)), lines[-1])
         raise PocketbenchError(
             "app-build-failed",
