@@ -1,10 +1,15 @@
-"""What a release offered keeps working: its flags, its Python API, its JSON keys and its stored results.
+"""What a release's docs showed keeps working, and what it stored opens whole.
 
-`fixtures/surface.json` may only grow. After adding to the surface: python -m tests.test_compatibility
+Commit a78a353 wrote the files in `fixtures/a78a353`, by running that folder's suite on the host
+`bench-host`.
 """
 
 import inspect
 import json
+import platform
+import shutil
+import sys
+from collections import Counter
 from dataclasses import fields
 from pathlib import Path
 
@@ -16,12 +21,13 @@ from orchestrator import cli
 from orchestrator.base import metrics
 from orchestrator.base.problems import Problem
 from orchestrator.history.changes import Change
-from orchestrator.options import Options, RunOptions
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.rows import Row
+from orchestrator.runners.conformance import expected
 from tests.command import pocketbench
 
 FIXTURES = Path(__file__).with_name("fixtures")
+RELEASED = FIXTURES / "a78a353"
 
 
 def commands(command=None, path="pocketbench"):
@@ -40,27 +46,49 @@ def surface():
         found[f"orchestrator.{name}"] = [
             f"{p.kind.name} {p.name}" for p in inspect.signature(member).parameters.values()
         ]
-    for record in (Options, RunOptions, Row, Problem, Comparison, Change):
+    for record in (Row, Problem, Comparison, Change):
         found[f"keys of {record.__name__}"] = sorted(field.name for field in fields(record))
     return found | {"metrics": sorted(metrics.ALL)}
 
 
-def test_public_surface_matches_its_snapshot():
-    released, now = json.loads((FIXTURES / "surface.json").read_bytes()), surface()
+def test_each_released_flag_function_json_key_and_metric_is_still_there():
+    released, now = json.loads((RELEASED / "surface.json").read_bytes()), surface()
     lost = {name: sorted(set(had) - set(now.get(name, ()))) for name, had in released.items()}
-    assert {name: items for name, items in lost.items() if items or name not in now} == {}, "a break"
-    assert now == released, "something was added: run python -m tests.test_compatibility"
+    assert {name: items for name, items in lost.items() if items or name not in now} == {}
 
 
-def test_result_of_format_1_opens_whole():
-    rows = pocketbench("parse", FIXTURES / "result-1.json").json["rows"]
-    expected = json.loads((FIXTURES / "result-1.rows.json").read_bytes())
-    assert len(rows) == len(expected)
-    for row, released in zip(rows, expected, strict=True):
+def assert_same_rows(rows, file):
+    sides = (sorted(each, key=lambda row: row["series"]) for each in (rows, json.loads(file.read_bytes())))
+    for row, released in zip(*sides, strict=True):
         for key, value in released.items():
             assert row[key] == (pytest.approx(value) if isinstance(value, float) else value), key
 
 
-if __name__ == "__main__":
-    lines = (f"  {json.dumps(name)}: {json.dumps(items)}" for name, items in surface().items())
-    (FIXTURES / "surface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+@pytest.mark.parametrize(
+    ("result", "rows"),
+    [
+        (FIXTURES / "result-1.json", FIXTURES / "result-1.rows.json"),
+        (RELEASED / "result.json", RELEASED / "rows.json"),
+    ],
+)
+def test_a_released_result_opens_whole(result, rows):
+    assert_same_rows(pocketbench("parse", result).json["rows"], rows)
+
+
+def test_a_released_history_opens_whole(tmp_path):
+    db = shutil.copy(RELEASED / "history.sqlite", tmp_path)
+    assert_same_rows(pocketbench("history", "show", "--db", db).json["rows"], RELEASED / "rows.json")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the suite has --cold, which only a Linux host honours")
+def test_a_released_suite_runs_and_its_series_carry_on(tmp_path, monkeypatch):
+    folder = shutil.copytree(RELEASED, tmp_path / "bench")
+    for name in ("affine.pte", "letters.pte"):
+        shutil.copy(expected.MODELS / name, folder)
+    (folder / "tokenizer.json").write_text(expected.tokenizer_json(), encoding="utf-8")
+    monkeypatch.setattr(platform, "node", lambda: "bench-host")
+    db = ("--db", folder / "history.sqlite")
+    assert pocketbench("run", "--suite", folder / "suite.toml", *db).code == 0
+    nights = Counter(row["series"] for row in pocketbench("history", "show", *db).json["rows"])
+    assert nights == {row["series"]: 2 for row in json.loads((RELEASED / "rows.json").read_bytes())}
