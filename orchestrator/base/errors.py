@@ -14,11 +14,11 @@ class PocketbenchError(Exception):
     exit_code = 1
     severity: Severity = "error"
 
-    def __init__(self, id: str, cause: str, remedy: str | None = None) -> None:
+    def __init__(self, id: str, message: str, remedy: str | None = None) -> None:
         """Give the next step apart, as `remedy`, where a caller shows it apart or knows a better one."""
-        super().__init__(id, cause, remedy)
-        self.id, self.cause, self.remedy = id, cause, remedy
-        self.message = f"{cause} {remedy}" if remedy else cause
+        super().__init__(id, message, remedy)
+        self.id, self.cause, self.remedy = id, message, remedy
+        self.message = f"{message} {remedy}" if remedy else message
 
     def __str__(self) -> str:
         return self.message
