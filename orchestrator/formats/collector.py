@@ -15,7 +15,7 @@ from orchestrator.base.problems import Problem, Severity
 from orchestrator.formats import limits
 from orchestrator.formats.cells import quoted
 from orchestrator.formats.hints import Hints
-from orchestrator.results.rows import Results, Row, case_key, series_key
+from orchestrator.results.rows import LABELS, Labels, Results, Row, case_key, series_key
 
 Shape = TypeVar("Shape")
 
@@ -42,14 +42,9 @@ Number = Annotated[float, BeforeValidator(_no_flag)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subject:
+class Subject(Labels):
     """What a figure was measured on. An empty text is as unknown as None."""
 
-    runner: str | None
-    model: str | None = None
-    backend: str | None = None
-    quantization: str | None = None
-    device: str | None = None
     device_name: str | None = None
     time: str | None = None
     run_id: str | None = None
@@ -124,8 +119,7 @@ class Sheet:
         statistic = conversion.statistic or statistic
         case = subject.case
         tail = conversion.metric if statistic in CENTRAL else f"{conversion.metric}:{statistic}"
-        named = ("model", "backend", "quantization", "device", "device_name", "runner", "branch")
-        fields = {name: getattr(subject, name) or None for name in named} | {
+        fields = {name: getattr(subject, name) or None for name in (*LABELS, "device_name", "branch")} | {
             "series": series_key(case, tail),
             "metric": conversion.metric,
             "unit": conversion.unit,

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from orchestrator.base import metrics
-from orchestrator.results.rows import Row
+from orchestrator.results.rows import Row, SeriesKey
 
 _BENCHMARK_CHARS, _MEASURE_CHARS = 1024, 64
 
@@ -55,7 +55,8 @@ def bencher(rows: Sequence[Row]) -> dict[str, dict[str, dict[str, float]]]:
     """A measure's slug ends in its unit, since Bencher's own `latency` is in nanoseconds."""
     benchmarks: dict[str, dict[str, dict[str, float]]] = {}
     for row in newest(rows):
-        case, _, metric = row.series.rpartition("|")
+        case = SeriesKey.parse(row.series).case
+        metric = row.series[len(case) + 1 :]  # As it is stored, since Bencher knows a measure by this name.
         measures = benchmarks.setdefault(_fitted(case, _BENCHMARK_CHARS, case), {})
         slug = re.sub(r"[^a-z0-9]+", "-", metric.lower().replace("/", " per ")).strip("-")
         if slug in ("latency", "throughput", "build-time", "file-size"):

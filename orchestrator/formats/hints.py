@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.formats.cells import Spelling
-from orchestrator.results.rows import Results, Row, case_key
+from orchestrator.results.rows import Results, Row, SeriesKey, series_key
 
 _ROW_FIELDS = {"quant": "quantization", "tag": "tags"}
 _LACKING = ("model", "backend", "quant", "device", "time", "commit", "branch", "tag")
@@ -83,7 +84,7 @@ class Hints:
 
     def _fill_row(self, row: Row, values: dict[str, Any]) -> Row:
         lacking = {field: value for field, value in values.items() if not getattr(row, field)}
-        return replace(row, **lacking, series=self._fill_key(row.series)) if lacking else row
+        return replace(row, **lacking, series=_filled(row.series, self._labels)) if lacking else row
 
     def _fill_problem(self, problem: Problem) -> Problem:
         if problem.case is None:
@@ -93,10 +94,16 @@ class Hints:
             model=problem.model or self.model,
             device=problem.device or self.device,
             time=problem.time or self.time,
-            case=self._fill_key(problem.case),
+            case=SeriesKey.parse(_filled(series_key(problem.case), self._labels)).case,
         )
 
-    def _fill_key(self, key: str) -> str:
-        given = case_key(self.model, self.backend, self.quant, self.device, None).split("|")
-        parts = key.split("|")
-        return "|".join([own or hint for own, hint in zip(parts, given, strict=False)] + parts[len(given) :])
+    @cached_property
+    def _labels(self) -> SeriesKey:
+        return SeriesKey(self.model, self.backend, self.quant, self.device)
+
+
+@lru_cache(4096)
+def _filled(series: str, given: SeriesKey) -> str:
+    """The series' name, with the given labels where it has none of its own."""
+    own = SeriesKey.parse(series)
+    return str(own.with_labels(given).with_labels(own))

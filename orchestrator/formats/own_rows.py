@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from itertools import zip_longest
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter
@@ -13,13 +13,11 @@ from orchestrator.base.problems import Problem
 from orchestrator.formats.cells import Spelling, quoted
 from orchestrator.formats.collector import Column, Sheet, Subject, Text, text
 from orchestrator.options import Options, declared
-from orchestrator.results.rows import case_key, series_key
+from orchestrator.results.rows import LABELS, SeriesKey, is_series
 
 WORK = frozenset(name for name, option in declared(Options).items() if option.opt.work)
 VARYING = ("time", "run_id", "commit", "value", "low", "high", "rounds")
 """The fields that differ among the rows of one series."""
-
-_KEY_PARTS = 6  # Model, backend, quantization, device, runner and metric.
 
 
 class _Shared(BaseModel):
@@ -53,34 +51,26 @@ def column(sheet: Sheet, fields: Mapping[str, Any], place: int | str) -> Column:
     settings = row.settings or {}
     if not finite(settings):
         raise sheet.bad(place, "a setting is not a finite number")
-    case, _, tail = (row.series or "").rpartition("|")
-    ours = case.count("|") >= _KEY_PARTS - 2
+    ours = is_series(row.series or "")
     work = {name: value for name, value in settings.items() if name in WORK and value is not None}
     subject = Subject(
-        **row.model_dump(
-            include={"runner", "model", "backend", "quantization", "device", "device_name", "branch"}
-        ),
+        **row.model_dump(include={*LABELS, "device_name", "branch"}),
         work=work | ({"series": row.series} if row.series and not ours else {}),
         provenance=row.provenance or {},
     )
     found = sheet.column(subject, row.metric, place, row.unit, row.statistic)
     found.fields.update(settings=settings, tags=row.tags or (), throttled=bool(row.throttled))
     if ours:
-        # Only the series knows which of the settings the user chose.
-        found.case = case = _relabelled(case, row)
-        found.fields.update(provenance=row.provenance or {})
-        if found.conversion.metric == row.metric and tail.startswith(series_key("", row.metric)[1:]):
-            found.fields.update(series=f"{case}|{tail}")
+        # Only the series knows which of the settings the user chose. But someone who edits a row's model
+        # or device means it to leave its series.
+        key = SeriesKey.parse(row.series or "").with_labels(subject)
+        if found.conversion.metric == row.metric and key.metric.startswith(row.metric):
             found.plausible = (-math.inf, math.inf)  # It was judged when it was first read.
         else:
-            found.fields.update(series=f"{case}|{found.fields['series'].rpartition('|')[2]}")
+            key = replace(key, metric=SeriesKey.parse(found.fields["series"]).metric)
+        found.case = key.case
+        found.fields.update(series=str(key), provenance=row.provenance or {})
     return found
-
-
-def _relabelled(case: str, row: _Shared) -> str:
-    """Someone who edits a row's model or device means it to leave its series."""
-    labels = case_key(row.model, row.backend, row.quantization, row.device, row.runner).split("|")
-    return "|".join(label or part for label, part in zip_longest(labels, case.split("|")))
 
 
 def finite(value: Any) -> bool:

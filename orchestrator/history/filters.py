@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
-from orchestrator.results.rows import Row, timestamp
+from orchestrator.results.rows import Row, SeriesKey, series_key, timestamp
 
 
 class Dated(NamedTuple):
@@ -91,13 +91,13 @@ class Filters:
             return True
         if self.metric:
             return False
-        _, backend, quantization, *_ = f"{problem.case or ''}||".split("|")
+        key = SeriesKey.parse(series_key(problem.case or ""))
         return (
-            matches(self.series, problem.case, f"{problem.case}|")
+            matches(self.series, problem.case, series_key(problem.case or ""))
             and matches(self.model, problem.model)
             and matches(self.device, problem.device)
-            and matches(self.backend, backend)
-            and matches(self.quant, quantization)
+            and matches(self.backend, key.backend or "")
+            and matches(self.quant, key.quantization or "")
         )
 
     def _admits_time(self, moment: str | None) -> bool:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from orchestrator.base.problems import Problem
-from orchestrator.results.rows import Row, case_key, case_of
+from orchestrator.results.rows import Row, SeriesKey, case_of
 
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
@@ -101,7 +101,7 @@ class Failures:
     def unclaimed(self) -> dict[str, list[Problem]]:
         """After `of` has seen every series: the failures of cases that have none, by case."""
         groups = self._by_case | {
-            case_key(model, None, None, device, None): errors
+            SeriesKey(model=model, device=device).case: errors
             for (model, device), errors in self._by_labels.items()
         }
         return {case: one_per_run(all_) for case, all_ in groups.items() if id(all_[0]) not in self._claimed}

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from urllib.parse import unquote
 
 from orchestrator.base.problems import Problem
 from orchestrator.history import nights
 from orchestrator.history.changes import Change
-from orchestrator.results.rows import Row
+from orchestrator.results.rows import Row, SeriesKey, series_key
 
 MISSED = 3
 """Nights in a row without a figure to judge."""
@@ -41,11 +40,11 @@ def never_measured(case: str, failures: Sequence[Problem], now: str) -> Change |
     """A case that has only ever failed. Once it is no longer tried, it has been mended or given up."""
     times = [failure.time or "" for failure in failures]
     given_up = nights.seconds(now) - nights.seconds(times[-1]) > 14 * nights.DAY_S
-    if given_up or not case.strip("|") or nights.number_nights(times)[-1] + 1 < MISSED:
+    key = SeriesKey.parse(series_key(case))
+    if given_up or key == SeriesKey() or nights.number_nights(times)[-1] + 1 < MISSED:
         return None
-    _, backend, quantization, *_ = map(unquote, f"{case}||".split("|"))
     return Change(
-        series=f"{case}|",
+        series=series_key(case),
         model=failures[-1].model,
         device=failures[-1].device,
         metric=None,
@@ -54,8 +53,8 @@ def never_measured(case: str, failures: Sequence[Problem], now: str) -> Change |
         after=None,
         verdict="stale",
         reason=_failing(failures, "Never measured. Failed", len(failures)),
-        backend=backend or None,
-        quantization=quantization or None,
+        backend=key.backend,
+        quantization=key.quantization,
     )
 
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import json
 import re
 from typing import Any
-from urllib.parse import unquote
 
 from orchestrator.history.changes import Change
 from orchestrator.report import wording
-from orchestrator.results.rows import Row
+from orchestrator.results.rows import Row, SeriesKey
 
 
 def count(number: int, noun: str) -> str:
@@ -25,8 +24,8 @@ def subject(of: Row | Change) -> str:
 
 def variant(of: Row | Change) -> str:
     """What tells a series from others of its model and device: its runner, and the options that were set."""
-    parts = [unquote(part) for part in of.series.split("|")[4:-1]]
-    return ", ".join(part for part in parts if part not in ("", "app"))
+    key = SeriesKey.parse(of.series)
+    return ", ".join(part for part in (key.runner, *key.workload) if part and part != "app")
 
 
 def case(of: Row | Change) -> str:
@@ -35,7 +34,7 @@ def case(of: Row | Change) -> str:
 
 def metric(of: Row | Change) -> str:
     """With the statistic, where that makes a series of its own."""
-    name = unquote(of.series.rpartition("|")[2])
+    name = SeriesKey.parse(of.series).metric
     return name if of.metric and name.startswith(f"{of.metric}:") else of.metric or ""
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from orchestrator.base.metrics import BASELINE_SPEED
@@ -72,6 +73,51 @@ class Results:
         return {"rows": [r.to_json() for r in self.rows], "problems": [p.to_json() for p in self.problems]}
 
 
+@dataclass(frozen=True)
+class Labels:
+    """What every series is named by, in the order of its name. What is unknown is None."""
+
+    model: str | None = None
+    backend: str | None = None
+    quantization: str | None = None
+    device: str | None = None
+    runner: str | None = None
+
+
+LABELS = tuple(f.name for f in fields(Labels))
+
+
+@dataclass(frozen=True)
+class SeriesKey(Labels):
+    """A series in parts. `str()` gives its stored name: `mv2|xnnpack|none|R5CT1|app|threads=2|tokens/s`."""
+
+    workload: tuple[str, ...] = ()
+    """The options that change the work, each as `name=value`."""
+    metric: str = ""
+    """With the statistic, where that makes a series of its own. It is empty in the key of a case."""
+
+    @staticmethod
+    @lru_cache(4096)
+    def parse(series: str) -> SeriesKey:
+        """The reverse of `str()`. For the name of a case, pass `series_key(case)`."""
+        *parts, metric = (part.replace("%7C", "|").replace("%25", "%") for part in series.split("|"))
+        labels = {name: part or None for name, part in zip(LABELS, parts, strict=False)}
+        return SeriesKey(**labels, workload=tuple(parts[len(LABELS) :]), metric=metric)
+
+    def __str__(self) -> str:
+        return series_key(self.case, self.metric)
+
+    @property
+    def case(self) -> str:
+        """The name without its metric."""
+        parts = [getattr(self, name) or "" for name in LABELS]
+        return "|".join(map(_escape, [*parts, *self.workload]))
+
+    def with_labels(self, other: Labels) -> SeriesKey:
+        """Each label that `other` knows takes the place of this key's."""
+        return replace(self, **{name: getattr(other, name) for name in LABELS if getattr(other, name)})
+
+
 def case_key(
     model: str | None,
     backend: str | None,
@@ -81,16 +127,20 @@ def case_key(
     work: Mapping[str, Any] | None = None,
 ) -> str:
     """Name a case, as in `mv2|xnnpack|none|R5CT1|app|threads=2`. `work` holds the user-set options."""
-    parts = [part or "" for part in (model, backend, quantization, device, runner)]
-    parts += [
+    workload = tuple(
         f"{name}={value if isinstance(value, str) else json.dumps(value)}"
         for name, value in sorted((work or {}).items())
-    ]
-    return "|".join(map(_escape, parts))
+    )
+    return SeriesKey(model, backend, quantization, device, runner, workload).case
 
 
-def series_key(case: str, metric: str) -> str:
+def series_key(case: str, metric: str = "") -> str:
     return f"{case}|{_escape(metric)}"
+
+
+def is_series(name: str) -> bool:
+    """Whether a name has all the parts of ours. Another tool's `series` column may hold anything."""
+    return name.count("|") >= len(LABELS)
 
 
 def case_of(series: str) -> str:
