@@ -5,15 +5,19 @@ from __future__ import annotations
 import difflib
 import os
 import re
+import tomllib
+import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from orchestrator.base import text
 from orchestrator.base.errors import UsageError
-from orchestrator.options import Options, RunOptions, declared, flag, suite_text, validation
+from orchestrator.options import Options, RunOptions, declared, flag, validation
 
+MAX_BYTES = 1 << 20
 MAX_FAULTS_SHOWN = 20
 MODEL_KEYS = ("model", "baseline", "reference")
 """Text that may be a built-in's name as well as a path."""
@@ -31,6 +35,10 @@ REPLACES = dict.fromkeys(PROMPTS, PROMPTS) | {
 
 _PATH_LIKE = re.compile(r"[/\\]|^[.~]|\.(pte|pt2|npy|npz|py)$|\.py:", re.IGNORECASE)
 _NOT_LOCAL = re.compile(r"hf:|[a-z][a-z0-9+]+://", re.IGNORECASE)
+# tomllib has no error for a key such as a.a.a..., and takes memory that grows with the square of its length.
+_ENDLESS_KEY = re.compile(
+    r"""(?m)(?:^|[\[{,])(?:[ \t]*+(?:[\w-]++|"(?:\\.|[^"\\\n])*+"|'[^']*+')[ \t]*+\.){64}"""
+)
 
 
 @dataclass(frozen=True)
@@ -42,13 +50,10 @@ class Suite:
 @dataclass(frozen=True)
 class _Table:
     title: str
-    lines: Mapping[str, int]
-    """The line of each key as it was written, and under "" that of the header."""
     values: dict[str, Any]
 
-    def place(self, key: str = "") -> str:
-        line = self.lines.get(key) or self.lines.get(key.replace("_", "-")) or self.lines.get("")
-        return (f"line {line}, " if line else "") + self.title + (f": '{key:.60}'" if key else "")
+    def place(self, key: str) -> str:
+        return f"{self.title}: '{key:.60}'"
 
 
 def load(path: Path, overrides: Mapping[str, Any], built_in: Collection[str] = ()) -> Suite:
@@ -56,11 +61,14 @@ def load(path: Path, overrides: Mapping[str, Any], built_in: Collection[str] = (
 
     `built_in` are the names of models that need no file, and so are never taken for paths.
     """
-    flags, whole_flags = validation.split(overrides)
-    for name, value in (flags | whole_flags).items():
+    flags, run_flags = validation.split(overrides)
+    for name, value in (flags | run_flags).items():
         _check(name, value, flag)
     reader = _Reader(Path(path), built_in)
-    defaults, benchmarks = reader.tables()
+    try:
+        defaults, benchmarks = reader.tables()
+    except RecursionError:
+        raise _too_deep(path) from None
     requests: dict[Options, None] = {}
     for benchmark in benchmarks:
         with reader.noting():
@@ -69,8 +77,8 @@ def load(path: Path, overrides: Mapping[str, Any], built_in: Collection[str] = (
             reader.faults.append(f"It makes over {validation.MAX_CASES} cases. Split it into several.")
             break
     reader.raise_faults()
-    whole = validation.split(defaults.values)[1] | whole_flags
-    return Suite(list(requests), validation.run_options(whole))
+    run_values = validation.split(defaults.values)[1] | run_flags
+    return Suite(list(requests), validation.run_options(run_values))
 
 
 def _cases(defaults: _Table, benchmark: _Table, flags: Mapping[str, Any]) -> list[Options]:
@@ -79,11 +87,11 @@ def _cases(defaults: _Table, benchmark: _Table, flags: Mapping[str, Any]) -> lis
         replaced = {other for name in layer for other in REPLACES.get(name, ())}
         values = {name: value for name, value in values.items() if name not in replaced} | dict(layer)
     if "model" not in values:
-        raise UsageError("bad-suite", f'{benchmark.place()} names no model. Add one, as in model = "mv2".')
+        raise UsageError("bad-suite", f'{benchmark.title} names no model. Add one, as in model = "mv2".')
     try:
         return validation.expand(values, lambda name: flag(name) if name in flags else f"'{name}'")
     except UsageError as error:
-        raise UsageError("bad-suite", f"{benchmark.place()}: {error.message}") from None
+        raise UsageError("bad-suite", f"{benchmark.title}: {error.message}") from None
 
 
 def _check(name: str, value: Any, label: validation.Label) -> None:
@@ -95,12 +103,42 @@ def _check(name: str, value: Any, label: validation.Label) -> None:
         validation.expand({name: value} | companion, label)
 
 
+def _document(path: Path) -> dict[str, Any]:
+    try:
+        toml = re.sub(r"\r\n?", "\n", text.read(path, MAX_BYTES))
+    except ValueError as cause:
+        advice = "Give a TOML file in UTF-8; `pocketbench init` writes one."
+        raise UsageError("bad-suite", f"Cannot read the suite {path}: {cause}. {advice}") from None
+    if _ENDLESS_KEY.search(toml):
+        raise _too_deep(path)
+    try:
+        return tomllib.loads(toml)
+    except ValueError as error:
+        advice = _advice(toml, str(error))
+        raise UsageError("bad-suite", f"{path} is not valid TOML: {error!s:.200}. {advice}") from None
+
+
+def _too_deep(path: Path) -> UsageError:
+    return UsageError("bad-suite", f"{path} nests over 8 deep. A suite holds only values and lists.")
+
+
+def _advice(toml: str, complaint: str) -> str:
+    """For what is hard to see. The line itself is not quoted, since it may hold a password."""
+    place = re.search(r"at line (\d+), column (\d+)", complaint)
+    line = toml.split("\n")[int(place[1]) - 1] if place else ""
+    character = line[int(place[2]) - 1 :][:1] if place else ""
+    if line.startswith("```"):
+        return "Take out the Markdown fences."
+    if not character.isascii():
+        return f"That character is a {unicodedata.name(character, 'control').lower()}. Type a plain one."
+    return "Put Windows paths in 'single quotes'." if "\\" in line else "Correct it; text needs quotes."
+
+
 class _Reader:
     def __init__(self, path: Path, built_in: Collection[str]) -> None:
         self._built_in = built_in
         self.path = path
         self.folder = path.absolute().parent
-        self.document, self.lines = suite_text.read(path)
         self.faults: list[str] = []
 
     @contextmanager
@@ -120,10 +158,12 @@ class _Reader:
 
     def tables(self) -> tuple[_Table, list[_Table]]:
         """[defaults], and those benchmarks whose keys are all sound."""
-        for key in self.document:
-            if key not in ("defaults", "benchmark"):
-                self.faults.append(self._stray(key))
-        defaults, listed = self.document.get("defaults", {}), self.document.get("benchmark", [])
+        document = _document(self.path)
+        defaults, listed = document.pop("defaults", {}), document.pop("benchmark", [])
+        for key in document:
+            near = difflib.get_close_matches(key.lower(), {"defaults", "benchmark"}, 1)
+            advice = f"Did you mean '{near[0]}'?" if near else "Keys go under [defaults] or [[benchmark]]."
+            self.faults.append(f"the top level: '{key:.60}' does not belong there. {advice}")
         if not isinstance(defaults, dict):
             self.faults.append("'defaults' must be one table. Write [defaults], with single brackets.")
             defaults = {}
@@ -132,23 +172,17 @@ class _Reader:
             listed = []
         if not listed and not self.faults:
             self.faults.append("It has no [[benchmark]] table. `pocketbench init` writes an example.")
-        shared = self._table("[defaults]", ("defaults", 0), defaults)
-        tables = [self._table(f"benchmark {n + 1}", ("benchmark", n), raw) for n, raw in enumerate(listed)]
+        shared = self._table("[defaults]", defaults, shared=True)
+        tables = [self._table(f"benchmark {n + 1}", raw) for n, raw in enumerate(listed)]
         if len(shared.values) < len(defaults):  # Whatever else is found would only follow from this.
             return shared, []
         return shared, [t for t, raw in zip(tables, listed, strict=True) if len(t.values) == len(raw)]
 
-    def _stray(self, key: str) -> str:
-        near = difflib.get_close_matches(key.lower(), {"defaults", "benchmark"}, 1)
-        advice = f"Did you mean '{near[0]}'?" if near else "Keys go under [defaults] or [[benchmark]]."
-        lines = self.lines.get((key, 0), {}) | self.lines.get(("", 0), {})
-        return f"{_Table('the top level', lines, {}).place(key)} does not belong there. {advice}"
-
-    def _table(self, title: str, address: tuple[str, int], raw: Mapping[str, Any]) -> _Table:
-        table = _Table(title, self.lines.get(address, {}), {})
+    def _table(self, title: str, raw: Mapping[str, Any], shared: bool = False) -> _Table:
+        table = _Table(title, {})
         for key, value in raw.items():
             with self.noting():
-                self._add(table, key, value, shared=address[0] == "defaults")
+                self._add(table, key, value, shared)
         return table
 
     def _add(self, table: _Table, key: str, value: Any, shared: bool) -> None:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Callable
 from itertools import cycle, islice
 
+from orchestrator.base import text
 from orchestrator.base.errors import UsageError
-from orchestrator.options import Options
+from orchestrator.options import LlmOptions
 
 DEFAULT = "Once upon a time, in a small town by the sea,"
 MAX_BYTES = 8 << 20
@@ -17,24 +17,18 @@ FILLER = " the old man and his dog ran far for one day but the sun was hot and t
 WORD = 4
 
 
-def given(options: Options) -> str | None:
+def given(options: LlmOptions) -> str | None:
     if options.prompt_file is None:
         return options.prompt
     try:
-        with options.prompt_file.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise ValueError("it is larger than 8 MiB")
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if wide else "utf-8-sig").replace("\r\n", "\n")
-        if not text.strip() or "\0" in text:
+        prompt = text.read(options.prompt_file, MAX_BYTES).replace("\r\n", "\n")
+        if not prompt.strip() or "\0" in prompt:
             raise ValueError("it holds no text")
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
+    except ValueError as cause:
         raise UsageError(
             "bad-prompt", f"Cannot read the prompt in {options.prompt_file}: {cause}. Give a UTF-8 text file."
         ) from None
-    return text
+    return prompt
 
 
 def of_length(target: int, count: Callable[[str], int]) -> tuple[str, int]:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from orchestrator.base.errors import UsageError
 from orchestrator.export.sources import BUILT_IN
-from orchestrator.options import RunOptions, given, suite, suite_text
+from orchestrator.options import RunOptions, given, suite
 
 ROOT = Path(__file__).parents[2]
 ONE = '[[benchmark]]\nmodel = "mv2"\n'
@@ -97,20 +97,20 @@ def test_a_folder_beside_the_suite_is_a_path_but_a_built_in_s_name_is_not(load, 
     assert [o.model for o in loaded.requests] == [str(tmp_path / "my-llm"), "mv2", "qwen2.5-0.5b"]
 
 
-def test_every_fault_is_given_with_its_line_and_the_nearest_name(fault):
+def test_every_fault_is_given_with_its_table_and_the_nearest_name(fault):
     message = fault(
         '[defaults]\nround = 3\nprompt = """\n[[benchmark]]\nthread = 1"""\n'
         f'{ONE}thread = [\n  1,\n]\nshard = true\n{ONE}backend = "xnpack"  # [ "\n'
     )
     assert "has 4 faults" in message
-    assert "line 2, [defaults]: 'round' is not an option. Did you mean 'rounds'?" in message
-    assert "line 8, benchmark 1: 'thread' is not an option. Did you mean 'threads'?" in message
-    assert "line 11, benchmark 1: 'shard' applies to the whole run" in message
-    assert "line 14, benchmark 2: 'backend' cannot be 'xnpack'" in message
+    assert "[defaults]: 'round' is not an option. Did you mean 'rounds'?" in message
+    assert "benchmark 1: 'thread' is not an option. Did you mean 'threads'?" in message
+    assert "benchmark 1: 'shard' applies to the whole run" in message
+    assert "benchmark 2: 'backend' cannot be 'xnpack'" in message
 
 
 def test_a_fault_is_found_even_where_a_flag_hides_it(fault):
-    assert "line 3, benchmark 1: 'rounds' cannot be 0" in fault(ONE + "rounds = 0", rounds="2")
+    assert "benchmark 1: 'rounds' cannot be 0" in fault(ONE + "rounds = 0", rounds="2")
 
 
 def test_a_bad_flag_is_blamed_on_the_flag(fault):
@@ -124,18 +124,18 @@ def test_a_bad_flag_is_blamed_on_the_flag(fault):
         ('[benchmark]\nmodel = "mv2"', "Write [[benchmark]]"),
         ('[[benchmarks]]\nmodel = "mv2"', "Did you mean 'benchmark'?"),
         ("[[defaults]]\n" + ONE, "single brackets"),
-        ("rounds = 2\n" + ONE, "line 1, the top level: 'rounds' does not belong there"),
-        ("[[benchmark]]\nrounds = 2", "line 1, benchmark 1 names no model"),
+        ("rounds = 2\n" + ONE, "the top level: 'rounds' does not belong there"),
+        ("[[benchmark]]\nrounds = 2", "benchmark 1 names no model"),
         ("[[benchmark]]\nmodel = []", "at least one value"),
         (ONE + "rounds = [1, 2]", "not a list"),
         (ONE + "rounds = true", "not true or false"),
         (ONE + "threads = [[1]]", "cannot be [1]"),
         (ONE + "max_time = nan", "cannot be nan"),
         (ONE + "name = 2026-01-01", "valid string"),
-        (ONE + "backend.name = 1", "line 3, benchmark 1: 'backend' cannot be"),
+        (ONE + "backend.name = 1", "benchmark 1: 'backend' cannot be"),
         (ONE + 'net = "a.pte"', "a second time"),
         (ONE + 'format = "json"', "Pass --format instead"),
-        (ONE + 'prompt = "a"\nprompt_tokens = 3', "line 1, benchmark 1: 'prompt' cannot go with"),
+        (ONE + 'prompt = "a"\nprompt_tokens = 3', "benchmark 1: 'prompt' cannot go with"),
         (ONE + 'weights = "C:\\models\\a.ptd"', "'single quotes'"),
         (ONE + 'weights = "a\\u0000"', "NUL"),
         (ONE + "rounds =\u00a02", "a no-break space"),
@@ -143,7 +143,10 @@ def test_a_bad_flag_is_blamed_on_the_flag(fault):
         (ONE + "rounds = " + "9" * 5000, "not valid TOML"),
         (ONE + "threads = " + "[" * 100_000, "nests over"),
         (ONE + "a." * 100_000 + "a = 1", "nests over"),
-        (ONE + "#" * suite_text.MAX_BYTES, "over 1 MB"),
+        (ONE + "x = {" + """'a' . "b".""" * 50_000 + "a = 1}", "nests over"),
+        (ONE + "threads = " + ("{" + "a." * 60 + "a = ") * 200 + "1" + "}" * 200, "nests over"),
+        (ONE + "threads = " + "[" * 9 + "1" + "]" * 9, "benchmark 1: 'threads' cannot be"),
+        (ONE + "#" * suite.MAX_BYTES, "over 1 MB"),
         (ONE + f"threads = {list(range(1, 200))}\nprompt_tokens = {list(range(1, 200))}", "over 10000"),
         (ONE.encode() + b'name = "caf\xe9"', "not UTF-8 text at line 3"),
     ],
@@ -151,6 +154,10 @@ def test_a_bad_flag_is_blamed_on_the_flag(fault):
 )
 def test_a_bad_suite_names_its_cause(fault, text, expected):
     assert expected in fault(text)
+
+
+def test_a_prompt_of_many_short_sentences_is_no_deep_key(load):
+    assert load(ONE + f'prompt = "{"Go. " * 500}"').requests[0].prompt == "Go. " * 500
 
 
 def test_a_missing_file_is_bad_input(tmp_path):
