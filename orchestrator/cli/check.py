@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from orchestrator.cli import common
-from orchestrator.cli.filters import FILTERS, RULES, DbFlag, chosen, with_flags
-from orchestrator.cli.hints import SPELLING, hints_from, with_hints
+from orchestrator.cli.filters import DbFlag, chosen
+from orchestrator.options.reading import FilterOptions, RuleOptions, SpellingOptions
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -31,8 +31,7 @@ def register(app: typer.Typer) -> None:
     app.command()(report)
 
 
-@with_hints(SPELLING)
-@with_flags({**FILTERS, **RULES})
+@common.with_groups(FilterOptions, RuleOptions, SpellingOptions)
 def check(
     sources: Annotated[
         list[str] | None,
@@ -56,7 +55,7 @@ def check(
         common.spare_inputs(out, sources or ())
         results = _read(sources, db, values, format, progress)
         with progress.task("Checking"):
-            findings = history.check(db, results=results, **chosen(values, {**FILTERS, **RULES}))
+            findings = history.check(db, results=results, **chosen(values, FilterOptions, RuleOptions))
         if format is CheckFormat.json:
             common.print_json(findings.to_json(), findings.problems, out)
         else:
@@ -66,8 +65,7 @@ def check(
     raise typer.Exit(findings.exit_code(strict))
 
 
-@with_hints(SPELLING)
-@with_flags({**FILTERS, **RULES})
+@common.with_groups(FilterOptions, RuleOptions, SpellingOptions)
 def report(
     sources: Annotated[
         list[str] | None,
@@ -84,12 +82,12 @@ def report(
     """Draw the history, or one run, as a page that works offline."""
     with common.command(format, ("changes",)) as progress:
         from orchestrator.base.errors import UsageError
-        from orchestrator.history.changes import Findings
+        from orchestrator.history.changes import CheckResult
         from orchestrator.report import check as check_report
         from orchestrator.report import html, wording
 
-        choices = chosen(values, {**FILTERS, **RULES})
-        findings, said = Findings(), ""
+        choices = chosen(values, FilterOptions, RuleOptions)
+        findings, said = CheckResult(), ""
         if sources and len(sources) == 1 and (run := html.named_run(sources[0])):
             if choices or db:
                 raise UsageError("bad-option", "A run is drawn whole. Leave out --db and the filters.")
@@ -124,11 +122,12 @@ def _read(
         return None
     from orchestrator.base.errors import UsageError
     from orchestrator.formats import files
+    from orchestrator.formats.hints import Hints
 
     if db:
         raise UsageError(
             "bad-option", "Files are judged in place of the history. Leave out --db or the files."
         )
-    results = files.read(sources, hints_from({name: values[name] for name in SPELLING}), progress)
+    results = files.read(sources, Hints(**chosen(values, SpellingOptions)), progress)
     stop_if_unreadable(results, format, "changes")
     return results

@@ -8,8 +8,8 @@ import typer
 
 from orchestrator.cli import check, common
 from orchestrator.cli.common import Format, FormatFlag, OutFlag, RowFormat, RowFormatFlag
-from orchestrator.cli.filters import FILTERS, RULES, DbFlag, chosen, with_flags
-from orchestrator.cli.hints import hints_from, with_hints
+from orchestrator.cli.filters import DbFlag, chosen
+from orchestrator.options.reading import FilterOptions, LabelOptions, RuleOptions, SpellingOptions
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -31,7 +31,7 @@ def register(app: typer.Typer) -> None:
     check.register(app)
 
 
-@with_hints()
+@common.with_groups(LabelOptions, SpellingOptions)
 def import_(
     sources: Annotated[
         list[str], typer.Argument(metavar="FILE", help="Runs' folders, or anything that `parse` reads.")
@@ -47,10 +47,11 @@ def import_(
         from orchestrator import history
         from orchestrator.base.revision import Revision
         from orchestrator.formats import files
+        from orchestrator.formats.hints import Hints
         from orchestrator.history.sources import dated, unnamed
         from orchestrator.report import history as history_report
 
-        hints = hints_from(values)
+        hints = Hints(**chosen(values, LabelOptions, SpellingOptions))
         results = files.read(sources, hints, progress)
         check.stop_if_unreadable(results, format, "rows")
         results = dated(results)
@@ -63,7 +64,7 @@ def import_(
     raise typer.Exit(int(any(problem.severity == "error" and not problem.time for problem in ours)))
 
 
-@with_flags(FILTERS)
+@common.with_groups(FilterOptions)
 def list_(
     db: DbFlag = None, format: RowFormatFlag = RowFormat.table, out: OutFlag = None, **values: Any
 ) -> None:
@@ -74,7 +75,7 @@ def list_(
         from orchestrator.report import terminal
         from orchestrator.results.rows import Results
 
-        found = history.listing(db, **chosen(values, FILTERS))
+        found = history.listing(db, **chosen(values, FilterOptions))
         newest = Results([series.newest for series in found])
         if found and format is RowFormat.table:
             common.print_text(terminal.render(history_report.series(found), plain=out is not None), out)
@@ -82,7 +83,7 @@ def list_(
             _print_rows(newest, values, format, out)
 
 
-@with_flags(FILTERS)
+@common.with_groups(FilterOptions)
 def show(
     db: DbFlag = None,
     last: Annotated[
@@ -96,10 +97,10 @@ def show(
     with common.command(format):
         from orchestrator import history
 
-        _print_rows(history.read(db, last=last, **chosen(values, FILTERS)), values, format, out)
+        _print_rows(history.read(db, last=last, **chosen(values, FilterOptions)), values, format, out)
 
 
-@with_flags(FILTERS)
+@common.with_groups(FilterOptions)
 def export(
     db: DbFlag = None, format: RowFormatFlag = RowFormat.csv, out: OutFlag = None, **values: Any
 ) -> None:
@@ -107,10 +108,10 @@ def export(
     with common.command(format):
         from orchestrator import history
 
-        _print_rows(history.read(db, **chosen(values, FILTERS)), values, format, out)
+        _print_rows(history.read(db, **chosen(values, FilterOptions)), values, format, out)
 
 
-@with_flags(FILTERS)
+@common.with_groups(FilterOptions)
 def remove(
     db: DbFlag = None,
     all: AllFlag = False,
@@ -129,8 +130,7 @@ def remove(
         _finish(format, {"rows": [], "removed": rows, "removed_problems": problems}, said + "\n", [])
 
 
-@with_flags(RULES)
-@with_flags(FILTERS)
+@common.with_groups(FilterOptions, RuleOptions)
 def accept(
     db: DbFlag = None,
     all: AllFlag = False,
@@ -145,14 +145,14 @@ def accept(
         from orchestrator import history
         from orchestrator.report import check as check_report
 
-        taken = history.accept(db, note=note, **chosen(values, RULES), **_deliberate(values, all))
+        taken = history.accept(db, note=note, **chosen(values, RuleOptions), **_deliberate(values, all))
         _finish(format, {"rows": [], "accepted": list(map(asdict, taken))}, check_report.accepted(taken), [])
 
 
 def _deliberate(values: Mapping[str, Any], all: bool) -> dict[str, Any]:
     from orchestrator.base.errors import UsageError
 
-    if not (filters := chosen(values, FILTERS)) and not all:
+    if not (filters := chosen(values, FilterOptions)) and not all:
         raise UsageError("bad-option", "Give a filter such as --model, or --all for the whole history.")
     return filters
 
@@ -182,4 +182,4 @@ def _print_rows(results: Results, values: Mapping[str, Any], format: RowFormat, 
         # With no place in these formats, past problems would flood the terminal as if they were today's.
         common.print_results(Results(results.rows), format, out)
     if not results.rows:
-        common.print_problems([nothing_matched(filtered=bool(chosen(values, FILTERS)))])
+        common.print_problems([nothing_matched(filtered=bool(chosen(values, FilterOptions)))])

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from orchestrator.cli import common
-from orchestrator.cli.hints import hints_from, with_hints
+from orchestrator.cli.filters import chosen
+from orchestrator.options.reading import LabelOptions, SpellingOptions
 
 if TYPE_CHECKING:
     from orchestrator.results.rows import Results
@@ -21,7 +22,7 @@ def register(app: typer.Typer) -> None:
     app.command()(parse)
 
 
-@with_hints()
+@common.with_groups(LabelOptions, SpellingOptions)
 def parse(
     sources: Annotated[
         list[str], typer.Argument(metavar="FILE", help="Files, folders, zips, or - for standard input.")
@@ -33,9 +34,10 @@ def parse(
     """Read anyone's results, and print them in our names and units."""
     with common.command(format) as progress:
         from orchestrator.formats import files
+        from orchestrator.formats.hints import Hints
 
         common.spare_inputs(out, sources)
-        hints = hints_from(values)
+        hints = Hints(**chosen(values, LabelOptions, SpellingOptions))
         each = files.read_each(sources, hints, progress)
         results = files.merge(each, hints)
         code = files.exit_code(results)

@@ -7,9 +7,9 @@ import statistics
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field
 
-from orchestrator.formats.collector import Number, Sheet, Subject, Text
+from orchestrator.formats.collector import CaseLabels, Number, RowCollector, Text
 
 RUNNER = "androidx"
 
@@ -57,26 +57,23 @@ class _Data(BaseModel):
     benchmarks: list[_Benchmark]
 
 
-_DATA = TypeAdapter(_Data)
-
-
 def is_data(document: Mapping[str, Any]) -> bool:
     """Google Benchmark's JSON has the same two keys at the top, but no `build` in its context."""
     context = document.get("context")
     return "benchmarks" in document and isinstance(context, dict) and "build" in context
 
 
-def read(sheet: Sheet, document: Mapping[str, Any]) -> None:
-    data = sheet.checked(_DATA, document, None)
+def read(collector: RowCollector, document: Mapping[str, Any], place: str) -> None:
+    data = collector.checked(_Data, document, place)
     build = data.context.build
     os = f"Android API {build.version.sdk}" if build.version.sdk else ""
     for number, benchmark in enumerate(data.benchmarks, 1):
-        subject = Subject(
+        labels = CaseLabels(
             runner=RUNNER,
             model=".".join(filter(None, (benchmark.className, benchmark.name))),
             device=build.model,
             device_name=build.model,
-            work=dict(benchmark.params),
+            workload=dict(benchmark.params),
             provenance={"os": os, "fingerprint": build.fingerprint},
         )
         figures: list[tuple[str, float | None, str]] = []
@@ -90,4 +87,4 @@ def read(sheet: Sheet, document: Mapping[str, Any]) -> None:
         for name, value, statistic in figures:
             if value is not None:
                 stem, unit = timed.groups() if (timed := _SUFFIX.fullmatch(name)) else (name, None)
-                sheet.add(subject, stem, value, f"benchmark {number}", unit, statistic)
+                collector.add(labels, stem, value, f"benchmark {number}", unit, statistic)

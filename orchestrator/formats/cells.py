@@ -9,11 +9,16 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, timezone
+from typing import Any
 
 from orchestrator.base.errors import UsageError
+from orchestrator.options import flag
+from orchestrator.options.reading import SpellingOptions
 from orchestrator.results.rows import timestamp
+
+DATE_ORDERS, DECIMAL_MARKS = ("day-first", "month-first"), ("point", "comma")
 
 _MISSING = frozenset(
     {"", "-", "--", "na", "n/a", "#n/a", "nan", "null", "none", "#div/0!", "#value!", "#num!"}
@@ -31,6 +36,9 @@ _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _SPREADSHEET_DAYS = range(36_526, 73_051)  # The years 2000 to 2099, as are the Unix times below.
 _UNIX_SECONDS = range(946_684_800, 4_102_444_800)
 _LONGEST = 100
+
+Place = int | str
+"""A line's number, or words such as `record 3`."""
 
 
 def missing(text: str) -> bool:
@@ -55,64 +63,60 @@ def unix_time(stamp: float) -> str | None:
 class _Convention:
     """One choice between two readings, which holds for a whole file."""
 
-    flag: str
+    option: str
+    problem_id: str
+    question: str
     choices: tuple[str, str]
     chosen: str | None
     evidence: str | None = None
-    guessed: str | None = None
-    doubt: tuple[str, int] | None = None
+    guesses: set[str] = field(default_factory=set)
+    doubt: tuple[str, Place] | None = None
 
     def prove(self, choice: str, text: str) -> None:
         if self.chosen is None:
             self.chosen, self.evidence = choice, text
         elif self.chosen != choice:
-            against = quoted(self.evidence) if self.evidence else f"{self.flag} {self.chosen}"
+            against = quoted(self.evidence) if self.evidence else f"{flag(self.option)} {self.chosen}"
             raise ValueError(f"{quoted(text)} is written the other way from {against}")
 
-    def guess(self, usual: str, doubtful: bool, text: str, place: int) -> str:
+    def guess(self, usual: str, doubtful: bool, text: str, place: Place) -> str:
         if self.chosen:
             return self.chosen
-        if (doubtful or self.guessed not in (None, usual)) and not self.doubt:
+        if (doubtful or self.guesses - {usual}) and not self.doubt:
             self.doubt = text, place
-        self.guessed = usual
+        self.guesses.add(usual)
         return usual
 
 
-class Spelling:
-    """Reads one file's values. A value that makes no sense raises `ValueError`; call `settled` at the end."""
+class CellParser:
+    """Reads one file's values. One that makes no sense raises `ValueError`. Call `corrections` at the end."""
 
-    def __init__(
-        self, date_order: str | None = None, decimal: str | None = None, delimiter: str = ","
-    ) -> None:
-        self._dates = _Convention("--date-order", ("day-first", "month-first"), date_order)
-        self._decimal = _Convention("--decimal", ("point", "comma"), decimal)
-        # Spreadsheets separate with semicolons where the comma is the decimal mark.
-        self._usual_mark = "comma" if delimiter == ";" else "point"
+    def __init__(self, given: SpellingOptions) -> None:
+        self._dates = _Convention(
+            "date_order",
+            "ambiguous-date",
+            "the day or the month may come first",
+            DATE_ORDERS,
+            given.date_order,
+        )
+        self._decimal = _Convention(
+            "decimal", "ambiguous-number", "its mark may separate thousands", DECIMAL_MARKS, given.decimal
+        )
+        self.delimiter = ","
         self._times: dict[str, str | None] = {}
 
-    def settled(self, locate: Callable[[int], str]) -> bool:
-        """False if a later value showed an earlier guess to be unsafe, so the file must be read again."""
-        again = False
-        for convention in (self._dates, self._decimal):
+    def corrections(self, locate: Callable[[Place], str]) -> dict[str, Any]:
+        """The options to read the file again with, if a later value showed that a guess was wrong."""
+        conventions = (self._dates, self._decimal)
+        for convention in conventions:
             if convention.doubt and not convention.chosen:
                 text, place = convention.doubt
-                first, second = (f"{convention.flag} {choice}" for choice in convention.choices)
-                dated = convention is self._dates
-                raise UsageError(
-                    "ambiguous-date" if dated else "ambiguous-number",
-                    f"{locate(place)}: {quoted(text)} is ambiguous: "
-                    + ("the day or the month may come first" if dated else "its mark may separate thousands")
-                    + f". Say which with {first} or {second}.",
-                )
-            if convention.chosen and (
-                convention.doubt or convention.guessed not in (None, convention.chosen)
-            ):
-                again = True
-            convention.doubt = convention.guessed = None
-        self._times.clear()
-        return not again
+                flags = " or ".join(f"{flag(convention.option)} {choice}" for choice in convention.choices)
+                message = f"{locate(place)}: {quoted(text)} is ambiguous: {convention.question}."
+                raise UsageError(convention.problem_id, f"{message} Say which with {flags}.")
+        return {c.option: c.chosen for c in conventions if c.chosen and c.guesses - {c.chosen}}
 
-    def number(self, text: str, place: int = 0) -> float | None:
+    def number(self, text: str, place: Place = 0) -> float | None:
         """None for a cell that says there is no value."""
         if text.isascii() and text.replace(".", "", 1).isdigit() and self._tells_nothing_new(text):
             return float(text)
@@ -129,7 +133,9 @@ class Spelling:
             self._decimal.prove(mark, text)
         elif "," in plain or "." in plain:
             written = "comma" if "," in plain else "point"
-            mark = self._decimal.guess(written, written != self._usual_mark, text, place)
+            # Spreadsheets separate with semicolons where the comma is the decimal mark.
+            usual = "comma" if self.delimiter == ";" else "point"
+            mark = self._decimal.guess(written, written != usual, text, place)
         return float(plain.replace(",", "") if mark == "point" else plain.replace(".", "").replace(",", "."))
 
     def _tells_nothing_new(self, plain: str) -> bool:
@@ -137,15 +143,15 @@ class Spelling:
         if self._decimal.chosen:
             return self._decimal.chosen == "point"
         groupable = plain[-4:-3] == "." and len(plain) <= len("123.456") and plain[0] not in "0."
-        return "." not in plain or (groupable and self._decimal.guessed == "point")
+        return "." not in plain or (groupable and "point" in self._decimal.guesses)
 
-    def time(self, text: str, place: int = 0) -> str | None:
+    def time(self, text: str, place: Place = 0) -> str | None:
         """ISO 8601 in UTC. A time without a zone is taken to be in UTC."""
         if text not in self._times:
             self._times[text] = None if missing(text) else self._time(text.strip().removeprefix("'"), place)
         return self._times[text]
 
-    def _time(self, text: str, place: int) -> str:
+    def _time(self, text: str, place: Place) -> str:
         unreadable = ValueError(f"{quoted(text)} is not a date and time such as 2026-03-04T21:30:00Z")
         if len(text) > _LONGEST:
             raise unreadable
@@ -162,7 +168,7 @@ class Spelling:
         except (ValueError, ArithmeticError):
             raise unreadable from None
 
-    def _iso_date(self, date: re.Match[str], place: int) -> str:
+    def _iso_date(self, date: re.Match[str], place: Place) -> str:
         first, second, year = int(date[1]), int(date[3]), int(date[4])
         order = "day-first" if first > 12 else "month-first"
         if (first > 12) != (second > 12):

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, TypeAdapter, ValidationError
@@ -13,11 +16,12 @@ from orchestrator import parse
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem, Severity
 from orchestrator.formats import limits
-from orchestrator.formats.cells import quoted
-from orchestrator.formats.hints import Hints
+from orchestrator.formats.cells import CellParser, Place, quoted
+from orchestrator.options.reading import SpellingOptions
 from orchestrator.results.rows import LABELS, Labels, Results, Row, case_key, series_key
 
 Shape = TypeVar("Shape")
+_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 CENTRAL = (None, "mean", "median")
 """The statistics that stand for a metric. Any other is a series of its own."""
@@ -42,7 +46,7 @@ Number = Annotated[float, BeforeValidator(_no_flag)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Subject(Labels):
+class CaseLabels(Labels):
     """What a figure was measured on. An empty text is as unknown as None."""
 
     device_name: str | None = None
@@ -50,18 +54,18 @@ class Subject(Labels):
     run_id: str | None = None
     commit: str | None = None
     branch: str | None = None
-    work: dict[str, Any] = field(default_factory=dict)
+    workload: dict[str, Any] = field(default_factory=dict)
     """The settings that change the work, and so belong to the series."""
     settings: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, str] = field(default_factory=dict)
 
     @property
     def case(self) -> str:
-        return case_key(self.model, self.backend, self.quantization, self.device, self.runner, self.work)
+        return case_key(self.model, self.backend, self.quantization, self.device, self.runner, self.workload)
 
 
 @dataclass(slots=True)
-class Column:
+class SeriesTemplate:
     """What the rows of one series share, worked out once for a table of a million."""
 
     label: str
@@ -72,12 +76,13 @@ class Column:
     fields: dict[str, Any]
 
 
-class Sheet:
-    """One file's rows and problems. A place is a line's number, or words such as `record 3`."""
+class RowCollector:
+    """One file's rows and problems. `path` is None for a pipe, or a file in a zip."""
 
-    def __init__(self, name: str, hints: Hints) -> None:
+    def __init__(self, name: str, spelling: SpellingOptions, path: Path | None = None) -> None:
         self.name = name
-        self.hints = hints
+        self.path = path
+        self.cells = CellParser(spelling)
         self.results = Results()
         self._counts: Counter[str] = Counter()
         self._doubted: set[str] = set()
@@ -86,17 +91,18 @@ class Sheet:
     def empty(self) -> bool:
         return not self.results.rows and not self.results.problems
 
-    def locate(self, place: int | str | None) -> str:
+    def locate(self, place: Place | None) -> str:
         return self.name + (f", line {place}" if isinstance(place, int) else f", {place}" if place else "")
 
-    def bad(self, place: int | str | None, what: object, remedy: str = "") -> UsageError:
+    def bad(self, place: Place | None, what: object, remedy: str = "") -> UsageError:
         """The error that refuses this file."""
         remedy = remedy or "Correct it, or copy the file again."
         return UsageError("bad-file", f"{self.locate(place)}: {what}. {remedy}")
 
-    def checked(self, shape: TypeAdapter[Shape], data: object, place: int | str | None) -> Shape:
+    def checked(self, shape: type[Shape], data: object, place: Place | None) -> Shape:
         try:
-            return shape.validate_python(data)
+            valid: Shape = _adapter(shape).validate_python(data)
+            return valid
         except ValidationError as error:
             first = error.errors(include_input=False)[0]
             key = ".".join(map(str, first["loc"]))
@@ -104,49 +110,49 @@ class Sheet:
             what = what[:1].lower() + what[1:]
             raise self.bad(place, f"at {quoted(key)}, {what}" if key else what) from None
 
-    def column(
+    def template(
         self,
-        subject: Subject,
+        labels: CaseLabels,
         label: str,
-        place: int | str,
+        place: Place,
         unit: str | None = None,
         statistic: str | None = None,
-    ) -> Column:
+    ) -> SeriesTemplate:
         try:
             conversion = parse.normalize(label, unit or None)
         except ValueError as error:
             raise self.bad(place, error, "Make the two agree.") from None
         statistic = conversion.statistic or statistic
-        case = subject.case
+        case = labels.case
         tail = conversion.metric if statistic in CENTRAL else f"{conversion.metric}:{statistic}"
-        fields = {name: getattr(subject, name) or None for name in (*LABELS, "device_name", "branch")} | {
+        fields = {name: getattr(labels, name) or None for name in (*LABELS, "device_name", "branch")} | {
             "series": series_key(case, tail),
             "metric": conversion.metric,
             "unit": conversion.unit,
             "statistic": statistic,
-            "settings": subject.work | subject.settings,
-            "provenance": {key: value for key, value in subject.provenance.items() if value},
+            "settings": labels.workload | labels.settings,
+            "provenance": {key: value for key, value in labels.provenance.items() if value},
         }
         positive, plausible = parse.must_be_positive(conversion), parse.plausible_range(conversion)
-        return Column(label, case, conversion, positive, plausible, fields)
+        return SeriesTemplate(label, case, conversion, positive, plausible, fields)
 
     def add(
         self,
-        subject: Subject,
+        labels: CaseLabels,
         label: str,
         value: float,
-        place: int | str,
+        place: Place,
         unit: str | None = None,
         statistic: str | None = None,
     ) -> None:
-        column = self.column(subject, label, place, unit, statistic)
-        self.put(column, value, place, subject.time, subject.run_id, subject.commit or None)
+        series = self.template(labels, label, place, unit, statistic)
+        self.put(series, value, place, labels.time, labels.run_id, labels.commit or None)
 
     def put(
         self,
-        column: Column,
+        series: SeriesTemplate,
         written: float | None,
-        place: int | str,
+        place: Place,
         time: str | None,
         run_id: str | None = None,
         commit: str | None = None,
@@ -156,50 +162,48 @@ class Sheet:
     ) -> None:
         """A row, unless the value stands for a failure."""
         self._make_room()
-        value = math.nan if written is None else column.conversion(written)
-        if not math.isfinite(value) or (column.positive and value <= 0):
+        value = math.nan if written is None else series.conversion(written)
+        if not math.isfinite(value) or (series.positive and value <= 0):
             absent = written is None
             what = "has no value" if absent else f"is {written:g}, which means that the run failed"
             self.results.problems.append(
                 Problem(
                     "value-missing" if absent else "measurement-failed",
                     "warning" if absent else "error",
-                    f"{self.locate(place)}: {column.label} {what}, so it is left out. See that run's log.",
-                    column.fields["model"], column.fields["device"], self.name, time, run_id, column.case,
+                    f"{self.locate(place)}: {series.label} {what}, so it is left out. See that run's log.",
+                    series.fields["model"], series.fields["device"], self.name, time, run_id, series.case,
                 )
             )  # fmt: skip
             return
-        if not column.plausible[0] <= value <= column.plausible[1] and column.label not in self._doubted:
-            self._doubted.add(column.label)
-            size = "large" if value > column.plausible[1] else "small"
+        if not series.plausible[0] <= value <= series.plausible[1] and series.label not in self._doubted:
+            self._doubted.add(series.label)
+            size = "large" if value > series.plausible[1] else "small"
             self.note(
                 "implausible-value",
                 place,
-                f"{column.label} is {written:g}, which is too {size}"
+                f"{series.label} is {written:g}, which is too {size}"
                 " to be likely. It is kept as labelled; if it is in another unit (such as ns under a name in "
                 "ms), correct the label.",
             )
         if low is not None or high is not None:
-            low, high = (_bound(column, bound) for bound in (low, high))
+            low, high = (_bound(series, bound) for bound in (low, high))
         self.results.rows.append(
             Row(
                 time=time, run_id=run_id, commit=commit, value=value, low=low, high=high, rounds=rounds,
-                **column.fields,
+                **series.fields,
             )
         )  # fmt: skip
 
-    def fail(self, subject: Subject, id: str, place: int | str, what: str) -> None:
+    def fail(self, labels: CaseLabels, id: str, place: Place, what: str) -> None:
         """A run that the file reports as failed."""
         self._make_room()
         message = f"{self.locate(place)}: {what}"
-        model, device = subject.model or None, subject.device or None
+        model, device = labels.model or None, labels.device or None
         self.results.problems.append(
-            Problem(
-                id, "error", message, model, device, self.name, subject.time, subject.run_id, subject.case
-            )
+            Problem(id, "error", message, model, device, self.name, labels.time, labels.run_id, labels.case)
         )
 
-    def note(self, id: str, place: int | str | None, what: str, severity: Severity = "warning") -> None:
+    def note(self, id: str, place: Place | None, what: str, severity: Severity = "warning") -> None:
         """A problem of the file itself, which does not stop the reading."""
         self._counts[id] += 1
         if self._counts[id] <= _MOST_ALIKE:
@@ -216,19 +220,13 @@ class Sheet:
             "error",
         )
 
-    def rewind(self, rows: int = 0, problems: int = 0) -> None:
-        """Keep only this many, before reading the rest another way."""
-        del self.results.rows[rows:], self.results.problems[problems:]
-        self._counts.clear()
-        self._doubted.clear()
-
     def _make_room(self) -> None:
         if len(self.results.rows) + len(self.results.problems) >= limits.FIGURES:
             raise limits.exceeded(f"{self.name} has more than {limits.FIGURES:,} figures")
 
 
-def _bound(column: Column, written: float | None) -> float | None:
-    value = math.nan if written is None else column.conversion(written)
+def _bound(series: SeriesTemplate, written: float | None) -> float | None:
+    value = math.nan if written is None else series.conversion(written)
     return value if math.isfinite(value) else None
 
 

@@ -7,12 +7,14 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, TextIO
 
 from orchestrator.base.errors import UsageError
-from orchestrator.formats import documents, json_text, limits, llama_bench, logs, own_csv, tables
-from orchestrator.formats.collector import Sheet
+from orchestrator.base.text import encoding_of
+from orchestrator.formats import json_text, limits, logs, registry, tables
+from orchestrator.formats.collector import RowCollector
 from orchestrator.formats.hints import Hints
 from orchestrator.results.rows import Results
 
@@ -20,20 +22,16 @@ HEAD_BYTES = 65_536
 
 _JSON_START = re.compile(r'^[ \t\ufeff]*(?:\[\s*[\[\]{]|\{\s*["}]|[\[{]\s*\Z)', re.MULTILINE)
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\ufffd]")
-_KNOWN = (
-    "pocketbench reads its own results and replies, CSV with `metric` and `value` columns, minibench, "
-    "observer and XCTest lines, database v3, llama-bench, LiteRT and AndroidX."
-)
 
 
-def unknown(name: str, what: str, remedy: str = _KNOWN) -> UsageError:
+def unknown(name: str, what: str, remedy: str = registry.KNOWN) -> UsageError:
     return UsageError("format-unknown", f"{name} {what}. {remedy}")
 
 
 def opening(head: bytes, name: str, hints: Hints) -> tuple[str, str]:
     """A file's encoding, and its first bytes as text. Refuses what is not text."""
-    encoding: str = json.detect_encoding(head)
-    if hints.encoding and encoding == "utf-8":
+    encoding = encoding_of(head)
+    if hints.encoding and encoding == "utf-8":  # One flag serves a folder, whose UTF-16 files stay UTF-16.
         encoding = hints.encoding
     text = head.decode(encoding, "replace")
     if head.startswith(b"\x1f\x8b"):
@@ -55,18 +53,20 @@ def read(stream: IO[bytes], name: str, hints: Hints, path: Path | None = None, s
     encoding, head = opening(stream.read(HEAD_BYTES), name, hints)
     if not head.strip() and not stream.read(1):
         raise unknown(name, "is empty", "Check that the program which writes it ran to its end.")
-    sheet = Sheet(name, hints)
+    collector = RowCollector(name, hints, path)
     start = _JSON_START.search(head)
     json_first = start is not None and not head[: start.start()].strip()
     try:
         if json_first:
-            _read_json(sheet, stream, encoding, path, size)
-        elif not _read_table(sheet, stream, encoding, head):
-            _read_log(sheet, stream, encoding)
-            if start and not sheet.results.rows and size <= limits.MIB:
-                _read_json_under_title(sheet, stream, encoding)
-            if sheet.empty:
+            _read_json(collector, stream, encoding, size)
+        elif not _read_table(collector, stream, encoding, head):
+            _read_log(collector, stream, encoding)
+            if start and not collector.results.rows and size <= limits.MIB:
+                collector = _json_under_title(RowCollector(name, hints), stream, encoding) or collector
+            if collector.empty:
                 raise unknown(name, "holds no results in a known format")
+    except (json_text.TooDeepError, RecursionError):
+        raise limits.too_deep(name) from None
     except UnicodeError as error:
         near = f" near {_around(error)}" if isinstance(error, UnicodeDecodeError) else ""
         raise UsageError(
@@ -74,9 +74,13 @@ def read(stream: IO[bytes], name: str, hints: Hints, path: Path | None = None, s
             f"{name} is not valid {encoding}{near}. Name its encoding, as in --encoding cp1252, or "
             "save it as UTF-8.",
         ) from None
-    if sheet.empty:
-        sheet.note("no-measurements", None, "it holds no figures. Check the run that wrote it.")
-    return sheet.results
+    if learned := collector.cells.corrections(collector.locate):
+        del collector  # Its rows were read on a guess, and may be millions.
+        stream.seek(0)
+        return read(stream, name, replace(hints, **learned), path, size)
+    if collector.empty:
+        collector.note("no-measurements", None, "it holds no figures. Check the run that wrote it.")
+    return collector.results
 
 
 def _around(error: UnicodeDecodeError) -> str:
@@ -95,54 +99,54 @@ def _text(
         text.detach()
 
 
-def _read_log(sheet: Sheet, stream: IO[bytes], encoding: str) -> None:
+def _read_log(collector: RowCollector, stream: IO[bytes], encoding: str) -> None:
     # Logs hold stray bytes, such as a token cut in the middle of a character.
     with _text(stream, encoding, "replace") as text:
-        logs.read(sheet, text)
+        logs.read(collector, text, [reader(collector) for reader in registry.LOGS])
 
 
-def _read_table(sheet: Sheet, stream: IO[bytes], encoding: str, head: str) -> bool:
-    for accepts, reader in ((own_csv.is_header, own_csv.read), (llama_bench.is_test, llama_bench.read_table)):
+def _read_table(collector: RowCollector, stream: IO[bytes], encoding: str, head: str) -> bool:
+    for accepts, reader in registry.TABLES.items():
         if header := tables.find_header(head, accepts):
             with _text(stream, encoding, newline="") as text:
-                reader(sheet, text, header)
+                collector.cells.delimiter = header.delimiter
+                reader(collector, text, header)
             return True
     return False
 
 
-def _read_json(sheet: Sheet, stream: IO[bytes], encoding: str, path: Path | None, size: int) -> None:
+def _read_json(collector: RowCollector, stream: IO[bytes], encoding: str, size: int) -> None:
     if size > limits.JSON_BYTES:
         raise limits.exceeded(
-            f"{sheet.name} is JSON of more than {limits.JSON_BYTES // limits.MIB} MB", "Split it, or use CSV."
+            f"{collector.name} is JSON of more than {limits.JSON_BYTES // limits.MIB} MB",
+            "Split it, or use CSV.",
         )
     try:
         with _text(stream, encoding) as text:
             whole = text.read()
         if sum(map(whole.count, ",[{")) > limits.JSON_VALUES:
-            raise limits.exceeded(f"{sheet.name} holds more than {limits.JSON_VALUES:,} values")
+            raise limits.exceeded(f"{collector.name} holds more than {limits.JSON_VALUES:,} values")
         values = list(json_text.values(whole))
     except json_text.TooDeepError:
-        raise limits.exceeded(
-            f"{sheet.name} nests more than {limits.JSON_DEPTH} levels deep", "Check that it is a result file."
-        ) from None
+        raise
     except ValueError as error:
-        _read_log(sheet, stream, encoding)  # A program's JSON may have its other output mixed in.
-        if sheet.results.rows:
+        _read_log(collector, stream, encoding)  # A program's JSON may have its other output mixed in.
+        if collector.results.rows:
             return
         if isinstance(error, UnicodeError):
             raise
         if isinstance(error, json.JSONDecodeError):
             what = f"the JSON is cut short or malformed ({error.msg.removesuffix(' at').lower()})"
-            raise sheet.bad(f"line {error.lineno}, column {error.colno}", what) from None
-        raise sheet.bad(None, "a number has thousands of digits") from None
-    if values != [[]] and not documents.read(sheet, values, path):
-        _read_log(sheet, stream, encoding)
-        if not sheet.results.rows:
-            raise unknown(sheet.name, "is JSON, but of no known format")
+            raise collector.bad(f"line {error.lineno}, column {error.colno}", what) from None
+        raise collector.bad(None, "a number has thousands of digits") from None
+    if values != [[]] and not registry.read_json(collector, values):
+        _read_log(collector, stream, encoding)
+        if not collector.results.rows:
+            raise unknown(collector.name, "is JSON, but of no known format")
 
 
-def _read_json_under_title(sheet: Sheet, stream: IO[bytes], encoding: str) -> None:
-    """As when the command that printed it was copied along with it."""
+def _json_under_title(collector: RowCollector, stream: IO[bytes], encoding: str) -> RowCollector | None:
+    """As when the command that printed it was copied along with it. None if there is no such JSON."""
     with _text(stream, encoding, "replace") as opened:
         text = opened.read()
     start = _JSON_START.search(text)
@@ -150,7 +154,5 @@ def _read_json_under_title(sheet: Sheet, stream: IO[bytes], encoding: str) -> No
         end = max(map(text.rfind, "]}")) + 1
         values = list(json_text.values(text[start.start() if start else 0 : end]))
     except ValueError:
-        return
-    titled = Sheet(sheet.name, sheet.hints)
-    if documents.read(titled, values):
-        sheet.results = titled.results
+        return None
+    return collector if registry.read_json(collector, values) else None

@@ -51,11 +51,11 @@ def read_each(
 
 
 def merge(files: Sequence[tuple[str, Results]], hints: Hints = _NO_HINTS) -> Results:
-    whole = Results()
+    merged = Results()
     for _, results in files:
-        whole.extend(results)
-    whole.problems += hints.unused(whole.rows)
-    return whole
+        merged.extend(results)
+    merged.problems += hints.unused(merged.rows)
+    return merged
 
 
 def exit_code(results: Results) -> int:

@@ -4,37 +4,26 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, Literal
+from typing import Any
 
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
-from orchestrator.formats.cells import Spelling
+from orchestrator.formats.cells import DATE_ORDERS, DECIMAL_MARKS, CellParser
+from orchestrator.options import declared
+from orchestrator.options.reading import LabelOptions, SpellingOptions
 from orchestrator.results.rows import Results, Row, SeriesKey, series_key
 
 _ROW_FIELDS = {"quant": "quantization", "tag": "tags"}
-_LACKING = ("model", "backend", "quant", "device", "time", "commit", "branch", "tag")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hints:
+class Hints(LabelOptions, SpellingOptions):
     """A file's own value always stands: overriding it could put two models or phones in one series."""
-
-    model: str | None = None
-    backend: str | None = None
-    quant: str | None = None
-    device: str | None = None
-    time: str | None = None
-    commit: str | None = None
-    branch: str | None = None
-    tag: tuple[str, ...] = ()
-    date_order: Literal["day-first", "month-first"] | None = None
-    decimal: Literal["point", "comma"] | None = None
-    encoding: str | None = None
 
     def __post_init__(self) -> None:
         for flag, value, choices in (
-            ("--date-order", self.date_order, ("day-first", "month-first")),
-            ("--decimal", self.decimal, ("point", "comma")),
+            ("--date-order", self.date_order, DATE_ORDERS),
+            ("--decimal", self.decimal, DECIMAL_MARKS),
         ):
             if value is not None and value not in choices:
                 raise UsageError("bad-option", f"{flag} takes {' or '.join(choices)}, not {value!r}.")
@@ -45,15 +34,12 @@ class Hints:
                 "bad-option", f"--encoding takes a name such as cp1252 or shift_jis, not {self.encoding!r}."
             ) from None
         if self.time:
-            spelling = self.spelling()
+            parser = CellParser(self)
             try:
-                object.__setattr__(self, "time", spelling.time(self.time))
+                object.__setattr__(self, "time", parser.time(self.time))
             except ValueError as error:
                 raise UsageError("bad-option", f"--time: {error}.") from None
-            spelling.settled(lambda place: "--time")
-
-    def spelling(self, delimiter: str = ",") -> Spelling:
-        return Spelling(self.date_order, self.decimal, delimiter)
+            parser.corrections(lambda place: "--time")
 
     def fill(self, results: Results) -> Results:
         """Give each row and problem what it lacks, and the series that follows from that."""
@@ -80,7 +66,8 @@ class Hints:
         ]
 
     def _values(self) -> dict[str, Any]:
-        return {_ROW_FIELDS.get(name, name): getattr(self, name) for name in _LACKING if getattr(self, name)}
+        given = {name: getattr(self, name) for name in declared(LabelOptions)}
+        return {_ROW_FIELDS.get(name, name): value for name, value in given.items() if value}
 
     def _fill_row(self, row: Row, values: dict[str, Any]) -> Row:
         lacking = {field: value for field, value in values.items() if not getattr(row, field)}

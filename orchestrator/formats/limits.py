@@ -8,7 +8,8 @@ MIB = 1 << 20
 
 JSON_BYTES = 256 * MIB
 JSON_VALUES = 20_000_000
-JSON_DEPTH = 64
+SETTINGS_DEPTH = 64
+"""A row's settings are the only JSON that is kept, whatever its shape."""
 LINE_CHARS = 16 * MIB
 TEXT_CHARS = 65_536
 """One name, label or cell."""
@@ -20,6 +21,10 @@ FILES = 100_000
 """In one folder, or in one zip with the zips inside it."""
 ZIP_BYTES = 16_384 * MIB
 ZIP_DEPTH = 3
+
+
+def too_deep(name: str) -> UsageError:
+    return exceeded(f"{name} nests more than {SETTINGS_DEPTH} levels deep", "Check that it is a result file.")
 
 
 def exceeded(what: str, remedy: str = "Split it into smaller files.") -> UsageError:

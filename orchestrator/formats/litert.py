@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from orchestrator import parse
 from orchestrator.base import metrics
 from orchestrator.formats import limits
-from orchestrator.formats.collector import Sheet, Subject, model_name
+from orchestrator.formats.collector import CaseLabels, RowCollector, model_name
 
 RUNNER = "litert"
 
@@ -56,8 +56,8 @@ class _Run:
 
 
 class LogReader:
-    def __init__(self, sheet: Sheet) -> None:
-        self._sheet = sheet
+    def __init__(self, collector: RowCollector) -> None:
+        self._collector = collector
         self._run = _Run()
 
     def markers(self, block: str) -> tuple[str, ...]:
@@ -79,7 +79,7 @@ class LogReader:
             if self._run.banner and found[2]:
                 self._figure(_ITEMS[found[1]], found[2], found[3], number)
             elif self._run.banner:
-                self._sheet.damaged(number, "a line of LiteRT's results")
+                self._collector.damaged(number, "a line of LiteRT's results")
         elif found := _FOOTPRINTS.search(text):
             self._figure("init_footprint", found[1], "mb", number)
             self._figure("overall_footprint", found[2], "mb", number)
@@ -87,7 +87,7 @@ class LogReader:
             self._figure(metrics.PEAK_MEMORY.stem, found[1], "mb", number)
         elif "Benchmarking failed" in text and (self._run.model or self._run.figures):
             what = "benchmark_model failed. The lines before this one have the cause."
-            self._sheet.fail(self._subject(), "measurement-failed", number, what)
+            self._collector.fail(self._labels(), "measurement-failed", number, what)
             self._run = _Run()
         else:
             self._preamble(text, number)
@@ -118,7 +118,7 @@ class LogReader:
             self._next_run(keep_names=True)
         timings = {_TIMING_NAMES[name]: value for name, value in _TIMING.findall(text)}
         if _LATENCY not in timings:
-            self._sheet.damaged(number, "LiteRT's line of timings")
+            self._collector.damaged(number, "LiteRT's line of timings")
             return
         self._run.timings = text
         for stem, value in timings.items():
@@ -128,17 +128,19 @@ class LogReader:
     def _figure(self, stem: str, value: str, unit: str, number: int) -> None:
         self._run.figures.setdefault(stem, (float(value), unit.lower(), number))
 
-    def _subject(self) -> Subject:
-        return Subject(runner=RUNNER, model=self._run.model, backend=self._run.backend, work=self._run.work)
+    def _labels(self) -> CaseLabels:
+        return CaseLabels(
+            runner=RUNNER, model=self._run.model, backend=self._run.backend, workload=self._run.work
+        )
 
     def _next_run(self, keep_names: bool) -> None:
         run = self._run
         if _LATENCY in run.figures:
             for stem, (value, unit, number) in run.figures.items():
                 statistic = "mean" if stem in (_WARMUP, _LATENCY) else None
-                self._sheet.add(self._subject(), f"{stem}({unit})", value, number, statistic=statistic)
+                self._collector.add(self._labels(), f"{stem}({unit})", value, number, statistic=statistic)
         elif run.banner and run.figures:
-            self._sheet.damaged(
+            self._collector.damaged(
                 max(number for _, _, number in run.figures.values()), "LiteRT's list of results"
             )
         self._run = _Run(run.model, run.backend, run.work) if keep_names else _Run()

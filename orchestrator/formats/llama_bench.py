@@ -6,12 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import Any, TextIO
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from orchestrator.base import metrics
-from orchestrator.formats import json_text, limits, own_rows, tables
-from orchestrator.formats.cells import Spelling
-from orchestrator.formats.collector import Number, Sheet, Subject, Text, model_name
+from orchestrator.formats import json_text, limits, tables
+from orchestrator.formats.collector import CaseLabels, Number, RowCollector, Text, model_name
 
 RUNNER = "llama-bench"
 
@@ -53,19 +52,16 @@ class _Test(BaseModel):
     avg_ts: Number
 
 
-_SHAPE = TypeAdapter(_Test)
-
-
 def is_test(record: Mapping[str, Any] | list[str]) -> bool:
     return "avg_ts" in record and "n_gen" in record
 
 
-def read(sheet: Sheet, record: Mapping[str, Any], place: int | str, spelling: Spelling | None = None) -> None:
-    test = sheet.checked(_SHAPE, record, place)
+def read(collector: RowCollector, record: Mapping[str, Any], place: int | str) -> None:
+    test = collector.checked(_Test, record, place)
     try:
-        time = (spelling or Spelling()).time(test.test_time, place if isinstance(place, int) else 0)
+        time = collector.cells.time(test.test_time, place)
     except ValueError as error:
-        raise sheet.bad(place, error) from None
+        raise collector.bad(place, error) from None
     counts = {
         "threads": test.n_threads,
         "prompt_tokens": test.n_prompt,
@@ -81,14 +77,14 @@ def read(sheet: Sheet, record: Mapping[str, Any], place: int | str, spelling: Sp
     # `qwen2 7B Q4_K - Medium`, `llama ?B all F32`.
     quantization = re.search(r"\b(?:[IT]?Q[0-9]|B?F(?:16|32)|MXFP4).*", test.model_type)
     device = test.gpu_info or test.cpu_info
-    subject = Subject(
+    labels = CaseLabels(
         runner=RUNNER,
         model=model_name(test.model_filename) or test.model_type,
         backend=test.backends,
         quantization=quantization[0] if quantization else None,
         device=None if device == "CPU" else device,  # All that it says of an Arm phone.
         time=time,
-        work=work,
+        workload=work,
         provenance={"runtime_version": test.build_commit, "cpu": test.cpu_info, "gpu": test.gpu_info},
     )
     if not test.n_gen:
@@ -97,35 +93,30 @@ def read(sheet: Sheet, record: Mapping[str, Any], place: int | str, spelling: Sp
         rate, duration = metrics.TOKENS_PER_S, "decode_time"
     else:
         rate, duration = metrics.OVERALL_TOKENS_PER_S, metrics.GENERATE_TIME.stem
-    sheet.add(subject, rate.name, test.avg_ts, place, statistic="mean")
+    collector.add(labels, rate.name, test.avg_ts, place, statistic="mean")
     if test.avg_ns and 0 < test.avg_ts < float("inf"):
-        sheet.add(subject, duration, test.avg_ns, place, "ns", "mean")
+        collector.add(labels, duration, test.avg_ns, place, "ns", "mean")
 
 
-def read_table(sheet: Sheet, stream: TextIO, header: tables.Header) -> None:
-    spelling = sheet.hints.spelling(header.delimiter)
-
-    def each() -> None:
-        for line, cells in tables.records(stream, header, sheet):
-            if len(cells) != len(header.names):
-                raise sheet.bad(line, tables.miscounted(cells, header), "Run llama-bench again with -o json.")
-            record: dict[str, Any] = {
-                name: cell.strip() for name, cell in zip(header.names, cells, strict=True)
+def read_table(collector: RowCollector, stream: TextIO, header: tables.Header) -> None:
+    for line, cells in tables.records(stream, header, collector):
+        if len(cells) != len(header.names):
+            raise collector.bad(line, tables.miscounted(cells, header), "Run llama-bench again with -o json.")
+        record: dict[str, Any] = {name: cell.strip() for name, cell in zip(header.names, cells, strict=True)}
+        try:
+            record |= {
+                n: collector.cells.number(record[n], line) for n in ("avg_ts", "avg_ns") if n in record
             }
-            try:
-                record |= {n: spelling.number(record[n], line) for n in ("avg_ts", "avg_ns") if n in record}
-            except ValueError as error:
-                raise sheet.bad(line, error) from None
-            read(sheet, record, line, spelling)
-
-    own_rows.until_settled(sheet, spelling, each, sheet.locate)
+        except ValueError as error:
+            raise collector.bad(line, error) from None
+        read(collector, record, line)
 
 
 class LogReader:
     """Its JSON among the lines of standard error, and its default output, a Markdown table."""
 
-    def __init__(self, sheet: Sheet) -> None:
-        self._sheet = sheet
+    def __init__(self, collector: RowCollector) -> None:
+        self._collector = collector
         self._columns: list[str] = []
         self._open: tuple[int, dict[str, Any]] | None = None
 
@@ -151,12 +142,12 @@ class LogReader:
                 if not text[end:].strip():
                     raise ValueError("a number that ends the line may have lost digits")
             if "avg_ts" in record:
-                _SHAPE.validate_python(record)
+                _Test.model_validate(record)
                 self._open = None
-                read(self._sheet, record, number)
-        except (ValueError, ValidationError):
+                read(self._collector, record, number)
+        except ValueError:
             self._open = None
-            self._sheet.damaged(number, "a llama-bench test")
+            self._collector.damaged(number, "a llama-bench test")
 
     def _markdown(self, text: str, number: int) -> None:
         cells = [cell.strip() for cell in text.split("|")[1:-1]]
@@ -166,16 +157,16 @@ class LogReader:
             test = _TEST.fullmatch(cells[-2]) if len(cells) == len(self._columns) else None
             rate = re.match(r"[0-9]+(\.[0-9]+)?(?= )", cells[-1])
             if not test or not test[0] or not rate:
-                self._sheet.damaged(number, "a row of llama-bench's table")
+                self._collector.damaged(number, "a row of llama-bench's table")
                 return
             counts = dict(zip(("n_prompt", "n_gen", "n_depth"), test.groups("0"), strict=True))
             read(
-                self._sheet,
+                self._collector,
                 dict(zip(self._columns, cells, strict=True)) | counts | {"avg_ts": rate[0]},
                 number,
             )
 
     def end(self) -> None:
         if self._open and "model_filename" in self._open[1]:
-            self._sheet.damaged(self._open[0], "a llama-bench test")
+            self._collector.damaged(self._open[0], "a llama-bench test")
         self._open = None

@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Protocol, TextIO
 
-from orchestrator.formats import limits, litert, llama_bench, minibench, observer, xctest
-from orchestrator.formats.collector import Sheet
+from orchestrator.formats import limits
+from orchestrator.formats.collector import RowCollector
 
 _BLOCK_CHARS = 1 << 18
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
@@ -26,16 +26,9 @@ class LogReader(Protocol):
     def end(self) -> None: ...
 
 
-def read(sheet: Sheet, stream: TextIO) -> None:
-    readers: list[LogReader] = [
-        observer.LogReader(sheet),
-        xctest.LogReader(sheet),
-        litert.LogReader(sheet),
-        llama_bench.LogReader(sheet),
-        minibench.LogReader(sheet),
-    ]
+def read(collector: RowCollector, stream: TextIO, readers: Sequence[LogReader]) -> None:
     first_line = 1
-    for block in _blocks(stream, sheet):
+    for block in _blocks(stream, collector):
         lines = {
             (span, index)
             for index, reader in enumerate(readers)
@@ -59,11 +52,13 @@ def _spans(block: str, markers: Sequence[str]) -> Iterator[tuple[int, int]]:
             yield block.rfind("\n", 0, found) + 1, end
 
 
-def _blocks(stream: TextIO, sheet: Sheet) -> Iterator[str]:
+def _blocks(stream: TextIO, collector: RowCollector) -> Iterator[str]:
     """Whole lines, each with its newline."""
     while block := stream.read(_BLOCK_CHARS):
         rest = stream.readline(limits.LINE_CHARS)
         if len(rest) == limits.LINE_CHARS:
-            raise limits.exceeded(f"{sheet.name} has a line of more than {limits.LINE_CHARS:,} characters")
+            raise limits.exceeded(
+                f"{collector.name} has a line of more than {limits.LINE_CHARS:,} characters"
+            )
         block = (block + rest).replace("\u00a0", " ")  # As in a log copied from a CI's web page.
         yield block if block.endswith("\n") else block + "\n"

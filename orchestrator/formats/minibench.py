@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import AliasChoices, BaseModel, Field, TypeAdapter
+from pydantic import AliasChoices, BaseModel, Field
 
 from orchestrator.base import metrics
 from orchestrator.formats import json_text
 from orchestrator.formats.cells import unix_time
-from orchestrator.formats.collector import Number, Sheet, Subject, Text, mean
+from orchestrator.formats.collector import CaseLabels, Number, RowCollector, Text, mean
 
 RUNNER = "minibench"
 
@@ -51,9 +51,6 @@ class _Early(BaseModel):
     tokens: Text | None = None
 
 
-_RECORD, _EARLY = TypeAdapter(_Record), TypeAdapter(_Early)
-
-
 @dataclass(frozen=True)
 class Figure:
     label: str
@@ -71,14 +68,14 @@ def is_record(record: Mapping[str, Any]) -> bool:
     return "benchmarkModel" in record or ("metric" in record and "actualValue" in record)
 
 
-def read(sheet: Sheet, records: Iterable[tuple[int | str, Any]]) -> None:
-    cases: dict[tuple[str, str], tuple[Subject, list[Figure]]] = {}
+def read(collector: RowCollector, records: Iterable[tuple[int | str, Any]]) -> None:
+    cases: dict[tuple[str, str], tuple[CaseLabels, list[Figure]]] = {}
     for place, data in records:
-        record = sheet.checked(_RECORD, data, place)
+        record = collector.checked(_Record, data, place)
         phone = record.phone or record
         name, _, release = phone.arch.partition(" / ")
         os = phone.os or (f"Android {release}" if release else "")
-        subject = Subject(
+        labels = CaseLabels(
             runner=RUNNER,
             model=record.model.name,
             backend=record.model.backend,
@@ -87,13 +84,13 @@ def read(sheet: Sheet, records: Iterable[tuple[int | str, Any]]) -> None:
             device_name=name,
             provenance={"os": os, "brand": phone.device},
         )
-        _, figures = cases.setdefault((subject.case, os), (subject, []))
+        _, figures = cases.setdefault((labels.case, os), (labels, []))
         figures.append(Figure(record.metric, record.value, place))
-    for subject, figures in cases.values():
-        add_figures(sheet, subject, figures)
+    for labels, figures in cases.values():
+        add_figures(collector, labels, figures)
 
 
-def add_figures(sheet: Sheet, subject: Subject, figures: Sequence[Figure]) -> None:
+def add_figures(collector: RowCollector, labels: CaseLabels, figures: Sequence[Figure]) -> None:
     """One case's records, in the app's order. It writes times after a failure too; those are left out."""
     two_passes = any(figure.stem == _LLM_LOAD for figure in figures)
     for run in _runs(figures, statuses=2 if two_passes else 1):
@@ -101,7 +98,7 @@ def add_figures(sheet: Sheet, subject: Subject, figures: Sequence[Figure]) -> No
         for status in statuses:
             if status.value:
                 what = f"the model did not load (load_status {status.value:g}), so its figures are left out."
-                sheet.fail(subject, "load-failed", status.place, f"{what} The phone's log has the cause.")
+                collector.fail(labels, "load-failed", status.place, f"{what} The phone's log has the cause.")
         generated = all(figure.value > 0 for figure in run if figure.stem == _RATE)
         for figure in run:
             # With a tokenizer, the app runs its generic pass and then its LLM pass, each with a status.
@@ -113,7 +110,7 @@ def add_figures(sheet: Sheet, subject: Subject, figures: Sequence[Figure]) -> No
             label = figure.label
             if figure.stem == _LOAD and two_passes:
                 label = metrics.PROGRAM_LOAD_TIME.stem + label.strip()[len(_LOAD) :]
-            sheet.add(subject, label, figure.value, figure.place, figure.unit, figure.statistic)
+            collector.add(labels, label, figure.value, figure.place, figure.unit, figure.statistic)
 
 
 def _runs(figures: Sequence[Figure], statuses: int) -> Iterator[list[Figure]]:
@@ -134,8 +131,8 @@ def is_early(document: Mapping[str, Any]) -> bool:
     return ("latency" in document and "errorCode" in document) or "generateStart" in document
 
 
-def read_early(sheet: Sheet, document: Mapping[str, Any], place: str) -> None:
-    result = sheet.checked(_EARLY, document, place)
+def read_early(collector: RowCollector, document: Mapping[str, Any], place: str) -> None:
+    result = collector.checked(_Early, document, place)
     figures = [Figure(_STATUS, float(result.errorCode), place)]
     if result.latency:
         figures.append(Figure("avg_inference_latency(ms)", mean(result.latency), place))
@@ -147,28 +144,27 @@ def read_early(sheet: Sheet, document: Mapping[str, Any], place: str) -> None:
         # The app formatted this rate for the phone's locale, so its decimal mark may be a comma.
         rate = re.search(r"-?[0-9]+([.,][0-9]+)?", result.tokens or "")
         figures.append(Figure(_RATE, float(rate[0].replace(",", ".")) if rate else 0.0, place))
-    add_figures(sheet, Subject(runner=RUNNER, time=unix_time(result.loadStart)), figures)
+    add_figures(collector, CaseLabels(runner=RUNNER, time=unix_time(result.loadStart)), figures)
 
 
 class LogReader:
     """The file's one line inside a log, as when a farm's job prints it."""
 
-    def __init__(self, sheet: Sheet) -> None:
-        self._sheet = sheet
+    def __init__(self, collector: RowCollector) -> None:
+        self._collector = collector
 
     def markers(self, block: str) -> tuple[str, ...]:
         return ('"benchmarkModel"',)
 
     def line(self, text: str, number: int) -> None:
-        if not (start := re.search(r'\[\s*\{\s*"', text)):
-            self._sheet.damaged(number, "a minibench result")
-            return
         try:
+            if not (start := re.search(r'\[\s*\{\s*"', text)):
+                raise ValueError("the list has lost its start")
             records, _ = json_text.value_at(text, start.start())
         except ValueError:
-            self._sheet.damaged(number, "a minibench result")
+            self._collector.damaged(number, "a minibench result")
             return
-        read(self._sheet, ((number, record) for record in records))
+        read(self._collector, ((number, record) for record in records))
 
     def end(self) -> None:
         pass

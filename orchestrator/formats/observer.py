@@ -7,13 +7,13 @@ from array import array
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field
 
 from orchestrator import parse
 from orchestrator.base import metrics
 from orchestrator.formats import json_text, limits
 from orchestrator.formats.cells import unix_time
-from orchestrator.formats.collector import Number, Sheet, Subject, Text
+from orchestrator.formats.collector import CaseLabels, Number, RowCollector, Text
 
 RUNNER = "observer"
 
@@ -51,41 +51,38 @@ class _Sample(BaseModel):
     info_string: Any = None
 
 
-_STATS, _SAMPLE = TypeAdapter(_Stats), TypeAdapter(_Sample)
-
-
 def is_stats(document: Mapping[str, Any]) -> bool:
     return "generated_tokens" in document and "inference_end_ms" in document
 
 
-def read_stats(sheet: Sheet, document: Mapping[str, Any], place: str) -> None:
+def read_stats(collector: RowCollector, document: Mapping[str, Any], place: str) -> None:
     """The same object without its marker, as an app gets it from the runtime."""
-    _add_stats(sheet, sheet.checked(_STATS, document, place), place)
+    _add_stats(collector, collector.checked(_Stats, document, place), place)
 
 
-def _add_stats(sheet: Sheet, stats: _Stats, place: int | str) -> None:
+def _add_stats(collector: RowCollector, stats: _Stats, place: int | str) -> None:
     def between(start: int, end: int) -> float:
         return parse.ms_from_ticks(end - start, stats.SCALING_FACTOR_UNITS_PER_SECOND)
 
     start, prefilled, end = stats.inference_start_ms, stats.prompt_eval_end_ms, stats.inference_end_ms
     tokens = stats.generated_tokens
-    subject = Subject(
+    labels = CaseLabels(
         runner=RUNNER,
         time=unix_time(start),
-        work={"prompt_tokens": stats.prompt_tokens},
+        workload={"prompt_tokens": stats.prompt_tokens},
         # How many tokens come before an end-of-text varies from run to run, so it cannot name the series.
         settings={"generated_tokens": tokens + 1},
         provenance={"generated_tokens": str(tokens + 1)},
     )
 
     def add(metric: metrics.Metric, value: float) -> None:
-        sheet.add(subject, metric.name, value, place)
+        collector.add(labels, metric.name, value, place)
 
     if stats.model_load_end_ms > stats.model_load_start_ms > 0:
         add(metrics.MODEL_LOAD_TIME, between(stats.model_load_start_ms, stats.model_load_end_ms))
     if not start <= prefilled <= end or not end or (unix_time(end) and not start):
         what = "the generation's stamps are out of order: it failed, or the clock was set meanwhile."
-        sheet.fail(subject, "measurement-failed", place, f"{what} Run it again.")
+        collector.fail(labels, "measurement-failed", place, f"{what} Run it again.")
         return
     if end > start:
         add(metrics.GENERATE_TIME, between(start, end))
@@ -99,12 +96,12 @@ def _add_stats(sheet: Sheet, stats: _Stats, place: int | str) -> None:
         add(metrics.TOKENS_PER_S, parse.per_second(tokens, between(prefilled, end)))
         add(metrics.OVERALL_TOKENS_PER_S, parse.per_second(tokens, between(start, end)))
     else:
-        sheet.note("too-short", place, "decoding took under one tick of the clock. Generate more tokens.")
+        collector.note("too-short", place, "decoding took under one tick of the clock. Generate more tokens.")
 
 
 def _samples(payload: dict[str, Any]) -> Iterator[_Sample]:
     if "metric" in payload or "type" in payload:
-        yield _SAMPLE.validate_python(payload)
+        yield _Sample.model_validate(payload)
         return
     # The two older forms: {"NET": {"latency": {"value": 1.2, "unit": "ms"}}}, and bare numbers.
     for kind, figures in payload.items():
@@ -115,7 +112,7 @@ def _samples(payload: dict[str, Any]) -> Iterator[_Sample]:
                 if figure == -1:
                     continue  # Not measured.
                 figure = {"value": figure, "unit": "ms" if metric == "latency" else None}
-            yield _SAMPLE.validate_python({**figure, "type": kind, "metric": metric})
+            yield _Sample.model_validate({**figure, "type": kind, "metric": metric})
 
 
 def _label(sample: _Sample) -> str:
@@ -126,8 +123,8 @@ def _label(sample: _Sample) -> str:
 
 
 class LogReader:
-    def __init__(self, sheet: Sheet) -> None:
-        self._sheet = sheet
+    def __init__(self, collector: RowCollector) -> None:
+        self._collector = collector
         self._generations: set[tuple[int, ...]] = set()
         self._samples: dict[tuple[str, str | None], tuple[int, array[float]]] = {}
 
@@ -140,16 +137,16 @@ class LogReader:
                 # In a log that is itself JSON, such as Android Studio's export, the quotes are escaped.
                 plain = piece.replace('\\"', '"') if piece.startswith('{\\"') else piece
                 self._payload(json_text.value_at(plain)[0], number)
-            except (ValueError, ValidationError):
-                self._sheet.damaged(number, "an observer line")
+            except ValueError:
+                self._collector.damaged(number, "an observer line")
 
     def _payload(self, payload: dict[str, Any], number: int) -> None:
         if "prompt_tokens" in payload or "generated_tokens" in payload:
-            stats = _STATS.validate_python(payload)
+            stats = _Stats.model_validate(payload)
             # One generation may be logged twice, as by a tool that copies its output to logcat.
             if (stamps := tuple(vars(stats).values())) not in self._generations:
                 self._generations.add(stamps)
-                _add_stats(self._sheet, stats, number)
+                _add_stats(self._collector, stats, number)
             return
         for sample in list(_samples(payload)):
             value = sample.value if sample.value is not None else _middle(sample.summary)
@@ -159,7 +156,7 @@ class LogReader:
                 continue
             conversion = parse.normalize(_label(sample), sample.unit)
             if parse.must_be_positive(conversion) and not 0 < value < float("inf"):
-                self._sheet.note(
+                self._collector.note(
                     "measurement-failed",
                     number,
                     f"a latency of {value:g} is no measurement, so it is left out.",
@@ -169,7 +166,7 @@ class LogReader:
             key = conversion.metric, conversion.unit
             if key not in self._samples:
                 if len(self._samples) >= limits.FILES:
-                    raise limits.exceeded(f"{self._sheet.name} names more than {limits.FILES:,} metrics")
+                    raise limits.exceeded(f"{self._collector.name} names more than {limits.FILES:,} metrics")
                 self._samples[key] = number, array("d")
             self._samples[key][1].append(conversion(value))
 
@@ -177,10 +174,10 @@ class LogReader:
         for (metric, unit), (number, values) in self._samples.items():
             import numpy
 
-            subject = Subject(runner=RUNNER, provenance={"samples": str(len(values))})
+            labels = CaseLabels(runner=RUNNER, provenance={"samples": str(len(values))})
             with numpy.errstate(all="ignore"):
                 median = float(numpy.median(numpy.frombuffer(values), overwrite_input=True))
-            self._sheet.add(subject, metric, median, number, unit, "median")
+            self._collector.add(labels, metric, median, number, unit, "median")
 
 
 def _middle(summary: _Summary | list[float] | None) -> float | None:

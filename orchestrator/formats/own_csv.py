@@ -13,8 +13,8 @@ from operator import itemgetter
 from typing import Any, TextIO
 
 from orchestrator.formats import json_text, own_rows, tables
-from orchestrator.formats.cells import Spelling, quoted
-from orchestrator.formats.collector import Column, Sheet
+from orchestrator.formats.cells import quoted
+from orchestrator.formats.collector import RowCollector, SeriesTemplate
 from orchestrator.results.rows import COLUMNS, Row
 
 _OTHER_NAMES = {
@@ -63,64 +63,60 @@ def is_header(names: list[str]) -> bool:
     return {"metric", "value"} <= set(_names(names))
 
 
-def read(sheet: Sheet, stream: TextIO, header: tables.Header) -> None:
+def _column_names(collector: RowCollector, header: tables.Header) -> list[str]:
     names = _names(header.names)
     for name in COLUMNS:
         if names.count(name) > 1:
-            raise sheet.bad(header.line, f"there are two columns for {name}", "Remove or rename one.")
+            raise collector.bad(header.line, f"there are two columns for {name}", "Remove or rename one.")
     if {"date", "time"} <= set(names):
         names[names.index("date")] = "day"
-    spelling = sheet.hints.spelling(header.delimiter)
-    own_rows.until_settled(
-        sheet, spelling, lambda: _read_rows(sheet, stream, header, names, spelling), sheet.locate
-    )
+    return names
 
 
-def _read_rows(
-    sheet: Sheet, stream: TextIO, header: tables.Header, names: list[str], spelling: Spelling
-) -> None:
+def read(collector: RowCollector, stream: TextIO, header: tables.Header) -> None:
+    names = _column_names(collector, header)
     width = len(names)
     used = (set(COLUMNS) - set(own_rows.VARYING)) | own_rows.WORK | _PROVENANCE
     # Every row gets one more cell, an empty one, which stands in for each column that the file lacks.
     shared_names = [*(name for name in names if name in used), ""]
     shared = itemgetter(*(names.index(name) for name in shared_names[:-1]), width)
     varying = itemgetter(*(names.index(n) if n in names else width for n in ("day", *own_rows.VARYING)))
-    columns: dict[tuple[str, ...], Column] = {}
+    templates: dict[tuple[str, ...], SeriesTemplate] = {}
     known = _Known()
     identifiers: dict[str, str | None] = {"": None}
-    for line, cells in tables.records(stream, header, sheet):
+    for line, cells in tables.records(stream, header, collector):
         if len(cells) != width:
-            cells = _fit(sheet, cells, header, names, line)
+            cells = _fit(collector, cells, header, names, line)
         cells.append("")
         key = shared(cells)
         day, time, run_id, commit, value, low, high, rounds = varying(cells)
         try:
-            if not (column := columns.get(key)):
-                column = _column(sheet, dict(zip(shared_names, key, strict=True)), line, known)
-                if len(columns) < _REMEMBERED:
-                    columns[key] = column
-            sheet.put(
-                column,
-                spelling.number(value, line),
+            if not (template := templates.get(key)):
+                template = _template(collector, dict(zip(shared_names, key, strict=True)), line, known)
+                if len(templates) < _REMEMBERED:
+                    templates[key] = template
+            collector.put(
+                template,
+                collector.cells.number(value, line),
                 line,
-                spelling.time(_joined(day, time) if day else time, line),
+                collector.cells.time(_joined(day, time) if day else time, line),
                 identifiers.setdefault(run_id, _text(run_id)) if run_id else None,
                 identifiers.setdefault(commit, _text(commit)) if commit else None,
-                spelling.number(low, line) if low else None,
-                spelling.number(high, line) if high else None,
-                own_rows.count(spelling.number(rounds, line)) if rounds else None,
+                collector.cells.number(low, line) if low else None,
+                collector.cells.number(high, line) if high else None,
+                own_rows.count(collector.cells.number(rounds, line)) if rounds else None,
             )
         except ValueError as error:
-            raise sheet.bad(line, error, "Correct that cell.") from None
+            raise collector.bad(line, error, "Correct that cell.") from None
 
 
 @dataclass
 class _Known:
     spellings: dict[tuple[str, str], list[str]] = field(default_factory=dict)
-    by_series: dict[tuple[str, ...], Column] = field(default_factory=dict)
+    by_series: dict[tuple[str, ...], SeriesTemplate] = field(default_factory=dict)
 
 
-def _column(sheet: Sheet, cells: dict[str, str], line: int, known: _Known) -> Column:
+def _template(collector: RowCollector, cells: dict[str, str], line: int, known: _Known) -> SeriesTemplate:
     """In an exported history the settings differ every night, and all else about a series stays."""
     rest = tuple(text for name, text in cells.items() if name != "settings")
     if alike := known.by_series.get(rest):
@@ -131,19 +127,19 @@ def _column(sheet: Sheet, cells: dict[str, str], line: int, known: _Known) -> Co
                 return replace(alike, fields=alike.fields | {"settings": settings})
     fields = _fields(cells)
     if not fields.get("series"):
-        _unify_names(sheet, fields, known.spellings, line)
-    column = own_rows.column(sheet, fields, line)
+        _unify_names(collector, fields, known.spellings, line)
+    template = own_rows.template(collector, fields, line)
     if (
         "settings" in cells
-        and column.fields["series"] == fields.get("series")
+        and template.fields["series"] == fields.get("series")
         and not own_rows.WORK & set(cells)
     ):
-        known.by_series[rest] = column
-    return column
+        known.by_series[rest] = template
+    return template
 
 
 def _unify_names(
-    sheet: Sheet, fields: dict[str, Any], spellings: dict[tuple[str, str], list[str]], line: int
+    collector: RowCollector, fields: dict[str, Any], spellings: dict[tuple[str, str], list[str]], line: int
 ) -> None:
     """In a table kept by hand, `Pixel 8` and `PIXEL 8` are one phone, and must not halve its series."""
     for column in ("model", "backend", "quantization", "device", "metric"):
@@ -155,7 +151,7 @@ def _unify_names(
         if name not in seen and column != "metric":
             seen.append(name)
             what = f"{quoted(name)} is read as the {column} {quoted(seen[0])}. If it is another, rename it."
-            sheet.note("names-merged", line, what)
+            collector.note("names-merged", line, what)
 
 
 def _joined(day: str, time: str) -> str:
@@ -163,7 +159,9 @@ def _joined(day: str, time: str) -> str:
     return f"{day.strip()} {time.strip()}".strip() if re.match(r"\s*(\d\d?:|$)", time) else time
 
 
-def _fit(sheet: Sheet, cells: list[str], header: tables.Header, names: list[str], line: int) -> list[str]:
+def _fit(
+    collector: RowCollector, cells: list[str], header: tables.Header, names: list[str], line: int
+) -> list[str]:
     """Editors add and drop empty cells at the end of a row. Any other difference has moved a value."""
     width, value = len(names), names.index("value")
     if len(cells) < width and len(cells) > max(value, names.index("metric")):
@@ -172,7 +170,7 @@ def _fit(sheet: Sheet, cells: list[str], header: tables.Header, names: list[str]
     if len(cells) > width and not split and not "".join(cells[width:]).strip():
         return cells[:width]
     remedy = "Put quotes around any cell that holds the delimiter." if len(cells) > width else ""
-    raise sheet.bad(line, tables.miscounted(cells, header), remedy)
+    raise collector.bad(line, tables.miscounted(cells, header), remedy)
 
 
 def _fields(cells: dict[str, str]) -> dict[str, Any]:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter
+from pydantic import BaseModel, ConfigDict
 
 from orchestrator.base.problems import Problem
-from orchestrator.formats.cells import Spelling, quoted
-from orchestrator.formats.collector import Column, Sheet, Subject, Text, text
+from orchestrator.formats import limits
+from orchestrator.formats.cells import quoted
+from orchestrator.formats.collector import CaseLabels, RowCollector, SeriesTemplate, Text, text
 from orchestrator.options import Options, declared
 from orchestrator.results.rows import LABELS, SeriesKey, is_series
 
@@ -40,54 +41,42 @@ class _Shared(BaseModel):
     provenance: dict[Text, Text] | None = None
 
 
-_SHARED = TypeAdapter(_Shared)
-_PROBLEM = TypeAdapter(Problem)
-
-
-def column(sheet: Sheet, fields: Mapping[str, Any], place: int | str) -> Column:
-    row = sheet.checked(_SHARED, fields, place)
+def template(collector: RowCollector, fields: Mapping[str, Any], place: int | str) -> SeriesTemplate:
+    row = collector.checked(_Shared, fields, place)
     if not any(map(str.isalpha, row.metric)):
-        raise sheet.bad(place, f"{quoted(row.metric)} is not a metric's name")
+        raise collector.bad(place, f"{quoted(row.metric)} is not a metric's name")
     settings = row.settings or {}
     if not finite(settings):
-        raise sheet.bad(place, "a setting is not a finite number")
+        raise collector.bad(place, "a setting is not a finite number")
     ours = is_series(row.series or "")
     work = {name: value for name, value in settings.items() if name in WORK and value is not None}
-    subject = Subject(
+    labels = CaseLabels(
         **row.model_dump(include={*LABELS, "device_name", "branch"}),
-        work=work | ({"series": row.series} if row.series and not ours else {}),
+        workload=work | ({"series": row.series} if row.series and not ours else {}),
         provenance=row.provenance or {},
     )
-    found = sheet.column(subject, row.metric, place, row.unit, row.statistic)
-    found.fields.update(settings=settings, tags=row.tags or (), throttled=bool(row.throttled))
+    series = collector.template(labels, row.metric, place, row.unit, row.statistic)
+    series.fields.update(settings=settings, tags=row.tags or (), throttled=bool(row.throttled))
     if ours:
         # Only the series knows which of the settings the user chose. But someone who edits a row's model
         # or device means it to leave its series.
-        key = SeriesKey.parse(row.series or "").with_labels(subject)
-        if found.conversion.metric == row.metric and key.metric.startswith(row.metric):
-            found.plausible = (-math.inf, math.inf)  # It was judged when it was first read.
+        key = SeriesKey.parse(row.series or "").with_labels(labels)
+        if series.conversion.metric == row.metric and key.metric.startswith(row.metric):
+            series.plausible = (-math.inf, math.inf)  # It was judged when it was first read.
         else:
-            key = replace(key, metric=SeriesKey.parse(found.fields["series"]).metric)
-        found.case = key.case
-        found.fields.update(series=str(key), provenance=row.provenance or {})
-    return found
+            key = replace(key, metric=SeriesKey.parse(series.fields["series"]).metric)
+        series.case = key.case
+        series.fields.update(series=str(key), provenance=row.provenance or {})
+    return series
 
 
-def finite(value: Any) -> bool:
-    if isinstance(value, dict | list):
-        return all(map(finite, value.values() if isinstance(value, dict) else value))
-    return not isinstance(value, float) or math.isfinite(value)
-
-
-def until_settled(
-    sheet: Sheet, spelling: Spelling, read: Callable[[], None], locate: Callable[[int], str]
-) -> None:
-    """Read, and read again if the way that dates or numbers are written became clear only on the way."""
-    rows, problems = len(sheet.results.rows), len(sheet.results.problems)
-    read()
-    if not spelling.settled(locate):
-        sheet.rewind(rows, problems)
-        read()
+def finite(value: Any, levels: int = limits.SETTINGS_DEPTH) -> bool:
+    """Whether every number in a row's settings is. Raises `RecursionError` if they nest too deep to keep."""
+    if not isinstance(value, dict | list):
+        return not isinstance(value, float) or math.isfinite(value)
+    if not levels:
+        raise RecursionError
+    return all(finite(item, levels - 1) for item in (value.values() if isinstance(value, dict) else value))
 
 
 def count(value: float | None) -> int | None:
@@ -100,27 +89,20 @@ def is_row(record: Mapping[str, Any]) -> bool:
     return isinstance(record.get("metric"), str) and "value" in record
 
 
-def read(sheet: Sheet, records: Iterable[tuple[int, Any]]) -> None:
-    """Rows as JSON objects, each with its number."""
-    numbered = list(records)
-    spelling = sheet.hints.spelling()
-
-    def each() -> None:
-        for number, record in numbered:
-            _read_one(sheet, spelling, record, number)
-
-    until_settled(sheet, spelling, each, lambda number: sheet.locate(f"record {number}"))
+def read(collector: RowCollector, records: Iterable[tuple[str, Any]]) -> None:
+    """Rows as JSON objects, each with its place."""
+    for place, record in records:
+        _read_one(collector, record, place)
 
 
-def _read_one(sheet: Sheet, spelling: Spelling, record: Any, number: int) -> None:
-    place = f"record {number}"
-    shared = column(sheet, record, place)
+def _read_one(collector: RowCollector, record: Any, place: str) -> None:
+    shared = template(collector, record, place)
 
     def figure(name: str) -> float | None:
         value = record.get(name)
         if value is None or type(value) is float:
             return value
-        return spelling.number(str(value), number)
+        return collector.cells.number(str(value), place)
 
     def name(key: str) -> str | None:
         value = record.get(key)
@@ -131,9 +113,9 @@ def _read_one(sheet: Sheet, spelling: Spelling, record: Any, number: int) -> Non
     try:
         if "value" not in record:
             raise ValueError("it has no value")
-        time = spelling.time(name("time") or "", number)
+        time = collector.cells.time(name("time") or "", place)
         bounds = figure("low"), figure("high")
-        sheet.put(
+        collector.put(
             shared,
             figure("value"),
             place,
@@ -144,11 +126,7 @@ def _read_one(sheet: Sheet, spelling: Spelling, record: Any, number: int) -> Non
             count(figure("rounds")),
         )
     except ValueError as error:
-        raise sheet.bad(place, error) from None
-
-
-def read_problem(sheet: Sheet, record: object, place: str) -> None:
-    sheet.results.problems.append(sheet.checked(_PROBLEM, record, place))
+        raise collector.bad(place, error) from None
 
 
 def is_output(document: Mapping[str, Any]) -> bool:
@@ -158,10 +136,10 @@ def is_output(document: Mapping[str, Any]) -> bool:
     )
 
 
-def read_output(sheet: Sheet, document: Mapping[str, Any]) -> None:
-    read(sheet, enumerate(document["rows"], 1))
+def read_output(collector: RowCollector, document: Mapping[str, Any], place: str) -> None:
+    read(collector, ((f"record {number}", row) for number, row in enumerate(document["rows"], 1)))
     problems = document.get("problems") or []
     if not isinstance(problems, list):
-        raise sheet.bad(None, "`problems` is not a list")
+        raise collector.bad(None, "`problems` is not a list")
     for number, problem in enumerate(problems, 1):
-        read_problem(sheet, problem, f"problem {number}")
+        collector.results.problems.append(collector.checked(Problem, problem, f"problem {number}"))

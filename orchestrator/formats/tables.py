@@ -10,7 +10,7 @@ from itertools import islice
 from typing import TextIO
 
 from orchestrator.formats import limits
-from orchestrator.formats.collector import Sheet
+from orchestrator.formats.collector import RowCollector
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 100
@@ -39,10 +39,9 @@ def find_header(head: str, accepts: Callable[[list[str]], bool]) -> Header | Non
     return None
 
 
-def records(stream: TextIO, header: Header, sheet: Sheet) -> Iterator[tuple[int, list[str]]]:
+def records(stream: TextIO, header: Header, collector: RowCollector) -> Iterator[tuple[int, list[str]]]:
     """Each row under the header, with its line. Empty rows, comments and repeated headers are passed over."""
-    stream.seek(0)
-    lines = islice(_lines(stream, sheet), header.line, None)
+    lines = islice(_lines(stream, collector), header.line, None)
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
     last = header.names[-1]
     line = header.line + 1
@@ -56,13 +55,15 @@ def records(stream: TextIO, header: Header, sheet: Sheet) -> Iterator[tuple[int,
                 yield line, cells
             line = header.line + reader.line_num + 1
     except csv.Error as error:
-        raise sheet.bad(line, f"the row's quotes or length are wrong ({error})") from None
+        raise collector.bad(line, f"the row's quotes or length are wrong ({error})") from None
 
 
-def _lines(stream: TextIO, sheet: Sheet) -> Iterator[str]:
+def _lines(stream: TextIO, collector: RowCollector) -> Iterator[str]:
     while line := stream.readline(limits.LINE_CHARS + 1):
         if len(line) > limits.LINE_CHARS:
-            raise limits.exceeded(f"{sheet.name} has a line of more than {limits.LINE_CHARS:,} characters")
+            raise limits.exceeded(
+                f"{collector.name} has a line of more than {limits.LINE_CHARS:,} characters"
+            )
         yield line
 
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import BaseModel, ConfigDict, Field
 
 from orchestrator.base import metrics
 from orchestrator.base.problems import Problem
 from orchestrator.formats import json_text, minibench, own_rows, xctest
 from orchestrator.formats.cells import unix_time
-from orchestrator.formats.collector import Number, Sheet, Subject, Text, mean
+from orchestrator.formats.collector import CaseLabels, Number, RowCollector, Text, mean
 from orchestrator.results.rows import Results, Row
 
 _OURS = "pocketbench"
@@ -63,50 +63,46 @@ class _Record(BaseModel):
     runners: list[_Part] | None = None
 
 
-_RECORD = TypeAdapter(_Record)
-
-
 def is_record(record: Mapping[str, Any]) -> bool:
     return isinstance(record.get("metric"), dict) or sum(key in record for key in _CI_KEYS) > 1
 
 
-def read(sheet: Sheet, records: Iterable[tuple[int, Any]]) -> None:
-    jobs: dict[tuple[str | None, ...], tuple[Subject, list[minibench.Figure]]] = {}
+def read(collector: RowCollector, records: Iterable[tuple[str, Any]]) -> None:
+    jobs: dict[tuple[str | None, ...], tuple[CaseLabels, list[minibench.Figure]]] = {}
     ours = []
     without_metric = 0
-    for number, data in records:
-        place = f"record {number}"
+    for place, data in records:
         if isinstance(data, dict) and not data.get("metric"):
             without_metric += 1
             continue
-        record = sheet.checked(_RECORD, data, place)
-        subject = _subject(record)
+        record = collector.checked(_Record, data, place)
+        labels = _labels(record)
         if record.benchmark and record.benchmark.name == _OURS and record.metric.extra:
             if record.metric.name == _FAILURE:
-                own_rows.read_problem(sheet, record.metric.extra, place)
+                collector.results.problems.append(collector.checked(Problem, record.metric.extra, place))
             else:
-                ours.append((number, _our_row(sheet, record, subject, place)))
+                ours.append((place, _our_row(collector, record, labels, place)))
         elif record.metric.name == _FAILURE:
-            sheet.fail(
-                subject, "failure-report", place, f"the job sent a {_FAILURE}. Its own log has the cause."
+            collector.fail(
+                labels, "failure-report", place, f"the job sent a {_FAILURE}. Its own log has the cause."
             )
         elif values := [value for value in record.metric.benchmark_values or () if value is not None]:
-            key = subject.case, subject.time, subject.run_id, subject.commit, subject.provenance["os"]
-            jobs.setdefault(key, (subject, []))[1].append(_figure(record.metric, values, subject, place))
+            key = labels.case, labels.time, labels.run_id, labels.commit, labels.provenance["os"]
+            jobs.setdefault(key, (labels, []))[1].append(_figure(record.metric, values, labels, place))
         else:
-            sheet.put(
-                sheet.column(subject, record.metric.name, place), None, place, subject.time, subject.run_id
+            collector.put(
+                collector.template(labels, record.metric.name, place), None, place, labels.time, labels.run_id
             )
-    own_rows.read(sheet, ours)
-    for subject, figures in jobs.values():
-        minibench.add_figures(sheet, subject, figures)  # ExecuTorch's jobs upload their app's records.
+    own_rows.read(collector, ours)
+    for labels, figures in jobs.values():
+        minibench.add_figures(collector, labels, figures)  # ExecuTorch's jobs upload their app's records.
     if without_metric:
-        sheet.note(
+        collector.note(
             "no-measurements", None, f"{without_metric} of its records have no metric, and are left out."
         )
 
 
-def _subject(record: _Record) -> Subject:
+def _labels(record: _Record) -> CaseLabels:
     benchmark, model, machine = (
         record.benchmark or _Part(),
         record.model or _Part(),
@@ -120,7 +116,7 @@ def _subject(record: _Record) -> Subject:
     if benchmark.mode not in (None, "", "inference"):
         work["mode"] = benchmark.mode
     device = machine.name or work.pop("device", None)
-    return Subject(
+    return CaseLabels(
         runner=app or benchmark.name,
         model=model.name,
         backend=model.backend,
@@ -131,7 +127,7 @@ def _subject(record: _Record) -> Subject:
         run_id="/".join(filter(None, (record.workflow_id, record.job_id))) or None,
         commit=record.head_sha,
         branch=record.head_branch,
-        work=work,
+        workload=work,
         provenance={"os": machine.type or ""},
     )
 
@@ -141,9 +137,9 @@ def _spelled(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _figure(metric: _Metric, values: list[float], subject: Subject, place: str) -> minibench.Figure:
+def _figure(metric: _Metric, values: list[float], labels: CaseLabels, place: str) -> minibench.Figure:
     label, unit = metric.name, metric.extra.get("unit")
-    apple = subject.runner == xctest.RUNNER or subject.provenance["os"].startswith(("iOS", "iPadOS"))
+    apple = labels.runner == xctest.RUNNER or labels.provenance["os"].startswith(("iOS", "iPadOS"))
     if label == "token_per_sec" and apple:
         label = metrics.OVERALL_TOKENS_PER_S.name
     statistic = "mean" if len(values) > 1 else None
@@ -152,16 +148,16 @@ def _figure(metric: _Metric, values: list[float], subject: Subject, place: str) 
     return minibench.Figure(label, value, place, unit if isinstance(unit, str) else None, statistic)
 
 
-def _our_row(sheet: Sheet, record: _Record, subject: Subject, place: str) -> dict[str, Any]:
+def _our_row(collector: RowCollector, record: _Record, labels: CaseLabels, place: str) -> dict[str, Any]:
     row = {
-        name: getattr(subject, name)
+        name: getattr(labels, name)
         for name in ("model", "backend", "quantization", "time", "commit", "branch")
     }
     for name, value in record.metric.extra.items():
         try:
             row[name] = json_text.value(value) if name in _NOT_TEXT and isinstance(value, str) else value
         except ValueError:
-            raise sheet.bad(place, f"metric.extra_info.{name} is not JSON") from None
+            raise collector.bad(place, f"metric.extra_info.{name} is not JSON") from None
     return row | {"metric": record.metric.name, "value": (record.metric.benchmark_values or [None])[0]}
 
 

@@ -7,7 +7,7 @@ import re
 from orchestrator import parse
 from orchestrator.base import metrics
 from orchestrator.formats import limits
-from orchestrator.formats.collector import Sheet, Subject, mean
+from orchestrator.formats.collector import CaseLabels, RowCollector, mean
 
 RUNNER = "xctest"
 
@@ -26,17 +26,17 @@ _TIMES = {
 _STAGES = {"load": "load", "forward": "inference", "generate": "generate"}
 
 
-def _subject(test: str) -> tuple[Subject, str | None]:
+def _labels(test: str) -> tuple[CaseLabels, str | None]:
     if not (method := _METHOD.fullmatch(test)):
-        return Subject(runner=RUNNER, model=test), None
+        return CaseLabels(runner=RUNNER, model=test), None
     parts = next(filter(None, (shape.fullmatch(method[2]) for shape in _NAMES)), None)
     if not parts:
-        return Subject(runner=RUNNER, model=method[2]), method[1]
+        return CaseLabels(runner=RUNNER, model=method[2]), method[1]
     model, backend, quantization = parts["model"], None, None
     if "_pte" in test and model.count("_") >= 2:
         model, backend, quantization = model.split("_", 2)
     device = parts["device"].replace("_", ",")
-    subject = Subject(
+    labels = CaseLabels(
         runner=RUNNER,
         model=model,
         backend=backend,
@@ -45,7 +45,7 @@ def _subject(test: str) -> tuple[Subject, str | None]:
         device_name=device,
         provenance={"os": "iOS " + parts["os"].replace("_", ".")},
     )
-    return subject, method[1]
+    return labels, method[1]
 
 
 def _figure(method: str | None, name: str, unit: str, value: float) -> tuple[str, str | None, float]:
@@ -61,8 +61,8 @@ def _figure(method: str | None, name: str, unit: str, value: float) -> tuple[str
 
 
 class LogReader:
-    def __init__(self, sheet: Sheet) -> None:
-        self._sheet = sheet
+    def __init__(self, collector: RowCollector) -> None:
+        self._collector = collector
         # XCTest prints a test's figures even when the test goes on to fail, so they wait for its end.
         self._waiting: dict[str, list[tuple[int, str, str, float]]] = {}
 
@@ -78,7 +78,7 @@ class LogReader:
         elif event == "failed":
             if self._waiting.pop(test, None) or _METHOD.fullmatch(test):
                 what = f"{test} failed, so its figures are left out. The lines before it have the cause."
-                self._sheet.fail(_subject(test)[0], "measurement-failed", number, what)
+                self._collector.fail(_labels(test)[0], "measurement-failed", number, what)
         else:
             figure = _FIGURE.match(text[: limits.MIB], found.end())
             try:
@@ -89,13 +89,13 @@ class LogReader:
             if figure and values:
                 self._waiting.setdefault(test, []).append((number, figure[1], figure[2], mean(values)))
             else:
-                self._sheet.damaged(number, "an XCTest measurement")
+                self._collector.damaged(number, "an XCTest measurement")
 
     def _keep(self, test: str) -> None:
         for number, name, written_unit, written in self._waiting.pop(test, []):
-            subject, method = _subject(test)
+            labels, method = _labels(test)
             label, unit, value = _figure(method, name, written_unit, written)
-            self._sheet.add(subject, label, value, number, unit, "mean")
+            self._collector.add(labels, label, value, number, unit, "mean")
 
     def end(self) -> None:
         for test in list(self._waiting):

@@ -1,12 +1,13 @@
 """Results over time: the store, and the search for regressions in it.
 
 `db` is a file's path or a PostgreSQL URL. None means POCKETBENCH_DB, else a SQLite file in the home folder.
-`filters` are the fields of `filters.Filters`. SQLAlchemy and NumPy are imported only when they are used.
+`filters` are the fields of `FilterOptions`, and `options` those of `RuleOptions` as well.
+SQLAlchemy and NumPy are imported only when they are used.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ from orchestrator.results.rows import Results
 
 if TYPE_CHECKING:
     from orchestrator.base.revision import Revision
-    from orchestrator.history.changes import Change, Findings
+    from orchestrator.history.changes import Change, CheckResult
     from orchestrator.history.writing import Written
 
 _ORDER = {name: place for place, name in enumerate(metrics.ALL)}
@@ -67,39 +68,23 @@ def remove(db: str | None = None, *, dry_run: bool = False, **filters: Any) -> t
         return store.Store(connection, Filters.of(filters)).remove(dry_run)
 
 
-def check(
-    db: str | None = None,
-    *,
-    results: Results | None = None,
-    min_change: float = 1.0,
-    lower_is_better: Sequence[str] = (),
-    higher_is_better: Sequence[str] = (),
-    **filters: Any,
-) -> Findings:
+def check(db: str | None = None, *, results: Results | None = None, **options: Any) -> CheckResult:
     """Judge each series of the store, or of `results`. Steps under `min_change` percent are ignored."""
     from orchestrator.history import checking, judging
 
-    rules = judging.Rules(min_change, lower_is_better, higher_is_better)
-    with opened(db, results, Filters.of(filters)) as source:
+    rules = judging.Rules.take(options)
+    with opened(db, results, Filters.of(options)) as source:
         return checking.check(source, rules)
 
 
-def accept(
-    db: str | None = None,
-    *,
-    note: str | None = None,
-    min_change: float = 1.0,
-    lower_is_better: Sequence[str] = (),
-    higher_is_better: Sequence[str] = (),
-    **filters: Any,
-) -> list[Change]:
+def accept(db: str | None = None, *, note: str | None = None, **options: Any) -> list[Change]:
     """Take the present level of each matching series that got worse as its new normal."""
     from orchestrator.history import checking, database, judging, store
 
-    rules = judging.Rules(min_change, lower_is_better, higher_is_better)
+    rules = judging.Rules.take(options)
     accepted: list[Change] = []
     with database.transaction(db, write=True) as connection:
-        source = store.Store(connection, Filters.of(filters))
+        source = store.Store(connection, Filters.of(options))
 
         def take(judgement: judging.Judgement) -> None:
             if found := judgement.acceptance(note):
@@ -108,7 +93,7 @@ def accept(
 
         findings = checking.check(source, rules, take)
     if findings.empty:
-        raise UsageError("history-empty", nothing_matched(filtered=bool(filters)).message)
+        raise UsageError("history-empty", nothing_matched(filtered=bool(options)).message)
     return accepted
 
 

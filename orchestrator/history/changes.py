@@ -52,7 +52,7 @@ class Change:
 
 
 @dataclass
-class Findings:
+class CheckResult:
     changes: list[Change] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     judged: int = 0

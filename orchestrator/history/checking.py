@@ -9,14 +9,14 @@ from functools import partial
 from orchestrator.base import metrics
 from orchestrator.base.problems import Problem
 from orchestrator.history import nights, staleness
-from orchestrator.history.changes import VERDICTS, Findings
+from orchestrator.history.changes import VERDICTS, CheckResult
 from orchestrator.history.judging import MIN_POINTS, Judgement, Rules
 from orchestrator.history.sources import Acceptance, Source, nothing_matched
 from orchestrator.results.rows import Row
 
 
-def check(source: Source, rules: Rules, each: Callable[[Judgement], None] | None = None) -> Findings:
-    findings = Findings(problems=source.reading_problems())
+def check(source: Source, rules: Rules, each: Callable[[Judgement], None] | None = None) -> CheckResult:
+    findings = CheckResult(problems=source.reading_problems())
     failures, now = nights.Failures(source.failures()), source.now()
     acceptances: dict[str, list[Acceptance]] = {}
     for acceptance in source.acceptances():

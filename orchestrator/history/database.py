@@ -74,7 +74,7 @@ def transaction(db: str | None, *, write: bool = False, create: bool = False) ->
                     _begin(connection, write=True)
                 _migrate(connection, url)
             yield connection
-            _patiently(connection, "COMMIT")
+            _retry_while_busy(connection, "COMMIT")
     except (SQLAlchemyError, UnicodeError) as error:
         raise _failure(error, url) from None
     finally:
@@ -84,7 +84,7 @@ def transaction(db: str | None, *, write: bool = False, create: bool = False) ->
 def _engine(url: sa.URL, named: bool, create: bool) -> sa.Engine:
     arguments: dict[str, object] = {"connect_timeout": url.query.get("connect_timeout", CONNECT_TIMEOUT_S)}
     if url.drivername == "sqlite":
-        # SQLite's own wait is deaf to Ctrl-C, so it is short, and `_patiently` repeats it.
+        # SQLite's own wait is deaf to Ctrl-C, so it is short, and `_retry_while_busy` repeats it.
         arguments = {"timeout": 1}
         path = Path(str(url.database))
         try:
@@ -106,8 +106,8 @@ def _engine(url: sa.URL, named: bool, create: bool) -> sa.Engine:
 
 def _begin(connection: sa.Connection, write: bool) -> None:
     if connection.dialect.name == "sqlite":
-        _patiently(connection, "BEGIN IMMEDIATE" if write else "BEGIN")
-        _patiently(connection, "SELECT count(*) FROM sqlite_master")
+        _retry_while_busy(connection, "BEGIN IMMEDIATE" if write else "BEGIN")
+        _retry_while_busy(connection, "SELECT count(*) FROM sqlite_master")
     elif write:
         connection.exec_driver_sql("BEGIN ISOLATION LEVEL READ COMMITTED")
         connection.exec_driver_sql(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT_S}s'")
@@ -116,7 +116,7 @@ def _begin(connection: sa.Connection, write: bool) -> None:
         connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ")
 
 
-def _patiently(connection: sa.Connection, statement: str) -> None:
+def _retry_while_busy(connection: sa.Connection, statement: str) -> None:
     deadline = time.monotonic() + LOCK_TIMEOUT_S
     while True:
         try:

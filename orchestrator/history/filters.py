@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
+from orchestrator.options.reading import FilterOptions
 from orchestrator.results.rows import Row, SeriesKey, series_key, timestamp
 
 
@@ -25,21 +26,8 @@ class Dated(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Filters:
-    """Each kind that is given must match; within a kind, any pattern may. `*` stands for any text."""
-
-    series: tuple[str, ...] = ()
-    model: tuple[str, ...] = ()
-    device: tuple[str, ...] = ()
-    backend: tuple[str, ...] = ()
-    quant: tuple[str, ...] = ()
-    metric: tuple[str, ...] = ()
-    run: tuple[str, ...] = ()
-    commit: tuple[str, ...] = ()
-    branch: tuple[str, ...] = ()
-    tag: tuple[str, ...] = ()
-    since: str | None = None
-    until: str | None = None
+class Filters(FilterOptions):
+    """The filters, with `since` and `until` in ISO 8601."""
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Filters:

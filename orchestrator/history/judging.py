@@ -18,6 +18,8 @@ from orchestrator.history import change_points, methods, nights, staleness
 from orchestrator.history.changes import Change, Verdict
 from orchestrator.history.filters import matches_metric
 from orchestrator.history.sources import Acceptance
+from orchestrator.options import declared
+from orchestrator.options.reading import RuleOptions
 from orchestrator.results.rows import Row, timestamp
 
 MIN_POINTS = 8
@@ -27,15 +29,15 @@ MAX_POINTS = 10_000
 
 
 @dataclass(frozen=True)
-class Rules:
-    min_change: float = 1.0
-    """In percent."""
-    lower_is_better: Sequence[str] = ()
-    higher_is_better: Sequence[str] = ()
-
+class Rules(RuleOptions):
     def __post_init__(self) -> None:
         if not 0 <= self.min_change < math.inf:
             raise UsageError("bad-option", f"--min-change cannot be {self.min_change}. Give 0 or more.")
+
+    @classmethod
+    def take(cls, options: dict[str, Any]) -> Rules:
+        """Move the rules out of a command's options, which leaves its filters."""
+        return cls(**{name: options.pop(name) for name in declared(RuleOptions) if name in options})
 
     def direction(self, row: Row) -> Direction | None:
         if self.higher_is_better and matches_metric(self.higher_is_better, row.metric):

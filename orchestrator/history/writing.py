@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 
 BATCH = 500
 LABELS = ("series", "model", "backend", "quantization", "device", "device_name", "runner", "metric", "unit")
+"""The columns of the series' table. Stored digests rest on this order."""
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 

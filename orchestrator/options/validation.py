@@ -59,8 +59,8 @@ def canonical(key: str, label: Label = flag) -> str:
 def split(values: Mapping[str, Any], label: Label = flag) -> tuple[dict[str, Any], dict[str, Any]]:
     """The values that belong to cases, and those that belong to the whole run."""
     named = {canonical(key, label): value for key, value in values.items() if value is not None}
-    whole = {name: named.pop(name) for name in declared(RunOptions) if name in named}
-    return named, whole
+    run_values = {name: named.pop(name) for name in declared(RunOptions) if name in named}
+    return named, run_values
 
 
 def expand(values: Mapping[str, Any], label: Label = flag) -> list[Options]:
@@ -108,11 +108,11 @@ def listed(name: str, value: Any) -> list[Any]:
 def _choices(option: Declared, value: Any, label: Label) -> list[Any]:
     items = listed(option.name, value)
     if get_origin(option.type) is tuple:
-        return [_checked(option, items, label)]
+        return [checked(option, items, label)]
     if not items or (len(items) > 1 and not option.opt.axis):
         wanted = "at least one value" if option.opt.axis else "one value, not a list"
         raise UsageError("bad-option", f"{label(option.name)} takes {wanted}.")
-    return list(dict.fromkeys(_checked(option, item, label) for item in items))
+    return list(dict.fromkeys(checked(option, item, label) for item in items))
 
 
 def _comma_parts(item: Any) -> list[Any]:
@@ -121,7 +121,8 @@ def _comma_parts(item: Any) -> list[Any]:
     return [part.strip() for part in item.split(",")]
 
 
-def _checked(option: Declared, value: Any, label: Label) -> Any:
+def checked(option: Declared, value: Any, label: Label = flag) -> Any:
+    """One loose value in the option's own type."""
     if option.name == "backend" and value in CAFFE2_DEFAULT_BACKENDS:
         return None
     if isinstance(value, Path) and str in (option.type, *get_args(option.type)):
@@ -130,10 +131,10 @@ def _checked(option: Declared, value: Any, label: Label) -> Any:
     try:
         if isinstance(value, bool) and option.type is not bool:
             raise ValueError("it takes a value, not true or false")
-        checked = _adapter(option.type).validate_python(value)
-        if low is not None and not (math.isfinite(checked) and low <= checked <= (high or math.inf)):
+        typed = _adapter(option.type).validate_python(value)
+        if low is not None and not (math.isfinite(typed) and low <= typed <= (high or math.inf)):
             raise ValueError(f"it must lie between {low} and {high}" if high else f"it must be {low} or more")
-        if isinstance(checked, str) and (not checked or "\0" in checked):
+        if isinstance(typed, str) and (not typed or "\0" in typed):
             raise ValueError("it must not be empty or hold a NUL")
     except (ValueError, OverflowError) as error:
         reason = (
@@ -143,7 +144,7 @@ def _checked(option: Declared, value: Any, label: Label) -> Any:
             "bad-option",
             f"{label(option.name)} cannot be {value!r:.80}: {reason}.{_suggestion(option, value)}",
         ) from None
-    return checked
+    return typed
 
 
 @cache

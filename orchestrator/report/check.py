@@ -9,7 +9,7 @@ from itertools import groupby
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 
-from orchestrator.history.changes import HARMLESS, VERDICTS, Change, Findings, Verdict
+from orchestrator.history.changes import HARMLESS, VERDICTS, Change, CheckResult, Verdict
 from orchestrator.report import markdown, terminal
 from orchestrator.report import series_wording as words
 
@@ -35,7 +35,7 @@ NEXT_STEP = (
 )
 
 
-def summary(findings: Findings) -> str:
+def summary(findings: CheckResult) -> str:
     unjudged = f"; {words.count(findings.unjudged, 'series')} not judged" if findings.unjudged else ""
     found = [_counted(number, verdict) for verdict in VERDICTS if (number := len(findings.having(verdict)))]
     if not findings.judged:
@@ -53,7 +53,7 @@ def _counted(number: int, verdict: Verdict) -> str:
     )
 
 
-def render(findings: Findings, format: str, plain: bool = False) -> str:
+def render(findings: CheckResult, format: str, plain: bool = False) -> str:
     if format == "csv":
         from orchestrator.formats import own_csv
 
@@ -68,7 +68,7 @@ def accepted(taken: Sequence[Change]) -> str:
     return terminal.render(Group(*map(terminal.text, said)))
 
 
-def _shown(findings: Findings, verdict: Verdict, most: int | None) -> tuple[list[Change], str]:
+def _shown(findings: CheckResult, verdict: Verdict, most: int | None) -> tuple[list[Change], str]:
     found = findings.having(verdict)
     shown = found[: NEWEST_HARMLESS if verdict in HARMLESS else most]
     left = len(found) - len(shown)
@@ -82,7 +82,7 @@ def _by_case(changes: Sequence[Change]) -> list[tuple[str, list[Change]]]:
     return list(cases.items())
 
 
-def _terminal(findings: Findings) -> RenderableType:
+def _terminal(findings: CheckResult) -> RenderableType:
     parts: list[RenderableType] = []
     for verdict, heading in HEADINGS.items():
         shown, more = _shown(findings, verdict, None)
@@ -115,7 +115,7 @@ def _story(change: Change) -> list[str]:
     return [f"{first} {words.moment(change.time)}{commits}.", *words.notes(change)]
 
 
-def _markdown(findings: Findings) -> str:
+def _markdown(findings: CheckResult) -> str:
     parts = [f"## {summary(findings).removesuffix('.')}\n"]
     for verdict, heading in HEADINGS.items():
         shown, more = _shown(findings, verdict, MARKDOWN_LINES)
@@ -136,7 +136,9 @@ def _markdown(findings: Findings) -> str:
         ]
         if verdict == "stale":
             headers, *lines = ([line[column] for column in (0, 1, 4, 6)] for line in (headers, *lines))
-        parts += [f"### {heading}\n", markdown.table(headers, lines, ["change"]), *[more + "\n"] * bool(more)]
+        parts += [f"### {heading}\n", markdown.table(headers, lines, ["change"])]
+        if more:
+            parts.append(more + "\n")
     if findings.having("regression"):
         names = dict.fromkeys(change.series for change in _shown(findings, "regression", MARKDOWN_LINES)[0])
         parts += [NEXT_STEP + "\n", markdown.table(["series to accept"], [[name] for name in names], [])]

@@ -23,9 +23,12 @@ if TYPE_CHECKING:
 def imported(written: Written, results: Results) -> str:
     failures = sum(problem.severity == "error" and bool(problem.time) for problem in results.problems)
     parts = [f"Added {words.count(written.added, 'row')}"]
-    parts += [f"updated {written.updated:,}"] * bool(written.updated)
-    parts += [f"{written.unchanged:,} already there"] * bool(written.unchanged)
-    parts += [f"{words.count(failures, 'failure')} on record"] * bool(failures)
+    if written.updated:
+        parts.append(f"updated {written.updated:,}")
+    if written.unchanged:
+        parts.append(f"{written.unchanged:,} already there")
+    if failures:
+        parts.append(f"{words.count(failures, 'failure')} on record")
     return "; ".join(parts) + ".\n"
 
 

@@ -99,6 +99,16 @@ def test_decimal_marks(delimiter, cells, expected):
         assert [value for _, value in s.values(text)] == expected
 
 
+@pytest.mark.parametrize("title", ["", "$ cat rows.json\n"])
+def test_json_rows_are_settled_like_a_table(title):
+    first = '{"metric": "m", "value": "1.234", "time": "03/04/2026"}'
+    later = '{"metric": "m", "value": "2,5", "time": "03/13/2026"}'
+    rows = s.read(f"{title}[{first}, {later}]").rows
+    assert [(row.value, row.time[:10]) for row in rows] == [(1234, "2026-03-04"), (2.5, "2026-03-13")]
+    with pytest.raises(UsageError, match="record 1: '03/04/2026' is ambiguous"):
+        s.read(f"{title}[{first}]")
+
+
 def test_flags_settle_a_mark_and_an_encoding():
     assert s.values(table(("", "1.234")), decimal="comma") == [("m", 1234)]
     with pytest.raises(UsageError, match="--encoding"):
