@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
-from orchestrator.results.rows import Row, timestamp
+from orchestrator.options.reading import FilterOptions
+from orchestrator.results.rows import Row, SeriesKey, series_key, timestamp
 
 
 class Dated(NamedTuple):
@@ -25,21 +26,8 @@ class Dated(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Filters:
-    """Each kind that is given must match; within a kind, any pattern may. `*` stands for any text."""
-
-    series: tuple[str, ...] = ()
-    model: tuple[str, ...] = ()
-    device: tuple[str, ...] = ()
-    backend: tuple[str, ...] = ()
-    quant: tuple[str, ...] = ()
-    metric: tuple[str, ...] = ()
-    run: tuple[str, ...] = ()
-    commit: tuple[str, ...] = ()
-    branch: tuple[str, ...] = ()
-    tag: tuple[str, ...] = ()
-    since: str | None = None
-    until: str | None = None
+class Filters(FilterOptions):
+    """The filters, with `since` and `until` in ISO 8601."""
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Filters:
@@ -91,13 +79,13 @@ class Filters:
             return True
         if self.metric:
             return False
-        _, backend, quantization, *_ = f"{problem.case or ''}||".split("|")
+        key = SeriesKey.parse(series_key(problem.case or ""))
         return (
-            matches(self.series, problem.case, f"{problem.case}|")
+            matches(self.series, problem.case, series_key(problem.case or ""))
             and matches(self.model, problem.model)
             and matches(self.device, problem.device)
-            and matches(self.backend, backend)
-            and matches(self.quant, quantization)
+            and matches(self.backend, key.backend or "")
+            and matches(self.quant, key.quantization or "")
         )
 
     def _admits_time(self, moment: str | None) -> bool:
