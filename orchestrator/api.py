@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,21 +28,14 @@ Source = str | os.PathLike[str]
 
 def run(*models: Source, suite: Source | None = None, progress: bool = False, **options: Any) -> DataFrame:
     """Benchmark models, or a suite's cases. One row for each metric of each case."""
-    from orchestrator.base import storage
-    from orchestrator.commands import run as run_command
-    from orchestrator.report import junit
-    from orchestrator.results import summary
+    from orchestrator.commands import outcome
 
     named = [model for each in (*models, options.get("model")) for model in validation.listed("model", each)]
-    requests, whole = run_command.requested(
-        options | {"model": named or None}, Path(suite) if suite else None
-    )
     with _working(progress) as shown:
-        record = run_command.run(requests, whole, shown, fallback=suite is None)
-    results = summary.summarize(record)
-    if whole.junit:
-        storage.write_text(whole.junit, junit.render(record, results))
-    return _rows(results)
+        summary = outcome.run(options | {"model": named or None}, Path(suite) if suite else None, shown)
+    if summary.interrupted:
+        raise KeyboardInterrupt
+    return _rows(summary)
 
 
 def compare(
@@ -59,13 +52,12 @@ def compare(
     from orchestrator.results.comparison import Comparison
 
     subjects = [os.fspath(subject) for subject in (a, b) if subject is not None]
-    settings, whole = validation.split(options)
     with _working(progress) as shown:
-        result = compare_command.compare(subjects, settings | whole, shown, threshold=threshold, force=force)
+        result = compare_command.compare(subjects, options, shown, threshold=threshold, force=force)
     if result.interrupted:
         raise KeyboardInterrupt
     columns = [field.name for field in fields(Comparison)]
-    return _frame([found.to_json() for found in result.comparisons], columns, result.problems)
+    return _frame([one.to_json() for one in result.comparisons], columns, result.problems)
 
 
 def read_results(*files: Source, **hints: Any) -> DataFrame:
@@ -114,12 +106,8 @@ def list_devices() -> DataFrame:
 def _working(shown: bool) -> Iterator[Progress]:
     from orchestrator.report.live import LiveProgress
 
-    with interrupts.handling():
-        if shown:
-            with LiveProgress() as progress:
-                yield progress
-        else:
-            yield Progress()
+    with interrupts.handling(), LiveProgress() if shown else nullcontext(Progress()) as progress:
+        yield progress
 
 
 def _rows(results: Results) -> DataFrame:

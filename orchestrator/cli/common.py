@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
@@ -12,19 +12,17 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_origin
 
 import typer
 
+from orchestrator.base.errors import PocketbenchError, UsageError, from_os_error
+from orchestrator.base.problems import Problem
 from orchestrator.options import Declared, Options, RunOptions, declared
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-    from orchestrator.base.problems import Problem
     from orchestrator.base.progress import Progress
-    from orchestrator.results.record import RunRecord
-    from orchestrator.results.rows import Results, Row
+    from orchestrator.results.rows import Results
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-EXIT_FAILED, EXIT_USAGE, EXIT_REGRESSION = 1, 2, 3
+EXIT_FAILED, EXIT_USAGE = PocketbenchError.exit_code, UsageError.exit_code
 SUFFIXES = {".json": "json", ".csv": "csv", ".md": "markdown"}
 
 
@@ -113,7 +111,7 @@ def _parameter(option: Declared, repeatable: bool) -> inspect.Parameter:
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The flags that were on the command line, ready for `option_values`."""
+    """The flags that were on the command line, ready for `options.validation`."""
     return {name: value for name, value in values.items() if value not in (None, False, [])}
 
 
@@ -127,8 +125,6 @@ def command(
     measures passes `out`, which is checked beforehand and gets that object in place of an older result.
     """
     from orchestrator.base import interrupts
-    from orchestrator.base.errors import PocketbenchError, from_os_error
-    from orchestrator.base.problems import Problem
     from orchestrator.report.live import LiveProgress
 
     try:
@@ -165,8 +161,6 @@ def print_text(text: str, out: Path | None = None) -> None:
 
 
 def spare_inputs(out: Path | None, sources: Iterable[str]) -> None:
-    from orchestrator.base.errors import UsageError
-
     for name in sources:
         with suppress(OSError, ValueError):
             if out and out.samefile(name):
@@ -175,8 +169,6 @@ def spare_inputs(out: Path | None, sources: Iterable[str]) -> None:
 
 def _spare_binary(out: Path | None) -> None:
     """A model or a history is never an earlier result."""
-    from orchestrator.base.errors import UsageError
-
     if out and out.is_file():
         with out.open("rb") as file:
             if b"\0" in file.read(1024):
@@ -184,10 +176,9 @@ def _spare_binary(out: Path | None) -> None:
 
 
 def print_json(content: Mapping[str, Any], problems: Iterable[Problem], out: Path | None = None) -> None:
-    import json
+    from orchestrator.report import wording
 
-    document = {**content, "problems": [problem.to_json() for problem in problems]}
-    print_text(json.dumps(document, indent=2, allow_nan=False) + "\n", out)
+    print_text(wording.as_json(content, problems), out)
 
 
 def print_problems(problems: Iterable[Problem]) -> None:
@@ -197,41 +188,25 @@ def print_problems(problems: Iterable[Problem]) -> None:
     terminal.console(stderr=True).print(terminal.problems(problems), end="", soft_wrap=True)
 
 
-def print_results(
-    results: Results,
-    format: RowFormat,
-    out: Path | None = None,
-    run: RunRecord | None = None,
-    table: Callable[[Sequence[Row]], RenderableType] | None = None,
-) -> None:
-    """Rows in any format. Where the format has no place for problems, they go to standard error.
-
-    With their `run`, a table and JSON also show what rows cannot: sweeps, timelines, profiles and text.
-    """
-    if format is RowFormat.table:
-        from orchestrator.report import terminal
-
-        text = terminal.render((table or terminal.rows)(results.rows), plain=out is not None)
-        if run:
-            from orchestrator.report import run as run_report
-
-            text += terminal.render(run_report.renderable(run, results.rows), plain=out is not None)
-        print_text(text, out)
-    elif format is RowFormat.json:
-        content = results.to_json()
-        if run:
-            from orchestrator.report import run as run_report
-
-            content |= run_report.to_json(run)
-        print_json(content, results.problems, out)
-    elif format is RowFormat.markdown:
-        from orchestrator.report import markdown
-
-        print_text(markdown.results(results), out)
-    else:
-        from orchestrator.formats import writers
-
-        print_text(writers.write(results, format.value), out)
-        print_problems(writers.left_out(results, format.value))
-    if out or format not in (RowFormat.json, RowFormat.markdown):
+def print_report(text: str, results: Results, format: str, out: Path | None) -> None:
+    """The problems go to standard error, unless standard output has just shown them."""
+    print_text(text, out)
+    if out or format not in ("json", "markdown"):
         print_problems(results.problems)
+
+
+def print_results(results: Results, format: RowFormat, out: Path | None = None) -> None:
+    """Rows in any format."""
+    from orchestrator.formats import writers
+    from orchestrator.report import markdown, terminal, wording
+
+    if format is RowFormat.table:
+        text = terminal.render(terminal.rows(results.rows), plain=out is not None)
+    elif format is RowFormat.json:
+        text = wording.as_json(results.to_json(), results.problems)
+    elif format is RowFormat.markdown:
+        text = markdown.results(results)
+    else:
+        text = writers.write(results, format.value)
+        print_problems(writers.left_out(results, format.value))
+    print_report(text, results, format, out)

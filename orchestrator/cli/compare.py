@@ -9,20 +9,7 @@ import typer
 
 from orchestrator.cli import common
 from orchestrator.cli.common import OutFlag, VerboseFlag
-from orchestrator.options import HISTORY, PER_SIDE, Options, RunOptions, declared
-
-LEFT_OUT = (
-    "model", "baseline", "baseline_name",
-    "sustained", "precision", "run_individual", "trace", "output",
-    "output_folder", "text_output", "measure_memory", "sleep_between_net_and_operator",
-)  # fmt: skip
-FLAGS = [
-    *(name for name in declared(Options) if name not in LEFT_OUT),
-    *(name for name, option in declared(RunOptions).items() if option.opt.group == HISTORY),
-    "wait_for_lock",
-    "wait_for_device",
-    "run_dir",
-]
+from orchestrator.options import PER_SIDE, compare_options
 
 
 class ComparisonFormat(StrEnum):
@@ -36,7 +23,7 @@ def register(app: typer.Typer) -> None:
     app.command()(compare)
 
 
-@common.with_options(FLAGS, repeatable=PER_SIDE)
+@common.with_options(compare_options(), repeatable=PER_SIDE)
 def compare(
     subjects: Annotated[
         list[str],
@@ -63,28 +50,10 @@ def compare(
     """Tell whether B is really faster or slower than A. --rounds is the number of pairs (30)."""
     with common.command(format, ["comparisons"], verbose, out) as progress:
         from orchestrator.commands import compare as compare_command
+        from orchestrator.commands import outcome
         from orchestrator.report import compare as compare_report
-        from orchestrator.report import markdown, terminal
 
-        result = compare_command.compare(
-            subjects, common.given(values), progress, threshold=threshold, force=force
-        )
-        found = [one.to_json() for one in result.comparisons]
-        if format is ComparisonFormat.json:
-            rows = [row.to_json() for row in result.rows]
-            common.print_json({"comparisons": found, "rows": rows}, result.problems, out)
-        elif format is ComparisonFormat.markdown:
-            common.print_text(
-                compare_report.as_markdown(result.comparisons) + markdown.problems(result.problems), out
-            )
-        elif format is ComparisonFormat.csv:
-            common.print_text(compare_report.as_csv(result.comparisons), out)
-        else:
-            common.print_text(
-                terminal.render(compare_report.renderable(result.comparisons), out is not None), out
-            )
-        if out or format in (ComparisonFormat.table, ComparisonFormat.csv):
-            common.print_problems(result.problems)
-        regression = common.EXIT_REGRESSION if fail_on_regression and result.regressed else 0
-        failed = any(problem.severity == "error" for problem in result.problems)
-        raise typer.Exit(result.interrupted or regression or (common.EXIT_FAILED if failed else 0))
+        given = common.given(values)
+        summary = compare_command.compare(subjects, given, progress, threshold=threshold, force=force)
+        common.print_report(compare_report.render(summary, format, out is not None), summary, format, out)
+        raise typer.Exit(outcome.exit_code(summary, fail_on_regression))

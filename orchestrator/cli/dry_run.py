@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 from rich.console import RenderableType
 from rich.filesize import decimal
 
+from orchestrator.base.errors import UsageError
+from orchestrator.cli import common
+from orchestrator.commands import outcome
+from orchestrator.measure.planning import Plan
 from orchestrator.report import terminal, wording
-
-if TYPE_CHECKING:
-    from orchestrator.measure.planning import Plan
 
 ACTIONS = {
     "ready": "push",
@@ -18,6 +21,20 @@ ACTIONS = {
     "export": "export, push",
     "download": "download, push",
 }
+
+
+def show(values: Mapping[str, Any], suite: Path | None, format: str, out: Path | None) -> int:
+    """Print the plan, and return the exit code."""
+    if format not in ("table", "json"):
+        message = f"--dry-run has no rows to write as {format}. Use --format table or json."
+        raise UsageError("bad-option", message)
+    plan, problems, code = outcome.dry_run(values, suite)
+    if format == "json":
+        common.print_json({"rows": [], "cases": to_json(plan)}, problems, out)
+    else:
+        common.print_text(terminal.render(renderable(plan), plain=out is not None), out)
+        common.print_problems(problems)
+    return code
 
 
 def to_json(plan: Plan) -> list[dict[str, Any]]:
@@ -42,14 +59,13 @@ def to_json(plan: Plan) -> list[dict[str, Any]]:
 
 def renderable(plan: Plan) -> RenderableType:
     table = terminal.table("model", "device", "settings", "would")
-    for case in to_json(plan):
-        how = ", ".join(part for part in (case["backend"], case["quantization"]) if part and part != "none")
+    for planned, case in zip(plan.cases, to_json(plan), strict=True):
         size = f" {decimal(case['size_bytes'])}" if case["size_bytes"] else ""
         work = ACTIONS[case["source"]].replace(
             "push", "run" if case["devices"] == ["host"] else "push" + size
         )
         cells = (
-            case["model"] + (f" ({how})" if how else ""),
+            wording.model(planned.record),
             ", ".join(case["devices"]) or case["device"] or "",
             wording.settings(
                 case["settings"], [name for name in case["settings"] if name != "baseline_name"]

@@ -8,8 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from orchestrator.cli import common
+from orchestrator.options import ExportOptions, declared
 
-OPTIONS = ("backend", "quant", "method", "compute_units", "tokenizer", "context_length")
+OPTIONS = [name for name in declared(ExportOptions) if name not in ("model", "name", "weights")]
+"""The model is an argument here. Only results have a name, and only a ready .pte has weights to give."""
 
 
 def register(app: typer.Typer) -> None:

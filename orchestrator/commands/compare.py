@@ -4,34 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
+from orchestrator.commands import outcome
 from orchestrator.commands import run as run_command
 from orchestrator.measure import planning
 from orchestrator.measure.cases import Group
-from orchestrator.options import PER_SIDE, Options, declared, flag, validation
-from orchestrator.results import comparison, ratios, rounds, run_folder, summary
+from orchestrator.options import PER_SIDE, Options, compare_options, declared, flag, validation
+from orchestrator.results import comparison, ratios, rounds, run_folder
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.record import CaseRecord, RunRecord
-from orchestrator.results.rows import Row
-
-
-@dataclass
-class Compared:
-    comparisons: list[Comparison] = field(default_factory=list)
-    rows: list[Row] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-    interrupted: int | None = None
-    """The exit code of the signal that cut it short."""
-
-    @property
-    def regressed(self) -> bool:
-        return any(found.headline and found.verdict == "worse" for found in self.comparisons)
+from orchestrator.results.summary import Summary, has_speed
 
 
 def compare(
@@ -41,12 +28,16 @@ def compare(
     *,
     threshold: float = ratios.DEFAULT_THRESHOLD,
     force: bool = False,
-) -> Compared:
-    """`values` are loose options, by declared name."""
+) -> Summary:
+    """`values` are loose options, as the command line or the API was given them."""
     if not (isinstance(threshold, int | float) and 0 <= threshold < 100):
         raise UsageError(
             "bad-option", f"--threshold cannot be {threshold!r}. Give a percentage from 0 to 100."
         )
+    settings, run_values = validation.split(values)
+    values = settings | run_values
+    if refused := [name for name in values if name not in compare_options()]:
+        raise UsageError("bad-option", f"{flag(refused[0])} is an option of `run` only. Leave it out.")
     saved = [run_folder.lookup(subject) for subject in subjects]
     if not any(saved):
         return _measured(subjects, values, progress, threshold, force)
@@ -65,36 +56,33 @@ def compare(
 
 def _measured(
     subjects: Sequence[str], values: Mapping[str, Any], progress: Progress, threshold: float, force: bool
-) -> Compared:
-    settings, whole_values = validation.split(values)
-    whole, sides = validation.run_options(whole_values), _sides(subjects, settings)
-    planned = planning.plan(sides, whole, fallback=True, paired=True)
-    result = Compared()
+) -> Summary:
+    settings, run_values = validation.split(values)
+    run_options, sides = validation.run_options(run_values), _sides(subjects, settings)
+    planned = planning.plan(sides, run_options, fallback=True, paired=True)
+    warnings: list[Problem] = []
     for group in planned.groups:
-        group.check = lambda pair: _check(pair, force, result, one_model=len(subjects) == 1)
-    try:
-        run = run_command.execute(planned, whole, progress)
-    except run_command.Stopped as stopped:
-        run, result.interrupted = stopped.run, stopped.exit_code
-    results = summary.summarize(run)
+        group.check = lambda pair: _check(pair, force, warnings, one_model=len(subjects) == 1)
+    result = outcome.measured(lambda: run_command.execute(planned, run_options, progress))
     # What drift and correlation do to one side's own interval, pairing undoes.
-    result.problems += [p for p in results.problems if p.id != "rounds-correlated"]
-    result.rows = results.rows
+    result.problems = warnings + [p for p in result.problems if p.id != "rounds-correlated"]
     for group in planned.groups:
         a, b = (case.record for case in group.cases)
-        if not (summary.has_speed(a) and summary.has_speed(b)):
+        if not (has_speed(a) and has_speed(b)):
             continue
         try:
-            _check(group, force, result)  # Without a pilot round, the token counts are known only now.
+            # Without a pilot round, the token counts are known only now.
+            _check(group, force, result.problems)
         except UsageError as error:
             result.problems.append(error.problem(device=a.device))
         else:
-            result.comparisons += comparison.compare(a, b, threshold, interleaved=True)
+            if pair := comparison.compare(a, b, threshold, interleaved=True):
+                result.pairs.append(pair)
     result.problems += _too_few(result.comparisons)
     return result
 
 
-def _check(group: Group, force: bool, result: Compared, one_model: bool = False) -> None:
+def _check(group: Group, force: bool, problems: list[Problem], one_model: bool = False) -> None:
     if one_model and _work(group.cases[0].record) == _work(group.cases[1].record):
         raise UsageError(
             "not-comparable",
@@ -102,7 +90,7 @@ def _check(group: Group, force: bool, result: Compared, one_model: bool = False)
             "same. Check the flag and -d.",
         )
     a, b = (comparison.facts(case.record) for case in group.cases)
-    result.problems += [p for p in comparison.check_alike(a, b, force) if p not in result.problems]
+    problems += [p for p in comparison.check_alike(a, b, force) if p not in problems]
 
 
 def _work(case: CaseRecord) -> object:
@@ -131,17 +119,18 @@ def _sides(subjects: Sequence[str], settings: dict[str, Any]) -> list[Options]:
     return sides
 
 
-def _saved(path_a: Path, path_b: Path, threshold: float, force: bool) -> Compared:
+def _saved(path_a: Path, path_b: Path, threshold: float, force: bool) -> Summary:
     run_a, run_b = run_folder.load(path_a), run_folder.load(path_b)
     message = (
         "These runs were not interleaved, so heat, battery and other apps may differ between them, and the "
         "intervals leave that out. To be sure, measure the two models in turn."
     )
-    result = Compared(problems=[Problem("not-interleaved", "warning", message)])
+    result = Summary(problems=[Problem("not-interleaved", "warning", message)], run=run_b)
     for a, b in _matched(run_a, run_b):
         result.problems += comparison.check_alike(comparison.facts(a), comparison.facts(b), force)
         result.problems += _other_work(a, b)
-        result.comparisons += comparison.compare(a, b, threshold, interleaved=False)
+        if pair := comparison.compare(a, b, threshold, interleaved=False):
+            result.pairs.append(pair)
         for side, case in zip("AB", (a, b), strict=True):
             if rounds.counted(case)[0].throttled:
                 message = (
@@ -176,7 +165,7 @@ def _other_work(a: CaseRecord, b: CaseRecord) -> list[Problem]:
 
 def _matched(run_a: RunRecord, run_b: RunRecord) -> list[tuple[CaseRecord, CaseRecord]]:
     """The one case of each run or, where they hold several, the cases of the same series."""
-    first, second = ([c for c in run.cases if summary.has_speed(c)] for run in (run_a, run_b))
+    first, second = ([c for c in run.cases if has_speed(c)] for run in (run_a, run_b))
     if len(first) == len(second) == 1:
         return [(first[0], second[0])]
     pairs = [(a, b) for a in first for b in second if a.key == b.key]
@@ -190,7 +179,7 @@ def _matched(run_a: RunRecord, run_b: RunRecord) -> list[tuple[CaseRecord, CaseR
     return pairs
 
 
-def _too_few(found: Sequence[Comparison]) -> list[Problem]:
+def _too_few(comparisons: Sequence[Comparison]) -> list[Problem]:
     return [
         Problem(
             "too-few-pairs",
@@ -198,6 +187,6 @@ def _too_few(found: Sequence[Comparison]) -> list[Problem]:
             f"A verdict needs {ratios.MIN_PAIRS} rounds of each side, and there are {one.pairs}. Allow more.",
             device=one.device,
         )
-        for one in found
+        for one in comparisons
         if one.headline and one.pairs < ratios.MIN_PAIRS
     ]

@@ -1,8 +1,7 @@
-"""Comparisons in plain words, for the terminal and for Markdown."""
+"""Comparisons in each format of `compare`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import fields
 
 from rich.console import Group, RenderableType
@@ -10,37 +9,46 @@ from rich.console import Group, RenderableType
 from orchestrator.formats import own_csv
 from orchestrator.report import markdown, terminal, wording
 from orchestrator.results.comparison import Comparison
+from orchestrator.results.summary import Summary
 
 HEADERS = ("metric", "A", "B", "B/A", "95% interval", "B is")
 STYLES = {"better": "green", "worse": "bold red", "same": "", "inconclusive": "dim"}
 
 
-def renderable(found: Sequence[Comparison]) -> RenderableType:
+def render(summary: Summary, format: str, plain: bool = False) -> str:
+    if format == "json":
+        comparisons = [one.to_json() for one in summary.comparisons]
+        return wording.as_json({"comparisons": comparisons, **summary.to_json()}, summary.problems)
+    if format == "markdown":
+        return "\n".join(map(_as_markdown, summary.pairs)) + markdown.problems(summary.problems)
+    return _as_csv(summary.comparisons) if format == "csv" else terminal.render(_tables(summary), plain)
+
+
+def _tables(summary: Summary) -> RenderableType:
     parts: list[RenderableType] = []
-    for group in _by_pair(found):
+    for pair in summary.pairs:
         table = terminal.table(*HEADERS, numbers=HEADERS[1:5])
         table.columns[0].no_wrap = table.columns[-1].no_wrap = True
-        for one in group:
+        for one in pair:
             *cells, verdict = _cells(one)
             table.add_row(*map(terminal.text, cells), terminal.text(verdict, STYLES[verdict]))
-        heading = terminal.text(_heading(group[0]), "bold")
+        heading = terminal.text(_heading(pair[0]), "bold")
         parts += [*([""] if parts else []), heading, table]
-        parts += [terminal.text(sentence(one), "bold") for one in group if one.headline]
+        parts += [terminal.text(sentence(one), "bold") for one in pair if one.headline]
     return Group(*parts)
 
 
-def as_markdown(found: Sequence[Comparison]) -> str:
-    return "\n".join(
-        f"**{markdown.escape(_heading(group[0]))}**\n\n"
-        + markdown.table(HEADERS, map(_cells, group), numbers=HEADERS[1:5])
-        + "".join(f"\n{markdown.escape(sentence(one))}\n" for one in group if one.headline)
-        for group in _by_pair(found)
+def _as_markdown(pair: list[Comparison]) -> str:
+    return (
+        f"**{markdown.escape(_heading(pair[0]))}**\n\n"
+        + markdown.table(HEADERS, map(_cells, pair), numbers=HEADERS[1:5])
+        + "".join(f"\n{markdown.escape(sentence(one))}\n" for one in pair if one.headline)
     )
 
 
-def as_csv(found: Sequence[Comparison]) -> str:
+def _as_csv(comparisons: list[Comparison]) -> str:
     names = [field.name for field in fields(Comparison)]
-    lines = [names, *([own_csv.cell(getattr(one, name)) for name in names] for one in found)]
+    lines = [names, *([own_csv.cell(getattr(one, name)) for name in names] for one in comparisons)]
     return "".join(",".join(line) + "\n" for line in lines)
 
 
@@ -57,17 +65,10 @@ def sentence(one: Comparison) -> str:
     }[one.verdict]
 
 
-def _by_pair(found: Sequence[Comparison]) -> list[list[Comparison]]:
-    groups: list[list[Comparison]] = []
-    for one in found:
-        if not groups or any(one.metric == seen.metric for seen in groups[-1]):
-            groups.append([])
-        groups[-1].append(one)
-    return groups
-
-
 def _heading(one: Comparison) -> str:
-    how = f"{one.pairs} pair{'s' * (one.pairs != 1)}" if one.interleaved else "saved runs"
+    how = "1 pair" if one.pairs == 1 else f"{one.pairs} pairs"
+    if not one.interleaved:
+        how = "saved runs"
     if one.model_a == one.model_b and one.differences:
         how = f"{one.differences}; {how}"
     if one.threads:

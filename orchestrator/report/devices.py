@@ -40,7 +40,7 @@ def devices(infos: Sequence[DeviceInfo]) -> RenderableType:
     grid.columns[0].no_wrap = max(len(info.id) for info in infos) <= 44 if infos else False
     for info in infos:
         name, ids = terminal.text(info.name), terminal.text(info.id, "bold")
-        if details := ", ".join(filter(None, (info.os, "emulated" * info.emulated))):
+        if details := ", ".join(filter(None, (info.os, "emulated" if info.emulated else ""))):
             name.append(Text("\n") + terminal.text(details, "dim"))
         for alias in info.aliases:
             ids.append(Text("\n") + terminal.text(f"or {alias}", "not bold dim"))
@@ -53,7 +53,7 @@ def checks(sections: Iterable[tuple[str, Sequence[Check]]]) -> Text:
     """Details are wrapped here. A remedy is left for the terminal to wrap, so its command can be copied."""
     result, columns = Text(), shutil.get_terminal_size().columns
     for title, found in sections:
-        result.append(Text("\n" * bool(result)) + terminal.text(title, "bold") + "\n")
+        result.append(Text("\n" if result else "") + terminal.text(title, "bold") + "\n")
         width = min(max((len(check.name) for check in found), default=0), 24)
         indent = " " * (width + 13)
         for check in found:

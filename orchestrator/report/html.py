@@ -52,10 +52,13 @@ def write_history(
 
 
 def write_run(out: Path, run: RunRecord, title: str | None = None) -> None:
-    from orchestrator.report import html_run
+    from orchestrator.report import html_run, profile
+    from orchestrator.report import run as run_report
+    from orchestrator.results.summary import summarize
 
     _check_name(out)
-    _write(out, "run.html.j2", title=title or f"Run {run.run_id}", run=run, **html_run.content(run))
+    drawers = {"chart": html_run.chart, "profile": profile, "run_report": run_report}
+    _write(out, "run.html.j2", title=title or f"Run {run.run_id}", summary=summarize(run), **drawers)
 
 
 def named_run(reference: str) -> RunRecord | None:

@@ -1,57 +1,26 @@
-"""A single run's page: for each case its figures, its rounds, their spread and the temperature."""
+"""What a run's page charts for a case: its rounds, their spread and the temperature."""
 
 from __future__ import annotations
 
-from collections import deque
 from typing import Any
 
 import numpy as np
 
-from orchestrator.report import series_wording as words
-from orchestrator.report import wording
-from orchestrator.results import rounds, summary, sustained
-from orchestrator.results.record import CaseRecord, RunRecord
-from orchestrator.results.rows import Row, case_of, series_key
+from orchestrator.results import rounds
+from orchestrator.results.summary import CaseSummary
 
 SPREAD = (5, 25, 50, 75, 95)
 """The percentiles of a round's calls that its box shows."""
 
 
-def content(run: RunRecord) -> dict[str, Any]:
-    results = summary.summarize(run)
-    left, cases = deque(results.rows), []
-    for case in run.cases:
-        # Rows come in the order of the cases, two of which share a key when builds are compared.
-        rows: dict[str, Row] = {}
-        while rounds.counted(case) and left and case_of(left[0].series) == case.key:
-            if left[0].metric in rows:
-                break
-            rows[left[0].metric] = left[0]
-            left.popleft()
-        problems = [problem for problem in results.problems if problem.case == case.key]
-        cases.append(_case(case, rows) | {"problems": list(dict.fromkeys(problems))})
-    return {"cases": cases, "problems": [problem for problem in results.problems if problem.case is None]}
-
-
-def _case(case: CaseRecord, rows: dict[str, Row]) -> dict[str, Any]:
-    names = ("model", "backend", "quantization", "device", "device_name")
-    labels = Row(series=series_key(case.key, ""), metric="", value=0, **{n: getattr(case, n) for n in names})
-    drawn = [metric for metric in summary.round_values(case) if metric in rows]
+def chart(case: CaseSummary) -> dict[str, Any] | None:
+    """The data that run.js draws, with the headline metric first. None if there is nothing to draw."""
+    drawn = [metric for metric in rounds.counted_values(case.record) if metric in case.rows]
+    if not drawn:
+        return None
     headline = rounds.headline(drawn)
-    drawn.sort(key=lambda metric: metric != headline)
-    return {
-        "record": case,
-        "subject": words.subject(labels),
-        "variant": words.variant(labels),
-        "device": wording.device(labels),
-        "rows": list(rows.values()),
-        "metrics": drawn,
-        "data": _data(case, [rows[metric] for metric in drawn]) if drawn else None,
-    }
-
-
-def _data(case: CaseRecord, rows: list[Row]) -> dict[str, Any]:
-    timed, counted = rounds.timed(case), set(map(id, rounds.counted(case)))
+    rows = [case.rows[metric] for metric in sorted(drawn, key=lambda metric: metric != headline)]
+    timed, counted = rounds.timed(case.record), set(map(id, rounds.counted(case.record)))
     samples = [rounds.samples(entry) for entry in timed]
     return {
         "rounds": [
@@ -74,7 +43,7 @@ def _data(case: CaseRecord, rows: list[Row]) -> dict[str, Any]:
             }
             for row in rows
         ],
-        "timeline": sustained.timeline(case),
+        "timeline": case.timeline,
     }
 
 

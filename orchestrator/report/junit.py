@@ -4,37 +4,31 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from urllib.parse import unquote
+from collections.abc import Collection, Iterable, Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.report import wording
-from orchestrator.results.record import CaseRecord, RunRecord
-from orchestrator.results.rows import Results, Row, case_of, timestamp
+from orchestrator.results.record import RunRecord
+from orchestrator.results.rows import Row, timestamp
+from orchestrator.results.summary import Summary
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_CASE_KEY_PARTS = 5
-"""After these, a case's key lists the options that change its work."""
-
-
-def render(run: RunRecord, results: Results) -> str:
-    return render_all([(run, results)])
 
 
 def refusal(error: PocketbenchError) -> str:
     """For a run that could not begin."""
     problem = Problem(error.id, "error", error.message)
-    return render(RunRecord(run_id="", time=timestamp()), Results(problems=[problem]))
+    return render(Summary(problems=[problem], run=RunRecord(run_id="", time=timestamp())))
 
 
-def render_all(parts: Iterable[tuple[RunRecord, Results]]) -> str:
-    """Several runs in one report, such as the jobs of a farm."""
+def render(*summaries: Summary) -> str:
+    """One report can hold several runs, such as the jobs of a farm."""
     root = Element("testsuites", name="pocketbench")
-    for run, results in parts:
-        root.extend(_suites(run, results))
+    for summary in summaries:
+        root.extend(_suites(summary))
     for group in (root, *root):
         _count(group)
     ElementTree.indent(root)
@@ -42,43 +36,26 @@ def render_all(parts: Iterable[tuple[RunRecord, Results]]) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
 
 
-def _suites(run: RunRecord, results: Results) -> list[Element]:
-    rows: dict[str, list[Row]] = {}
-    for row in results.rows:
-        rows.setdefault(case_of(row.series), []).append(row)
-    by_case: dict[str | None, list[Problem]] = {}
-    for problem in results.problems:
-        by_case.setdefault(problem.case, []).append(problem)
+def _suites(summary: Summary) -> list[Element]:
     suites: dict[str, Element] = {}
 
     def add(device: str, name: str, seconds: float = 0.0) -> Element:
         if device not in suites:
-            suites[device] = Element("testsuite", name=device, timestamp=run.time.removesuffix("Z"))
+            suites[device] = Element("testsuite", name=device, timestamp=summary.run.time.removesuffix("Z"))
         return SubElement(suites[device], "testcase", classname=device, name=name, time=f"{seconds:.3f}")
 
-    for case in run.cases:
-        seconds = sum(one.duration_s + one.waited_s for one in case.rounds)
-        test = add(case.device or "no device", _name(case), seconds)
-        problems = _distinct([*case.problems, *by_case.get(case.key, [])])
-        _fill(test, case.state, problems, rows.get(case.key, []))
+    for case in summary.cases:
+        seconds = sum(one.duration_s + one.waited_s for one in case.record.rounds)
+        test = add(case.record.device or "no device", wording.model(case.record, case.variant), seconds)
+        _fill(test, case.record.state, list(dict.fromkeys(case.problems)), case.rows.values())
     # A failure that belongs to no case must still turn the report red.
-    for problem in by_case.get(None, []):
-        if problem.severity != "warning":
+    for problem in summary.problems:
+        if problem.case is None and problem.severity != "warning":
             _fill(add(problem.device or "run", problem.model or problem.id), "skipped", [problem], [])
     return list(suites.values())
 
 
-def _distinct(problems: Iterable[Problem]) -> list[Problem]:
-    return list({(problem.id, problem.message): problem for problem in problems}.values())
-
-
-def _name(case: CaseRecord) -> str:
-    how = [case.backend, case.quantization, case.runner, *case.key.split("|")[_CASE_KEY_PARTS:]]
-    shown = [unquote(part) for part in how if part and part not in ("none", "app")]
-    return f"{case.model} ({', '.join(shown)})" if shown else case.model
-
-
-def _fill(test: Element, state: str, problems: Sequence[Problem], rows: Sequence[Row]) -> None:
+def _fill(test: Element, state: str, problems: Sequence[Problem], rows: Collection[Row]) -> None:
     if rows:
         properties = SubElement(test, "properties")
         for row in rows:

@@ -32,7 +32,8 @@ def problems(found: Iterable[Problem]) -> str:
     return "\n" + "".join(dict.fromkeys(items)) if items else ""
 
 
-def results(found: Results) -> str:
+def results(found: Results, details: str = "") -> str:
+    """`details` is Markdown to put between the table and the problems."""
     headers = ("model", "device", "settings", "metric", "value", "95% interval", "rounds")
     lines = [
         (
@@ -46,4 +47,4 @@ def results(found: Results) -> str:
         )
         for row in found.rows
     ]
-    return table(headers, lines, numbers=headers[4:]) + problems(found.problems)
+    return table(headers, lines, numbers=headers[4:]) + details + problems(found.problems)

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 
 from orchestrator.report import terminal, wording
 
@@ -46,7 +45,7 @@ def table(profile: Mapping[str, Any]) -> RenderableType:
     if profile["accounted"] < LOW_ACCOUNTED:
         notes.append("The rest went to passing inputs and outputs, to the runtime and to profiling itself.")
     body = Group(grid, "", terminal.text(" ".join(notes)))
-    return Group(terminal.text(heading, "bold"), Padding(body, (0, 0, 0, 2), expand=False))
+    return Group(terminal.text(heading, "bold"), terminal.indented(body))
 
 
 def _label(operator: Operator, operators: Sequence[Operator]) -> str:

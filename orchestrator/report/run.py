@@ -1,68 +1,95 @@
-"""What a run shows beside its rows: the best of a sweep, speed over time, profiles and generated text."""
+"""A run's summary for the terminal, as JSON and as Markdown. Each shows all of its parts."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 
 from orchestrator.base import metrics
-from orchestrator.report import terminal, wording
-from orchestrator.results import rounds, sustained, sweeps
-from orchestrator.results.record import CaseRecord, RunRecord
+from orchestrator.report import markdown, profile, terminal, wording
+from orchestrator.results import rounds, sustained
 from orchestrator.results.rows import Row
+from orchestrator.results.summary import CaseSummary, Summary
+from orchestrator.results.sweeps import Sweep
 
+FORMATS = ("table", "json", "markdown")
+"""The other formats have a place only for rows."""
 TEXT_SHOWN = 150
 BAR_WIDTH = 20
+PAGE_WIDTH = 100
+"""The columns that a terminal's table may fill when it is quoted in Markdown or HTML."""
+
+RowTable = Callable[[Sequence[Row]], RenderableType]
 
 
-def to_json(run: RunRecord) -> dict[str, Any]:
-    def each(key: str, found: Iterator[tuple[CaseRecord, Any]]) -> list[dict[str, Any]]:
+def render(summary: Summary, format: str, plain: bool = False, table: RowTable | None = None) -> str:
+    """In the terminal, `table` replaces the usual tables of figures."""
+    if format == "json":
+        return wording.as_json(_to_json(summary), summary.problems)
+    if format == "markdown":
+        return _as_markdown(summary)
+    measured = [list(case.rows.values()) for case in summary.cases if case.rows]
+    parts = [table(summary.rows) if table else terminal.case_tables(measured)]
+    for lead, text in _generations(summary):
+        parts += ["", terminal.text(lead, "bold") + terminal.text(text)]
+    for title, details in _details(summary):
+        parts += ["", terminal.text(title, "bold"), terminal.indented(details)]
+    headlines = [c.rows[m] for c in summary.cases if (m := rounds.headline(c.rows)) in metrics.HEADLINES]
+    if len(headlines) > 1:
+        parts += ["", _overview(headlines)]
+    for sweep in summary.sweeps:
+        parts += ["", terminal.text(verdict(sweep))]
+    return terminal.render(Group(*parts), plain)
+
+
+def _to_json(summary: Summary) -> dict[str, Any]:
+    def each(key: str, part: Callable[[CaseSummary], object]) -> list[dict[str, Any]]:
         return [
-            {"case": c.key, "model": c.model, "device": c.device, key: value} for c, value in found if value
+            {"case": case.record.key, "model": case.record.model, "device": case.record.device, key: value}
+            for case in summary.cases
+            if (value := part(case))
         ]
 
-    return {
-        "run_id": run.run_id,
-        "sweeps": [asdict(sweep) for sweep in sweeps.sweeps(run)],
-        "timelines": each("points", ((case, sustained.timeline(case)) for case in run.cases)),
-        "profiles": each("profile", ((case, case.profile) for case in run.cases)),
-        "generations": each("text", ((case, _text(case)) for case in run.cases)),
+    return summary.to_json() | {
+        "run_id": summary.run.run_id,
+        "sweeps": [asdict(sweep) for sweep in summary.sweeps],
+        "timelines": each("points", lambda case: case.timeline),
+        "profiles": each("profile", lambda case: case.record.profile),
+        "generations": each("text", lambda case: case.generated_text),
     }
 
 
-def renderable(run: RunRecord, rows: Sequence[Row]) -> RenderableType:
-    parts: list[RenderableType] = []
-    for model, text in dict.fromkeys((case.model, _text(case)) for case in run.cases if _text(case)):
-        shown = text[:TEXT_SHOWN] + ("..." if len(text) > TEXT_SHOWN else "")
-        parts += ["", terminal.text(f"{model} wrote: ", "bold") + terminal.text(" ".join(shown.split()))]
-    for case in run.cases:
-        where = f"{case.model} on {case.device_name or case.device}"
-        if points := sustained.timeline(case):
-            parts += ["", terminal.text(f"{where}, sustained", "bold"), _indented(_timeline(case, points))]
-        if case.profile:
-            from orchestrator.report import profile
-
-            parts += [
-                "",
-                terminal.text(f"{where}, by operator", "bold"),
-                _indented(profile.table(case.profile)),
-            ]
-    if len(headlines := _headlines(rows)) > 1:
-        parts += ["", _overview(headlines)]
-    for sweep in sweeps.sweeps(run):
-        parts += ["", terminal.text(_verdict(sweep))]
-    return Group(*parts)
+def _as_markdown(summary: Summary) -> str:
+    parts = [markdown.escape(lead + text) + "\n" for lead, text in _generations(summary)]
+    for title, details in _details(summary):
+        parts += [f"**{markdown.escape(title)}**\n", textwrap.indent(quoted(details), "    ")]
+    parts += [markdown.escape(verdict(sweep)) + "\n" for sweep in summary.sweeps]
+    return markdown.results(summary, "".join(f"\n{part}" for part in parts))
 
 
-def _headlines(rows: Sequence[Row]) -> list[Row]:
-    cases = [{row.metric: row for row in case} for case in wording.by_case(rows)]
-    return [
-        case[metric] for case in cases if (metric := rounds.headline(case)) in metrics.HEADLINES and metric
-    ]
+def quoted(details: RenderableType) -> str:
+    return terminal.render(details, plain=True, width=PAGE_WIDTH)
+
+
+def _generations(summary: Summary) -> Iterator[tuple[str, str]]:
+    for model, text in dict.fromkeys((case.record.model, case.generated_text) for case in summary.cases):
+        if text:
+            shown = text[:TEXT_SHOWN] + ("..." if len(text) > TEXT_SHOWN else "")
+            yield f"{model} wrote: ", " ".join(shown.split())
+
+
+def _details(summary: Summary) -> Iterator[tuple[str, RenderableType]]:
+    """The timelines and the profiles, each with its title."""
+    for case in summary.cases:
+        where = f"{case.record.model} on {case.record.device_name or case.record.device}"
+        if points := case.timeline:
+            yield f"{where}, sustained", _timeline(case, points)
+        if case.record.profile:
+            yield f"{where}, by operator", profile.table(case.record.profile)
 
 
 def _overview(headlines: Sequence[Row]) -> RenderableType:
@@ -83,20 +110,10 @@ def _overview(headlines: Sequence[Row]) -> RenderableType:
     return table
 
 
-def _indented(content: RenderableType) -> RenderableType:
-    return Padding(content, (0, 0, 0, 2), expand=False)
-
-
-def _text(case: CaseRecord) -> str:
-    replies = (entry.reply for entry in rounds.counted(case) if entry.reply)
-    return next((generation.text for reply in replies for generation in reply.generations), "")
-
-
-def _timeline(case: CaseRecord, points: list[dict[str, Any]]) -> RenderableType:
-    metric = points[0]["metric"]
-    headers = ("seconds", metric, "°C", "status", "speed")
+def _timeline(case: CaseSummary, points: list[sustained.Point]) -> RenderableType:
+    headers = ("seconds", points[0]["metric"], "°C", "status", "speed")
     table = terminal.table(*headers, numbers=headers[:4])
-    speeds = [p["value"] if metrics.direction(metric) == "higher" else 1 / p["value"] for p in points]
+    speeds = sustained.speeds(points)
     for point, speed in zip(points, speeds, strict=True):
         cells = (
             f"{point['time_s']:.0f}",
@@ -106,13 +123,13 @@ def _timeline(case: CaseRecord, points: list[dict[str, Any]]) -> RenderableType:
             "#" * round(BAR_WIDTH * speed / max(speeds)),
         )
         table.add_row(*map(terminal.text, cells))
-    if metrics.TIME_TO_THROTTLE.name in sustained.values(case) or sustained.began_hot(case):
+    if metrics.TIME_TO_THROTTLE.name in sustained.values(case.record) or sustained.began_hot(case.record):
         return table
     sensed = any(point["thermal_status"] is not None for point in points)
     return Group(table, "It did not throttle." if sensed else "This device gave no thermal status.")
 
 
-def _verdict(sweep: sweeps.Sweep) -> str:
+def verdict(sweep: Sweep) -> str:
     option = sweep.option.replace("_", " ")
     shared = f" ({wording.settings(sweep.others, sweep.others)})" if sweep.others else ""
     best = ", ".join(map(str, sweep.best))

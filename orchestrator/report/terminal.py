@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -26,9 +27,10 @@ def text(content: object, style: str = "", multiline: bool = False) -> Text:
     return Text("\n".join(map(wording.printable, lines)), style)
 
 
-def render(renderable: RenderableType, plain: bool = False) -> str:
+def render(renderable: RenderableType, plain: bool = False, width: int | None = None) -> str:
     """As standard output would show it; `plain` leaves the colours out, for a file."""
-    target = Console(markup=False, highlight=False, emoji=False, color_system=None if plain else "auto")
+    colors: Literal["auto"] | None = None if plain else "auto"
+    target = Console(markup=False, highlight=False, emoji=False, color_system=colors, width=width)
     with target.capture() as captured:
         target.print(renderable)
     return "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
@@ -44,16 +46,23 @@ def table(*headers: str, numbers: Sequence[str] = ()) -> Table:
     return result
 
 
-def rows(all_rows: Sequence[Row]) -> RenderableType:
+def indented(content: RenderableType) -> RenderableType:
+    return Padding(content, (0, 0, 0, 2), expand=False)
+
+
+def rows(loose_rows: Sequence[Row]) -> RenderableType:
+    return case_tables(wording.by_case(loose_rows))
+
+
+def case_tables(cases: Sequence[Sequence[Row]]) -> RenderableType:
     """A heading and a table for each case, with the columns of all the tables in line."""
     headers = ("metric", "value", "95% interval", "±", "rounds")
-    cases = wording.by_case(all_rows)
     cells = [[_cells(row, case) for row in case] for case in cases]
     widths = [
         max(map(len, column)) for column in zip(headers, *(c for case in cells for c in case), strict=True)
     ]
     fits = sum(widths) + 2 * len(widths) <= console().width
-    dated = len({row.time for row in all_rows}) > 1
+    dated = len({case[0].time for case in cases}) > 1
     parts: list[RenderableType] = []
     for case, lines in zip(cases, cells, strict=True):
         grid = table(*headers, numbers=headers[1:])
@@ -62,11 +71,7 @@ def rows(all_rows: Sequence[Row]) -> RenderableType:
                 column.min_width = width
         for line in lines:
             grid.add_row(text(line[0]), text(line[1], "bold"), *map(text, line[2:]))
-        parts += [
-            *([""] if parts else []),
-            _heading(case[0], dated),
-            Padding(grid, (0, 0, 0, 2), expand=False),
-        ]
+        parts += [*([""] if parts else []), _heading(case[0], dated), indented(grid)]
     return Group(*parts)
 
 
@@ -82,8 +87,7 @@ def _cells(row: Row, case: Sequence[Row]) -> tuple[str, ...]:
 
 
 def _heading(row: Row, dated: bool) -> RenderableType:
-    where = wording.device(row)
-    heading = text(wording.model(row) + (f" on {where}" if where else ""), "bold")
+    heading = text(wording.subject(row), "bold")
     if row.throttled:
         heading.append("  throttled", "bold red")
     details = [

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
+from orchestrator.base.problems import Problem
 from orchestrator.results.rows import Row, case_of
+
+if TYPE_CHECKING:
+    from orchestrator.results.record import CaseRecord
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -53,18 +58,27 @@ def settings(values: dict[str, Any], names: Iterable[str] = SHOWN_SETTINGS) -> s
     return ", ".join(name if value is True else f"{name} {value}" for name, value in shown)
 
 
-def model(row: Row) -> str:
-    how = ", ".join(part for part in (row.backend, row.quantization) if part and part != "none")
-    return f"{row.model or 'unnamed model'}{f' ({how})' if how else ''}"
+def model(of: Row | CaseRecord, variant: Iterable[str] = ()) -> str:
+    how = ", ".join(part for part in (of.backend, of.quantization, *variant) if part and part != "none")
+    return f"{of.model or 'unnamed model'}{f' ({how})' if how else ''}"
 
 
-def device(row: Row) -> str:
-    names = list(dict.fromkeys(name for name in (row.device_name, row.device) if name))
+def device(of: Row | CaseRecord) -> str:
+    names = list(dict.fromkeys(name for name in (of.device_name, of.device) if name))
     return f"{names[0]} ({names[1]})" if len(names) > 1 else "".join(names)
 
 
+def subject(of: Row | CaseRecord) -> str:
+    return " on ".join(filter(None, (model(of), device(of))))
+
+
+def as_json(content: Mapping[str, Any], problems: Iterable[Problem]) -> str:
+    document = {**content, "problems": [problem.to_json() for problem in problems]}
+    return json.dumps(document, indent=2, allow_nan=False) + "\n"
+
+
 def by_case(rows: Sequence[Row]) -> list[list[Row]]:
-    """The rows of each case of each run, in the order in which they first appear."""
+    """Group rows that come with no run, from files or the history, in the order in which they appear."""
     cases: dict[tuple[Any, ...], list[Row]] = {}
     for row in rows:
         cases.setdefault((row.time, row.run_id, row.model, row.device, case_of(row.series)), []).append(row)

@@ -9,7 +9,7 @@ from orchestrator.base import metrics
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.options import PER_SIDE, flag
-from orchestrator.results import ratios, rounds, statistics, summary
+from orchestrator.results import ratios, rounds, statistics
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.rows import LAUNCH_HOLD
 
@@ -54,16 +54,16 @@ def compare(a: CaseRecord, b: CaseRecord, threshold: float, *, interleaved: bool
     if interleaved:
         values = rounds.pairs(a, b)
     else:
-        first, second = summary.round_values(a), summary.round_values(b)
+        first, second = rounds.counted_values(a), rounds.counted_values(b)
         values = {m: (first[m], second[m]) for m in first if m in second and min(first[m] + second[m]) > 0}
     headline, differences = rounds.headline(values), _differences(a, b)
-    threads_a, threads_b = (summary.settings(case).get("threads") for case in (a, b))
-    found = []
+    threads_a, threads_b = (rounds.settings(case).get("threads") for case in (a, b))
+    comparisons = []
     for metric in metrics.ordered(values):
         side_a, side_b = values[metric]
         ratio = (ratios.paired if interleaved else ratios.unpaired)(side_a, side_b)
         better = metrics.direction(metric)
-        found.append(
+        comparisons.append(
             Comparison(
                 model_a=a.model,
                 model_b=b.model,
@@ -82,7 +82,7 @@ def compare(a: CaseRecord, b: CaseRecord, threshold: float, *, interleaved: bool
                 threads=threads_a if threads_a == threads_b else None,
             )
         )
-    return found
+    return comparisons
 
 
 def _differences(a: CaseRecord, b: CaseRecord) -> str:
@@ -110,7 +110,7 @@ def check_alike(a: dict[str, Any], b: dict[str, Any], force: bool) -> list[Probl
 def facts(case: CaseRecord) -> dict[str, Any]:
     """What `check_alike` looks at."""
     headline = rounds.headline(rounds.values(case.rounds))
-    return summary.settings(case) | {
+    return rounds.settings(case) | {
         "device": case.device,
         "runner": case.runner,
         "headline": headline,

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import median, median_low
+from typing import Any
 
 from orchestrator import parse
 from orchestrator.base import metrics
@@ -45,6 +46,26 @@ def values(entries: Iterable[RoundRecord]) -> dict[str, list[float]]:
             if taken:
                 found[metric].append(median(taken))
     return dict(found)
+
+
+def counted_values(case: CaseRecord) -> dict[str, list[float]]:
+    """For each metric, one value from each round that counts."""
+    return values(counted(case))
+
+
+def settings(case: CaseRecord) -> dict[str, Any]:
+    """What was asked for, overlaid with what the runner says was really used."""
+    used = dict(case.settings)
+    replies = [entry.reply for entry in counted(case) or case.rounds if entry.reply]
+    if replies:
+        used["threads"] = replies[-1].threads
+        used["warmup_ms"] = round(parse.ms(median(sum(reply.warmup_ns) for reply in replies)), 3)
+    if generations := [generation for reply in replies for generation in reply.generations]:
+        used["prompt_tokens"] = generations[-1].prompt_tokens
+        used["generated_tokens"] = median_low(map(parse.token_count, generations))
+    if waited := sum(entry.waited_s for entry in case.rounds):
+        used["cooling_s"] = round(waited, 1)
+    return used
 
 
 def pairs(a: CaseRecord, b: CaseRecord) -> dict[str, tuple[list[float], list[float]]]:

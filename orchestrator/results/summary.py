@@ -1,51 +1,95 @@
-"""A stored run to rows and problems. Statistics are computed here, on reading."""
+"""The one account of a run, which every output draws. Statistics are computed here, on reading."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from statistics import median, median_low
+from dataclasses import dataclass, field, replace
 from typing import Any
+from urllib.parse import unquote
 
 from orchestrator import parse
 from orchestrator.base import metrics
-from orchestrator.results import advice, ratios, rounds, statistics, sustained
-from orchestrator.results.record import CaseRecord, RoundRecord, RunRecord
+from orchestrator.base.problems import Problem
+from orchestrator.results import advice, ratios, rounds, statistics, sustained, sweeps
+from orchestrator.results.comparison import Comparison
+from orchestrator.results.record import CaseRecord, RunRecord
 from orchestrator.results.rows import Results, Row, series_key
 from orchestrator.results.statistics import Estimate
 
 PERCENTILES = {metrics.INFERENCE_LATENCY_P90.name: 90, metrics.INFERENCE_LATENCY_P99.name: 99}
 
 
-def summarize(run: RunRecord) -> Results:
-    results = Results(problems=[replace(p, time=run.time, run_id=run.run_id) for p in run.problems])
-    for case in run.cases:
-        found = estimates(case)
-        problems = [*case.problems, *advice.problems(case, found)]
-        if not has_speed(case):
-            found = {name: found[name] for name in found if name == metrics.OUTPUT_ERROR.name}
-        elif case.baseline is not None and 0 <= case.baseline < len(run.cases):
-            found |= _against_baseline(case, run.cases[case.baseline])
-        elif case.empty_call is not None and 0 <= case.empty_call < len(run.cases):
-            found = _beyond_empty_call(case, run.cases[case.empty_call])
-        if case.reported:
-            found = {name: found[name] for name in case.reported if name in found}
-        results.rows += _rows(run, case, found)
-        stamp: dict[str, Any] = {"time": run.time, "run_id": run.run_id, "case": case.key}
-        results.problems += [
-            replace(advice.enforced(problem, case), model=case.model, device=case.device, **stamp)
-            for problem in problems
-        ]
-    return results
+@dataclass(frozen=True)
+class CaseSummary:
+    record: CaseRecord
+    """It holds the case's labels, its state and its profile."""
+    rows: dict[str, Row]
+    """The estimates, by metric."""
+    problems: list[Problem]
+
+    @property
+    def variant(self) -> list[str]:
+        """What tells it from other cases of its model and device: its runner and the options set."""
+        return [unquote(part) for part in self.record.key.split("|")[4:] if part not in ("", "app")]
+
+    @property
+    def timeline(self) -> list[sustained.Point]:
+        return sustained.timeline(self.record)
+
+    @property
+    def generated_text(self) -> str:
+        replies = (entry.reply for entry in rounds.counted(self.record) if entry.reply)
+        return next((generation.text for reply in replies for generation in reply.generations), "")
+
+
+@dataclass(kw_only=True)
+class Summary(Results):
+    """Its `rows` and `problems` are those of all the cases, with the problems of the run itself."""
+
+    run: RunRecord
+    """Where two saved runs are compared, this is B's, and there are no cases."""
+    cases: list[CaseSummary] = field(default_factory=list)
+    pairs: list[list[Comparison]] = field(default_factory=list)
+    """For each two cases that were compared, a comparison of each metric."""
+    interrupted: int | None = None
+    """The exit code of the signal that cut the run short."""
+
+    @property
+    def comparisons(self) -> list[Comparison]:
+        return [comparison for pair in self.pairs for comparison in pair]
+
+    @property
+    def sweeps(self) -> list[sweeps.Sweep]:
+        return sweeps.sweeps(self.run)
+
+
+def summarize(run: RunRecord) -> Summary:
+    cases = [_summarize_case(run, case) for case in run.cases]
+    problems = [replace(problem, time=run.time, run_id=run.run_id) for problem in run.problems]
+    problems += [problem for case in cases for problem in case.problems]
+    return Summary([row for case in cases for row in case.rows.values()], problems, run=run, cases=cases)
+
+
+def _summarize_case(run: RunRecord, case: CaseRecord) -> CaseSummary:
+    figures = estimates(case)
+    about: dict[str, Any] = {"time": run.time, "run_id": run.run_id, "case": case.key}
+    problems = [
+        replace(advice.enforced(problem, case), model=case.model, device=case.device, **about)
+        for problem in (*case.problems, *advice.problems(case, figures))
+    ]
+    if not has_speed(case):
+        figures = {name: figures[name] for name in figures if name == metrics.OUTPUT_ERROR.name}
+    elif case.baseline is not None and 0 <= case.baseline < len(run.cases):
+        figures |= _against_baseline(case, run.cases[case.baseline])
+    elif case.empty_call is not None and 0 <= case.empty_call < len(run.cases):
+        figures = _beyond_empty_call(case, run.cases[case.empty_call])
+    if case.reported:
+        figures = {name: figures[name] for name in case.reported if name in figures}
+    return CaseSummary(case, _rows(run, case, figures), problems)
 
 
 def has_speed(case: CaseRecord) -> bool:
     """A model that was not timed has none, and neither has one whose outputs are wrong."""
     return bool(rounds.counted(case)) and all(problem.id != "output-mismatch" for problem in case.problems)
-
-
-def round_values(case: CaseRecord) -> dict[str, list[float]]:
-    """For each metric, one value from each round that counts."""
-    return rounds.values(rounds.counted(case))
 
 
 def estimates(case: CaseRecord) -> dict[str, Estimate]:
@@ -68,22 +112,6 @@ def estimates(case: CaseRecord) -> dict[str, Estimate]:
     return found | _derived(case, found.get(latency))
 
 
-def settings(case: CaseRecord) -> dict[str, Any]:
-    """What was asked for, overlaid with what the runner says was really used."""
-    used = dict(case.settings)
-    counted = rounds.counted(case)
-    replies = [entry.reply for entry in counted or case.rounds if entry.reply]
-    if replies:
-        used["threads"] = replies[-1].threads
-        used["warmup_ms"] = round(parse.ms(median(sum(reply.warmup_ns) for reply in replies)), 3)
-    if generations := [generation for reply in replies for generation in reply.generations]:
-        used["prompt_tokens"] = generations[-1].prompt_tokens
-        used["generated_tokens"] = median_low(map(parse.token_count, generations))
-    if waited := sum(entry.waited_s for entry in case.rounds):
-        used["cooling_s"] = round(waited, 1)
-    return used
-
-
 def _derived(case: CaseRecord, latency: Estimate | None) -> dict[str, Estimate]:
     """What follows from the latency, where the case says how much work one call is."""
     found = {}
@@ -99,8 +127,8 @@ def _derived(case: CaseRecord, latency: Estimate | None) -> dict[str, Estimate]:
 
 def _beyond_empty_call(case: CaseRecord, empty: CaseRecord) -> dict[str, Estimate]:
     """The time per operator, less the fixed cost of a call as measured in the same turn."""
-    fixed, whole = rounds.pairs(empty, case).get(metrics.INFERENCE_LATENCY.name, ([], []))
-    each = [(b - a) / (case.settings.get("operators") or 1) for a, b in zip(fixed, whole, strict=True)]
+    fixed, loop = rounds.pairs(empty, case).get(metrics.INFERENCE_LATENCY.name, ([], []))
+    each = [(b - a) / (case.settings.get("operators") or 1) for a, b in zip(fixed, loop, strict=True)]
     found = statistics.estimate(each) if each else None
     return {metrics.OPERATOR_TIME.name: found} if found and found.value > 0 else {}
 
@@ -115,38 +143,36 @@ def _against_baseline(case: CaseRecord, baseline: CaseRecord) -> dict[str, Estim
     return {metrics.BASELINE_SPEED.name: found}
 
 
-def _rows(run: RunRecord, case: CaseRecord, found: dict[str, Estimate]) -> list[Row]:
-    counted = rounds.counted(case)
-    shared: dict[str, Any] = {
-        "time": run.time,
-        "run_id": run.run_id,
-        "commit": run.commit,
-        "branch": run.branch,
-        "tags": tuple(run.tags),
-        "model": case.model,
-        "backend": case.backend,
-        "quantization": case.quantization,
-        "device": case.device,
-        "device_name": case.device_name,
-        "runner": case.runner,
-        "settings": settings(case),
-        "throttled": any(entry.throttled for entry in counted) or sustained.began_hot(case),
-        "provenance": _provenance(case, counted),
-    }
-    return [
-        Row(
+def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dict[str, Row]:
+    settings, provenance = rounds.settings(case), _provenance(case)
+    throttled = any(entry.throttled for entry in rounds.counted(case)) or sustained.began_hot(case)
+    return {
+        metric: Row(
+            time=run.time,
+            run_id=run.run_id,
+            commit=run.commit,
+            branch=run.branch,
+            tags=tuple(run.tags),
             series=series_key(_case_key(run, case, metric), metric),
+            model=case.model,
+            backend=case.backend,
+            quantization=case.quantization,
+            device=case.device,
+            device_name=case.device_name,
+            runner=case.runner,
             metric=metric,
             unit=metrics.unit(metric),
-            value=found[metric].value,
-            low=found[metric].low,
-            high=found[metric].high,
-            rounds=found[metric].count or None,
-            statistic=found[metric].statistic,
-            **shared,
+            value=figures[metric].value,
+            low=figures[metric].low,
+            high=figures[metric].high,
+            rounds=figures[metric].count or None,
+            statistic=figures[metric].statistic,
+            settings=settings,
+            throttled=throttled,
+            provenance=provenance,
         )
-        for metric in metrics.ordered(found)
-    ]
+        for metric in metrics.ordered(figures)
+    }
 
 
 def _case_key(run: RunRecord, case: CaseRecord, metric: str) -> str:
@@ -155,7 +181,8 @@ def _case_key(run: RunRecord, case: CaseRecord, metric: str) -> str:
     return case.key
 
 
-def _provenance(case: CaseRecord, counted: list[RoundRecord]) -> dict[str, str]:
+def _provenance(case: CaseRecord) -> dict[str, str]:
+    counted = rounds.counted(case)
     reply = counted[-1].reply if counted else None
     seen = {"runtime_version": reply and reply.runtime_version, "cpuset": reply and reply.environment.cpuset}
     return case.provenance | {name: value for name, value in seen.items() if value}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from statistics import median
-from typing import Any
+from typing import TypedDict
 
 from orchestrator import parse
 from orchestrator.base import metrics
@@ -15,7 +15,15 @@ WINDOWS = 20
 MIN_WINDOW_S = 1.0
 
 
-def timeline(case: CaseRecord) -> list[dict[str, Any]]:
+class Point(TypedDict):
+    time_s: float
+    metric: str
+    value: float
+    temperature: float | None
+    thermal_status: int | None
+
+
+def timeline(case: CaseRecord) -> list[Point]:
     """The headline metric, temperature and thermal status in each window of a sustained round."""
     entry = _sustained_round(case)
     if entry is None or entry.reply is None:
@@ -33,7 +41,7 @@ def timeline(case: CaseRecord) -> list[dict[str, Any]]:
         middle, elapsed = elapsed + duration / 2, elapsed + duration
         windows.setdefault(int(middle / total * count), []).append((elapsed, value))
     readings = _readings(entry)
-    points = []
+    points: list[Point] = []
     for window in windows.values():
         end = window[-1][0]
         reading = min(readings, key=lambda item: abs(item[0] - end))[1]
@@ -49,14 +57,18 @@ def timeline(case: CaseRecord) -> list[dict[str, Any]]:
     return points
 
 
+def speeds(points: list[Point]) -> list[float]:
+    """The points' values as rates, so that higher is always faster."""
+    return [p["value"] if metrics.direction(p["metric"]) == "higher" else 1 / p["value"] for p in points]
+
+
 def values(case: CaseRecord) -> dict[str, float]:
     """The ratio of final to peak speed and, if the phone throttled, the time until it did."""
     entry, points = _sustained_round(case), timeline(case)
     if entry is None or not points:
         return {}
-    rising = metrics.direction(points[0]["metric"]) == "higher"
-    speeds = [point["value"] if rising else 1 / point["value"] for point in points]
-    found = {metrics.SUSTAINED_SPEED.name: speeds[-1] / max(speeds)} if len(speeds) > 1 else {}
+    rates = speeds(points)
+    found = {metrics.SUSTAINED_SPEED.name: rates[-1] / max(rates)} if len(rates) > 1 else {}
     status, caps = case.options.get("cool_status", 0), entry.normal_caps or entry.before.clock_caps
     hot = (moment for moment, reading in _readings(entry) if is_throttled(reading, status, caps))
     if (first := next(hot, None)) and not entry.began_hot:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from orchestrator.base import metrics
+from orchestrator.options import Options, declared
 from orchestrator.results import ratios, rounds, statistics
 from orchestrator.results.record import CaseRecord, RunRecord
 
 SWEPT = ("threads", "calling_threads")
+"""The options that have a best value. The other axes change how much work is done."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,10 @@ class Sweep:
 
 
 def sweeps(run: RunRecord) -> list[Sweep]:
+    axes = [name for name, option in declared(Options).items() if option.opt.axis and option.opt.work]
     found = []
     for option in SWEPT:
-        rest = [name for name in (*SWEPT, "prompt_tokens", "max_new_tokens") if name != option]
+        rest = [name for name in dict.fromkeys((*SWEPT, *axes)) if name != option]
         families: dict[object, list[CaseRecord]] = {}
         for case in run.cases:
             if option in case.options and rounds.counted(case):
@@ -37,7 +40,7 @@ def sweeps(run: RunRecord) -> list[Sweep]:
 
 
 def _best(cases: list[CaseRecord], option: str, rest: list[str]) -> Sweep | None:
-    values = [rounds.values(rounds.counted(case)) for case in cases]
+    values = [rounds.counted_values(case) for case in cases]
     metric = rounds.headline(name for name in values[0] if all(name in others for others in values))
     if len(cases) < 2 or metric is None or (better := metrics.direction(metric)) is None:
         return None

@@ -27,7 +27,7 @@ def case(model, state="measured", latency=None, problem=None, device="A", **work
 
 def report(*cases, problems=()):
     run = RunRecord(run_id="r", time=TIME, cases=list(cases), problems=list(problems))
-    return ElementTree.fromstring(junit.render(run, summarize(run)).encode())
+    return ElementTree.fromstring(junit.render(summarize(run)).encode())
 
 
 def figures(test):

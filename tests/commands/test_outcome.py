@@ -1,0 +1,50 @@
+"""The command line and the API follow the same rules."""
+
+import pytest
+
+import orchestrator
+from orchestrator.commands import outcome
+from orchestrator.commands import run as run_command
+from tests.command import pocketbench
+from tests.history.synthetic import stored_run
+
+
+@pytest.mark.parametrize("name", ["baseline", "sustained", "trace", "junit", "deadline"])
+def test_compare_refuses_an_option_of_run(name):
+    assert pocketbench("compare", "a.pte", "b.pte", "-d", "host", f"--{name}", 5).code == 2
+    with pytest.raises(orchestrator.UsageError, match=f"--{name} is an option of `run` only"):
+        orchestrator.compare("a.pte", "b.pte", device="host", **{name: "5"})
+
+
+@pytest.mark.parametrize(
+    "given", [{"model": "nope"}, {"suite": "missing.toml"}, {"model": "mv2", "round": 1}]
+)
+def test_a_run_of_the_api_that_cannot_begin_replaces_the_last_junit_report(given, tmp_path):
+    report = tmp_path / "junit.xml"
+    report.write_text("green", encoding="utf-8")
+    with pytest.raises(orchestrator.UsageError):
+        orchestrator.run(device="host", junit=report, **given)
+    assert 'failures="1"' in report.read_text(encoding="utf-8")
+
+
+def test_the_api_refuses_a_folder_as_the_junit_report(tmp_path):
+    with pytest.raises(orchestrator.UsageError, match="is a folder"):
+        orchestrator.run("mv2", device="host", junit=tmp_path)
+
+
+def test_an_interrupted_run_is_reported_as_far_as_it_got(tmp_path):
+    def measure():
+        raise run_command.Stopped(stored_run(), 143)
+
+    summary = outcome.measured(measure, tmp_path / "junit.xml")
+    assert outcome.exit_code(summary) == 143
+    assert 'tests="3"' in (tmp_path / "junit.xml").read_text(encoding="utf-8")
+
+
+def test_a_junit_report_that_cannot_be_written_fails_the_run_and_keeps_its_figures(tmp_path):
+    run = stored_run()
+    del run.cases[-1]
+    (tmp_path / "file").touch()
+    summary = outcome.measured(lambda: run, tmp_path / "file" / "junit.xml")
+    assert (outcome.exit_code(summary), summary.problems[-1].id) == (1, "host-io")
+    assert summary.rows

@@ -1,0 +1,72 @@
+"""Every output draws the same summary of a run."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+from orchestrator.base.problems import Problem
+from orchestrator.base.protocol import Generation, Reply
+from orchestrator.report import html, junit
+from orchestrator.report import run as run_report
+from orchestrator.results.record import RoundRecord
+from orchestrator.results.summary import summarize
+from tests.history.synthetic import stored_run
+from tests.report.test_junit import TIME, case
+
+OPERATOR = {"name": "conv #1", "type": "<conv>", "delegate": None, "instruction": 0, "time_ms": 1, "share": 1}
+
+
+def run_with_every_part():
+    """A sustained case, a failure, a sweep, a profile and generated text."""
+    run = stored_run()
+    run.cases[0].profile = {"operators": [OPERATOR], "accounted": 1.0, "call_ms": 1.0, "not_delegated": []}
+    for threads in (1, 2):
+        run.cases.append(case("swept", latency=4.0 / threads, threads=threads))
+        run.cases[-1].options = run.cases[-1].settings = {"threads": threads}
+    generation = Generation(
+        prompt_tokens=4, callbacks_ns=[10**7, 2 * 10**7], end_ns=2 * 10**7, text="once\nupon"
+    )
+    reply = Reply(version=1, job_id="j", build_id="b", status="ok", generations=[generation])
+    run.cases.append(case("writer"))
+    run.cases[-1].rounds = [RoundRecord(time=TIME, reply=reply)]
+    return run
+
+
+@pytest.mark.parametrize("format", ["table", "markdown"])
+def test_text_formats_show_every_part(format):
+    shown = run_report.render(summarize(run_with_every_part()), format, plain=True)
+    parts = ("writer wrote: once upon", ", sustained", "<conv>", "swept on A: threads 2 is best")
+    assert [part for part in parts if part not in shown] == []
+
+
+def test_markdown_quotes_an_operator_s_name_only_as_code():
+    lines = run_report.render(summarize(run_with_every_part()), "markdown").splitlines()
+    assert {line[:4] for line in lines if "<conv>" in line} == {"    "}
+
+
+def test_json_shows_every_part():
+    shown = json.loads(run_report.render(summarize(run_with_every_part()), "json"))
+    assert list(shown) == ["rows", "problems", "run_id", "sweeps", "timelines", "profiles", "generations"]
+    assert [len(shown[key]) for key in ("sweeps", "timelines", "profiles", "generations")] == [1, 1, 1, 1]
+
+
+def test_the_page_shows_every_part(tmp_path):
+    html.write_run(tmp_path / "run.html", run_with_every_part())
+    page = (tmp_path / "run.html").read_text("utf-8")
+    parts = ("<q>once upon</q>", '"timeline":[{', "&lt;conv&gt;", "swept on A: threads 2 is best")
+    assert [part for part in parts if part not in page] == []
+
+
+def test_two_cases_of_one_series_each_keep_their_own_figures_and_problems():
+    """As when two builds of the runtime are compared."""
+    run = stored_run()
+    crashed = case("m", "failed", problem=Problem("app-crashed", "error", "It crashed."))
+    run.cases = [crashed, case("m", latency=2.0), case("m", latency=3.0)]
+    tests = list(ElementTree.fromstring(junit.render(summarize(run)).encode()).iter("testcase"))
+    assert [[found.get("value") for found in test.iter("property")] for test in tests] == [
+        [],
+        ["2.0"],
+        ["3.0"],
+    ]
+    assert [test.find("failure") is not None for test in tests] == [True, False, False]
