@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich.console import Group, RenderableType
+from rich import progress as rich_progress
+from rich.console import RenderableType
 from rich.filesize import decimal
-from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
@@ -22,28 +21,33 @@ LOG_EVERY_S = 15.0
 
 
 class _Line(Task):
-    def __init__(self, text: str, total: int | None) -> None:
-        self.text, self.total, self.done = text, total, 0
-        self.started = time.monotonic()
-        self.log_at = self.started + LOG_AFTER_S
+    """It sets the fields itself, since rich's `update` raises if a late thread calls it after the task."""
+
+    def __init__(self, task: rich_progress.Task) -> None:
+        self._task = task
 
     def describe(self, text: str) -> None:
-        self.text = text
+        self._task.description = text
 
     def advance(self, amount: int) -> None:
-        self.done += amount
+        self._task.completed += amount
 
-    def status(self) -> str:
-        minutes, seconds = divmod(int(time.monotonic() - self.started), 60)
-        size = f"{decimal(self.done)} of {decimal(self.total)}, " if self.total else ""
-        return f"{size}{minutes}:{seconds:02}"
 
-    def __rich__(self) -> RenderableType:
+class _WholeLine(rich_progress.ProgressColumn):
+    """One column, because rich's own would draw a bar and a size for work that has no total."""
+
+    def render(self, task: rich_progress.Task) -> RenderableType:
         grid = Table.grid(padding=(0, 1))
-        grid.add_column(no_wrap=True, overflow="ellipsis", max_width=48 if self.total else 72)
-        bar = [ProgressBar(self.total, self.done, width=12)] if self.total else []
-        grid.add_row(terminal.text(self.text), *bar, terminal.text(self.status(), "dim"))
+        grid.add_column(no_wrap=True, overflow="ellipsis", max_width=48 if task.total else 72)
+        bar = [ProgressBar(task.total, task.completed, width=12)] if task.total else []
+        grid.add_row(terminal.text(task.description), *bar, terminal.text(_status(task), "dim"))
         return grid
+
+
+def _status(task: rich_progress.Task) -> str:
+    minutes, seconds = divmod(int(task.elapsed or 0), 60)
+    size = f"{decimal(int(task.completed))} of {decimal(int(task.total))}, " if task.total else ""
+    return f"{size}{minutes}:{seconds:02}"
 
 
 class LiveProgress(Progress):
@@ -52,9 +56,15 @@ class LiveProgress(Progress):
     def __init__(self, verbose: bool = False) -> None:
         self.verbose = verbose
         self._console = terminal.console(stderr=True)
-        self._lines: list[_Line] = []
+        self._display = rich_progress.Progress(
+            _WholeLine(),
+            console=self._console,
+            refresh_per_second=2,  # On the host, this process shares its cores with the one being timed.
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
         self._lock = threading.Lock()
-        self._live: Live | None = None
         self._closed = threading.Event()
 
     def __enter__(self) -> LiveProgress:
@@ -64,31 +74,22 @@ class LiveProgress(Progress):
 
     def __exit__(self, *_: object) -> None:
         self._closed.set()
-        self._stop()
+        self._display.live.stop()
 
     @contextmanager
     def task(self, text: str, total_bytes: int | None = None) -> Iterator[Task]:
-        line = _Line(text, total_bytes)
         with self._lock:
-            self._lines.append(line)
-            if self._console.is_interactive and not self._live:
-                # Slow redrawing: on the host, this process shares its cores with the one being timed.
-                self._live = Live(
-                    console=self._console,
-                    get_renderable=lambda: Group(*self._lines),
-                    refresh_per_second=2,
-                    transient=True,
-                    redirect_stdout=False,
-                    redirect_stderr=False,
-                )
-                self._live.start()
+            task_id = self._display.add_task(text, total=total_bytes, log_at=LOG_AFTER_S)
+            line = _Line(self._display.tasks[-1])
+            if self._console.is_interactive:
+                self._display.start()
         try:
             yield line
         finally:
             with self._lock:
-                self._lines.remove(line)
-                if not self._lines:
-                    self._stop()
+                self._display.remove_task(task_id)
+                if not self._display.tasks:
+                    self._display.live.stop()
 
     def note(self, text: str) -> None:
         self._console.print(terminal.text(text), soft_wrap=True)
@@ -97,14 +98,9 @@ class LiveProgress(Progress):
         if self.verbose:
             self._console.print(terminal.text(text, "dim", multiline=True), soft_wrap=True)
 
-    def _stop(self) -> None:
-        if self._live:
-            self._live.stop()
-            self._live = None
-
     def _log(self) -> None:
         while not self._closed.wait(0.5):
-            for line in list(self._lines):
-                if time.monotonic() >= line.log_at:
-                    line.log_at = time.monotonic() + LOG_EVERY_S
-                    self.note(f"{line.text} ({line.status()})")
+            for task in self._display.tasks:
+                if (elapsed := task.elapsed or 0) >= task.fields["log_at"]:
+                    task.fields["log_at"] = elapsed + LOG_EVERY_S
+                    self.note(f"{task.description} ({_status(task)})")
