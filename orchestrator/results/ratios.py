@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from orchestrator.base.metrics import Direction
 from orchestrator.results import statistics
+from orchestrator.results.statistics import Estimate
 
 Verdict = Literal["better", "worse", "same", "inconclusive"]
 
@@ -22,44 +22,32 @@ MAX_EXACT_PAIRS = 500
 """Walsh averages grow with the square of the pairs. Past this, the trimmed mean is as good."""
 
 
-@dataclass(frozen=True)
-class Ratio:
-    value: float
-    low: float | None
-    high: float | None
-    count: int
-
-    def inverse(self) -> Ratio:
-        return Ratio(1 / self.value, self.high and 1 / self.high, self.low and 1 / self.low, self.count)
-
-
-def paired(a: Sequence[float], b: Sequence[float]) -> Ratio:
+def paired(a: Sequence[float], b: Sequence[float]) -> Estimate:
     """From positive values measured in turn: the Hodges-Lehmann estimate with Wilcoxon's interval."""
     logs = np.log(np.asarray(b, dtype=float) / np.asarray(a, dtype=float))
     count = len(logs)
     if count > MAX_EXACT_PAIRS:
-        trimmed = statistics.estimate(np.exp(logs).tolist(), widen=False)
-        return Ratio(trimmed.value, trimmed.low, trimmed.high, count)
+        return statistics.estimate(np.exp(logs).tolist(), widen=False)
     rows, columns = np.triu_indices(count)
     walsh = np.sort(logs[rows] + logs[columns]) / 2
     centre = math.exp(np.median(walsh))
     if count < MIN_PAIRS:
-        return Ratio(centre, None, None, count)
+        return Estimate(centre, None, None, "hodges_lehmann", count)
     cut = _signed_rank_cut(count)
-    return Ratio(centre, math.exp(walsh[cut]), math.exp(walsh[-1 - cut]), count)
+    return Estimate(centre, math.exp(walsh[cut]), math.exp(walsh[-1 - cut]), "hodges_lehmann", count)
 
 
-def unpaired(a: Sequence[float], b: Sequence[float]) -> Ratio:
+def unpaired(a: Sequence[float], b: Sequence[float]) -> Estimate:
     """From two separate runs: each one's own interval, combined in quadrature."""
     first, second = statistics.estimate(a), statistics.estimate(b)
     centre, count = second.value / first.value, min(len(a), len(b))
     if count < MIN_PAIRS or first.high is None or second.high is None:
-        return Ratio(centre, None, None, count)
+        return Estimate(centre, None, None, first.statistic, count)
     factor = math.exp(math.hypot(math.log(first.high / first.value), math.log(second.high / second.value)))
-    return Ratio(centre, centre / factor, centre * factor, count)
+    return Estimate(centre, centre / factor, centre * factor, first.statistic, count)
 
 
-def verdict(ratio: Ratio, better: Direction, threshold_percent: float = DEFAULT_THRESHOLD) -> Verdict:
+def verdict(ratio: Estimate, better: Direction, threshold_percent: float = DEFAULT_THRESHOLD) -> Verdict:
     """What the ratio says of B."""
     if ratio.low is None or ratio.high is None:
         return "inconclusive"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -42,6 +42,10 @@ class Estimate:
         if self.low is None or self.high is None or not self.value:
             return None
         return abs((self.high - self.low) / 2 / self.value)
+
+    def inverse(self) -> Estimate:
+        low, high = (bound and 1 / bound for bound in (self.high, self.low))
+        return replace(self, value=1 / self.value, low=low, high=high)
 
 
 @cache

@@ -139,8 +139,8 @@ def _against_baseline(case: CaseRecord, baseline: CaseRecord) -> dict[str, Estim
         return {}
     ratio = ratios.paired(*pairs[metric])
     speed = ratio if metrics.direction(metric) == "higher" else ratio.inverse()
-    found = Estimate(speed.value, speed.low, speed.high, "hodges_lehmann", speed.count)
-    return {metrics.BASELINE_SPEED.name: found}
+    # The history tells rows apart by their statistic, so it stays the same however many pairs there are.
+    return {metrics.BASELINE_SPEED.name: replace(speed, statistic="hodges_lehmann")}
 
 
 def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dict[str, Row]:

@@ -108,7 +108,7 @@ def test_paired_interval_excludes_one_exactly_when_wilcoxon_rejects(count):
     ],
 )
 def test_verdict(value, low, high, better, expected):
-    assert ratios.verdict(ratios.Ratio(value, low, high, 30), better) == expected
+    assert ratios.verdict(statistics.Estimate(value, low, high, "hodges_lehmann", 30), better) == expected
 
 
 def test_five_pairs_are_inconclusive_however_large_the_difference():
