@@ -9,7 +9,7 @@ from scipy import stats
 
 from benchmarks.phone_noise import Noise, phone_series
 from orchestrator.options import Options
-from orchestrator.results import advice, statistics, summary
+from orchestrator.results import advice, rounds, statistics
 from tests import simulated
 
 METRIC = "inference_latency(ms)"
@@ -21,7 +21,7 @@ def one_run(name, correlation, random, options):
     noise = Noise(name, random.uniform(0.01, 0.20), random, correlation)
     run = simulated.measure([simulated.case(name, options, simulated.SimulatedRunner(clock, noise))], clock)
     case = run.cases[0]
-    values = summary.round_values(case)[METRIC]
+    values = rounds.counted_values(case)[METRIC]
     found, truth = statistics.estimate(values), noise.long_run_ms(case.settings["iter"])
     # A plain interval is about the mean, so it is judged against the long-run mean's own distance.
     plain = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)

@@ -60,6 +60,7 @@ def overhead(
 ) -> None:
     """Measure what PyTorch and ExecuTorch cost for each operator, with a loop of one-element adds."""
     with common.command(format, verbose=verbose, out=out) as progress:
+        from orchestrator.commands import outcome
         from orchestrator.commands.microbench import overhead as library
         from orchestrator.report import microbench
 
@@ -76,14 +77,8 @@ def overhead(
             save=save,
         )
         bench = library.prepared(request, given)
-        run.report(
-            lambda: library.measure(request, bench, progress),
-            bench.whole,
-            format,
-            out,
-            progress,
-            microbench.overhead,
-        )
+        summary = outcome.measured(lambda: library.measure(request, bench, progress))
+        run.finish(summary, format, out, progress, microbench.overhead)
 
 
 @common.with_options(OP_FLAGS)
@@ -127,6 +122,7 @@ def op(
             _show_flags(operator)
             return
 
+        from orchestrator.commands import outcome
         from orchestrator.commands.microbench import op as library
         from orchestrator.report import microbench
 
@@ -135,14 +131,8 @@ def op(
         if export_trace:
             given.setdefault("trace", f"{operator.name}_trace.json")
         bench = library.prepared(operator, given)
-        run.report(
-            lambda: library.measure(operator, arguments, bench, progress),
-            bench.whole,
-            format,
-            out,
-            progress,
-            microbench.operator,
-        )
+        summary = outcome.measured(lambda: library.measure(operator, arguments, bench, progress))
+        run.finish(summary, format, out, progress, microbench.operator)
 
 
 def _alias(given: dict[str, Any], name: str, alias: str, value: object) -> None:

@@ -25,6 +25,8 @@ class Opt:
     """Changes the work that is measured, and so, when set, belongs to the series."""
     minimum: float | None = None
     maximum: float | None = None
+    run_only: bool = False
+    """`compare` refuses it."""
 
 
 MODEL, DEVICE, LLM, ROUNDS = "Model", "Device and app", "LLMs", "Rounds"
@@ -39,7 +41,9 @@ DEFAULT_PRECISION = 2.0
 class ExportOptions:
     """What decides the exported file."""
 
-    model: Annotated[str, Opt("The model.", MODEL, axis=True, aliases=("--net",), metavar="MODEL")] = ""
+    model: Annotated[
+        str, Opt("The model.", MODEL, axis=True, aliases=("--net",), metavar="MODEL", run_only=True)
+    ] = ""
     name: Annotated[str | None, Opt("The model's name in results and series.", MODEL)] = None
     backend: Annotated[
         Backend | None, Opt("xnnpack (default), portable, coreml or vulkan.", MODEL, "NAME", axis=True)
@@ -142,7 +146,14 @@ class RoundOptions:
     ] = None
     precision: Annotated[
         float | None,
-        Opt("Half-width of the interval to aim for (default 2).", ROUNDS, "PCT", minimum=0.01, maximum=100),
+        Opt(
+            "Half-width of the interval to aim for (default 2).",
+            ROUNDS,
+            "PCT",
+            minimum=0.01,
+            maximum=100,
+            run_only=True,
+        ),
     ] = None
     max_time: Annotated[
         float | None,
@@ -150,7 +161,15 @@ class RoundOptions:
     ] = None
     sustained: Annotated[
         float | None,
-        Opt("Run this long without pauses.", ROUNDS, "SECONDS", work=True, minimum=1, maximum=DAY_S),
+        Opt(
+            "Run this long without pauses.",
+            ROUNDS,
+            "SECONDS",
+            work=True,
+            minimum=1,
+            maximum=DAY_S,
+            run_only=True,
+        ),
     ] = None
 
 
@@ -187,9 +206,11 @@ class TensorOptions:
     input_file: Annotated[
         tuple[Path, ...], Opt("Real inputs, from .npy or .npz.", TENSORS, "FILE[,FILE...]")
     ] = ()
-    output: Annotated[str | None, Opt("Outputs to pull: 0,2 or *.", TENSORS, "WHICH")] = None
-    output_folder: Annotated[Path | None, Opt("Where they go (default: the run's).", TENSORS, "DIR")] = None
-    text_output: Annotated[bool, Opt("Write them as text, not .npy.", TENSORS)] = False
+    output: Annotated[str | None, Opt("Outputs to pull: 0,2 or *.", TENSORS, "WHICH", run_only=True)] = None
+    output_folder: Annotated[
+        Path | None, Opt("Where they go (default: the run's).", TENSORS, "DIR", run_only=True)
+    ] = None
+    text_output: Annotated[bool, Opt("Write them as text, not .npy.", TENSORS, run_only=True)] = False
     check_outputs: Annotated[bool, Opt("Fail unless the outputs match eager PyTorch.", TENSORS)] = False
     reference: Annotated[
         str | None, Opt("What to check against: saved outputs, or a source model.", TENSORS, "PATH|MODEL")
@@ -200,8 +221,12 @@ class TensorOptions:
     calling_threads: Annotated[
         int | None, Opt("Measure throughput, one module each.", ROUNDS, "N[,N...]", (), True, True, 1, 64)
     ] = None
-    run_individual: Annotated[bool, Opt("Profile each operator, in a round of its own.", PROBES)] = False
-    trace: Annotated[Path | None, Opt("Save that profile as a Perfetto trace.", PROBES, "FILE")] = None
+    run_individual: Annotated[
+        bool, Opt("Profile each operator, in a round of its own.", PROBES, run_only=True)
+    ] = False
+    trace: Annotated[
+        Path | None, Opt("Save that profile as a Perfetto trace.", PROBES, "FILE", run_only=True)
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -234,7 +259,9 @@ class Options(
     load_mode: Annotated[
         Literal["file", "mmap", "mlock"] | None, Opt("file, mmap or mlock.", CONDITIONS, "MODE", work=True)
     ] = None
-    measure_memory: Annotated[bool, Opt("Measure memory growth, in a round of its own.", PROBES)] = False
+    measure_memory: Annotated[
+        bool, Opt("Measure memory growth, in a round of its own.", PROBES, run_only=True)
+    ] = False
     wipe_cache: Annotated[bool, Opt("Evict the CPU caches between calls.", PROBES, work=True)] = False
     sleep_before_run: Annotated[
         float, Opt("Pause after warm-up.", PROBES, "SECONDS", work=True, minimum=0, maximum=3600)
@@ -243,30 +270,37 @@ class Options(
         float, Opt("Pause between timed calls.", PROBES, "SECONDS", work=True, minimum=0, maximum=3600)
     ] = 0.0
     sleep_between_net_and_operator: Annotated[
-        float, Opt("Pause before the profile.", PROBES, "SECONDS", minimum=0, maximum=3600)
+        float, Opt("Pause before the profile.", PROBES, "SECONDS", minimum=0, maximum=3600, run_only=True)
     ] = 0.0
     baseline: Annotated[
-        str | None, Opt("Measure this model in turn, and track the ratio.", SUITES, "MODEL")
+        str | None, Opt("Measure this model in turn, and track the ratio.", SUITES, "MODEL", run_only=True)
     ] = None
-    baseline_name: Annotated[str | None, Opt("The baseline's name in series.", SUITES, "NAME")] = None
+    baseline_name: Annotated[
+        str | None, Opt("The baseline's name in series.", SUITES, "NAME", run_only=True)
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
     """The settings of a whole run. In a suite they belong under [defaults]."""
 
-    shard: Annotated[bool, Opt("Phones of one model share the cases and the series.", SUITES)] = False
+    shard: Annotated[
+        bool, Opt("Phones of one model share the cases and the series.", SUITES, run_only=True)
+    ] = False
     deadline: Annotated[
-        float | None, Opt("End after this long; the rest is skipped.", SUITES, "SECONDS", minimum=0.001)
+        float | None,
+        Opt("End after this long; the rest is skipped.", SUITES, "SECONDS", minimum=0.001, run_only=True),
     ] = None
-    resume: Annotated[bool, Opt("Finish the last interrupted run of these cases.", SUITES)] = False
+    resume: Annotated[bool, Opt("Finish the last interrupted run of these cases.", SUITES, run_only=True)] = (
+        False
+    )
     wait_for_lock: Annotated[
         float, Opt("How long to wait for a device in use.", SUITES, "SECONDS", minimum=0, maximum=7 * DAY_S)
     ] = 600.0
     wait_for_device: Annotated[
         float, Opt("How long a lost phone has to come back.", SUITES, "SECONDS", minimum=0, maximum=DAY_S)
     ] = 20.0
-    junit: Annotated[Path | None, Opt("Write a JUnit report.", SUITES, "FILE")] = None
+    junit: Annotated[Path | None, Opt("Write a JUnit report.", SUITES, "FILE", run_only=True)] = None
     run_dir: Annotated[Path | None, Opt("Keep result.json in this folder.", SUITES, "DIR")] = None
 
     db: Annotated[str | None, Opt("The history's database (or POCKETBENCH_DB).", HISTORY, "URL")] = None
@@ -308,6 +342,12 @@ def declared(model: type) -> dict[str, Declared]:
     return {
         f.name: Declared(f.name, get_args(f.type)[0], f.default, get_args(f.type)[1]) for f in fields(model)
     }
+
+
+def compare_options() -> list[str]:
+    """The names of the options that `compare` takes."""
+    every = declared(Options) | declared(RunOptions)
+    return [name for name, option in every.items() if not option.opt.run_only]
 
 
 def given(options: Options) -> dict[str, Any]:

@@ -57,7 +57,7 @@ def fetch(
     # Only the run's own message says why a phone was skipped. With no jobs, the verdict below quotes it.
     if jobs and (said := State.of(farm_run).message):
         everything.problems.append(Problem("farm-message", "warning", f"The farm says of this run: {said}"))
-    parts: list[tuple[RunRecord, Results]] = []
+    parts: list[summary.Summary] = []
     for job in jobs or [farm_run]:
         run = RunRecord(run_id=_run_id(job), time=timestamp(job.get("started") or job.get("created")))
         try:
@@ -65,16 +65,17 @@ def fetch(
                 raise PocketbenchError("farm-unfinished", f"The job is still {State.of(job).status}.")
             with tempfile.TemporaryDirectory(prefix="pocketbench-") as scratch:
                 left = _download(farm, job, Path(scratch), progress) if jobs else _JobFiles()
-                run, results = _keep(job, left, run, packaged, progress)
+                results = _keep(job, left, run, packaged, progress)
         except PocketbenchError as error:
             # Not recorded: it says nothing of the night, and an earlier fetch may have succeeded.
-            results = Results(problems=[follow.resumable(error, arn).problem(device=State.of(job).name)])
+            problem = follow.resumable(error, arn).problem(device=State.of(job).name)
+            results = summary.Summary(problems=[problem], run=run)
         else:
-            _record(run, results, run_options)
-        parts.append((run, results))
+            _record(results.run, results, run_options)
+        parts.append(results)
         everything.extend(results)
     if run_options.junit:
-        storage.write_text(run_options.junit, junit.render_all(parts))
+        storage.write_text(run_options.junit, junit.render(*parts))
     return everything
 
 
@@ -115,7 +116,7 @@ def _end_of(file: Path) -> str:
 
 def _keep(
     job: Json, left: _JobFiles, empty: RunRecord, packaged: Manifest | None, progress: Progress
-) -> tuple[RunRecord, Results]:
+) -> summary.Summary:
     run, state = empty, State.of(job)
     if left.files:
         with suppress(UsageError):
@@ -140,7 +141,7 @@ def _keep(
     if left.log:
         storage.write_text(folder / LOG, left.log)
     progress.note(f"{state.name}: {state.result}, kept in {run_folder.save(run)}")
-    return run, summary.summarize(run)
+    return summary.summarize(run)
 
 
 def _label(run: RunRecord, job: Json, packaged: Manifest | None) -> None:
