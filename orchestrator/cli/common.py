@@ -14,6 +14,7 @@ import typer
 
 from orchestrator.base.errors import PocketbenchError, UsageError, from_os_error
 from orchestrator.base.problems import Problem
+from orchestrator.formats.writers import RowFormat as RowFormat
 from orchestrator.options import Declared, Options, RunOptions, declared
 
 if TYPE_CHECKING:
@@ -31,17 +32,6 @@ class Format(StrEnum):
     json = "json"
 
 
-class RowFormat(StrEnum):
-    table = "table"
-    json = "json"
-    csv = "csv"
-    markdown = "markdown"
-    v3 = "v3"
-    gha_smaller = "gha-smaller"
-    gha_bigger = "gha-bigger"
-    bencher = "bencher"
-
-
 def by_suffix(context: typer.Context, chosen: Any) -> Any:
     """For --format: unless it is given, `-o FILE.json` means JSON, and so on."""
     source = context.get_parameter_source("format")
@@ -55,7 +45,7 @@ RowFormatFlag = Annotated[
     typer.Option(
         "--format",
         metavar="NAME",
-        help="table, json, csv, markdown, v3, gha-smaller, gha-bigger or bencher.",
+        help=f"One of {', '.join(RowFormat)}.",
         callback=by_suffix,
     ),
 ]
@@ -78,6 +68,11 @@ def with_options(names: Iterable[str], repeatable: Collection[str] = ()) -> Call
     """Give a command the flags of these declared options. They arrive unchecked, in its `**values`."""
     every = declared(Options) | declared(RunOptions)
     return with_parameters(_parameter(every[name], name in repeatable) for name in names)
+
+
+def with_groups(*groups: type) -> Callable[[Command], Command]:
+    """Give a command every flag of these groups of options, likewise."""
+    return with_parameters(_parameter(each, False) for group in groups for each in declared(group).values())
 
 
 def with_parameters(flags: Iterable[inspect.Parameter]) -> Callable[[Command], Command]:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jinja2
 from markupsafe import Markup
 
 from orchestrator import history
 from orchestrator.base import installation, storage
 from orchestrator.base.errors import UsageError
 from orchestrator.history import checking
-from orchestrator.history.changes import Findings
+from orchestrator.history.changes import CheckResult
 from orchestrator.history.filters import Filters
 from orchestrator.history.judging import Rules
 from orchestrator.report import check, html_history, series_wording, wording
@@ -29,16 +27,14 @@ def write_history(
     results: Results | None = None,
     *,
     title: str | None = None,
-    min_change: float = 1.0,
-    lower_is_better: Sequence[str] = (),
-    higher_is_better: Sequence[str] = (),
-    **filters: Any,
-) -> Findings:
+    **options: Any,
+) -> CheckResult:
     """Draw the store or, if they are given, `results`. Returns what `history.check` would."""
     _check_name(out)
-    with history.opened(db, results, Filters.of(filters)) as source:
+    rules = Rules.take(options)
+    with history.opened(db, results, Filters.of(options)) as source:
         page = html_history.Page(source)
-        findings = checking.check(source, Rules(min_change, lower_is_better, higher_is_better), page.add)
+        findings = checking.check(source, rules, page.add)
     _write(
         out,
         "history.html.j2",
@@ -82,12 +78,11 @@ def _check_name(out: Path) -> None:
 def _write(out: Path, template: str, **context: Any) -> None:
     from plotly.offline import get_plotlyjs
 
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(installation.resource("templates") / "report"),
+    environment = installation.templates(
+        "templates/report",
         autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
+        keep_trailing_newline=False,
         finalize=lambda value: wording.printable(value) if type(value) is str else value,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}

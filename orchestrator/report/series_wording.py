@@ -15,17 +15,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 or noun.endswith('s') else 's'}"
 
 
-def subject(of: Row | Change) -> str:
-    """The model and the device."""
-    labels = ("model", "backend", "quantization", "device", "device_name")
-    row = Row(series=of.series, metric="", value=0, **{name: getattr(of, name) for name in labels})
-    return " on ".join(filter(None, (wording.model(row), wording.device(row))))
+subject = wording.subject
 
 
 def variant(of: Row | Change) -> str:
-    """What tells a series from others of its model and device: its runner, and the options that were set."""
-    key = SeriesKey.parse(of.series)
-    return ", ".join(part for part in (key.runner, *key.workload) if part and part != "app")
+    return ", ".join(SeriesKey.parse(of.series).variant)
 
 
 def case(of: Row | Change) -> str:

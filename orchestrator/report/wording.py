@@ -12,6 +12,9 @@ from orchestrator.base.problems import Problem
 from orchestrator.results.rows import Row, case_of
 
 if TYPE_CHECKING:
+    from orchestrator.history.changes import Change
+
+if TYPE_CHECKING:
     from orchestrator.results.record import CaseRecord
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -58,17 +61,17 @@ def settings(values: dict[str, Any], names: Iterable[str] = SHOWN_SETTINGS) -> s
     return ", ".join(name if value is True else f"{name} {value}" for name, value in shown)
 
 
-def model(of: Row | CaseRecord, variant: Iterable[str] = ()) -> str:
+def model(of: Row | CaseRecord | Change, variant: Iterable[str] = ()) -> str:
     how = ", ".join(part for part in (of.backend, of.quantization, *variant) if part and part != "none")
     return f"{of.model or 'unnamed model'}{f' ({how})' if how else ''}"
 
 
-def device(of: Row | CaseRecord) -> str:
+def device(of: Row | CaseRecord | Change) -> str:
     names = list(dict.fromkeys(name for name in (of.device_name, of.device) if name))
     return f"{names[0]} ({names[1]})" if len(names) > 1 else "".join(names)
 
 
-def subject(of: Row | CaseRecord) -> str:
+def subject(of: Row | CaseRecord | Change) -> str:
     return " on ".join(filter(None, (model(of), device(of))))
 
 

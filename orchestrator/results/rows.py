@@ -113,6 +113,11 @@ class SeriesKey(Labels):
         parts = [getattr(self, name) or "" for name in LABELS]
         return "|".join(map(_escape, [*parts, *self.workload]))
 
+    @property
+    def variant(self) -> list[str]:
+        """What tells it from other series of its model and device: its runner, and its options."""
+        return [part for part in (self.runner, *self.workload) if part and part != "app"]
+
     def with_labels(self, other: Labels) -> SeriesKey:
         """Each label that `other` knows takes the place of this key's."""
         return replace(self, **{name: getattr(other, name) for name in LABELS if getattr(other, name)})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from typing import Any
-from urllib.parse import unquote
 
 from orchestrator import parse
 from orchestrator.base import metrics
@@ -12,7 +11,7 @@ from orchestrator.base.problems import Problem
 from orchestrator.results import advice, ratios, rounds, statistics, sustained, sweeps
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.record import CaseRecord, RunRecord
-from orchestrator.results.rows import Results, Row, series_key
+from orchestrator.results.rows import Results, Row, SeriesKey, series_key
 from orchestrator.results.statistics import Estimate
 
 PERCENTILES = {metrics.INFERENCE_LATENCY_P90.name: 90, metrics.INFERENCE_LATENCY_P99.name: 99}
@@ -28,8 +27,7 @@ class CaseSummary:
 
     @property
     def variant(self) -> list[str]:
-        """What tells it from other cases of its model and device: its runner and the options set."""
-        return [unquote(part) for part in self.record.key.split("|")[4:] if part not in ("", "app")]
+        return SeriesKey.parse(series_key(self.record.key)).variant
 
     @property
     def timeline(self) -> list[sustained.Point]:
