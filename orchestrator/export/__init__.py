@@ -21,27 +21,27 @@ from orchestrator.export.load import save
 from orchestrator.export.model import Model, Planned
 from orchestrator.export.process import one_process
 from orchestrator.export.sources import BUILT_IN
-from orchestrator.options import Options
+from orchestrator.options import ExportOptions
 
 __all__ = ["BUILT_IN", "check", "describe", "eager_outputs", "obtain", "one_process", "save", "to_file"]
 
 
-def check(options: Options) -> None:
+def check(options: ExportOptions) -> None:
     """Raise `UsageError` for whatever can be found wrong without torch, an export or a download."""
     source = sources.parse(options.model)
-    tokenizer = _at_hand(options.tokenizer) if options.tokenizer else None
-    if source.kind != "pte":
+    tokenizer = _local_file(options.tokenizer) if options.tokenizer else None
+    if not source.exported:
         recipes.check(recipes.resolve(source, options), tokenizer)
-    elif path := _at_hand(source.location):
+    elif path := _local_file(source.location):
         load.load(path, source.name, options, tokenizer)
 
 
-def describe(options: Options) -> Planned:
+def describe(options: ExportOptions) -> Planned:
     """What `obtain` would give, found without torch, an export or a download."""
     source = sources.parse(options.model)
     name = options.name or source.name
-    if source.kind == "pte":
-        if not (path := _at_hand(source.location)):
+    if source.exported:
+        if not (path := _local_file(source.location)):
             backend: str = options.backend or "unknown"
             llm = bool(options.tokenizer)
             return Planned(name=name, backend=backend, quantization=options.quant, action="download", llm=llm)
@@ -67,12 +67,12 @@ def describe(options: Options) -> Planned:
     )
 
 
-def obtain(options: Options, progress: Progress, arguments: Mapping[str, Any] | None = None) -> Model:
+def obtain(options: ExportOptions, progress: Progress, arguments: Mapping[str, Any] | None = None) -> Model:
     """Export, download or just read the model. `arguments` are JSON values for FUNCTION's keywords."""
     source = sources.parse(options.model)
     name = options.name or source.name
     tokenizer = downloads.local_path(options.tokenizer, progress) if options.tokenizer else None
-    if source.kind == "pte":
+    if source.exported:
         return load.load(downloads.local_path(source.location, progress), name, options, tokenizer)
     recipe = recipes.resolve(source, options, arguments)
     recipes.check(recipe, tokenizer)
@@ -85,9 +85,9 @@ def obtain(options: Options, progress: Progress, arguments: Mapping[str, Any] | 
     )
 
 
-def to_file(options: Options, out: Path | None, progress: Progress) -> Model:
+def to_file(options: ExportOptions, out: Path | None, progress: Progress) -> Model:
     """Export into the cache, and copy the result to `out`, which is checked before the long wait."""
-    if sources.parse(options.model).kind == "pte":
+    if sources.parse(options.model).exported:
         raise UsageError("model-format", "A .pte is exported already. Measure it with `pocketbench run`.")
     check(options)
     if out is None:
@@ -100,23 +100,23 @@ def to_file(options: Options, out: Path | None, progress: Progress) -> Model:
 
 
 def eager_outputs(
-    options: Options, inputs_npz: Path, progress: Progress, arguments: Mapping[str, Any] | None = None
+    options: ExportOptions, inputs_npz: Path, progress: Progress, arguments: Mapping[str, Any] | None = None
 ) -> Path:
     """An .npz of what the source model gives in eager PyTorch, unquantized, for these tensor inputs."""
     source = sources.parse(options.model)
-    if source.kind == "pte":
+    if source.exported:
         raise UsageError(
             "reference-missing",
             f"{source.name} is a .pte, which PyTorch cannot run. Add --reference with its source model or "
             "with saved outputs.",
         )
     # The options may be those of a .pte whose reference this is, so only the method carries over.
-    recipe = recipes.resolve(source, Options(method=options.method, quant="none"), arguments)
+    recipe = recipes.resolve(source, ExportOptions(method=options.method, quant="none"), arguments)
     recipes.check(recipe, None)
     return build.eager_outputs(recipe, inputs_npz, progress)
 
 
-def _at_hand(location: str) -> Path | None:
+def _local_file(location: str) -> Path | None:
     """The file, unless it is a URL that has yet to be downloaded."""
     if not downloads.is_url(location):
         return Path(os.path.expanduser(location))  # noqa: PTH111 (pathlib raises on an unknown ~user)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict, replace
+import pickle
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from orchestrator.base import digests, downloads, storage
+from orchestrator.base import storage
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
-from orchestrator.export import cache, hub, llama, pte, recipes, tokenizer
+from orchestrator.export import cache, pte
 from orchestrator.export.cache import Entry
 from orchestrator.export.process import one_process
 from orchestrator.export.recipes import Recipe
@@ -24,32 +24,25 @@ MAX_CORE_ML_ERROR = 0.05
 
 def cached(recipe: Recipe) -> Entry | None:
     """The entry, if it can be found without torch or a network."""
-    source = recipe.source
-    if source.kind == "hub":
-        content = (commit := hub.known_revision(source)) and f"{source.location}@{commit}"
-    else:
-        content = _content(recipe)
+    content = recipe.source.cache_key()
     return cache.find(recipe.key(content)) if content else None
 
 
 def export(recipe: Recipe, progress: Progress) -> Entry:
-    recipe = _fetched(recipe, progress)
+    recipe = replace(recipe, source=recipe.source.fetched(progress))
     if entry := cached(recipe):
         return entry
     title = f"Exporting {recipe.source.name}"
     with one_process() as child, progress.task(title) as task:
-
-        def ask(operation: str, **arguments: Any) -> Any:
-            return child.ask(title, {"operation": operation, **arguments}, progress, task)
-
-        traced = recipe.source.kind == "function"
-        key = recipe.key(ask("trace", recipe=asdict(recipe)) if traced else _content(recipe))
+        ask = partial(child.ask, title, progress, task)
+        content = recipe.source.cache_key()
+        key = recipe.key(content or ask("trace", recipe=_packed(recipe)))
         with cache.claimed(key, task, title) as draft:
             if entry := cache.find(key):
                 return entry
             path = draft / cache.file_name(recipe.source.name)
-            if not traced:
-                ask("trace", recipe=asdict(recipe))
+            if content:
+                ask("trace", recipe=_packed(recipe))
             ask("lower", path=str(path))
             problems = _delegation(recipe, path)
             provenance = {}
@@ -67,42 +60,17 @@ def export(recipe: Recipe, progress: Progress) -> Entry:
 
 
 def eager_outputs(recipe: Recipe, inputs: Path, progress: Progress) -> Path:
-    recipe = _fetched(recipe, progress)
+    recipe = replace(recipe, source=recipe.source.fetched(progress))
     title = f"Running {recipe.source.name} in PyTorch"
-    folder = storage.cache() / "exports" / "eager"
+    folder = str(storage.cache() / "exports" / "eager")
     with one_process() as child, progress.task(title) as task:
-        request = {
-            "operation": "eager",
-            "recipe": asdict(recipe),
-            "inputs": str(inputs),
-            "folder": str(folder),
-        }
-        return Path(child.ask(title, request, progress, task))
+        ask = partial(child.ask, title, progress, task)
+        return Path(ask("eager", recipe=_packed(recipe), inputs=str(inputs), folder=folder))
 
 
-def _fetched(recipe: Recipe, progress: Progress) -> Recipe:
-    """The recipe with a URL downloaded, or a branch resolved to its commit."""
-    source = recipe.source
-    if source.kind == "hub":
-        return replace(recipe, source=replace(source, member=hub.revision(source)))
-    if downloads.is_url(source.location):
-        recipes.check_pt2(path := downloads.local_path(source.location, progress))
-        return replace(recipe, source=replace(source, location=str(path)))
-    return recipe
-
-
-def _content(recipe: Recipe) -> str:
-    """What stands for the source in the key; empty for a function, which only running can tell."""
-    source, path = recipe.source, Path(recipe.source.location)
-    if source.kind == "hub":
-        return f"{source.location}@{source.member}"
-    if source.kind == "pt2":
-        remote = downloads.is_url(source.location)
-        return downloads.checksum(source.location) if remote else digests.digest(path)
-    if source.kind == "folder":
-        names = ["config.json", *llama.shard_names(path), *tokenizer.NAMES]
-        return json.dumps({name: digests.digest(path / name) for name in names if (path / name).is_file()})
-    return "" if source.kind == "function" else source.kind
+def _packed(recipe: Recipe) -> str:
+    """The recipe as text for the child. A pickle keeps the source's class, so a new one needs no registry."""
+    return pickle.dumps(recipe).hex()
 
 
 def _delegation(recipe: Recipe, path: Path) -> list[Problem]:

@@ -10,9 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from orchestrator.base import interrupts, storage
+from orchestrator.base import storage
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Task
 
@@ -46,22 +44,16 @@ def find(key: str) -> Entry | None:
 @contextmanager
 def claimed(key: str, task: Task, title: str) -> Iterator[Path]:
     """An empty folder in which to make the entry, while no other process makes the same one."""
-    lock = FileLock(storage.cache() / "locks" / f"export-{key}.lock")
-    while True:
+    lock, draft = storage.cache() / "locks" / f"export-{key}.lock", _folder(f".{key}.part")
+    with storage.locked(
+        lock, lambda: task.describe(f"{title}: waiting for the same export in another process")
+    ):
         try:
-            lock.acquire(blocking=False)
-            break
-        except Timeout:
-            task.describe(f"{title}: waiting for the same export in another process")
-            interrupts.pause(0.2)
-    draft = _folder(f".{key}.part")
-    try:
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(parents=True)
-        yield draft
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-        lock.release()
+            shutil.rmtree(draft, ignore_errors=True)
+            draft.mkdir(parents=True)
+            yield draft
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def publish(key: str, draft: Entry) -> Entry:

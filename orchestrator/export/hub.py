@@ -10,12 +10,12 @@ from pathlib import Path
 
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.export import llama, tokenizer
-from orchestrator.export.sources import Source
+from orchestrator.export.recipes import ModelSource
 
 TIMEOUT_S = 15
 
 
-def known_revision(source: Source) -> str | None:
+def known_revision(source: ModelSource) -> str | None:
     """The commit that the source pins, or else the one last seen. Uses no network."""
     if _pinned(source):
         return source.member
@@ -26,20 +26,15 @@ def known_revision(source: Source) -> str | None:
     return Path(config).parent.name if isinstance(config, str) else None
 
 
-def revision(source: Source) -> str:
+def revision(source: ModelSource) -> str:
     """The commit that the source names now; without a network, the one last seen."""
     if _pinned(source):
         return source.member
-    from huggingface_hub import hf_hub_download
-
     with _explained(source):
-        config = hf_hub_download(
-            source.location, "config.json", revision=source.member, etag_timeout=TIMEOUT_S
-        )
-    return Path(config).parent.name
+        return _fetch(source, "config.json").parent.name
 
 
-def download(source: Source) -> Path:
+def download(source: ModelSource) -> Path:
     """The folder of a pinned source. The config comes first, so that a refusal costs no weights."""
     with _explained(source):
         folder = _fetch(source, "config.json").parent
@@ -51,13 +46,13 @@ def download(source: Source) -> Path:
     return folder
 
 
-def _fetch(source: Source, name: str) -> Path:
+def _fetch(source: ModelSource, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    return Path(hf_hub_download(source.location, name, revision=source.member))
+    return Path(hf_hub_download(source.location, name, revision=source.member, etag_timeout=TIMEOUT_S))
 
 
-def _fetch_first(source: Source, names: Sequence[str]) -> str | None:
+def _fetch_first(source: ModelSource, names: Sequence[str]) -> str | None:
     """Fetch the first of these files that the model has, and return its name."""
     from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
@@ -79,12 +74,12 @@ def _fetch_first(source: Source, names: Sequence[str]) -> str | None:
     return None
 
 
-def _pinned(source: Source) -> bool:
+def _pinned(source: ModelSource) -> bool:
     return re.fullmatch("[0-9a-f]{40}", source.member) is not None
 
 
 @contextmanager
-def _explained(source: Source) -> Iterator[None]:
+def _explained(source: ModelSource) -> Iterator[None]:
     from huggingface_hub import errors
 
     try:

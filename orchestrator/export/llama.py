@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orchestrator.base.errors import UsageError
+from orchestrator.base.errors import UsageError, require_extra
+from orchestrator.export.file_checks import LFS_POINTER
 
 FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
 SINGLE_FILE, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -167,32 +168,24 @@ def weight_files(folder: Path, expected: Architecture) -> tuple[Path, ...]:
 def _shapes(path: Path) -> dict[str, tuple[int, ...]]:
     if not path.is_file():
         raise _damaged(path, "the file is missing (only safetensors weights are read)")
+    require_extra("export", "safetensors", f"Reading {path}")
+    from safetensors import SafetensorError, safe_open
+
     with path.open("rb") as file:
-        head = file.read(8)
-        if head == b"version ":
+        if file.read(len(LFS_POINTER)) == LFS_POINTER:
             raise _damaged(path, "it is a Git LFS pointer, so run `git lfs pull`")
-        length = int.from_bytes(head, "little")
-        header = _json_object(file.read(length) if length <= MAX_JSON_BYTES else b"", path)
-    header.pop("__metadata__", None)
     try:
-        shapes = {name: tuple(tensor["shape"]) for name, tensor in header.items()}
-        end = max((int(tensor["data_offsets"][1]) for tensor in header.values()), default=0)
-    except (LookupError, TypeError, ValueError, OverflowError):
-        raise _damaged(path, "its header is not that of a safetensors file") from None
-    if 8 + length + end > path.stat().st_size:
-        raise _damaged(path, "it is cut short")
-    return shapes
+        with safe_open(path, "numpy") as weights:
+            return {name: tuple(weights.get_slice(name).get_shape()) for name in weights.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise _damaged(path, f"it is cut short, or is no safetensors file ({str(error)[:200]})") from None
 
 
 def _json_file(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise _damaged(path, "the file is missing")
-    return _json_object(path.read_bytes() if path.stat().st_size <= MAX_JSON_BYTES else b"", path)
-
-
-def _json_object(data: bytes, path: Path) -> dict[str, Any]:
     try:
-        found = json.loads(data)
+        found = json.loads(path.read_bytes()) if path.stat().st_size <= MAX_JSON_BYTES else None
     except (ValueError, RecursionError):
         found = None
     if not isinstance(found, dict):

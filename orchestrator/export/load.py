@@ -11,18 +11,18 @@ from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.export import pte, tokenizer
 from orchestrator.export.model import Model, Program
-from orchestrator.options import Options
+from orchestrator.options import ExportOptions
 
 INPUTS, OUTPUTS = "inputs.npz", "outputs.npz"
 
 
-def labels(path: Path, program: Program, options: Options) -> tuple[str, str | None]:
+def labels(path: Path, program: Program, options: ExportOptions) -> tuple[str, str | None]:
     """The backend and the quantization, once the options are known to agree with the file."""
-    stamp = program.stamp
-    backends = (stamp.backend,) if stamp else program.backends or ("portable",)
+    info = program.export_info
+    backends = (info.backend,) if info else program.backends or ("portable",)
     facts = {
         "--backend": (options.backend, backends),
-        "--quant": (options.quant, (stamp.quantization,) if stamp else None),
+        "--quant": (options.quant, (info.quantization,) if info else None),
         "--compute-units": (options.compute_units, (program.compute_units or "no Core ML",)),
         "--context-length": (options.context_length, program.llm and (program.llm.max_context_len,)),
     }
@@ -33,17 +33,17 @@ def labels(path: Path, program: Program, options: Options) -> tuple[str, str | N
                 f"{flag} {asked} cannot apply to {path}, which was exported with "
                 f"{' and '.join(map(str, actual))}. Leave the option out, or give the source model.",
             )
-    return "+".join(backends), stamp.quantization if stamp else options.quant
+    return "+".join(backends), info.quantization if info else options.quant
 
 
-def load(path: Path, name: str, options: Options, given_tokenizer: Path | None) -> Model:
+def load(path: Path, name: str, options: ExportOptions, given_tokenizer: Path | None) -> Model:
     program = pte.read(path)
     backend, quantization = labels(path, program, options)
     _check_method(path, program, options.method)
     weights = tuple(file.expanduser() for file in options.weights)
     pte.check_weights(path, program, weights)
-    found = _companions(path, program)
-    own_tokenizer = next((found[ending] for ending in tokenizer.NAMES if ending in found), None)
+    info, companions = program.export_info, _companions(path, program)
+    own_tokenizer = next((companions[name] for name in tokenizer.NAMES if name in companions), None)
     problems: tuple[Problem, ...] = ()
     if program.llm and given_tokenizer:
         own_tokenizer = tokenizer.locate(given_tokenizer)
@@ -62,10 +62,10 @@ def load(path: Path, name: str, options: Options, given_tokenizer: Path | None) 
         quantization=quantization,
         weights=weights,
         tokenizer=own_tokenizer,
-        default_prompt=program.stamp.default_prompt if program.stamp else None,
-        example_inputs=found.get(INPUTS),
-        example_outputs=found.get(OUTPUTS),
-        provenance=dict(program.stamp.provenance) if program.stamp else {},
+        default_prompt=info.default_prompt if info else None,
+        example_inputs=companions.get(INPUTS),
+        example_outputs=companions.get(OUTPUTS),
+        provenance=dict(info.provenance) if info else {},
         problems=problems,
     )
 
@@ -102,15 +102,13 @@ def tokenizer_ending(path: Path) -> str:
 
 
 def _companions(path: Path, program: Program) -> dict[str, Path]:
-    """The files beside the .pte that its stamp vouches for. One left by another export does not count."""
-    known = program.stamp.companions if program.stamp else {}
-    files = {
-        ending: companion(path, ending) for ending in (INPUTS, OUTPUTS, *tokenizer.NAMES) if ending in known
-    }
+    """The files beside the .pte whose hashes it holds. One left by another export does not count."""
+    known = program.export_info.companions if program.export_info else {}
+    files = {ending: companion(path, ending) for ending in (INPUTS, OUTPUTS, *tokenizer.NAMES)}
     return {
         ending: file
         for ending, file in files.items()
-        if file.is_file() and digests.digest(file) == known[ending]
+        if ending in known and file.is_file() and digests.digest(file) == known[ending]
     }
 
 

@@ -48,7 +48,7 @@ class LlmConstants:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stamp:
+class ExportInfo:
     """What our exporter knew, kept as JSON in a constant method so that it travels with the .pte."""
 
     METHOD: ClassVar[str] = "pocketbench_stamp"
@@ -71,12 +71,11 @@ class Program:
     backends: tuple[str, ...] = ()
     """The delegates by their `--backend` names; one that we do not know keeps its id."""
     llm: LlmConstants | None = None
-    external_weights: bool = False
     external_keys: frozenset[str] = frozenset()
     """The tensors that must come from .ptd files."""
     compute_units: str | None = None
     """Where a Core ML delegate was told to run."""
-    stamp: Stamp | None = None
+    export_info: ExportInfo | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,11 +19,10 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
-from orchestrator.base import installation, interrupts
+from orchestrator.base import installation, polling
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress, Task
 
-POLL_S = 0.1
 MAX_LOG_LINE = 4000
 
 
@@ -33,10 +32,11 @@ class Child:
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
 
-    def ask(self, title: str, request: dict[str, Any], progress: Progress, task: Task) -> Any:
+    def ask(self, title: str, progress: Progress, task: Task, operation: str, **arguments: Any) -> Any:
+        """Call a method of the child's `Session`."""
         try:
             self._progress = progress
-            return self._ask(title, request, task)
+            return self._ask(title, {"operation": operation, **arguments}, task)
         except BaseException:
             self.close()
             raise
@@ -59,7 +59,7 @@ class Child:
         with suppress(OSError):  # A child that has died is explained below.
             process.stdin.write(json.dumps(request).encode() + b"\n")
             process.stdin.flush()
-        while (message := self._next(process)) is not None:
+        while (message := polling.wait(self._messages.get)) is not None:
             if "stage" in message:
                 stage = message["stage"]
                 task.describe(f"{title}: {stage}")
@@ -78,17 +78,6 @@ class Child:
         ending = f"died ({signal.strsignal(-code)})" if code < 0 else f"ended with status {code}"
         last = f" after printing: {self._log[-1][:300]}" if self._log else ""
         raise _failed(title, stage, f"the process {ending}{last}")
-
-    def _next(self, process: subprocess.Popen[bytes]) -> dict[str, Any] | None:
-        while True:
-            interrupts.check()
-            # A process that the model's code forked can hold the pipe open after the child has died.
-            dead = process.poll() is not None
-            try:
-                return self._messages.get(timeout=10 * POLL_S if dead else POLL_S)
-            except queue.Empty:
-                if dead:
-                    return None
 
     def _start(self) -> subprocess.Popen[bytes]:
         # Upstream's serializers leave large temporary files behind when they are killed.
@@ -119,6 +108,10 @@ class Child:
                 for line in process.stdout:
                     with suppress(ValueError):  # Printed while Python started, or cut by a crash.
                         messages.put(json.loads(line))
+
+        def report_end() -> None:
+            process.wait()
+            reader.join(1)  # A process that the model's code forked can hold the pipe open for ever.
             messages.put(None)
 
         def read_log() -> None:
@@ -132,7 +125,9 @@ class Child:
         self._messages, self._log = messages, log
         self._logger = threading.Thread(target=read_log, daemon=True)
         self._logger.start()
-        threading.Thread(target=read_messages, daemon=True).start()
+        reader = threading.Thread(target=read_messages, daemon=True)
+        reader.start()
+        threading.Thread(target=report_end, daemon=True).start()
         return process
 
 

@@ -19,7 +19,7 @@ from pydantic import TypeAdapter, ValidationError
 from orchestrator.base.errors import UsageError
 from orchestrator.export import file_checks
 from orchestrator.export.flatbuffer import Malformed, Reader, Table
-from orchestrator.export.model import LlmConstants, Method, Program, Stamp, Value
+from orchestrator.export.model import ExportInfo, LlmConstants, Method, Program, Value
 
 MAX_RANK = 16
 """The runtime's own limit."""
@@ -150,15 +150,14 @@ def _program(reader: Reader, root: Table, segments: list[int]) -> Program:
                 if spec.text(0) == "compute_units":
                     compute_units = spec.text(1)
     keys -= _named(root.tables(NAMED_DATA), len(segments))
-    stamp = _stamp(constants.get(Stamp.METHOD, []))
+    info = _export_info(constants.get(ExportInfo.METHOD, []))
     return Program(
-        methods={name: _stamped(method, stamp) for name, method in methods.items()} if stamp else methods,
+        methods={name: _with_info(method, info) for name, method in methods.items()} if info else methods,
         backends=tuple(sorted({BACKENDS.get(id, id) for m in methods.values() for id in m.delegates})),
         llm=_llm(constants, methods),
-        external_weights=bool(keys),
         external_keys=frozenset(keys),
         compute_units=compute_units,
-        stamp=stamp,
+        export_info=info,
     )
 
 
@@ -257,23 +256,23 @@ def _llm(constants: dict[str, list[Any]], methods: dict[str, Method]) -> LlmCons
 
 
 @cache
-def _stamp_adapter() -> TypeAdapter[Stamp]:
-    return TypeAdapter(Stamp)
+def _export_info_adapter() -> TypeAdapter[ExportInfo]:
+    return TypeAdapter(ExportInfo)
 
 
-def _stamp(values: list[Any]) -> Stamp | None:
+def _export_info(values: list[Any]) -> ExportInfo | None:
     if not values:
         return None
     try:
-        return _stamp_adapter().validate_json(str(values[0]))
+        return _export_info_adapter().validate_json(str(values[0]))
     except ValidationError:
         raise Malformed("the record of its export is unreadable") from None
 
 
-def _stamped(method: Method, stamp: Stamp) -> Method:
+def _with_info(method: Method, info: ExportInfo) -> Method:
     inputs = method.inputs
-    if len(stamp.input_names) == len(inputs):
+    if len(info.input_names) == len(inputs):
         inputs = tuple(
-            replace(value, name=name) for value, name in zip(inputs, stamp.input_names, strict=True)
+            replace(value, name=name) for value, name in zip(inputs, info.input_names, strict=True)
         )
-    return replace(method, inputs=inputs, stateful=method.stateful or stamp.stateful)
+    return replace(method, inputs=inputs, stateful=method.stateful or info.stateful)

@@ -1,22 +1,20 @@
-"""A source and options, resolved into all that decides an export."""
+"""What an export starts from: a `ModelSource`, and the `Recipe` that adds the options to it."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-import symtable
-import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Protocol, Self
 
-from orchestrator.base import downloads
 from orchestrator.base.errors import UnsupportedError, UsageError, require_extra
-from orchestrator.export import core_ml, file_checks, llama, tiny_llama, tokenizer
-from orchestrator.export.sources import AS_FUNCTION, Source
-from orchestrator.options import Options
+from orchestrator.base.progress import Progress
+from orchestrator.export import core_ml, llama
+from orchestrator.options import ExportOptions
 
 VERSION = 1
 """Part of every cache key. Raise it when the same recipe would now give another file."""
@@ -25,7 +23,6 @@ DEFAULT_CONTEXT = 1024
 """Room for a 512-token prompt and its answer. The whole cache counts towards the peak memory."""
 MAX_CONTEXT = 32_768
 """Building a Llama takes a mask of this length squared."""
-MAX_PYTHON_BYTES = 8 << 20
 TENSOR_QUANTIZATIONS = {
     "xnnpack": ("none", "int8", "8da4w"),
     "portable": ("none",),
@@ -34,10 +31,63 @@ TENSOR_QUANTIZATIONS = {
 }
 LLM_QUANTIZATIONS = {"xnnpack": ("none", "int8", "8da4w"), "portable": ("none",), "vulkan": ("none", "8da4w")}
 
+Stage = Callable[[str], None]
+"""Tells the user what is being done, in words that can follow "failed while"."""
+
+
+class LoadedModel(Protocol):
+    """A model in the memory of the child process."""
+
+    def trace(self, recipe: Recipe, stage: Stage) -> Any:
+        """Return its `child.traced.TracedModel`."""
+
+    def eager_outputs(self, inputs: Path) -> list[Any]:
+        """Return what PyTorch gives, unquantized, for the tensors of this .npz."""
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """What a MODEL argument names. Each kind is a subclass in `sources`. Only `load` may import torch."""
+
+    name: str
+    """The default name in results. It holds no folder, so a series survives a move."""
+    location: str = ""
+    """A path, a URL, a Hugging Face repository or a torchvision model."""
+    member: str = ""
+    """The function in the file, or the revision of the repository."""
+    prompt: str | None = None
+
+    exported: ClassVar[bool] = False
+    """It is a .pte already, and so needs no recipe and none of the methods below."""
+    llm: ClassVar[bool] = False
+    takes_arguments: ClassVar[bool] = False
+    """It takes keyword arguments, and may have other methods than `forward`."""
+    has_linear_layers: ClassVar[bool] = True
+    """Its weights are in nn.Linear layers, which are what 8da4w replaces."""
+    default_quantization: ClassVar[str] = "none"
+
+    def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
+        """Raise `UsageError` for whatever can be found wrong without a download."""
+
+    def fetched(self, progress: Progress) -> Self:
+        """This source with its URL downloaded, or its branch resolved to a commit."""
+        return self
+
+    def cache_key(self) -> str | None:
+        """What stands for its content in the export's key, found without a network.
+
+        If this is None even once the source is fetched, the model is traced and its fingerprint is used.
+        """
+        return None
+
+    def load(self, recipe: Recipe, stage: Stage) -> AbstractContextManager[LoadedModel]:
+        """Called in the child process, which traces or runs the model inside the block."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    source: Source
+    source: ModelSource
     backend: str
     quantization: str
     method: str = "forward"
@@ -54,11 +104,13 @@ class Recipe:
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def resolve(source: Source, options: Options, arguments: Mapping[str, Any] | None = None) -> Recipe:
+def resolve(
+    source: ModelSource, options: ExportOptions, arguments: Mapping[str, Any] | None = None
+) -> Recipe:
     backend = options.backend or "xnnpack"
     if options.weights:
         raise UsageError("option-conflict", f"--weights goes with a .pte, not {source.name}. Leave it out.")
-    if source.kind != "function" and (options.method not in (None, "forward") or arguments):
+    if not source.takes_arguments and (options.method not in (None, "forward") or arguments):
         raise UsageError(
             "option-conflict",
             f"{source.name} has only the method 'forward'. For another, give FILE.py:FUNCTION.",
@@ -81,7 +133,7 @@ def resolve(source: Source, options: Options, arguments: Mapping[str, Any] | Non
     )
 
 
-def _quantization(source: Source, backend: str, asked: str | None) -> str:
+def _quantization(source: ModelSource, backend: str, asked: str | None) -> str:
     offered = (LLM_QUANTIZATIONS if source.llm else TENSOR_QUANTIZATIONS).get(backend)
     if offered is None:
         raise UnsupportedError(
@@ -89,15 +141,14 @@ def _quantization(source: Source, backend: str, asked: str | None) -> str:
             f"{source.name} cannot be exported for {backend}, whose LLMs need static shapes and their own "
             "attention. Use --backend xnnpack, or give a .pte from ExecuTorch's export_llm.",
         )
-    if source.kind in ("vision", "pt2"):
-        # 8da4w replaces nn.Linear layers: a traced program has none left, and a CNN only its last.
+    if not source.has_linear_layers:
         offered = tuple(name for name in offered if name != "8da4w")
     if asked and asked not in offered:
         raise UnsupportedError(
             "export-unsupported",
             f"{source.name} has no {asked} export for {backend}. Use --quant {' or '.join(offered)}.",
         )
-    return asked or ("8da4w" if source.kind in ("hub", "folder") and "8da4w" in offered else "none")
+    return asked or (source.default_quantization if source.default_quantization in offered else "none")
 
 
 def context_length(recipe: Recipe, architecture: llama.Architecture) -> int:
@@ -111,19 +162,8 @@ def context_length(recipe: Recipe, architecture: llama.Architecture) -> int:
 
 def check(recipe: Recipe, given_tokenizer: Path | None) -> None:
     """Whatever can be found wrong without torch or a download."""
-    source, path = recipe.source, Path(recipe.source.location)
-    if source.kind == "pt2" and not downloads.is_url(source.location):
-        check_pt2(path)
-    elif source.kind == "function":
-        _check_function(path, source.member)
-    elif source.kind == "folder":
-        architecture = llama.architecture(path)
-        llama.weight_files(path, architecture)
-        context_length(recipe, architecture)
-        tokenizer.check(tokenizer.locate(given_tokenizer or path), architecture.vocab_size)
-    elif source.llm and given_tokenizer:
-        known = tiny_llama.VOCAB_SIZE if source.kind == "tiny-llama" else None
-        tokenizer.check(tokenizer.locate(given_tokenizer), known)
+    source = recipe.source
+    source.check(recipe, given_tokenizer)
     _require_exporter(source)
     if recipe.backend == "coreml" and (obstacle := core_ml.obstacle()):
         cause, remedy = obstacle
@@ -132,29 +172,6 @@ def check(recipe: Recipe, given_tokenizer: Path | None) -> None:
         )
 
 
-def _require_exporter(source: Source) -> None:
+def _require_exporter(source: ModelSource) -> None:
     for module in (*LIBRARIES, "safetensors", "huggingface_hub"):
         require_extra("export", module, f"Exporting {source.name}")
-
-
-def check_pt2(path: Path) -> None:
-    file_checks.head(path, "bad-pt2")
-    if not zipfile.is_zipfile(path):
-        raise UsageError(
-            "bad-pt2", f"{path} is cut short, or is not a .pt2. Write it with torch.export.save."
-        )
-
-
-def _check_function(path: Path, function: str) -> None:
-    code = file_checks.head(path, "bad-function", MAX_PYTHON_BYTES + 1)
-    if len(code) > MAX_PYTHON_BYTES:
-        raise UsageError(
-            "bad-function", f"{path} is over {MAX_PYTHON_BYTES >> 20} MB. Load data from other files."
-        )
-    try:
-        names = symtable.symtable(code, str(path), "exec").get_identifiers()  # type: ignore[arg-type,unused-ignore]
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise UsageError("bad-function", f"{path} is not valid Python: {error}. Correct it.") from None
-    # These three can bind a name that the source does not show.
-    if function not in names and b"import *" not in code and not {"globals", "__getattr__"} & set(names):
-        raise UsageError("bad-function", f"{path} defines no '{function}'. {AS_FUNCTION}.")

@@ -1,21 +1,28 @@
-"""What a MODEL argument names."""
+"""The kinds of `ModelSource`, and which of them a MODEL argument names."""
 
 from __future__ import annotations
 
 import difflib
+import json
 import os
 import re
-from dataclasses import dataclass
+import symtable
+import zipfile
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import Self
 from urllib.parse import unquote, urlsplit
 
-from orchestrator.base import downloads
+from orchestrator.base import digests, downloads
 from orchestrator.base.errors import UsageError
-from orchestrator.export import tiny_llama
+from orchestrator.base.progress import Progress
+from orchestrator.export import file_checks, hub, llama, tiny_llama, tokenizer
+from orchestrator.export.recipes import LoadedModel, ModelSource, Recipe, Stage, context_length
 
-Kind = Literal["pte", "pt2", "function", "vision", "tiny-llama", "hub", "folder"]
+Loading = AbstractContextManager[LoadedModel]
 
+MAX_PYTHON_BYTES = 8 << 20
 KINDS_OF_MODEL = "a built-in name, a .pte, a .pt2, FILE.py:FUNCTION, hf:OWNER/NAME or a model's folder"
 AS_FUNCTION = (
     "Give FILE.py:FUNCTION, a function that returns the PyTorch module and a tuple of example inputs"
@@ -30,31 +37,143 @@ OTHER_FORMATS = {
 HUB_NAME = re.compile(r"hf:(\w[\w.-]{0,95}/\w[\w.-]{0,95})(?:@(\w[\w./-]{0,199}))?", re.ASCII)
 
 
-@dataclass(frozen=True)
-class Source:
-    kind: Kind
-    name: str
-    """The default name in results. It holds no folder, so a series survives a move."""
-    location: str = ""
-    """A path, a URL, a Hugging Face repository or a torchvision model."""
-    member: str = ""
-    """The function in the file, or the revision of the repository."""
-    prompt: str | None = None
+class Pte(ModelSource):
+    exported = True
 
-    @property
-    def llm(self) -> bool:
-        return self.kind in ("tiny-llama", "hub", "folder")
+
+class Pt2(ModelSource):
+    has_linear_layers = False  # Tracing has turned them into operators.
+
+    def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
+        if not downloads.is_url(self.location):
+            _check_pt2(Path(self.location))
+
+    def fetched(self, progress: Progress) -> Self:
+        if not downloads.is_url(self.location):
+            return self
+        _check_pt2(path := downloads.local_path(self.location, progress))
+        return replace(self, location=str(path))
+
+    def cache_key(self) -> str:
+        remote = downloads.is_url(self.location)
+        return downloads.checksum(self.location) if remote else digests.digest(Path(self.location))
+
+    def load(self, recipe: Recipe, stage: Stage) -> Loading:
+        from orchestrator.export.child import tensor_models
+
+        return nullcontext(tensor_models.from_pt2(Path(self.location)))
+
+
+class Function(ModelSource):
+    """FILE.py:FUNCTION. It has no cache key, since only running it tells what it makes."""
+
+    takes_arguments = True
+
+    def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
+        path = Path(self.location)
+        code = file_checks.head(path, "bad-function", MAX_PYTHON_BYTES + 1)
+        if len(code) > MAX_PYTHON_BYTES:
+            raise UsageError(
+                "bad-function", f"{path} is over {MAX_PYTHON_BYTES >> 20} MB. Load data from other files."
+            )
+        try:
+            names = symtable.symtable(code, str(path), "exec").get_identifiers()  # type: ignore[arg-type,unused-ignore]
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            raise UsageError("bad-function", f"{path} is not valid Python: {error}. Correct it.") from None
+        # These three can bind a name that the source does not show.
+        if self.member not in names and b"import *" not in code and not {"globals", "__getattr__"} & {*names}:
+            raise UsageError("bad-function", f"{path} defines no '{self.member}'. {AS_FUNCTION}.")
+
+    def load(self, recipe: Recipe, stage: Stage) -> Loading:
+        from orchestrator.export.child import tensor_models
+
+        stage(f"running {Path(self.location).name}:{self.member}")
+        return tensor_models.from_function(recipe)
+
+
+class Torchvision(ModelSource):
+    has_linear_layers = False  # A CNN has only its last.
+
+    def cache_key(self) -> str:
+        return "vision"
+
+    def load(self, recipe: Recipe, stage: Stage) -> Loading:
+        from orchestrator.export.child import tensor_models
+
+        return nullcontext(tensor_models.from_torchvision(self.location))
+
+
+class TinyLlama(ModelSource):
+    llm = True
+
+    def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
+        if given_tokenizer:
+            tokenizer.check(tokenizer.locate(given_tokenizer), tiny_llama.VOCAB_SIZE)
+
+    def cache_key(self) -> str:
+        return "tiny-llama"
+
+    def load(self, recipe: Recipe, stage: Stage) -> Loading:
+        from orchestrator.export.child import llms
+
+        return nullcontext(llms.tiny())
+
+
+class LlmFolder(ModelSource):
+    llm = True
+    default_quantization = "8da4w"
+
+    def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
+        folder = Path(self.location)
+        architecture = llama.architecture(folder)
+        llama.weight_files(folder, architecture)
+        context_length(recipe, architecture)
+        tokenizer.check(tokenizer.locate(given_tokenizer or folder), architecture.vocab_size)
+
+    def cache_key(self) -> str:
+        folder = Path(self.location)
+        files = {
+            name: folder / name for name in ("config.json", *llama.shard_names(folder), *tokenizer.NAMES)
+        }
+        return json.dumps({name: digests.digest(file) for name, file in files.items() if file.is_file()})
+
+    def load(self, recipe: Recipe, stage: Stage) -> Loading:
+        from orchestrator.export.child import llms
+
+        return nullcontext(llms.from_folder(Path(self.location), {}, stage))
+
+
+class HubLlm(ModelSource):
+    llm = True
+    default_quantization = "8da4w"
+
+    def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
+        if given_tokenizer:
+            tokenizer.check(tokenizer.locate(given_tokenizer), None)
+
+    def fetched(self, progress: Progress) -> Self:
+        return replace(self, member=hub.revision(self))
+
+    def cache_key(self) -> str | None:
+        commit = hub.known_revision(self)
+        return f"{self.location}@{commit}" if commit else None
+
+    def load(self, recipe: Recipe, stage: Stage) -> Loading:
+        from orchestrator.export.child import llms
+
+        stage(f"downloading {self.location}")
+        provenance = {"weights": self.location, "revision": self.member}
+        return nullcontext(llms.from_folder(hub.download(self), provenance, stage))
 
 
 BUILT_IN = {
     source.name: source
     for source in (
-        Source("vision", "mv2", "mobilenet_v2"),
-        Source("vision", "mv3", "mobilenet_v3_small"),
-        Source("vision", "resnet18", "resnet18"),
-        Source("tiny-llama", "tiny-llama", prompt=tiny_llama.PROMPT),
-        Source(
-            "hub",
+        Torchvision("mv2", "mobilenet_v2"),
+        Torchvision("mv3", "mobilenet_v3_small"),
+        Torchvision("resnet18", "resnet18"),
+        TinyLlama("tiny-llama", prompt=tiny_llama.PROMPT),
+        HubLlm(
             "smollm2-135m",
             "HuggingFaceTB/SmolLM2-135M-Instruct",
             # Pinned, so that the name always means the same weights and a cached export needs no network.
@@ -66,43 +185,44 @@ BUILT_IN = {
 }
 
 
-def parse(text: str) -> Source:
+def parse(text: str) -> ModelSource:
     if text in BUILT_IN:
         return BUILT_IN[text]
     if text.startswith("hf:"):
         if not (found := HUB_NAME.fullmatch(text)) or ".." in text:
             raise UsageError("unknown-model", f"{text} is not hf:OWNER/NAME or hf:OWNER/NAME@REVISION.")
-        return Source("hub", found[1], found[1], found[2] or "main")
+        return HubLlm(found[1], found[1], found[2] or "main")
     if downloads.is_url(text):
         return _remote(text)
     file, _, function = text.rpartition(":")
     if file.endswith(".py") and function.isidentifier():
-        return Source("function", f"{Path(file).stem}.{function}", os.path.expanduser(file), function)  # noqa: PTH111
+        return Function(f"{Path(file).stem}.{function}", os.path.expanduser(file), function)  # noqa: PTH111
     return _local(text)
 
 
-def _remote(url: str) -> Source:
+def _remote(url: str) -> ModelSource:
     try:
         downloads.checksum(url)
         name = PurePosixPath(unquote(urlsplit(url).path))
     except ValueError:
         raise UsageError("unknown-model", "The model's URL is malformed. Check it.") from None
     _refuse_other_formats(name.name, name.suffix)
-    return Source("pt2" if name.suffix.lower() == ".pt2" else "pte", name.stem or "model", url)
+    return (Pt2 if name.suffix.lower() == ".pt2" else Pte)(name.stem or "model", url)
 
 
-def _local(text: str) -> Source:
+def _local(text: str) -> ModelSource:
     # os.path, unlike pathlib, does not raise on an unknown ~user or on a name that is too long.
     location = os.path.expanduser(text)  # noqa: PTH111
     path = Path(location)
     _refuse_other_formats(text, path.suffix)
     if text and os.path.isdir(location):  # noqa: PTH112
-        return Source("folder", Path(os.path.abspath(location)).name, location)  # noqa: PTH100
+        return LlmFolder(Path(os.path.abspath(location)).name, location)  # noqa: PTH100
     if path.suffix.lower() in (".pte", ".pt2") or (text and os.path.exists(location)):  # noqa: PTH110
-        return Source("pt2" if path.suffix.lower() == ".pt2" else "pte", path.stem, location)
-    near = difflib.get_close_matches(text.lower()[:100], _aliases(), 1)
-    if near:
-        advice = f"Did you mean '{_aliases()[near[0]]}'?"
+        return (Pt2 if path.suffix.lower() == ".pt2" else Pte)(path.stem, location)
+    aliases = {source.location: name for name, source in BUILT_IN.items() if isinstance(source, Torchvision)}
+    aliases |= {name: name for name in BUILT_IN}
+    if near := difflib.get_close_matches(text.lower()[:100], aliases, 1):
+        advice = f"Did you mean '{aliases[near[0]]}'?"
     elif HUB_NAME.fullmatch(f"hf:{text}"):
         advice = f"For a model on Hugging Face, write hf:{text}."
     else:
@@ -112,9 +232,12 @@ def _local(text: str) -> Source:
     )
 
 
-def _aliases() -> dict[str, str]:
-    vision = {source.location: name for name, source in BUILT_IN.items() if source.kind == "vision"}
-    return vision | {name: name for name in BUILT_IN}
+def _check_pt2(path: Path) -> None:
+    file_checks.head(path, "bad-pt2")
+    if not zipfile.is_zipfile(path):
+        raise UsageError(
+            "bad-pt2", f"{path} is cut short, or is not a .pt2. Write it with torch.export.save."
+        )
 
 
 def _refuse_other_formats(text: str, suffix: str) -> None:

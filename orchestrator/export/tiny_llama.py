@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from orchestrator.export.llama import Architecture
@@ -32,19 +33,27 @@ ARCHITECTURE = Architecture(
 
 
 def tokenizer() -> dict[str, Any]:
-    """A byte-level BPE in Hugging Face's format, so that it encodes any text."""
+    prefixes = sorted({SPACE + word[: end + 1] for word in WORDS for end in range(len(word))})
+    unused = [f"<unused{id}>" for id in range(256 + len(prefixes), VOCAB_SIZE - 2)]
+    merges = [f"{prefix[:-1]} {prefix[-1]}" for prefix in prefixes]
+    return byte_level_bpe(("<bos>", "<eos>"), prefixes + unused, merges)
+
+
+def byte_level_bpe(
+    special: Sequence[str], words: Sequence[str] = (), merges: Sequence[str] = ()
+) -> dict[str, Any]:
+    """A Hugging Face tokenizer that encodes any text. Its ids go to the bytes, `words` and `special`."""
+    # The format writes printable bytes as themselves, and the rest as the characters from U+0100 on.
     printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
     others = [byte for byte in range(256) if byte not in printable]
     tokens = [chr(byte if byte in printable else 256 + others.index(byte)) for byte in range(256)]
-    prefixes = sorted({SPACE + word[: end + 1] for word in WORDS for end in range(len(word))})
-    tokens += prefixes
-    tokens += [f"<unused{id}>" for id in range(len(tokens), VOCAB_SIZE - 2)]
+    tokens += words
     flags = {"single_word": False, "lstrip": False, "rstrip": False, "normalized": False, "special": True}
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
     return {
         "version": "1.0",
         "added_tokens": [
-            {"id": id, "content": text, **flags} for id, text in enumerate(("<bos>", "<eos>"), len(tokens))
+            {"id": id, "content": text, **flags} for id, text in enumerate(special, len(tokens))
         ],
         "normalizer": None,
         "pre_tokenizer": byte_level,
@@ -53,7 +62,7 @@ def tokenizer() -> dict[str, Any]:
         "model": {
             "type": "BPE",
             "vocab": {token: id for id, token in enumerate(tokens)},
-            "merges": [f"{prefix[:-1]} {prefix[-1]}" for prefix in prefixes],
+            "merges": [*merges],
         },
     }
 

@@ -2,6 +2,7 @@
 
 import json
 import struct
+from importlib import metadata
 
 from orchestrator.export import llama, tiny_llama
 
@@ -113,4 +114,12 @@ def checkpoint(folder, change=None, **config):
     for shard in set(shards.values()):
         safetensors(folder / shard, {name: weights[name] for name in weights if shards[name] == shard})
     (folder / llama.INDEX).write_text(json.dumps({"weight_map": shards}), encoding="utf-8")
+    return folder
+
+
+def other_pin(folder):
+    """A folder that, first on PYTHONPATH, pins another ExecuTorch than the one that is installed."""
+    text = metadata.distribution("pocketbench").read_text("METADATA")
+    (record := folder / "pocketbench-0.dist-info").mkdir(parents=True)
+    (record / "METADATA").write_text(text.replace("executorch==", "executorch==1"), encoding="utf-8")
     return folder

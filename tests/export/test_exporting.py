@@ -114,7 +114,8 @@ def test_a_pt2_keeps_its_dynamic_shapes_and_is_then_cached_without_torch(tmp_pat
     assert error(model) < 0.1
     assert export.describe(Options(model=str(path), quant="int8")).action == "cached"
     script = (
-        "import sys; from orchestrator import export, options, progress; sys.executable = None;"
+        "import sys; from orchestrator import export, options; from orchestrator.base import progress;"
+        "sys.executable = None;"
         "print(export.obtain(options.Options(model=sys.argv[1], quant='int8'), progress.Progress()).path);"
         "assert 'torch' not in sys.modules"
     )

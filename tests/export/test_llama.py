@@ -54,16 +54,21 @@ def test_what_cannot_be_mapped_is_refused_by_name(tmp_path, change):
     ],
 )
 def test_weights_must_match_the_config(tmp_path, change, cause):
+    pytest.importorskip("safetensors")
     handmade.checkpoint(tmp_path, change)
     with pytest.raises(UsageError, match=cause):
         llama.weight_files(tmp_path, llama.architecture(tmp_path))
 
 
 def test_shards_must_be_whole_and_in_the_folder(tmp_path):
+    pytest.importorskip("safetensors")
     expected = llama.architecture(handmade.checkpoint(tmp_path))
     first, _ = llama.weight_files(tmp_path, expected)
     first.write_bytes(first.read_bytes()[:-1])
     with pytest.raises(UsageError, match="cut short"):
+        llama.weight_files(tmp_path, expected)
+    first.write_text("version https://git-lfs.github.com/spec/v1\n", encoding="utf-8")
+    with pytest.raises(UsageError, match="git lfs pull"):
         llama.weight_files(tmp_path, expected)
     (tmp_path / llama.INDEX).write_text('{"weight_map": {"a": "../x"}}', encoding="utf-8")
     with pytest.raises(UsageError, match="same folder"):

@@ -15,7 +15,7 @@ from orchestrator import cli, export
 from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.progress import Progress
 from orchestrator.export import build, recipes, sources, tiny_llama
-from orchestrator.export.model import Stamp
+from orchestrator.export.model import ExportInfo
 from orchestrator.options import Options
 from tests.export import handmade
 
@@ -38,7 +38,7 @@ def files(tmp_path, monkeypatch):
         "net.pte": handmade.program(delegate="XnnpackBackend"),
         "encoder.pte": handmade.program(method="encode"),
         "llm.pte": handmade.program(constants=llm),
-        "ours.pte": handmade.program(constants=llm | {Stamp.METHOD: json.dumps(STAMP)}),
+        "ours.pte": handmade.program(constants=llm | {ExportInfo.METHOD: json.dumps(STAMP)}),
         "ours.tokenizer.json": TOKENIZER,
         "cut.pt2": b"PK\x03\x04 and no more",
         "model.py": b"def build(): pass",

@@ -60,7 +60,7 @@ def test_an_abort_is_a_failed_export():
 @pytest.mark.slow
 def test_the_child_dies_with_its_parent(tmp_path):
     script = (
-        "import sys; from orchestrator import export, options, progress;"
+        "import sys; from orchestrator import export, options; from orchestrator.base import progress;"
         "export.obtain(options.Options(model=sys.argv[1]), progress.Progress(), {'folder': sys.argv[2]})"
     )
     with subprocess.Popen([sys.executable, "-c", script, f"{SAMPLES}:hanging", tmp_path]) as parent:

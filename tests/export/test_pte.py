@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 
 from orchestrator.base.errors import UsageError
 from orchestrator.export import pte
-from orchestrator.export.model import LlmConstants, Stamp, Value
+from orchestrator.export.model import ExportInfo, LlmConstants, Value
 from tests import models
 from tests.export import handmade
 
 LLM = handmade.program(
     delegate="XnnpackBackend",
-    constants={"get_max_seq_len": 128, Stamp.METHOD: '{"backend": "xnnpack", "quantization": "int8"}'},
+    constants={"get_max_seq_len": 128, ExportInfo.METHOD: '{"backend": "xnnpack", "quantization": "int8"}'},
 )
 EDITS = st.lists(
     st.tuples(
@@ -44,7 +44,7 @@ def test_an_llm_without_optional_constants_gets_the_runners_defaults(file):
     program = pte.read(file(LLM))
     assert program.llm == LlmConstants(max_seq_len=128, max_context_len=128, vocab_size=512)
     assert list(program.methods) == ["forward"]
-    assert (program.backends, program.stamp.quantization) == (("xnnpack",), "int8")
+    assert (program.backends, program.export_info.quantization) == (("xnnpack",), "int8")
 
 
 def test_an_unknown_delegate_keeps_its_id(file):
@@ -63,7 +63,7 @@ def test_an_unknown_delegate_keeps_its_id(file):
         (handmade.program(value=handmade.tensor(2, 2, order=(0, 0))), "impossible shape"),
         (handmade.program(value=handmade.tensor(*[1] * 17)), "impossible shape"),
         (handmade.program(constants={"get_max_seq_len": -1}), "not positive"),
-        (handmade.program(constants={Stamp.METHOD: "[" * 5000}), "unreadable"),
+        (handmade.program(constants={ExportInfo.METHOD: "[" * 5000}), "unreadable"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -13,85 +13,85 @@ from executorch.examples.models.llama.model_args import ModelArgs
 from executorch.examples.models.llama.rope import Rope
 
 from orchestrator.base.errors import UsageError
-from orchestrator.export import hub, llama, recipes, tiny_llama, tokenizer
+from orchestrator.export import llama, recipes, tiny_llama, tokenizer
 from orchestrator.export.child import checkpoint, quantization, reference
-from orchestrator.export.child.traced import Stage, Subject
-from orchestrator.export.recipes import Recipe
+from orchestrator.export.child.traced import TracedModel, load_arrays
+from orchestrator.export.recipes import Recipe, Stage
 
 CHECKED_TOKENS = 16
 
 
 @dataclass
-class Loaded:
+class LoadedLlm:
     architecture: llama.Architecture
     weights: checkpoint.Weights
-    tokenizer: tuple[str, bytes] | None
+    tokenizer: dict[str, bytes]
+    """Its content by its file's name. Empty if the model came with none that can be used."""
     provenance: dict[str, str]
 
+    def eager_outputs(self, inputs: Path) -> list[torch.Tensor]:
+        tokens, position = load_arrays(inputs, [torch.zeros(0, dtype=torch.int64)] * 2)
+        if position.any():
+            raise ValueError("an LLM's reference starts with an empty cache, so the position must be 0")
+        return [reference.logits(self.weights, self.architecture, tokens)]
 
-def load(recipe: Recipe, stage: Stage) -> Loaded:
-    source = recipe.source
-    if source.kind == "tiny-llama":
-        weights = checkpoint.draw(tiny_llama.ARCHITECTURE, tiny_llama.speakable())
-        own = ("tokenizer.json", json.dumps(tiny_llama.tokenizer()).encode())
-        return Loaded(tiny_llama.ARCHITECTURE, weights, own, {"weights": "seeded random"})
-    folder, provenance = Path(source.location), {}
-    if source.kind == "hub":
-        stage(f"downloading {source.location}")
-        folder, provenance = hub.download(source), {"weights": source.location, "revision": source.member}
+    def trace(self, recipe: Recipe, stage: Stage) -> TracedModel:
+        architecture = self.architecture
+        context = recipes.context_length(recipe, architecture)
+        stage("running it in PyTorch")
+        shape, seeded = (1, min(CHECKED_TOKENS, context - 1)), torch.Generator().manual_seed(0)
+        tokens, position = torch.randint(architecture.vocab_size, shape, generator=seeded), torch.tensor([0])
+        expected = reference.logits(self.weights, architecture, tokens)
+
+        module = _transformer(self, context)
+        if recipe.quantization != "none":
+            stage("quantizing")
+            _quantize(module, recipe.quantization)
+        stage("tracing")
+        return TracedModel(
+            program=_trace(module, tokens, position, context),
+            inputs=[tokens, position],
+            expected=[expected],
+            provenance=self.provenance,
+            companions=self.tokenizer,
+            constants={
+                "get_max_seq_len": context,
+                "get_max_context_len": context,
+                "get_n_layers": architecture.layers,
+                "get_vocab_size": architecture.vocab_size,
+                "use_kv_cache": True,
+                "use_sdpa_with_kv_cache": True,
+                "enable_dynamic_shape": True,
+                "get_bos_id": architecture.bos_id,
+                # No token has this id, so every generation is as long as was asked.
+                "get_eos_ids": [architecture.vocab_size],
+            },
+        )
+
+
+def tiny() -> LoadedLlm:
+    weights = checkpoint.draw(tiny_llama.ARCHITECTURE, tiny_llama.speakable())
+    own_tokenizer = {"tokenizer.json": json.dumps(tiny_llama.tokenizer()).encode()}
+    return LoadedLlm(tiny_llama.ARCHITECTURE, weights, own_tokenizer, {"weights": "seeded random"})
+
+
+def from_folder(folder: Path, provenance: dict[str, str], stage: Stage) -> LoadedLlm:
     stage("reading the weights")
     architecture = llama.architecture(folder)
-    files = llama.weight_files(folder, architecture)
-    weights = checkpoint.read(map(str, files), architecture)
-    return Loaded(architecture, weights, _usable_tokenizer(folder, architecture), provenance)
+    weights = checkpoint.read(map(str, llama.weight_files(folder, architecture)), architecture)
+    return LoadedLlm(architecture, weights, _usable_tokenizer(folder, architecture), provenance)
 
 
-def _usable_tokenizer(folder: Path, architecture: llama.Architecture) -> tuple[str, bytes] | None:
+def _usable_tokenizer(folder: Path, architecture: llama.Architecture) -> dict[str, bytes]:
     """Without one the export is still good: the user is asked for --tokenizer."""
     for name in tokenizer.NAMES:
         with suppress(UsageError):
             tokenizer.check(folder / name, architecture.vocab_size)
-            return name, (folder / name).read_bytes()
-    return None
+            return {name: (folder / name).read_bytes()}
+    return {}
 
 
-def subject(model: Loaded, recipe: Recipe, stage: Stage) -> Subject:
-    architecture = model.architecture
-    context = recipes.context_length(recipe, architecture)
-    stage("running it in PyTorch")
-    shape, seeded = (1, min(CHECKED_TOKENS, context - 1)), torch.Generator().manual_seed(0)
-    tokens, position = torch.randint(architecture.vocab_size, shape, generator=seeded), torch.tensor([0])
-    expected = reference.logits(model.weights, architecture, tokens)
-
-    module = _transformer(model, context)
-    if recipe.quantization != "none":
-        stage("quantizing")
-        _quantize(module, recipe.quantization)
-    stage("tracing")
-    program = _trace(module, tokens, position, context)
-    constants = {
-        "get_max_seq_len": context,
-        "get_max_context_len": context,
-        "get_n_layers": architecture.layers,
-        "get_vocab_size": architecture.vocab_size,
-        "use_kv_cache": True,
-        "use_sdpa_with_kv_cache": True,
-        "enable_dynamic_shape": True,
-        "get_bos_id": architecture.bos_id,
-        # No token has this id, so every generation is as long as was asked.
-        "get_eos_ids": [architecture.vocab_size],
-    }
-    return Subject(
-        program=program,
-        inputs=[tokens, position],
-        expected=[expected],
-        provenance=model.provenance,
-        constants=constants,
-        tokenizer=model.tokenizer,
-    )
-
-
-def _transformer(model: Loaded, context: int) -> Transformer:
+def _transformer(model: LoadedLlm, context: int) -> Transformer:
     architecture = model.architecture
     args = ModelArgs(
         dim=architecture.dim,

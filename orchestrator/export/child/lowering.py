@@ -11,8 +11,7 @@ from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPas
 from executorch.exir.passes.sym_shape_eval_pass import ConstraintBasedSymShapeEvalPass
 from torch.export import ExportedProgram
 
-from orchestrator.export.child.traced import Stage
-from orchestrator.export.recipes import Recipe
+from orchestrator.export.recipes import Recipe, Stage
 
 
 def lower(

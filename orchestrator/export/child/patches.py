@@ -1,15 +1,13 @@
 """Patches that keep PyTorch and ExecuTorch from doing the same work twice. None changes the .pte.
 
-They reach into both libraries, so they apply only to the releases they were checked against. After raising
-the pins, run `python -m benchmarks.export_llm`, which compares the result with upstream's, and then
-raise `CHECKED`.
+They use private names of both libraries, so this file is imported only if `pins.installed()`. After raising
+the pins, run tests/export/test_patches.py and `python -m benchmarks.export_llm`, which compare the files.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from importlib import metadata
 from typing import Any
 from unittest.mock import patch
 
@@ -19,12 +17,7 @@ from torch.export import ExportedProgram
 from torch.fx import Graph, Interpreter
 from torch.fx.traceback import NodeSource
 
-CHECKED = {"executorch": "1.5.1", "torch": "2.14.1"}
 PLAIN = (int, float, bool, str, type(None), torch.dtype, torch.device, torch.layout, torch.memory_format)
-
-
-def _checked() -> bool:
-    return all(metadata.version(name).partition("+")[0] == release for name, release in CHECKED.items())
 
 
 def import_executorch() -> None:
@@ -32,7 +25,7 @@ def import_executorch() -> None:
     import yaml  # type: ignore[import-untyped,unused-ignore]
 
     with ExitStack() as stack:
-        if _checked() and yaml.__with_libyaml__:
+        if yaml.__with_libyaml__:
             stack.enter_context(
                 patch("ruamel.yaml.YAML.load", lambda _, text: yaml.load(text, yaml.CSafeLoader))
             )
@@ -41,7 +34,6 @@ def import_executorch() -> None:
 
 @contextmanager
 def applied(llm: bool) -> Iterator[None]:
-    import_executorch()
     from executorch.backends.xnnpack._passes import ConvertToSDPAPass, ConvertToUpsampleBilinear2d
     from executorch.exir.pass_base import ExportPass
 
@@ -70,7 +62,7 @@ def applied(llm: bool) -> Iterator[None]:
             ),
         ]
     with ExitStack() as stack:
-        for owner, name, replacement in patches if _checked() else ():
+        for owner, name, replacement in patches:
             stack.enter_context(patch.object(owner, name, replacement, create=True))
         yield
 

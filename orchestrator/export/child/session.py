@@ -4,78 +4,68 @@ from __future__ import annotations
 
 import hashlib
 import json
-import uuid
+import pickle
+import random
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from orchestrator.base import storage
+from orchestrator.base import pins, storage
 from orchestrator.export import load, pte
-from orchestrator.export.child import patches, quantization, tensor_models
-from orchestrator.export.child.traced import Stage, Subject, load_arrays, relative_error, save_arrays
-from orchestrator.export.model import Stamp
-from orchestrator.export.recipes import Recipe
-from orchestrator.export.sources import Source
+from orchestrator.export.child import quantization
+from orchestrator.export.child.traced import TracedModel, as_npz, relative_error
+from orchestrator.export.model import ExportInfo
+from orchestrator.export.recipes import LoadedModel, Recipe, Stage
 
 
 class Session:
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
 
-    def trace(self, recipe: dict[str, Any]) -> str | None:
-        """Returns a function's fingerprint, by which the parent finds out whether to go on."""
-        self._recipe = parsed = _recipe(recipe)
-        if parsed.source.llm:
-            with patches.applied(llm=True):
-                from orchestrator.export.child import llms
-
-                self._subject: Subject = llms.subject(llms.load(parsed, self._stage), parsed, self._stage)
-            return None
-        with tensor_models.loaded(parsed, self._stage) as model:
-            self._subject, self._dynamic_shapes = (
-                tensor_models.subject(model, self._stage),
-                model.dynamic_shapes,
-            )
-            fingerprint = (
-                tensor_models.fingerprint(self._subject) if parsed.source.kind == "function" else None
-            )
-            if parsed.quantization == "8da4w":
-                self._stage("quantizing")
-                quantization.linear_layers(model.module, parsed.quantization)
-                self._subject.program = model.export()
-        return fingerprint
+    def trace(self, recipe: str) -> str | None:
+        """Returns the model's fingerprint, if any, by which the parent finds out whether to go on."""
+        with self._loaded(recipe) as model:
+            self._traced: TracedModel = model.trace(self._recipe, self._stage)
+        return self._traced.fingerprint
 
     def lower(self, path: str) -> None:
         self._stage("loading ExecuTorch")
-        patches.import_executorch()
+        traced, recipe = self._traced, self._recipe
+        patched = _patches(recipe.source.llm)
         from orchestrator.export.child import lowering
 
-        subject, recipe = self._subject, self._recipe
         if recipe.quantization != "none":
             _load_kernels(llm=False)
         if recipe.quantization == "int8" and not recipe.source.llm:
             self._stage("quantizing")
-            subject.program = quantization.static_int8(subject.program, recipe.backend, self._dynamic_shapes)
-        stamp = Stamp(
+            traced.program = quantization.static_int8(traced.program, recipe.backend, traced.dynamic_shapes)
+        for ending, content in traced.companions.items():
+            load.companion(Path(path), ending).write_bytes(content)
+        info = ExportInfo(
             backend=recipe.backend,
             quantization=recipe.quantization,
             default_prompt=recipe.source.prompt,
-            input_names=tuple(spec.arg.name for spec in _user_inputs(subject.program)),
-            stateful=any(_random(node) for node in subject.program.graph.nodes),
-            companions=self._write_companions(Path(path)),
-            provenance=subject.provenance
+            input_names=tuple(spec.arg.name for spec in _user_inputs(traced.program)),
+            stateful=any(_random(node) for node in traced.program.graph.nodes),
+            companions={
+                ending: hashlib.sha256(data).hexdigest() for ending, data in traced.companions.items()
+            },
+            provenance=traced.provenance
             | {
                 "torch_version": metadata.version("torch"),
                 "exporter_version": metadata.version("executorch"),
             },
         )
-        constants = subject.constants | {Stamp.METHOD: json.dumps(asdict(stamp))}
-        self._random = stamp.stateful
-        with patches.applied(recipe.source.llm):
-            lowering.lower(subject.program, constants, recipe, Path(path), self._stage)
+        constants = traced.constants | {ExportInfo.METHOD: json.dumps(asdict(info))}
+        self._random = info.stateful
+        with patched:
+            lowering.lower(traced.program, constants, recipe, Path(path), self._stage)
 
     def check(self, path: str) -> float | None:
         """The export's error against eager PyTorch; None where this machine cannot say."""
@@ -89,51 +79,42 @@ class Session:
         _load_kernels(self._recipe.source.llm)
         # From bytes, since Windows cannot rename a folder while one of its files is mapped.
         program = runtime.load_program(Path(path).read_bytes())
-        return relative_error(
-            program.load_method(method).execute(self._subject.inputs), self._subject.expected
-        )
+        return relative_error(program.load_method(method).execute(self._traced.inputs), self._traced.expected)
 
-    def eager(self, recipe: dict[str, Any], inputs: str, folder: str) -> str:
-        parsed = _recipe(recipe)
-        if parsed.source.llm:
-            patches.import_executorch()
-            from orchestrator.export.child import llms, reference
-
-            llm = llms.load(parsed, self._stage)
-            tokens, position = load_arrays(Path(inputs), [torch.zeros(0, dtype=torch.int64)] * 2)
-            if position.any():
-                raise ValueError("an LLM's reference starts with an empty cache, so the position must be 0")
-            outputs = [reference.logits(llm.weights, llm.architecture, tokens)]
-        else:
-            with tensor_models.loaded(parsed, self._stage) as model:
-                self._stage("running it on the inputs")
-                outputs = model.run(load_arrays(Path(inputs), model.inputs))
+    def eager(self, recipe: str, inputs: str, folder: str) -> str:
+        with self._loaded(recipe) as model:
+            self._stage("running it on the inputs")
+            outputs = as_npz(model.eager_outputs(Path(inputs)))
         # Named by content, so that asking again takes no more room.
-        with storage.replacing(draft := Path(folder) / f"{uuid.uuid4().hex}.npz") as part:
-            save_arrays(part, outputs)
-        return str(draft.replace(draft.with_stem(_sha256(draft))))
+        path = Path(folder, f"{hashlib.sha256(outputs).hexdigest()}.npz")
+        with storage.replacing(path) as part:
+            part.write_bytes(outputs)
+        return str(path)
 
-    def _write_companions(self, path: Path) -> dict[str, str]:
-        subject = self._subject
-        if self._recipe.source.llm:
-            endings = [subject.tokenizer[0]] if subject.tokenizer else []
-            if subject.tokenizer:
-                load.companion(path, endings[0]).write_bytes(subject.tokenizer[1])
-        else:
-            endings = [load.INPUTS, load.OUTPUTS]
-            tensors = [value for value in subject.inputs if isinstance(value, torch.Tensor)]
-            save_arrays(load.companion(path, load.INPUTS), tensors)
-            save_arrays(load.companion(path, load.OUTPUTS), subject.expected)
-        return {ending: _sha256(load.companion(path, ending)) for ending in endings}
+    @contextmanager
+    def _loaded(self, packed_recipe: str) -> Iterator[LoadedModel]:
+        self._recipe: Recipe = pickle.loads(bytes.fromhex(packed_recipe))
+        source = self._recipe.source
+        self._stage("loading the model")
+        # A model with random weights should be the same model next time, or nothing could be cached.
+        random.seed(0)
+        np.random.seed(0)
+        torch.manual_seed(0)
+        with (
+            _patches(llm=True) if source.llm else nullcontext(),
+            source.load(self._recipe, self._stage) as model,
+        ):
+            yield model
 
 
-def _recipe(values: dict[str, Any]) -> Recipe:
-    return Recipe(source=Source(**values.pop("source")), **values)
+def _patches(llm: bool) -> AbstractContextManager[None]:
+    """Call this before ExecuTorch is imported. Another release is not patched: it is only slower."""
+    if not pins.installed():
+        return nullcontext()
+    from orchestrator.export.child import patches
 
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    patches.import_executorch()
+    return patches.applied(llm)
 
 
 def _user_inputs(program: torch.export.ExportedProgram) -> list[Any]:

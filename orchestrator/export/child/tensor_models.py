@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import hashlib
 import importlib.util
-import random
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,20 +12,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from orchestrator.base.errors import UsageError
-from orchestrator.export.child.traced import Stage, Subject
-from orchestrator.export.recipes import Recipe
+from orchestrator.export.child import quantization
+from orchestrator.export.child.traced import TracedModel, as_npz, load_arrays
+from orchestrator.export.load import INPUTS, OUTPUTS
+from orchestrator.export.recipes import Recipe, Stage
 
 IMAGE = (3, 224, 224)
 
 
 @dataclass
-class Loaded:
+class LoadedModule:
     module: torch.nn.Module
     args: tuple[Any, ...]
     kwargs: dict[str, Any] = field(default_factory=dict)
@@ -62,32 +62,33 @@ class Loaded:
         ]
         return [*changed, *pytree.tree_leaves(outputs)]
 
+    def eager_outputs(self, inputs: Path) -> list[Any]:
+        return self.run(load_arrays(inputs, self.inputs))
 
-@contextmanager
-def loaded(recipe: Recipe, stage: Stage) -> Iterator[Loaded]:
-    # A model with random weights should be the same model next time, or nothing could be cached.
-    random.seed(0)
-    np.random.seed(0)
-    torch.manual_seed(0)
-    source = recipe.source
-    if source.kind == "function":
-        stage(f"running {Path(source.location).name}:{source.member}")
-        with _as_script(Path(source.location).absolute()) as script:
-            yield _from_function(script, recipe)
-    else:
-        stage("loading the model")
-        yield _vision(source.location) if source.kind == "vision" else _from_pt2(Path(source.location))
+    def trace(self, recipe: Recipe, stage: Stage) -> TracedModel:
+        stage("tracing")
+        program = self.export()
+        stage("running it in PyTorch")
+        expected = self.run(self.inputs)
+        tensors = [value for value in self.inputs if isinstance(value, torch.Tensor)]
+        traced = TracedModel(
+            program=program,
+            inputs=self.inputs,
+            expected=expected,
+            provenance=self.provenance,
+            companions={INPUTS: as_npz(tensors), OUTPUTS: as_npz(expected)},
+            dynamic_shapes=self.dynamic_shapes,
+        )
+        if recipe.source.cache_key() is None:
+            traced.fingerprint = _fingerprint(traced)
+        if recipe.quantization == "8da4w":
+            stage("quantizing")
+            quantization.linear_layers(self.module, recipe.quantization)
+            traced.program = self.export()
+        return traced
 
 
-def subject(model: Loaded, stage: Stage) -> Subject:
-    stage("tracing")
-    program = model.export()
-    stage("running it in PyTorch")
-    expected = model.run(model.inputs)
-    return Subject(program=program, inputs=model.inputs, expected=expected, provenance=model.provenance)
-
-
-def fingerprint(traced: Subject) -> str:
+def _fingerprint(traced: TracedModel) -> str:
     """A hash of the graph, the weights and the example inputs, but not of where the source lies."""
     program, digest = traced.program, hashlib.sha256()
     graphs = [module for module in program.graph_module.modules() if isinstance(module, torch.fx.GraphModule)]
@@ -118,7 +119,7 @@ def _parts(value: Any) -> Iterator[Any]:
         yield repr(value).encode()
 
 
-def _vision(name: str) -> Loaded:
+def from_torchvision(name: str) -> LoadedModule:
     from torchvision import models
 
     module = models.get_model(name, weights=None)
@@ -128,10 +129,10 @@ def _vision(name: str) -> Loaded:
             layer.momentum = 1.0
     with torch.no_grad():
         module.train()(torch.randn(4, *IMAGE))
-    return Loaded(module.eval(), (torch.randn(1, *IMAGE),), provenance={"weights": "seeded random"})
+    return LoadedModule(module.eval(), (torch.randn(1, *IMAGE),), provenance={"weights": "seeded random"})
 
 
-def _from_pt2(path: Path) -> Loaded:
+def from_pt2(path: Path) -> LoadedModule:
     # A saved program may hold quantization operators, which exist only once these are imported.
     import torch.ao.quantization.fx._decomposed
     import torchao  # noqa: F401
@@ -148,7 +149,7 @@ def _from_pt2(path: Path) -> Loaded:
     if not program.example_inputs:
         raise UsageError("bad-pt2", f"{path} holds no example inputs. Save it with its example_inputs set.")
     args, kwargs = program.example_inputs
-    return Loaded(program.module(), args, kwargs, program=program)
+    return LoadedModule(program.module(), args, kwargs, program=program)
 
 
 @contextmanager
@@ -182,7 +183,14 @@ class _Method(torch.nn.Module):  # type: ignore[misc]
         self.forward = getattr(model, name)
 
 
-def _from_function(script: Any, recipe: Recipe) -> Loaded:
+@contextmanager
+def from_function(recipe: Recipe) -> Iterator[LoadedModule]:
+    """The script's neighbours stay importable for the block, since the model may import them as it runs."""
+    with _as_script(Path(recipe.source.location).absolute()) as script:
+        yield _call_function(script, recipe)
+
+
+def _call_function(script: Any, recipe: Recipe) -> LoadedModule:
     label = f"{recipe.source.location}:{recipe.source.member}"
     function = getattr(script, recipe.source.member, None)
     made = function(**recipe.arguments) if callable(function) else None
@@ -213,4 +221,4 @@ def _from_function(script: Any, recipe: Recipe) -> Loaded:
     args = pytree.tree_map_only(
         torch.Tensor, lambda t: t.detach().clone(memory_format=torch.contiguous_format), tuple(made[1])
     )
-    return Loaded(module, args, dynamic_shapes=made[2] if len(made) == 3 else None)
+    return LoadedModule(module, args, dynamic_shapes=made[2] if len(made) == 3 else None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import io
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,9 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 
-Stage = Callable[[str], None]
-"""Tells the user what is being done, in words that can follow "failed while"."""
-
 
 @dataclass(kw_only=True)
-class Subject:
+class TracedModel:
     program: ExportedProgram
     inputs: list[Any]
     """Flat, in the method's order."""
@@ -24,15 +21,19 @@ class Subject:
     """What eager PyTorch gives for them, before quantization."""
     provenance: dict[str, str] = field(default_factory=dict)
     constants: dict[str, Any] = field(default_factory=dict)
-    tokenizer: tuple[str, bytes] | None = None
-    """Its kind, as a file name, and its content."""
+    companions: dict[str, bytes] = field(default_factory=dict)
+    """The files that go beside X.pte, by what follows `X.` in their names."""
+    dynamic_shapes: Any = None
+    fingerprint: str | None = None
+    """Stands for a source that has no cache key."""
 
 
-def save_arrays(path: Path, values: list[Any]) -> None:
+def as_npz(values: list[Any]) -> bytes:
     """NumPy has no bfloat16, so that is kept as its bits."""
     tensors = [torch.as_tensor(value).detach().contiguous() for value in values if _numeric(value)]
-    with path.open("wb") as file:
-        np.savez(file, *[(t.view(torch.uint16) if t.dtype == torch.bfloat16 else t).numpy() for t in tensors])
+    file = io.BytesIO()
+    np.savez(file, *[(t.view(torch.uint16) if t.dtype == torch.bfloat16 else t).numpy() for t in tensors])
+    return file.getvalue()
 
 
 def load_arrays(path: Path, like: list[Any]) -> list[Any]:
