@@ -15,7 +15,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from orchestrator.base import installation, interrupts
+from orchestrator.base import installation, polling
 from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError, require_extra
 from orchestrator.devices import (
@@ -30,8 +30,8 @@ from orchestrator.devices import (
     Support,
 )
 from orchestrator.platforms import HOST
-from orchestrator.platforms.host import machine, memory
-from orchestrator.platforms.host.processes import OWN_GROUP, POLL_S
+from orchestrator.platforms.host import machine
+from orchestrator.platforms.host.processes import OWN_GROUP
 
 if TYPE_CHECKING:
     from orchestrator.base.progress import Progress
@@ -88,6 +88,8 @@ class HostDevice(Device):
         return str(path.absolute())  # Used in place, where an executable also finds its libraries.
 
     def conditions(self) -> Conditions:
+        from orchestrator.platforms.host import memory
+
         return Conditions(available_memory_bytes=memory.available())
 
     def cpu_snapshot(self) -> dict[str, Any] | None:
@@ -113,16 +115,14 @@ class HostDevice(Device):
             ) from None
         with process:
             try:
-                while time.monotonic() < deadline:
-                    interrupts.check()
-                    with suppress(subprocess.TimeoutExpired):
-                        printed = [
-                            data.decode("utf-8", "replace") for data in process.communicate(None, POLL_S)
-                        ]
-                        code = process.returncode
-                        return Completed(code if code >= 0 else 128 - code, *printed)  # As a shell gives it.
+                printed = polling.wait(process.communicate, deadline)
             finally:
                 _end_group(process)
+        if printed is not None:
+            code = (
+                process.returncode if process.returncode >= 0 else 128 - process.returncode
+            )  # As in a shell.
+            return Completed(code, *(data.decode("utf-8", "replace") for data in printed))
         raise DeviceError(
             "app-hung",
             f"{Path(argv[0]).name} did not end within {timeout_s:.3g} s, so it was stopped. If it is this "

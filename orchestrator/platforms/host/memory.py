@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import ctypes
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+import psutil
+
+if sys.platform != "win32":
+    import resource
 
 CAP_IPC_LOCK = 14
 CAPABILITY_VERSION_3 = 0x20080522
 
 
-def proc_field(file: str, name: str) -> str | None:
-    """The value of a `name: value` line in a file of Linux's /proc."""
+def status_field(name: str) -> str | None:
+    """A line of Linux's /proc/self/status, for what psutil does not give."""
     with suppress(OSError):
-        for line in Path(file).read_text(encoding="utf-8", errors="replace").splitlines():
-            key, _, value = line.partition(":")
-            if key.strip() == name:
-                return value.strip()
+        found = re.search(rf"^{name}:\s*(\S+)", Path("/proc/self/status").read_text("utf-8", "replace"), re.M)
+        return found[1] if found else None
     return None
-
-
-def proc_bytes(file: str, name: str) -> int | None:
-    value = proc_field(file, name)
-    return int(value.split()[0]) << 10 if value else None
 
 
 class Meter:
@@ -32,34 +31,25 @@ class Meter:
     def __init__(self) -> None:
         with suppress(OSError):  # On Linux, forget the peak that importing left.
             Path("/proc/self/clear_refs").write_bytes(b"5")
-        self._idle = _resident_and_peak()[0]
+        self._process = psutil.Process()
+        self._idle: int = self._process.memory_info().rss
 
     def resident(self) -> int:
-        return _resident_and_peak()[0] - self._idle
+        return int(self._process.memory_info().rss - self._idle)
 
     def peak(self) -> int:
-        return max(0, _resident_and_peak()[1] - self._idle)
-
-
-def _resident_and_peak() -> tuple[int, int]:
-    if sys.platform == "linux":
-        resident = proc_bytes("/proc/self/status", "VmRSS") or 0
-        return resident, proc_bytes("/proc/self/status", "VmHWM") or resident
-    import psutil
-
-    info = psutil.Process().memory_info()
-    if sys.platform == "win32":
-        return info.rss, info.peak_wset
-    import resource
-
-    return info.rss, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS counts it in bytes.
+        if sys.platform == "win32":
+            peak = self._process.memory_info().peak_wset
+        elif sys.platform == "linux":
+            peak = int(status_field("VmHWM") or 0) << 10 or self._process.memory_info().rss
+        else:
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS counts it in bytes.
+        return max(0, int(peak) - self._idle)
 
 
 def major_faults() -> int | None:
     if sys.platform == "win32":
         return None
-    import resource
-
     return resource.getrusage(resource.RUSAGE_SELF).ru_majflt
 
 
@@ -67,8 +57,6 @@ def forbid_locking() -> None:
     """Make `mlock` fail in this process. The binding locks every file that it maps, and ignores a failure."""
     if sys.platform == "win32":
         return
-    import resource
-
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]))
     if _ignores_lock_limit():
         libc = ctypes.CDLL(None)
@@ -82,23 +70,15 @@ def allow_locking(size_bytes: int) -> bool:
     """Raise this process's limit on locked memory as far as it may go; True if `size_bytes` then fit."""
     if sys.platform == "win32":
         return False
-    import resource
-
     hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (hard, hard))
     return hard == resource.RLIM_INFINITY or size_bytes <= hard or _ignores_lock_limit()
 
 
 def _ignores_lock_limit() -> bool:
-    return bool(int(proc_field("/proc/self/status", "CapEff") or "0", 16) >> CAP_IPC_LOCK & 1)
+    return bool(int(status_field("CapEff") or "0", 16) >> CAP_IPC_LOCK & 1)
 
 
-def available() -> int | None:
+def available() -> int:
     """The memory that this machine could give to a new process."""
-    if sys.platform == "linux":
-        return proc_bytes("/proc/meminfo", "MemAvailable")
-    try:
-        import psutil
-    except ImportError:  # It comes with the export extra.
-        return None
     return int(psutil.virtual_memory().available)

@@ -9,17 +9,15 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import IO, Any
 
-from orchestrator.base import interrupts
+from orchestrator.base import polling
 from orchestrator.platforms.host import logs
 
 # -P keeps the user's working folder, which may hold a `torch.py`, off the module path.
 COMMAND = (sys.executable, "-P", "-m", "orchestrator.platforms.host.worker")
-POLL_S = 0.05
 END_S = 30
 EXIT = "exit"
 
@@ -60,20 +58,14 @@ class Worker(ABC):
 
     def hear(self, deadline: float) -> str | None:
         """Its next word, or `EXIT` once it has gone, or None at the deadline."""
-        while True:
-            interrupts.check()
-            try:
-                return self._words.get(timeout=POLL_S)
-            except queue.Empty:
-                if time.monotonic() >= deadline:
-                    return None
+        return polling.wait(self._words.get, deadline)
 
     def start_log(self) -> str:
         """The end of what was printed before the job began."""
         return logs.tail(self._start_log)
 
-    @abstractmethod
-    def _reap(self) -> None: ...
+    def _reap(self) -> None:  # noqa: B027
+        """Set `exit_code`, unless a fork server has sent it."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -110,9 +102,6 @@ class Forked(Worker):
         self._up = self._up or word == "up"
         return word
 
-    def _reap(self) -> None:
-        """The server has, and has said so."""
-
     def close(self) -> None:
         with suppress(OSError):
             # The server then kills it. One that is still importing is not waited for: it forks nothing live.
@@ -141,9 +130,8 @@ class Server:
             if self._running and self._running[0].poll() is not None:
                 self.stop()
             self._running = _, control, log = self._running or self._start()
-            with suppress(
-                OSError
-            ):  # If it dies just now, the connection ends and the worker's user hears that.
+            # If the server dies just now, the connection ends, and `hear` reports that.
+            with suppress(OSError):
                 socket.send_fds(control, [b"f"], [connection.fileno()])
             return log
 

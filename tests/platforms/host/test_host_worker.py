@@ -22,6 +22,7 @@ from orchestrator.platforms.host import processes
 from orchestrator.platforms.host.app import HostApp
 from orchestrator.platforms.host.device import HostDevice
 from orchestrator.runners.conformance import CHECKS, expected, llms, open_bench
+from tests.export import handmade
 
 psutil = pytest.importorskip("psutil")
 pytestmark = pytest.mark.slow
@@ -165,10 +166,10 @@ def test_a_dead_server_takes_its_worker_along_and_is_replaced(bench):
 
 SCRIPT = """
 import sys
-from orchestrator.conformance import open_bench
+from orchestrator.runners.conformance import open_bench
 from orchestrator.options import Options
 from orchestrator.platforms.host import app, device, processes
-from orchestrator.progress import Progress
+from orchestrator.base.progress import Progress
 
 print("main", flush=True)
 if sys.argv[1] == "spawn":
@@ -202,6 +203,52 @@ def test_workers_die_with_a_killed_script_and_never_import_it(tmp_path, start):
 def test_a_spawned_worker_conforms(bench, check):
     bench.app = HostApp(processes.Spawned)
     assert CHECKS[check](bench)
+
+
+@pytest.fixture
+def new_server(monkeypatch):
+    """A fork server that starts in this test's environment."""
+    monkeypatch.setattr(processes, "SERVER", processes.Server())
+    yield
+    processes.SERVER.stop()
+
+
+@forks
+def test_another_release_runs_through_the_public_binding(new_server, monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONPATH", str(handmade.other_pin(tmp_path)), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    with open_bench(HostDevice(), Options(), Progress()) as bench:
+        for check in ("outputs", "threads", "external-weights", "llm-tokens"):
+            assert CHECKS[check](bench)
+    log = processes.SERVER._running[2]
+    log.seek(0)
+    assert b"executorch.exir" in log.read()  # Only the public wrapper imports the exporter.
+
+
+REFUSES_BEFORE_LOADING = """
+import sys
+from executorch.extension.llm import runner
+
+class TextLLMRunner(runner.TextLLMRunner):
+    def generate(self, prompt, *others):
+        if not prompt:
+            print("Empty prompt requires a prior prefill() call", file=sys.stderr)
+            raise RuntimeError("Generation failed")
+        super().generate(prompt, *others)
+
+runner.TextLLMRunner = TextLLMRunner
+"""
+
+
+@forks
+def test_an_llm_that_is_not_loaded_inside_the_timer_gives_no_times(new_server, monkeypatch, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(REFUSES_BEFORE_LOADING, encoding="utf-8")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with open_bench(HostDevice(), Options(), Progress()) as bench:
+        for iterations in (0, 1):
+            reply = bench.execute(llms.job(bench, "abc", 3, iterations=iterations))
+            assert (reply.status, reply.load_ns, reply.generations) == ("error", None, [])
+            assert "did not load the LLM while the load was timed" in reply.error.message
 
 
 @pytest.mark.parametrize("start", [processes.Spawned, pytest.param(processes.Forked, marks=forks)])

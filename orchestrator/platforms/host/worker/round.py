@@ -68,7 +68,7 @@ class Round:
 
     def run(self, job: Job) -> Reply:
         self.job = job
-        self.reply.environment.cpus_allowed = memory.proc_field("/proc/self/status", "Cpus_allowed_list")
+        self.reply.environment.cpus_allowed = memory.status_field("Cpus_allowed_list")
         self.reply.honoured = sorted(job.model_fields_set)
         timing.wait_until(self.started_ns + job.launch_hold_ns)
         if job.kind == "probe":
@@ -82,7 +82,7 @@ class Round:
             self._llm()
         else:
             self._tensors()
-        self.reply.peak_memory_bytes = self.meter.peak()
+            self.reply.peak_memory_bytes = self.meter.peak()
         return self.reply
 
     def _tensors(self) -> None:
@@ -136,13 +136,19 @@ class Round:
 
         llm, confirm = self._load(load, job.load_mode or "mmap")
         confirm()
-        if not job.iterations:
-            return
+        time.sleep(0.002)  # A load that the runtime has put off must fall into a later millisecond.
         self.stage = "run"
-        self._warm_up(lambda: timing.generate(llm, settings).end_ns)
-        self._pause()
-        self.reply.generations = self._sample(lambda: timing.generate(llm, settings))
-        self._note_run_memory()
+        if job.iterations:
+            self._warm_up(lambda: timing.generate(llm, settings).end_ns)
+            self._pause()
+            self.reply.generations = self._sample(lambda: timing.generate(llm, settings))
+            self._note_run_memory()
+        self.reply.peak_memory_bytes = self.meter.peak()
+        # Only a generation gives the runtime's stats, so a round that only loads makes one token, unrecorded.
+        one_token = settings.model_copy(update={"max_new_tokens": 1})
+        generations = self.reply.generations or [timing.generate(llm, one_token)]
+        self.stage = "load"
+        llm.check_load_time(generations[0].stats or {})
 
     def _load(self, load: Callable[[], T], mode: str) -> T:
         self.stage = "load"

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -16,6 +17,7 @@ from typing import Any
 import executorch.version
 import torch
 
+from orchestrator.base import pins
 from orchestrator.platforms.host import memory
 
 VERSION: str = executorch.version.__version__.partition("+")[0]
@@ -24,14 +26,19 @@ INTERNAL, NOT_SUPPORTED, INVALID_ARGUMENT, ACCESS_FAILED = 0x01, 0x10, 0x12, 0x2
 _PACKAGE = Path(executorch.version.__file__).parent
 _KERNELS = ("kernels/quantized/*quantized_ops_aot_lib.*", "extension/llm/custom_ops/*custom_ops_aot_lib.*")
 
-# The documented wrappers of these libraries also import the exporter and Inductor, which takes several times
-# as long as torch itself and makes each fork slower.
-if sys.platform == "win32":
-    os.add_dll_directory(str(_PACKAGE / "extension" / "pybindings"))
-_binding: Any = import_module("executorch.extension.pybindings._C")
-for _pattern in _KERNELS:
-    for _library in _PACKAGE.glob(_pattern):
+if pins.installed():
+    # The documented wrappers of these libraries also import the exporter and Inductor, which takes several
+    # times as long as torch itself and makes each fork slower.
+    if sys.platform == "win32":
+        os.add_dll_directory(str(_PACKAGE / "extension" / "pybindings"))
+    _binding: Any = import_module("executorch.extension.pybindings._C")
+    for _library in (path for pattern in _KERNELS for path in _PACKAGE.glob(pattern)):
         torch.ops.load_library(_library)
+else:
+    _binding = import_module("executorch.extension.pybindings.portable_lib")
+    import_module("executorch.kernels.quantized")
+    with suppress(ImportError, AssertionError):  # It asserts that the wheel has its library.
+        import_module("executorch.extension.llm.custom_ops.custom_ops")
 try:
     _llm: Any = import_module("executorch.extension.llm.runner")
 except (ImportError, RuntimeError):  # Not every platform's wheel has it.
@@ -132,11 +139,9 @@ class Program:
         # The binding borrows these bytes, so they must live as long as any method does.
         self._content = Path(path).read_bytes() if mode == "file" else None
         load = _binding._load_program if self._content is None else _binding._load_program_from_buffer
-        self.native = load(
-            path if self._content is None else self._content,
-            enable_etdump=etdump,
-            data_path=_one_data_file(data_files),
-        )
+        # ExecuTorch 1.4 has no such argument.
+        data = {"data_path": _one_data_file(data_files)} if data_files else {}
+        self.native = load(path if self._content is None else self._content, enable_etdump=etdump, **data)
 
     def method_names(self) -> list[str]:
         return [self.native.get_method_name(index) for index in range(self.native.num_methods())]
@@ -154,16 +159,19 @@ class Llm:
         if _llm is None:
             raise RuntimeFailure("this platform's ExecuTorch wheel has no LLM runner", NOT_SUPPORTED)
         self._path, self._data_files = path, data_files
+        self._began_ms = self._loaded_ms = _wall_clock_ms()
         self.native = _llm.TextLLMRunner(path, tokenizer, _one_data_file(data_files))
 
     def load(self, log: Log) -> Callable[[], None]:
         """Load the method. Returns a function, to call outside any timer, that raises if that failed.
 
         The binding has no `load`. But `generate` loads first, and only then refuses an empty prompt.
+        `check_load_time` proves that it did.
         """
         start = log.size()
         with suppress(RuntimeError):
             self.native.generate("", config())
+        self._loaded_ms = _wall_clock_ms()
 
         def confirm() -> None:
             # Both failures raise the same words. Loading the method alone tells them apart, and gives a code.
@@ -172,6 +180,22 @@ class Llm:
                 program.native.load_method("forward" if "forward" in program.method_names() else "prefill")
 
         return confirm
+
+    def check_load_time(self, stats: dict[str, Any]) -> None:
+        """Raise unless a generation's `stats` show that the runtime's own load ended before `load` returned.
+
+        They cannot give the load time themselves: they are whole milliseconds, and leave out the constructor.
+        """
+        if not self._began_ms <= stats.get("model_load_end_ms", 0) <= self._loaded_ms:
+            raise RuntimeFailure(
+                f"by its own clock, ExecuTorch {VERSION} did not load the LLM while the load was timed, so "
+                "the times are withheld. Unless the system's clock was just set, install the pinned release"
+            )
+
+
+def _wall_clock_ms() -> int:
+    """The clock of the runtime's stats."""
+    return time.time_ns() // 1_000_000
 
 
 def config(**settings: Any) -> Any:
