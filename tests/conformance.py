@@ -2,7 +2,7 @@
 
 @conformance.each_check
 def test_conformance(check, device):
-    conformance.verify(check, device)
+    conformance.verify(check, device, skipped={"threads"})
 """
 
 import pytest
@@ -14,10 +14,14 @@ from orchestrator.runners.conformance import CHECKS, NotApplicable, open_bench
 each_check = pytest.mark.parametrize("check", CHECKS)
 
 
-def verify(check, device, options=None):
-    """Run one check and return what it found; skip it if the device says that it cannot do that."""
+def verify(check, device, options=None, *, skipped=()):
+    """Run one check and return what it found. `skipped` pins the checks that the platform cannot do."""
     with open_bench(device, options or Options(), Progress()) as bench:
         try:
-            return CHECKS[check](bench)
+            found = CHECKS[check](bench)
         except NotApplicable as reason:
+            if check not in skipped:
+                pytest.fail(f"The platform has lost an ability, and would skip '{check}': {reason}")
             pytest.skip(str(reason))
+    assert check not in skipped, f"The platform now passes '{check}'. Take it off the list of skipped checks."
+    return found

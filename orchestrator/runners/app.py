@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator import parse
-from orchestrator.base import digests, metrics
+from orchestrator.base import metrics
 from orchestrator.base.errors import DeviceError, TransientError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
@@ -16,7 +16,7 @@ from orchestrator.devices import App, Device, ModelKind
 from orchestrator.export.model import Model
 from orchestrator.options import Options
 from orchestrator.runners import launch_hold, refusals
-from orchestrator.runners.base import Counts, Findings, Outcome, Runner
+from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings
 from orchestrator.runners.llm_work import LlmWork
 from orchestrator.runners.tensor_work import TensorWork
 
@@ -48,18 +48,18 @@ class AppRunner(Runner):
         self.generates = model.program.llm is not None
         self._kind = ModelKind(frozenset(model.program.backends), self.generates)
         self._support = refusals.check(options, self._kind, device)
-        self._work = (LlmWork if self.generates else TensorWork)(options, model, self._support)
-        self._size = sum(path.stat().st_size for path in model.files)
+        self._workload = (LlmWork if self.generates else TensorWork)(options, model, self._support)
+        size_mb = parse.mb(sum(path.stat().st_size for path in model.files))
         delegated = bool(set(model.program.backends) - {"portable"})
         # Portable kernels take seconds for a call that a delegate does in milliseconds.
-        self.patience_s = (60 + 2 * parse.mb(self._size)) * (1 if delegated else 5) * (1 + self.generates)
+        self.patience_s = (60 + 2 * size_mb) * (1 if delegated else 5) * (1 + self.generates)
         self.hold_s = launch_hold.seconds(options, device.info)
         self._app: App
         self._job: Job
 
     def prepare(self, progress: Progress) -> Findings:
         options, model = self._options, self._model
-        self._work.get_ready(progress)
+        self._workload.get_ready(progress)
         self._app = self._device.app(options, progress, self._kind)
         if self.hold_s and (options.apk or options.ipa):
             # A ready app may be an old one. The shortest hold finds that out before the model is pushed.
@@ -73,37 +73,26 @@ class AppRunner(Runner):
             load_mode=options.load_mode,
             threads=threads,
         )
-        self._job = self._work.push(self._job, lambda path: self._device.put(path, progress))
-        findings = Findings(
-            settings={"threads": threads},
-            provenance={
-                **model.provenance,
-                **self._app.provenance,
-                **launch_hold.provenance(self.hold_s),
-                "model_hash": digests.combined(model.files),
-                "app_build": self._app.build_id,
-            },
-            values={metrics.MODEL_SIZE.name: parse.mb(self._size)},
-            problems=list(model.problems),
-            refused=sorted(self._support.refused),
-        )
+        self._job = self._workload.push(self._job, lambda path: self._device.put(path, progress))
+        findings = model_findings(model.files, model)
+        findings.settings["threads"] = threads
+        findings.provenance |= self._app.provenance | launch_hold.provenance(self.hold_s)
+        findings.provenance["app_build"] = self._app.build_id
+        findings.refused = sorted(self._support.refused)
         if self._support.compiled_on_first_load & set(model.program.backends):
             with progress.task(f"{self._device.info.id}: compiling {model.name} on its first load"):
                 timeout_s = max(FIRST_LOAD_TIMEOUT_S, self._timeout_s)
                 loaded = self._execute(self._job, timeout_s, timed=True, iterations=0)
             if loaded.load_ns:
                 findings.values[metrics.FIRST_LOAD_TIME.name] = parse.ms(loaded.load_ns)
-        self._job = self._work.calibrate(self._job, lambda job: self._execute(job, self._timeout_s), findings)
+        self._job = self._workload.calibrate(
+            self._job, lambda job: self._execute(job, self._timeout_s), findings
+        )
         return findings
 
     def round(self, counts: Counts) -> Outcome:
-        options, problems = self._options, []
-        if options.cold and not self._device.drop_page_cache(self._work.loaded_files(self._job)):
-            message = (
-                "The device refused to drop its page cache, so the load times are warm ones. Restart it and "
-                "run one round for a cold load; Android 12 and later usually allow the drop."
-            )
-            problems.append(Problem("cold-refused", "warning", message))
+        options = self._options
+        problems = drop_cache(options, self._device, self._workload.loaded_files(self._job))
         reply = self._execute(
             self._job,
             counts.timeout_s,
@@ -142,7 +131,7 @@ class AppRunner(Runner):
         def execute(into: Path, extra_s: float = 0.0, **changes: Any) -> Reply:
             return self._execute(self._job, self._timeout_s + extra_s, into, **changes)
 
-        self._work.finish(execute, folder, findings, progress)
+        self._workload.finish(execute, folder, findings, progress)
         return findings
 
     @property
@@ -172,6 +161,16 @@ class AppRunner(Runner):
             raise TransientError(
                 "reply-unreadable", "The runner's reply lacks times that the job asked for. Run again."
             )
+
+
+class ShellRunner(AppRunner):
+    """Our app's own code on an Android phone without an install, in a process of the adb shell.
+
+    The device picks its way in by `Options.runner`. Android schedules such a process differently from the
+    app in front, so the name keeps the two series apart.
+    """
+
+    name = "shell"
 
 
 def explained(failure: Failure) -> DeviceError:

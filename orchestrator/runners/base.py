@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from orchestrator import parse
+from orchestrator.base import digests, metrics
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Reply
@@ -82,3 +85,21 @@ class Runner(ABC):
     def finish(self, folder: Path, progress: Progress) -> Findings:
         """The rounds that must not disturb the timed ones: outputs, memory, the profile."""
         return Findings()
+
+
+def model_findings(paths: Sequence[Path], model: Model | None) -> Findings:
+    return Findings(
+        provenance={**(model.provenance if model else {}), "model_hash": digests.combined(paths)},
+        values={metrics.MODEL_SIZE.name: parse.mb(sum(path.stat().st_size for path in paths))},
+        problems=list(model.problems if model else ()),
+    )
+
+
+def drop_cache(options: Options, device: Device, paths: Sequence[str]) -> list[Problem]:
+    if not options.cold or device.drop_page_cache(paths):
+        return []
+    message = (
+        "The device refused to drop its page cache, so the load times are warm ones. Restart it and "
+        "run one round for a cold load; Android 12 and later usually allow the drop."
+    )
+    return [Problem("cold-refused", "warning", message)]

@@ -15,7 +15,7 @@ from orchestrator.formats import detect
 from orchestrator.options import Options, flag, given
 from orchestrator.results.rows import Results, Row
 from orchestrator.runners import third_party
-from orchestrator.runners.base import Counts, Findings, Outcome, Runner
+from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings
 from orchestrator.runners.binary_args import PLACEHOLDERS, Template
 
 MAX_LIBRARIES = 200
@@ -130,13 +130,13 @@ class BinaryRunner(Runner):
             libraries = [device.put(path, progress) for path in self._libraries]
             self._argv = ["sh", "-c", _BESIDE_ITS_LIBRARIES, "sh", *self._argv, *libraries, "--"]
         self._filling = values | {"threads": settings.get("threads")}
-        findings = third_party.model_findings([*local["model"], *local["weights"]], self._model)
+        findings = model_findings([*local["model"], *local["weights"]], self._model)
         findings.settings |= settings
         findings.provenance["binary_hash"] = digests.combined([self._binary, *self._libraries])
         return findings
 
     def round(self, counts: Counts) -> Outcome:
-        problems = third_party.drop_cache(self._options, self._device, self._loaded)
+        problems = drop_cache(self._options, self._device, self._loaded)
         threads = self.default_threads or self._filling["threads"]
         arguments = self._template.fill(self._filling | {"threads": threads})
         try:

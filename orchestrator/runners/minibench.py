@@ -17,7 +17,7 @@ from orchestrator.options import Options
 from orchestrator.platforms.android.device import AndroidDevice
 from orchestrator.platforms.android.minibench import PACKAGE, Minibench
 from orchestrator.runners import third_party
-from orchestrator.runners.base import Counts, Findings, Outcome, Runner
+from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings
 from orchestrator.runners.llm_work import prompt_hash
 
 DEFAULT_CALLS, DEFAULT_WARMUP = 50, 10
@@ -37,8 +37,7 @@ class MinibenchRunner(Runner):
             raise UnsupportedError(
                 "option-unsupported",
                 f"--runner minibench drives an Android app, so it cannot run on {device.info.name}. Name a "
-                "phone "
-                "with -d, or use --runner app.",
+                "phone with -d, or use --runner app.",
             )
         self.generates = model.program.llm is not None
         # Before an LLM's own pass the app loads it as a plain model, so that load is never a cold one.
@@ -64,7 +63,7 @@ class MinibenchRunner(Runner):
         options, model = self._options, self._model
         apk = downloads.local_path(options.apk, progress) if options.apk else None
         version = self._app.get_ready(apk, progress)
-        findings = third_party.model_findings(model.files, model)
+        findings = model_findings(model.files, model)
         findings.provenance["app_build"] = digests.combined([apk]) if apk else version
         findings.provenance["application_id"] = PACKAGE
         # The app takes the first .pte of a folder. Pushed files have a folder for each content.
@@ -88,7 +87,7 @@ class MinibenchRunner(Runner):
         return findings
 
     def round(self, counts: Counts) -> Outcome:
-        problems = third_party.drop_cache(self._options, self._device, [self._pushed])
+        problems = drop_cache(self._options, self._device, [self._pushed])
         finished = self._app.run(self._extras, counts.timeout_s)
         try:
             results = detect.read_text(finished.results, "minibench's result")

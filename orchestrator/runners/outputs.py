@@ -27,7 +27,7 @@ QUANTIZED_TOLERANCE = 0.25
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Difference:
     error: float
     """The largest difference in any output, over that output's largest reference magnitude."""
     fault: str | None = None
@@ -84,29 +84,29 @@ def saved(path: Path) -> dict[int, Array] | None:
     return {index: array for index, (_, array) in zip(indices, found, strict=True)}
 
 
-def compare(actual: Sequence[Array], expected: dict[int, Array], dtypes: Sequence[str]) -> Verdict:
+def compare(actual: Sequence[Array], expected: dict[int, Array], dtypes: Sequence[str]) -> Difference:
     worst = 0.0
     for index, reference in expected.items():
         if index >= len(actual):
-            return Verdict(
+            return Difference(
                 math.inf, f"the reference has an output {index}, and the model has {len(actual)} outputs"
             )
         if actual[index].shape != reference.shape and not actual[index].size == reference.size == 1:
             shapes = f"{list(actual[index].shape)}, not {list(reference.shape)}"
-            return Verdict(math.inf, f"output {index} has the shape {shapes}")
+            return Difference(math.inf, f"output {index} has the shape {shapes}")
         ours = actual[index].astype(np.float64).reshape(-1)
         theirs = arrays.widened(reference, dtypes[index]).astype(np.float64).reshape(-1)
         finite = np.isfinite(theirs)
         if not np.array_equal(np.isfinite(ours), finite) or not np.array_equal(
             ours[~finite], theirs[~finite], equal_nan=True
         ):
-            return Verdict(
+            return Difference(
                 math.inf, f"output {index} and the reference differ in where they are NaN or infinite"
             )
         if finite.any():
             scale = float(np.abs(theirs[finite]).max()) or 1.0
             worst = max(worst, float(np.abs(ours[finite] - theirs[finite]).max()) / scale)
-    return Verdict(worst)
+    return Difference(worst)
 
 
 def to_be_checked(options: Options) -> bool:

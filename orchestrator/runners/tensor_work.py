@@ -9,7 +9,7 @@ from pathlib import Path
 
 from orchestrator import export, parse
 from orchestrator.base import metrics
-from orchestrator.base.errors import UnsupportedError, UsageError
+from orchestrator.base.errors import UnsupportedError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Input, Job, Reply
@@ -27,18 +27,12 @@ PROFILE_S = 2.0
 class TensorWork:
     def __init__(self, options: Options, model: Model, support: Support) -> None:
         self._options, self._model = options, model
-        name = options.method or "forward"
-        if name not in model.program.methods:
-            known = ", ".join(model.program.methods)
-            raise UsageError(
-                "method-missing", f"{model.name} has no method {name!r}. Give --method one of: {known}."
-            )
         if stray := [name for name in LLM_OPTIONS if name in given(options)]:
             raise UnsupportedError(
                 "option-unsupported",
                 f"{flag(stray[0])} is for LLMs, and this is a tensor model. Leave it out.",
             )
-        self._method = model.program.methods[name]
+        self._method = model.program.methods[options.method or "forward"]
         for spec in (*self._method.inputs, *self._method.outputs):
             if spec.kind == "tensor" and spec.dtype not in support.dtypes:
                 raise UnsupportedError(
@@ -65,8 +59,6 @@ class TensorWork:
             source = replace(options, model=options.reference, weights=()) if options.reference else options
             with tempfile.TemporaryDirectory() as folder:
                 file = export.eager_outputs(source, self._inputs.save(Path(folder) / "inputs.npz"), progress)
-                self._expected = outputs.saved(file) or {}
-                return
         self._expected = outputs.saved(file) or {}
 
     def push(self, job: Job, put: Callable[[Path], str]) -> Job:
@@ -112,11 +104,14 @@ class TensorWork:
         tolerance = self._options.tolerance
         if tolerance is None:
             tolerance = outputs.default_tolerance(self._model, dtypes)
-        verdict = outputs.compare(pulled, self._expected, dtypes)
-        if verdict.fault is None:
-            findings.values[metrics.OUTPUT_ERROR.name] = verdict.error
-        if verdict.error > tolerance:
-            fact = verdict.fault or f"the relative error is {verdict.error:.3g}, and {tolerance:g} is allowed"
+        difference = outputs.compare(pulled, self._expected, dtypes)
+        if difference.fault is None:
+            findings.values[metrics.OUTPUT_ERROR.name] = difference.error
+        if difference.error > tolerance:
+            fact = (
+                difference.fault
+                or f"the relative error is {difference.error:.3g}, and {tolerance:g} is allowed"
+            )
             state = (
                 " The model has state, and the outputs are its second call's."
                 if self._method.stateful

@@ -3,20 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 
-from orchestrator import parse
-from orchestrator.base import digests, metrics
+from orchestrator.base import metrics
 from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError
-from orchestrator.base.problems import Problem
-from orchestrator.devices import Device
 from orchestrator.export.model import Model
 from orchestrator.formats import files
 from orchestrator.formats.collector import CENTRAL
 from orchestrator.options import ConditionOptions, Options, declared, flag, given
 from orchestrator.results.rows import Results, Row
 from orchestrator.runners import prompts
-from orchestrator.runners.base import Findings
 
 _OF_THE_SCHEDULER = {
     "model", "name", "device", "runner", "rounds", "precision", "max_time", "baseline", "baseline_name",
@@ -53,23 +48,6 @@ def prompt(options: Options, model: Model | None) -> str:
     return text
 
 
-def model_findings(paths: Sequence[Path], model: Model | None) -> Findings:
-    return Findings(
-        provenance={**(model.provenance if model else {}), "model_hash": digests.combined(paths)},
-        values={metrics.MODEL_SIZE.name: parse.mb(sum(path.stat().st_size for path in paths))},
-        problems=list(model.problems if model else ()),
-    )
-
-
-def drop_cache(options: Options, device: Device, paths: Sequence[str]) -> list[Problem]:
-    if not options.cold or device.drop_page_cache(paths):
-        return []
-    message = (
-        "The page cache could not be dropped, so loading was warm. Restart the device and run one round."
-    )
-    return [Problem("cold-refused", "warning", message)]
-
-
 def measured(results: Results, program: str) -> list[Row]:
     """The rows of one round's output. Raises if it reports a failure, or holds unlike tests."""
     for problem in results.problems:
@@ -91,10 +69,8 @@ def measured(results: Results, program: str) -> list[Row]:
             raise DeviceError(
                 "several-tests",
                 f"{program} reported {row.metric} for tests that differ in "
-                f"{', '.join(names) or 'their model'}, "
-                "and those cannot be averaged. Ask it for one, and sweep with our flags: `-p "
-                "{prompt_tokens}` in "
-                "--args, with --prompt-tokens 128,512.",
+                f"{', '.join(names) or 'their model'}, and those cannot be averaged. Ask it for one, and "
+                "sweep with our flags: `-p {prompt_tokens}` in --args, with --prompt-tokens 128,512.",
             )
     return rows
 

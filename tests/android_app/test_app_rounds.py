@@ -40,7 +40,7 @@ def launch(phone, text, name="job1.json"):
 
 @conformance.each_check
 def test_conformance(check, device):
-    conformance.verify(check, device)
+    conformance.verify(check, device, skipped={"external-weights"})
 
 
 def test_a_profiling_build_profiles_and_the_stock_one_says_that_it_cannot(lab, device, tmp_path):

@@ -26,7 +26,7 @@ def run(lab, add_pte):
 @conformance.each_check
 def test_conformance(check, lab, bare):
     [device] = platforms.load("android").discover()
-    conformance.verify(check, device, Options(runner="shell", apk=str(lab.apk)))
+    conformance.verify(check, device, Options(runner="shell", apk=str(lab.apk)), skipped={"external-weights"})
 
 
 def test_a_blocked_install_suggests_it_and_it_is_a_series_of_its_own(lab, run):

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from orchestrator.base.errors import UnsupportedError
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Failure, Input, Job, Reply
-from orchestrator.devices import Device
+from orchestrator.devices import ANY_MODEL, Device, ModelKind
 from orchestrator.options import Options, flag
 from orchestrator.runners.conformance import expected as expected_values
 
@@ -47,15 +47,15 @@ class Bench:
         self.app = device.app(options, progress)
         self._sent: dict[Path, str] = {}
 
-    def refusal(self, **settings: Any) -> str | None:
+    def refusal(self, kind: ModelKind = ANY_MODEL, **settings: Any) -> str | None:
         """Why the device refuses these options, if it does."""
-        refused = self.device.support(replace(self.options, **settings)).refused
+        refused = self.device.support(replace(self.options, **settings), kind).refused
         return next(
             (f"{flag(name)} is refused: {refused[name]}" for name in settings if name in refused), None
         )
 
-    def needs(self, **settings: Any) -> None:
-        if reason := self.refusal(**settings):
+    def needs(self, kind: ModelKind = ANY_MODEL, **settings: Any) -> None:
+        if reason := self.refusal(kind, **settings):
             raise NotApplicable(reason)
 
     def model(self, name: str) -> str:

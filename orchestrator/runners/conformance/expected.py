@@ -15,6 +15,8 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
+from orchestrator.export.tiny_llama import byte_level_bpe
+
 MODELS = Path(__file__).parent / "models"
 
 # Small whole numbers, so that every kernel on every CPU gives the same bits.
@@ -42,12 +44,6 @@ def successor(token: int) -> int:
 
 def tokenizer_json() -> str:
     """A byte-level BPE tokenizer with no merges, in which each byte's id is its value."""
-    # The format writes printable bytes as themselves, and the rest as the characters from U+0100 on.
-    printable = {*range(33, 127), *range(161, 173), *range(174, 256)}
-    others = [byte for byte in range(256) if byte not in printable]
-    vocabulary = {chr(b if b in printable else 256 + others.index(b)): b for b in range(256)}
-    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": True}
-    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {"special": True}
     # With this format, the runtime adds a BOS token only by applying the file's template.
     bos = SPECIAL_TOKENS[0]
     parts = [{"SpecialToken": {"id": bos, "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
@@ -57,14 +53,4 @@ def tokenizer_json() -> str:
         "pair": [*parts, {"Sequence": {"id": "B", "type_id": 0}}],
         "special_tokens": {bos: {"id": bos, "ids": [256], "tokens": [bos]}},
     }
-    return json.dumps(
-        {
-            "version": "1.0",
-            "added_tokens": [{"id": 256 + i, "content": t} | flags for i, t in enumerate(SPECIAL_TOKENS)],
-            "normalizer": None,
-            "pre_tokenizer": byte_level,
-            "post_processor": template,
-            "decoder": byte_level,
-            "model": {"type": "BPE", "vocab": vocabulary, "merges": []},
-        }
-    )
+    return json.dumps(byte_level_bpe(SPECIAL_TOKENS) | {"post_processor": template})

@@ -6,6 +6,7 @@ from typing import Any
 
 from orchestrator import parse
 from orchestrator.base.protocol import Generation, Job, LlmJob
+from orchestrator.devices import ModelKind
 from orchestrator.runners.conformance import expected
 from orchestrator.runners.conformance.context import Bench, require, same
 
@@ -87,7 +88,7 @@ def llm_split_character(bench: Bench) -> str:
 
 
 def llm_external_weights(bench: Bench) -> str:
-    bench.needs(weights=(expected.MODELS / "external_letters.ptd",))
+    bench.needs(ModelKind(is_llm=True), weights=(expected.MODELS / "external_letters.ptd",))
     made = job(bench, "abc", 3, data_files=[bench.model("external_letters.ptd")])
     made.model = bench.model("external_letters.pte")
     says(generate(bench, made)[0], "def")

@@ -8,4 +8,4 @@ pytestmark = pytest.mark.slow
 
 @conformance.each_check
 def test_the_host_worker_conforms(check):
-    conformance.verify(check, HostDevice())
+    conformance.verify(check, HostDevice(), skipped=())

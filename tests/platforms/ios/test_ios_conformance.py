@@ -6,6 +6,7 @@ from tests import conformance
 from tests.lab.ios.mac import Mac
 
 pytestmark = pytest.mark.slow
+SKIPPED = {"threads", "llm-external-weights"}
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +25,7 @@ def mac(one_mac, monkeypatch):
 
 @conformance.each_check
 def test_the_ios_app_conforms(check, mac, find):
-    conformance.verify(check, find(mac.devices()[0]))
+    conformance.verify(check, find(mac.devices()[0]), skipped=SKIPPED)
 
 
 @pytest.mark.parametrize("check", ["outputs", "llm-eos", "damaged-model", "hang"])
