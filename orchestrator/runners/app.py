@@ -76,7 +76,7 @@ class AppRunner(Runner):
         self._job = self._workload.push(self._job, lambda path: self._device.put(path, progress))
         findings = model_findings(model.files, model)
         findings.settings["threads"] = threads
-        findings.provenance |= self._app.provenance | launch_hold.provenance(self.hold_s)
+        findings.provenance |= {**self._app.provenance, **launch_hold.provenance(self.hold_s)}
         findings.provenance["app_build"] = self._app.build_id
         findings.refused = sorted(self._support.refused)
         if self._support.compiled_on_first_load & set(model.program.backends):
