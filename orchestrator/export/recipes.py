@@ -9,15 +9,12 @@ from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 from orchestrator.base.errors import UnsupportedError, UsageError, require_extra
 from orchestrator.base.progress import Progress
 from orchestrator.export import core_ml, llama
 from orchestrator.options import ExportOptions
-
-if TYPE_CHECKING:
-    from orchestrator.export.child.traced import TracedModel
 
 VERSION = 1
 """Part of every cache key. Raise it when the same recipe would now give another file."""
@@ -41,7 +38,8 @@ Stage = Callable[[str], None]
 class LoadedModel(Protocol):
     """A model in the memory of the child process."""
 
-    def trace(self, recipe: Recipe, stage: Stage) -> TracedModel: ...
+    def trace(self, recipe: Recipe, stage: Stage) -> Any:
+        """Return its `child.traced.TracedModel`."""
 
     def eager_outputs(self, inputs: Path) -> list[Any]:
         """Return what PyTorch gives, unquantized, for the tensors of this .npz."""

@@ -31,8 +31,9 @@ class Session:
     def trace(self, recipe: str) -> str | None:
         """Returns the model's fingerprint, if any, by which the parent finds out whether to go on."""
         with self._loaded(recipe) as model:
-            self._traced: TracedModel = model.trace(self._recipe, self._stage)
-        return self._traced.fingerprint
+            traced: TracedModel = model.trace(self._recipe, self._stage)
+        self._traced = traced
+        return traced.fingerprint
 
     def lower(self, path: str) -> None:
         self._stage("loading ExecuTorch")

@@ -31,20 +31,24 @@ class Meter:
     def __init__(self) -> None:
         with suppress(OSError):  # On Linux, forget the peak that importing left.
             Path("/proc/self/clear_refs").write_bytes(b"5")
-        self._process = psutil.Process()
-        self._idle: int = self._process.memory_info().rss
+        self._idle = _resident_and_peak()[0]
 
     def resident(self) -> int:
-        return int(self._process.memory_info().rss - self._idle)
+        return _resident_and_peak()[0] - self._idle
 
     def peak(self) -> int:
-        if sys.platform == "win32":
-            peak = self._process.memory_info().peak_wset
-        elif sys.platform == "linux":
-            peak = int(status_field("VmHWM") or 0) << 10 or self._process.memory_info().rss
-        else:
-            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS counts it in bytes.
-        return max(0, int(peak) - self._idle)
+        return max(0, _resident_and_peak()[1] - self._idle)
+
+
+def _resident_and_peak() -> tuple[int, int]:
+    if sys.platform == "linux":
+        # psutil has no peak here. It also reads /proc/PID, which in a PID namespace can be another process's.
+        resident = int(status_field("VmRSS") or 0) << 10
+        return resident, int(status_field("VmHWM") or 0) << 10 or resident
+    info = psutil.Process().memory_info()
+    if sys.platform == "win32":
+        return info.rss, info.peak_wset
+    return info.rss, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS counts it in bytes.
 
 
 def major_faults() -> int | None:
