@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import ctypes
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+import psutil
+
+if sys.platform != "win32":
+    import resource
 
 CAP_IPC_LOCK = 14
 CAPABILITY_VERSION_3 = 0x20080522
 
 
-def proc_field(file: str, name: str) -> str | None:
-    """The value of a `name: value` line in a file of Linux's /proc."""
+def status_field(name: str) -> str | None:
+    """A line of Linux's /proc/self/status, for what psutil does not give."""
     with suppress(OSError):
-        for line in Path(file).read_text(encoding="utf-8", errors="replace").splitlines():
-            key, _, value = line.partition(":")
-            if key.strip() == name:
-                return value.strip()
+        found = re.search(rf"^{name}:\s*(\S+)", Path("/proc/self/status").read_text("utf-8", "replace"), re.M)
+        return found[1] if found else None
     return None
-
-
-def proc_bytes(file: str, name: str) -> int | None:
-    value = proc_field(file, name)
-    return int(value.split()[0]) << 10 if value else None
 
 
 class Meter:
@@ -43,23 +42,18 @@ class Meter:
 
 def _resident_and_peak() -> tuple[int, int]:
     if sys.platform == "linux":
-        resident = proc_bytes("/proc/self/status", "VmRSS") or 0
-        return resident, proc_bytes("/proc/self/status", "VmHWM") or resident
-    import psutil
-
+        # psutil has no peak here. It also reads /proc/PID, which in a PID namespace can be another process's.
+        resident = int(status_field("VmRSS") or 0) << 10
+        return resident, int(status_field("VmHWM") or 0) << 10 or resident
     info = psutil.Process().memory_info()
     if sys.platform == "win32":
         return info.rss, info.peak_wset
-    import resource
-
     return info.rss, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # macOS counts it in bytes.
 
 
 def major_faults() -> int | None:
     if sys.platform == "win32":
         return None
-    import resource
-
     return resource.getrusage(resource.RUSAGE_SELF).ru_majflt
 
 
@@ -67,8 +61,6 @@ def forbid_locking() -> None:
     """Make `mlock` fail in this process. The binding locks every file that it maps, and ignores a failure."""
     if sys.platform == "win32":
         return
-    import resource
-
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]))
     if _ignores_lock_limit():
         libc = ctypes.CDLL(None)
@@ -82,23 +74,15 @@ def allow_locking(size_bytes: int) -> bool:
     """Raise this process's limit on locked memory as far as it may go; True if `size_bytes` then fit."""
     if sys.platform == "win32":
         return False
-    import resource
-
     hard = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
     resource.setrlimit(resource.RLIMIT_MEMLOCK, (hard, hard))
     return hard == resource.RLIM_INFINITY or size_bytes <= hard or _ignores_lock_limit()
 
 
 def _ignores_lock_limit() -> bool:
-    return bool(int(proc_field("/proc/self/status", "CapEff") or "0", 16) >> CAP_IPC_LOCK & 1)
+    return bool(int(status_field("CapEff") or "0", 16) >> CAP_IPC_LOCK & 1)
 
 
-def available() -> int | None:
+def available() -> int:
     """The memory that this machine could give to a new process."""
-    if sys.platform == "linux":
-        return proc_bytes("/proc/meminfo", "MemAvailable")
-    try:
-        import psutil
-    except ImportError:  # It comes with the export extra.
-        return None
     return int(psutil.virtual_memory().available)
