@@ -146,7 +146,7 @@ class _Stager:
             raise UnsupportedError(
                 "backend-unsupported", f"{FOREIGN_BACKEND[self._platform]} does not run on {self._platform}."
             )
-        if remote and sources.parse(options.model).kind == "pte":
+        if remote and sources.parse(options.model).exported:
             return options.model, None
         model = self._once(only(ExportOptions, options), lambda: export.obtain(options, self._progress))
         path = self._place(model.path)
