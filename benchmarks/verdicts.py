@@ -10,7 +10,7 @@ from collections import Counter
 import numpy as np
 
 from benchmarks.phone_noise import Noise, phone_series
-from orchestrator.measure.stopping import DEFAULT_PAIRS
+from orchestrator.measure.policies import DEFAULT_PAIRS
 from orchestrator.options import Options
 from orchestrator.results import comparison, ratios
 from tests import simulated

@@ -8,6 +8,8 @@ from orchestrator.devices import Device, DeviceInfo
 from orchestrator.measure import case_options, scheduler
 from orchestrator.measure.cases import Case, Group
 from orchestrator.measure.cooling import Clock
+from orchestrator.measure.executor import Context
+from orchestrator.measure.policies import ComparePolicy, RunPolicy
 from orchestrator.results.record import CaseRecord, RunRecord
 from orchestrator.runners.base import Findings, Outcome, Runner
 
@@ -24,9 +26,13 @@ class VirtualClock(Clock):
 
 
 class Memory:
-    """A sink that keeps nothing on disk."""
+    """A run folder that keeps nothing on disk."""
 
     path = Path("unused")
+
+    def __init__(self, cases=()):
+        records = [each.record for each in cases]
+        self.run = RunRecord(run_id="simulated", time="2026-01-01T00:00:00Z", cases=records)
 
     def save(self):
         pass
@@ -92,9 +98,10 @@ def case(name, options, runner):
     return Case(options, record, runner if callable(runner) else lambda device: runner)
 
 
-def measure(cases, clock, device=None, *, paired=False, seed=0, **context):
+def measure(cases, clock, device=None, *, paired=False, policy=None, folder=None, seed=0, **context):
     """Give the cases their rounds, and return the run."""
     device = device or SimulatedDevice()
-    group = Group(cases, [device], paired)
-    scheduler.measure(group, device, scheduler.Context(Memory(), clock=clock, seed=seed, **context))
-    return RunRecord(run_id="simulated", time="2026-01-01T00:00:00Z", cases=[each.record for each in cases])
+    group = Group(list(cases), [device], policy or (ComparePolicy if paired else RunPolicy))
+    folder = folder or Memory(cases)
+    scheduler.measure(group, device, Context(folder, clock=clock, seed=seed, **context))
+    return folder.run

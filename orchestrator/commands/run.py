@@ -16,8 +16,9 @@ from orchestrator.base.errors import PocketbenchError, UsageError, from_os_error
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.export.sources import BUILT_IN
-from orchestrator.measure import case_options, planning, rack, scheduler
+from orchestrator.measure import case_options, planning, rack
 from orchestrator.measure.cooling import Clock
+from orchestrator.measure.executor import Context
 from orchestrator.measure.planning import Plan
 from orchestrator.options import Options, RunOptions, validation
 from orchestrator.results import rounds, run_folder, summary
@@ -39,30 +40,34 @@ class Stopped(KeyboardInterrupt):
 
 def requested(values: Mapping[str, Any], suite_file: Path | None = None) -> tuple[list[Options], RunOptions]:
     """The cases that loose values ask for, alone or laid over a suite."""
-    settings, whole = validation.split(values)
+    settings, run_values = validation.split(values)
     if suite_file:
         from orchestrator.options import suite
 
-        loaded = suite.load(suite_file, settings | whole, BUILT_IN)
+        loaded = suite.load(suite_file, settings | run_values, BUILT_IN)
         return loaded.requests, loaded.whole
     if not settings.get("model"):
         raise UsageError("bad-option", "No model was given. Try `pocketbench run mv2`, or pass --suite FILE.")
-    return validation.expand(settings), validation.run_options(whole)
+    return validation.expand(settings), validation.run_options(run_values)
 
 
 def run(
-    requests: Sequence[Options], whole: RunOptions, progress: Progress, *, fallback: bool = False
+    requests: Sequence[Options], run_options: RunOptions, progress: Progress, *, fallback: bool = False
 ) -> RunRecord:
     """Measure these cases. With `fallback`, as on the command line, no phone at all means the host."""
     started = Clock().now()
-    planned = planning.plan(requests, whole, fallback=fallback)
-    request = case_options.fingerprint([case_options.stored(options) for options in requests], whole.shard)
-    return execute(planned, whole, progress, request=request, started=started, may_skip_all=not fallback)
+    planned = planning.plan(requests, run_options, fallback=fallback)
+    request = case_options.fingerprint(
+        [case_options.stored(options) for options in requests], run_options.shard
+    )
+    return execute(
+        planned, run_options, progress, request=request, started=started, may_skip_all=not fallback
+    )
 
 
 def execute(
     planned: Plan,
-    whole: RunOptions,
+    run_options: RunOptions,
     progress: Progress,
     *,
     request: str = "",
@@ -70,12 +75,11 @@ def execute(
     may_skip_all: bool = False,
 ) -> RunRecord:
     """Carry a plan out. If its input is so bad that nothing can run, raise `UsageError` and keep nothing."""
-    _refuse_if_hopeless(planned, may_skip_all)
-    folder = (_resumed(planned, whole, request, progress) if whole.resume else None) or _new(
-        planned, whole, request
-    )
-    context = scheduler.Context(folder, progress)
-    context.deadline = (started or context.clock.now()) + (whole.deadline or math.inf)
+    _raise_if_no_case_can_run(planned, may_skip_all)
+    resumed = _resumed(planned, run_options, request, progress) if run_options.resume else None
+    folder = resumed or _new(planned, run_options, request)
+    context = Context(folder, progress)
+    context.deadline = (started or context.clock.now()) + (run_options.deadline or math.inf)
     for problem in planned.problems:
         if problem.id == "host-fallback":  # Said now too, so that nobody waits for the wrong figures.
             progress.note(problem.message)
@@ -84,27 +88,27 @@ def execute(
         planning.obtain_apps(planned, progress)
         with export.one_process():
             planning.export_models(planned, progress, lambda: not context.past_deadline())
-        _refuse_if_hopeless(planned, may_skip_all)
+        _raise_if_no_case_can_run(planned, may_skip_all)
         folder.save()
-        rack.measure(planned.groups, context, whole)
+        rack.measure(planned.groups, context, run_options)
         record.finished = True
     except KeyboardInterrupt as interrupt:
         message = "Interrupted. The finished rounds are kept; the same command with --resume goes on."
         record.problems.append(Problem("interrupted", "error", message))
-        _keep(folder, whole)
+        _keep(folder, run_options)
         raise Stopped(record, getattr(interrupt, "exit_code", 130)) from None
     except OSError as error:
         record.problems.append(from_os_error(error).problem())
     try:
-        _refuse_if_hopeless(planned, may_skip_all)  # Some input shows itself bad only on the device.
+        _raise_if_no_case_can_run(planned, may_skip_all)  # Some input shows itself bad only on the device.
     except UsageError:
         folder.discard()
         raise
-    _keep(folder, whole)
+    _keep(folder, run_options)
     return record
 
 
-def _refuse_if_hopeless(planned: Plan, may_skip_all: bool) -> None:
+def _raise_if_no_case_can_run(planned: Plan, may_skip_all: bool) -> None:
     cases = planned.cases
     errors = [case.error for case in cases if case.error and case.error.id != "partner-failed"]
     if any(case.pending or rounds.timed(case.record) for case in cases):
@@ -115,25 +119,27 @@ def _refuse_if_hopeless(planned: Plan, may_skip_all: bool) -> None:
     if refusals:
         fell_back = any(problem.id == "host-fallback" for problem in planned.problems)
         about_host = refusals[0].id.startswith("extra-") or refusals[0].severity == "skipped"
-        lines = [error.message for error in refusals] + [NO_PHONE] * (fell_back and about_host)
+        lines = [error.message for error in refusals]
+        if fell_back and about_host:
+            lines.append(NO_PHONE)
         raise UsageError(refusals[0].id, "\n".join(dict.fromkeys(lines)))
 
 
-def _new(planned: Plan, whole: RunOptions, request: str) -> run_folder.Folder:
-    if whole.run_dir and (whole.run_dir / run_folder.RESULT).exists():
+def _new(planned: Plan, run_options: RunOptions, request: str) -> run_folder.Folder:
+    if run_options.run_dir and (run_options.run_dir / run_folder.RESULT).exists():
         raise UsageError(
             "run-exists",
-            f"{whole.run_dir} already holds a run. Name another folder"
-            + ("." if whole.resume else ", or pass --resume."),
+            f"{run_options.run_dir} already holds a run. Name another folder"
+            + ("." if run_options.resume else ", or pass --resume."),
         )
-    found = revision.detect()
+    checkout = revision.detect()
     record = RunRecord(
         run_id=run_folder.new_id(),
         time=timestamp(),
         request=request,
-        commit=whole.commit or found.commit,
-        branch=whole.branch or found.branch,
-        tags=list(whole.tag or found.tags),
+        commit=run_options.commit or checkout.commit,
+        branch=run_options.branch or checkout.branch,
+        tags=list(run_options.tag or checkout.tags),
         versions={
             "pocketbench": installation.version(),
             "executorch": installation.executorch_version(),
@@ -142,18 +148,20 @@ def _new(planned: Plan, whole: RunOptions, request: str) -> run_folder.Folder:
         cases=[case.record for case in planned.cases],
         problems=list(planned.problems),
     )
-    return run_folder.Folder(record, whole.run_dir)
+    return run_folder.Folder(record, run_options.run_dir)
 
 
-def _resumed(planned: Plan, whole: RunOptions, request: str, progress: Progress) -> run_folder.Folder | None:
+def _resumed(
+    planned: Plan, run_options: RunOptions, request: str, progress: Progress
+) -> run_folder.Folder | None:
     """The newest run of the same request, if it was cut short, with its rounds handed to the plan."""
-    path, record = _newest(request, whole.run_dir)
+    path, record = _newest(request, run_options.run_dir)
     if record is None or (
         record.finished and all(p.id != "deadline" for c in record.cases for p in c.problems)
     ):
         progress.note("No interrupted run of these cases was found, so this is a new one.")
         return None
-    if record.commit != (whole.commit or revision.detect().commit):
+    if record.commit != (run_options.commit or revision.detect().commit):
         progress.note(f"Run {record.run_id} measured another commit, so it is not resumed.")
         return None
     progress.note(f"Resuming run {record.run_id}.")
@@ -186,7 +194,7 @@ def _newest(request: str, run_dir: Path | None) -> tuple[Path | None, RunRecord 
     return None, None
 
 
-def _keep(folder: run_folder.Folder, whole: RunOptions) -> None:
+def _keep(folder: run_folder.Folder, run_options: RunOptions) -> None:
     """Save and record. A failure here becomes one of the run's problems, so the figures still print."""
     record = folder.run
     if not any(case.rounds or case.state != "pending" for case in record.cases) and not folder.path.exists():
@@ -196,13 +204,13 @@ def _keep(folder: run_folder.Folder, whole: RunOptions) -> None:
     except OSError as error:
         if (problem := from_os_error(error).problem()).id not in [known.id for known in record.problems]:
             record.problems.append(problem)
-    if whole.no_history:
+    if run_options.no_history:
         return
     from orchestrator import history
 
     try:
         made_at = revision.Revision(record.commit, record.branch, tuple(record.tags))
-        history.record(summary.summarize(record), whole.db, revision=made_at)
+        history.record(summary.summarize(record), run_options.db, revision=made_at)
     except PocketbenchError as error:
         message = f"{error} The run is kept: `pocketbench history import {folder.path}` records it later."
         record.problems.append(Problem(error.id, "error", message))

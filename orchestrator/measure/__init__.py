@@ -1,1 +1,1 @@
-"""Cases, the scheduler, conditions, cores, statistics and comparison."""
+"""Taking a measurement: plan the cases, share them among devices, and give them rounds."""

@@ -1,15 +1,17 @@
-"""What the scheduler is given: cases, in groups that are measured in turn."""
+"""What the scheduler is given: cases, in groups that are measured in turn, each under a policy."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.devices import Device
 from orchestrator.options import Options
-from orchestrator.results.record import CaseRecord
+from orchestrator.results import rounds
+from orchestrator.results.record import CaseRecord, RoundRecord
 from orchestrator.runners.base import Findings, Runner
 
 
@@ -26,6 +28,10 @@ class Case:
     @property
     def pending(self) -> bool:
         return self.record.state == "pending"
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.record.problems if problem.severity == "error"]
 
     def end(self, error: PocketbenchError) -> None:
         self.error = error
@@ -61,8 +67,8 @@ class Group:
     cases: list[Case]
     devices: list[Device]
     """Any one of these may take the group."""
-    paired: bool = False
-    """A comparison: the number of turns is fixed beforehand, and it ends when either case does."""
+    policy: Callable[[Group, Callable[[str], None]], Policy]
+    """Makes a new policy each time that a device takes the group, as after a lost connection."""
     check: Callable[[Group], None] | None = None
     """Called before the first turn, when shapes and token counts are known. It may raise to refuse."""
 
@@ -86,3 +92,56 @@ class Group:
                 )
                 self.end(UsageError("same-application-id", message))
                 return
+
+
+class Policy(ABC):
+    """Decides which cases of a group get the next turn, in which each has one round.
+
+    It must derive its state from the stored rounds, so that a run can resume. A case's record holds only
+    `run_folder.HELD_ROUNDS` new rounds between two saves, whereas `count` is shown every turn.
+    """
+
+    untimed_first = False
+    """Whether outputs, memory and the profile are taken before a case's timed rounds, and not after them."""
+
+    def __init__(self, group: Group, tell_user: Callable[[str], None]) -> None:
+        self.group, self.tell_user = group, tell_user
+        self.turn = 0
+        """The number of the next turn."""
+        self.spent_s = 0.0
+
+    @abstractmethod
+    def next_turn(self) -> Sequence[Case]:
+        """Name pending cases, or none to end the run. A new case joins the group; one left out is dropped."""
+
+    def start(self) -> None:
+        """Count the rounds of an earlier attempt. Only a prepared case knows which of them still hold."""
+        turns: dict[int, list[RoundRecord]] = {}
+        for case in self.group.pending:
+            self.spent_s += sum(entry.charged_s for entry in case.record.rounds if entry.role == "pilot")
+            for entry in rounds.timed(case.record):
+                turns.setdefault(entry.turn, []).append(entry)
+        for number in sorted(turns):
+            self.count(turns[number])
+
+    def count(self, turn: Sequence[RoundRecord]) -> None:
+        """Take note of a finished turn's rounds."""
+        self.turn = turn[0].turn + 1
+        self.spent_s += sum(entry.charged_s for entry in turn)
+
+    def end_needless_cases(self) -> None:  # noqa: B027
+        """Called before each step, to end the cases that another's failure has made needless."""
+
+    def expect(self, turn_s: float, holds_s: float) -> None:  # noqa: B027
+        """Learn from the pilots what a turn will take, and what its launch holds will add."""
+
+    def limit_s(self) -> float | None:
+        """The time for the whole group; None if only a count ends it."""
+        return None
+
+    def room_s(self) -> float | None:
+        """The time that one round should fit in; None if there is no limit."""
+        return None
+
+    def label(self) -> str:
+        return f"round {self.turn + 1}"

@@ -15,7 +15,7 @@ from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Task
 from orchestrator.devices import Device
-from orchestrator.options import Options
+from orchestrator.options import ConditionOptions
 from orchestrator.results import rounds, sustained
 from orchestrator.results.record import CaseRecord, RoundRecord
 
@@ -53,7 +53,7 @@ class Thermostat:
     def __init__(
         self,
         device: Device,
-        options: Options,
+        options: ConditionOptions,
         clock: Clock,
         highest_caps: dict[str, float],
         caps_under_load: dict[str, float],

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from orchestrator import export, runners
 from orchestrator.base import downloads
@@ -15,15 +17,15 @@ from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.devices import Device, ModelKind
 from orchestrator.export.model import Model, Planned
-from orchestrator.measure import case_options
-from orchestrator.measure.cases import Case, Group
+from orchestrator.measure import case_options, policies
+from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, only
 from orchestrator.platforms.selection import Finder
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.rows import case_key
 from orchestrator.runners import prompts, refusals
 
-Found = list[Device] | PocketbenchError
+T = TypeVar("T")
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Plan:
     groups: list[Group] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     exports: dict[Case, Planned] = field(default_factory=dict)
+    paired: bool = False
 
     @property
     def cases(self) -> list[Case]:
@@ -38,33 +41,110 @@ class Plan:
 
 
 def plan(
-    requests: Sequence[Options], whole: RunOptions, *, fallback: bool = False, paired: bool = False
+    requests: Sequence[Options], run_options: RunOptions, *, fallback: bool = False, paired: bool = False
 ) -> Plan:
     """Cheap: it exports and pushes nothing. A case that cannot run is in the plan, already ended.
 
     With `paired`, the requests are the sides of comparisons: A, B, A, B.
     """
-    finder, result = Finder(), Plan()
-    groups: dict[object, Group] = {}
+    builder = PlanBuilder(run_options, policies.ComparePolicy if paired else policies.RunPolicy)
     wanted = list(requests if paired else dict.fromkeys(case_options.fitted(requests)))
-    chosen = {name: _chosen(finder, name, fallback) for name in dict.fromkeys(o.device for o in wanted)}
-    for side, options in enumerate(wanted):
-        found = chosen[options.device]
-        error = found if isinstance(found, PocketbenchError) else None
-        for pool in _pools(found, options, wanted, chosen) if whole.shard else _singly(found):
-            key = (None if paired else _sweep_of(options), tuple(pool) or options.device)
-            group = groups.setdefault(key, Group([], pool, paired))
-            twins = (replace(case.options, device=options.device) == options for case in group.cases)
-            if len(group.cases) == 2 if paired else any(twins):
-                continue  # Two names for one phone.
-            group.cases.append(case := _case(result, options, pool, whole, error, side % 2 if paired else 0))
+    names = dict.fromkeys(options.device for options in wanted)
+    chosen = {name: _or_error(builder.finder.choose, name, fallback) for name in names}
+    asked_of: dict[Options, dict[Device, None]] = {}
+    for options in wanted if run_options.shard else ():
+        if isinstance(devices := chosen[options.device], list):
+            asked_of.setdefault(replace(options, device=None), {}).update(dict.fromkeys(devices))
+    added = set()
+    for number, options in enumerate(wanted):
+        devices, anywhere = chosen[options.device], replace(options, device=None)
+        error = devices if isinstance(devices, PocketbenchError) else None
+        side = number % 2 if paired else 0
+        for pool in _pools(devices, asked_of.get(anywhere, {})):
+            place = tuple(pool) or options.device
+            if (identity := (side if paired else anywhere, place)) in added:
+                continue  # The user gave two names for one phone.
+            added.add(identity)
+            group_key = (None if paired else _sweep_of(options), place)
+            case = builder.add(group_key, options, pool, error, side)
             if options.baseline and case.pending:
-                group.cases.append(_baseline(result, case, pool, whole))
-    result.groups, result.problems = list(groups.values()), list(finder.problems)
-    _refuse_relabelling(result)
-    _number(result)
-    _separate_files(result.cases)
-    return result
+                _mark_baseline(builder.add(group_key, case_options.baseline_of(options), pool), case)
+    return builder.finish()
+
+
+class PlanBuilder:
+    """A plan in the making."""
+
+    def __init__(self, run_options: RunOptions, policy: type[Policy]) -> None:
+        self.run_options, self._policy, self.finder = run_options, policy, Finder()
+        self._plan = Plan(paired=issubclass(policy, policies.ComparePolicy))
+        self._groups: dict[object, Group] = {}
+        self._described: dict[ExportOptions, Planned | PocketbenchError] = {}
+
+    def add(
+        self,
+        group_key: object,
+        options: Options,
+        pool: list[Device],
+        error: PocketbenchError | None = None,
+        side: int = 0,
+    ) -> Case:
+        """Add a case, and end it with `error`, or if its model or its device shows that it cannot run."""
+        case = self.add_unchecked(group_key, options, pool, side)
+        try:
+            prompts.given(options)
+            if not is_foreign(options):
+                self._plan.exports[case] = described = self._describe(options)
+                case.record.model, case.record.backend = options.name or described.name, described.backend
+                case.record.quantization = described.quantization
+            if error:
+                raise error
+            if options.runner in OUR_RUNNERS:
+                refusals.check(options, _kind(case, self._plan.exports[case].llm), pool[0])
+        except PocketbenchError as refusal:
+            case.end(refusal)
+        return case
+
+    def add_unchecked(self, group_key: object, options: Options, pool: list[Device], side: int = 0) -> Case:
+        """Cases with one `group_key` take turns, on any one device of `pool`."""
+        info = pool[0].info if pool else None
+        device = options.device if info is None else info.identity
+        if info and self.run_options.shard and info.id != "host":
+            device = info.name
+        stored = case_options.stored(options)
+        anywhere = {name: value for name, value in stored.items() if name != "device"}
+        record = CaseRecord(
+            key="",
+            request=case_options.fingerprint(anywhere, device, side),
+            model=options.name or Path(downloads.public(options.model)).stem or options.model,
+            backend=options.backend,
+            quantization=options.quant,
+            device=device,
+            device_name=info.name if info else None,
+            runner=options.runner,
+            options=stored,
+            settings=case_options.work(options),
+        )
+        self._groups.setdefault(group_key, Group([], pool, self._policy)).cases.append(
+            case := Case(options, record)
+        )
+        return case
+
+    def finish(self) -> Plan:
+        self._plan.groups, self._plan.problems = list(self._groups.values()), list(self.finder.problems)
+        _refuse_relabelling(self._plan)
+        _number(self._plan)
+        _separate_files(self._plan.cases)
+        return self._plan
+
+    def _describe(self, options: Options) -> Planned:
+        """Each model is read once, however many cases and names it has."""
+        unnamed = replace(options, name=None)
+        if (key := only(ExportOptions, unnamed)) not in self._described:
+            self._described[key] = _or_error(export.check, unnamed) or _or_error(export.describe, unnamed)
+        if isinstance(described := self._described[key], PocketbenchError):
+            raise described.with_traceback(None)
+        return described
 
 
 def obtain_apps(planned: Plan, progress: Progress) -> None:
@@ -76,7 +156,7 @@ def obtain_apps(planned: Plan, progress: Progress) -> None:
             kind = _kind(case, source.llm if source else False)
             key = (tuple(group.devices), only(AppOptions, case.options), kind.backends)
             if key not in failures:
-                failures[key] = _obtain_app(group.devices, case.options, kind, progress)
+                failures[key] = _or_error(_obtain_app, group.devices, case.options, kind, progress)
             try:
                 if failure := failures[key]:
                     raise failure
@@ -84,21 +164,15 @@ def obtain_apps(planned: Plan, progress: Progress) -> None:
                     refusals.check(case.options, kind, group.devices[0])
             except PocketbenchError as error:
                 case.end(error)
-                if group.paired:
+                if planned.paired and policies.comparison_failure(group):
                     raise
 
 
-def _obtain_app(
-    devices: Sequence[Device], options: AppOptions, kind: ModelKind, progress: Progress
-) -> PocketbenchError | None:
-    try:
-        for device in devices:
-            # The scheduler waits for a phone that does not answer, or gives its work to another.
-            with suppress(DeviceError):
-                device.obtain_app(options, progress, kind)
-    except PocketbenchError as error:
-        return error
-    return None
+def _obtain_app(devices: Sequence[Device], options: AppOptions, kind: ModelKind, progress: Progress) -> None:
+    for device in devices:
+        # The scheduler waits for a phone that does not answer, or gives its work to another.
+        with suppress(DeviceError):
+            device.obtain_app(options, progress, kind)
 
 
 def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]) -> None:
@@ -111,16 +185,15 @@ def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]
                 continue
             try:
                 if case in planned.exports and key not in models:
-                    models[key] = _obtained(options, progress)
+                    models[key] = _or_error(export.obtain, options, progress)
                 if isinstance(model := models.get(key), PocketbenchError):
                     raise model
                 case.make_runner = partial(runners.kind(options.runner), options, model=model)
                 case.make_runner(group.devices[0])  # Refusals come before anything is pushed for any case.
             except PocketbenchError as error:
                 case.end(error)
-        if group.paired and (failed := next((case for case in group.cases if case.error), None)):
-            assert failed.error
-            raise failed.error
+        if planned.paired and (failure := policies.comparison_failure(group)):
+            raise failure
 
 
 def is_foreign(options: Options) -> bool:
@@ -139,86 +212,29 @@ def _sweep_of(options: Options) -> Options:
     )
 
 
-def _obtained(options: Options, progress: Progress) -> Model | PocketbenchError:
+def _or_error(function: Callable[..., T], *arguments: object) -> T | PocketbenchError:
+    """The result or the failure, so that either can be kept for all the cases that share it."""
     try:
-        return export.obtain(options, progress)
+        return function(*arguments)
     except PocketbenchError as error:
         return error
 
 
-def _chosen(finder: Finder, name: str | None, fallback: bool) -> Found:
-    try:
-        return finder.choose(name, fallback)
-    except PocketbenchError as error:
-        return error
-
-
-def _singly(found: Found) -> list[list[Device]]:
-    return [[]] if isinstance(found, PocketbenchError) else [[device] for device in found]
-
-
-def _pools(
-    found: Found, options: Options, wanted: Sequence[Options], chosen: dict[str | None, Found]
-) -> list[list[Device]]:
-    """With --shard: for each device, all phones of its model that this same case was asked of."""
-    if isinstance(found, PocketbenchError):
+def _pools(devices: list[Device] | PocketbenchError, sharing: Iterable[Device]) -> list[list[Device]]:
+    """Each device alone or, with --shard, all the phones of its model that the same case was asked of."""
+    if isinstance(devices, PocketbenchError):
         return [[]]
-    asked = [chosen[other.device] for other in wanted if replace(other, device=options.device) == options]
-    devices = list(dict.fromkeys(d for each in asked if isinstance(each, list) for d in each))
-    return [[d for d in devices if d.info.name == device.info.name] for device in found]
-
-
-def _case(
-    result: Plan,
-    options: Options,
-    pool: list[Device],
-    whole: RunOptions,
-    error: PocketbenchError | None,
-    side: int,
-) -> Case:
-    info = pool[0].info if pool else None
-    device = options.device if info is None else info.identity
-    if info and whole.shard and info.id != "host":
-        device = info.name
-    record = CaseRecord(
-        key="",
-        request=case_options.fingerprint(case_options.stored(replace(options, device=None)), device, side),
-        model=options.name or Path(downloads.public(options.model)).stem or options.model,
-        backend=options.backend,
-        quantization=options.quant,
-        device=device,
-        device_name=info.name if info else None,
-        runner=options.runner,
-        options=case_options.stored(options),
-        settings=case_options.work(options),
-    )
-    case = Case(options, record)
-    try:
-        prompts.given(options)
-        if not is_foreign(options):
-            export.check(options)
-            result.exports[case] = described = export.describe(options)
-            record.model, record.backend = described.name, described.backend
-            record.quantization = described.quantization
-        if error:
-            raise error
-        if options.runner in OUR_RUNNERS:
-            refusals.check(options, _kind(case, result.exports[case].llm), pool[0])
-    except PocketbenchError as refusal:
-        case.end(refusal)
-    return case
+    return [[other for other in sharing if other.info.name == one.info.name] or [one] for one in devices]
 
 
 def _kind(case: Case, is_llm: bool) -> ModelKind:
     return ModelKind(frozenset((case.record.backend or "").split("+")) - {"unknown"}, is_llm)
 
 
-def _baseline(result: Plan, case: Case, pool: list[Device], whole: RunOptions) -> Case:
-    baseline = _case(result, case_options.baseline_of(case.options), pool, whole, None, 0)
+def _mark_baseline(baseline: Case, case: Case) -> None:
     baseline.record.request = case_options.fingerprint(case.record.request, "baseline")
     baseline.record.settings["baseline_name"] = baseline.record.model
     baseline.rename(f"{baseline.record.model} (baseline of {case.record.model})")
-    return baseline
 
 
 def _refuse_relabelling(result: Plan) -> None:
@@ -241,7 +257,7 @@ def _number(result: Plan) -> None:
         alike.setdefault(_key(case), []).append(case)
     for cases in alike.values():
         names = _distinct_names(cases)
-        if len(cases) > 1 and not (result.groups[0].paired or "baseline_name" in cases[0].record.settings):
+        if len(cases) > 1 and not (result.paired or "baseline_name" in cases[0].record.settings):
             message = (
                 f"{len(cases)} cases would share a series, so they were named {', '.join(map(repr, names))}. "
                 "Such names change with the other cases of a run. For a history, give each its own name."
@@ -253,7 +269,7 @@ def _number(result: Plan) -> None:
     for number, group in enumerate(result.groups):
         for case in group.cases:
             case.record.group, case.record.key = number, _key(case)
-            if group.paired:
+            if result.paired:
                 case.record.settings["paired"] = True
             if case.options.baseline and case is not group.cases[-1]:
                 case.record.baseline = index + 1
@@ -282,9 +298,9 @@ def _distinct_names(cases: list[Case]) -> list[str]:
 def _separate_files(cases: list[Case]) -> None:
     """Where several cases would write one trace or one folder of outputs, number them."""
     for option in ("output_folder", "trace"):
-        paths = [getattr(case.options, option) for case in cases]
-        for number, (case, path) in enumerate(zip(cases, paths, strict=True), 1):
-            if path is not None and paths.count(path) > 1:
+        writers = Counter(getattr(case.options, option) for case in cases)
+        for number, case in enumerate(cases, 1):
+            if (path := getattr(case.options, option)) is not None and writers[path] > 1:
                 own = (
                     path.with_stem(f"{path.stem}-{number}") if option == "trace" else path / f"case-{number}"
                 )

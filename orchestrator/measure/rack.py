@@ -12,7 +12,7 @@ from orchestrator.base.problems import Problem
 from orchestrator.devices import Device
 from orchestrator.measure import scheduler
 from orchestrator.measure.cases import Group
-from orchestrator.measure.scheduler import Context
+from orchestrator.measure.executor import Context, out_of_time
 from orchestrator.options import RunOptions
 from orchestrator.platforms import locks
 
@@ -21,14 +21,14 @@ LOSSES_PER_GROUP = 3
 """A model that takes the phone down each time must not be tried for ever."""
 
 
-def measure(groups: Sequence[Group], context: Context, whole: RunOptions) -> None:
+def measure(groups: Sequence[Group], context: Context, run_options: RunOptions) -> None:
     """Returns once every case has ended. An interrupt first lets every device clean up."""
-    _Rack(groups, context, whole).run()
+    _Rack(groups, context, run_options).run()
 
 
 class _Rack:
-    def __init__(self, groups: Sequence[Group], context: Context, whole: RunOptions) -> None:
-        self._context, self._whole = context, whole
+    def __init__(self, groups: Sequence[Group], context: Context, run_options: RunOptions) -> None:
+        self._context, self._run_options = context, run_options
         self._queue = [group for group in groups if group.pending]
         self._devices = list(dict.fromkeys(device for group in self._queue for device in group.devices))
         self._taken: dict[Device, Group] = {}
@@ -50,7 +50,7 @@ class _Rack:
             raise self._escaped[0]
         for group in self._queue:
             faults = (self._faults[device] for device in group.devices if device in self._faults)
-            group.end(next(faults, scheduler.out_of_time()))
+            group.end(next(faults, out_of_time()))
 
     def _thread(self, device: Device, finished: threading.Event) -> None:
         try:
@@ -99,7 +99,9 @@ class _Rack:
                     stack.close()
 
     def _lock_wait_s(self) -> float:
-        return max(0.0, min(self._whole.wait_for_lock, self._context.deadline - self._context.clock.now()))
+        return max(
+            0.0, min(self._run_options.wait_for_lock, self._context.deadline - self._context.clock.now())
+        )
 
     def _take(self, device: Device) -> Group | None:
         """The device's next group. It waits while another holds one that may yet be handed back."""
@@ -124,7 +126,7 @@ class _Rack:
     def _comes_back(self, device: Device) -> bool:
         """Wait for the set time, and beyond it for as long as other devices keep the run going."""
         clock = self._context.clock
-        patience = clock.now() + self._whole.wait_for_device
+        patience = clock.now() + self._run_options.wait_for_device
         with self._context.progress.task(f"{device.info.id}: lost; waiting for it to come back"):
             while not (self._escaped or self._context.past_deadline()):
                 if device.reconnect():

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from statistics import median
+from dataclasses import replace
+from statistics import median, median_high
 
 from orchestrator import parse
+from orchestrator.measure.cases import Case
+from orchestrator.measure.executor import Executor
 from orchestrator.options import Options
+from orchestrator.results import rounds
 from orchestrator.results.record import RoundRecord
 from orchestrator.results.rounds import settling, times
-from orchestrator.runners.base import Counts, Runner
+from orchestrator.runners.base import Counts, Findings, Runner
 
 PILOT_S = (1.0, 4.0)
 """The second pilot runs only if the times had not settled by the end of the first."""
@@ -30,12 +33,38 @@ WIPE_S = 0.02
 MIN_TIMEOUT_S = 30.0
 
 
-def needs_pilot(options: Options, runner: Runner, pilots: Sequence[RoundRecord]) -> bool:
-    if not runner.takes_counts or (options.iter and options.warmup is not None):
-        return False
-    if not pilots:
-        return True
-    return options.warmup is None and len(pilots) < len(PILOT_S) and not settling(times(pilots[-1])).settled
+def run_pilots(executor: Executor, case: Case) -> None:
+    options, runner = case.options, executor.runners[case]
+    if not runner.takes_counts or (options.iter and options.warmup is not None) or rounds.timed(case.record):
+        return
+    while case.pending and not executor.context.past_deadline():
+        pilots = rounds.pilots(case.record)
+        if pilots and (options.warmup is not None or len(pilots) >= len(PILOT_S)):
+            return
+        if pilots and settling(times(pilots[-1])).settled:
+            return
+        counts = pilot_counts(options, runner, len(pilots), executor.policy.limit_s())
+        executor.keep_pilot(case, executor.round(case, counts, executor.cool_down(), pilot=True))
+
+
+def settle_counts(case: Case, runner: Runner, room_s: float | None) -> Counts:
+    """The counts of every timed round, which are also noted in the case's settings."""
+    counts = round_counts(case.options, runner, next(reversed(rounds.pilots(case.record)), None), room_s)
+    if not runner.takes_counts:
+        return counts
+    sized = {"warmup": counts.warmup, "iter": counts.iterations, "batch": counts.batch}
+    if rounds.timed(case.record):  # A resumed case goes on with rounds of the same length.
+        sized = {name: case.record.settings.get(name, value) for name, value in sized.items()}
+    case.learn(Findings(settings=sized))
+    return replace(counts, warmup=sized["warmup"], iterations=sized["iter"], batch=sized["batch"])
+
+
+def expected_s(case: Case, counts: Counts) -> float:
+    """What a round with these counts will cost, or 0 if no pilot has shown it."""
+    taken = times(pilots[-1]) if (pilots := rounds.pilots(case.record)) else []
+    if not taken:
+        return 0.0
+    return overhead_s(pilots[-1]) + (counts.warmup + counts.iterations * counts.batch) * median_high(taken)
 
 
 def pilot_counts(options: Options, runner: Runner, number: int, limit_s: float | None) -> Counts:

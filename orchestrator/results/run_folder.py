@@ -1,11 +1,11 @@
-"""Run folders. Each round is on disk as soon as it ends."""
+"""Run folders. Each round is appended to a journal as it ends, and a save moves it into result.json."""
 
 from __future__ import annotations
 
 import json
 import threading
-import time
 import uuid
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -21,11 +21,8 @@ from orchestrator.results.record import CaseRecord, RoundRecord, RunRecord
 RESULT = "result.json"
 JOURNAL = "rounds.jsonl"
 MAX_RESULT_BYTES = 1 << 30
-REWRITE_SHARE = 0.02
-"""Rewriting result.json after every round grows quadratically. Past this share of the run's time, rounds
-go to the journal, which the next rewrite absorbs."""
 HELD_ROUNDS = 100
-"""A case's later rounds wait in the journal alone, so that memory does not grow while it is measured."""
+"""Between two saves, a case keeps only this many new rounds in memory too, so that memory stays flat."""
 
 
 class _Entry(BaseModel):
@@ -40,18 +37,18 @@ class Folder:
     def __init__(self, run: RunRecord, path: Path | None = None) -> None:
         self.run = run
         self.path = path or root() / run.run_id
-        self._lock = threading.RLock()
-        self._rewrite_at = 0.0
-        self._journaled: set[int] = set()
-        self._shelved: dict[int, range] = {}
+        self._lock = threading.Lock()
+        self._unsaved: Counter[int] = Counter()
+        """For each case's index, how many rounds it has had since the last save."""
 
     def save(self) -> None:
+        """Write result.json, with every round, and start the journal afresh."""
         with self._lock:
-            started = time.thread_time()
-            self._unshelve()
+            if self._unsaved:  # Otherwise any journal is an earlier process's, whose cases may have moved.
+                _add_from_journal(self.run, self.path / JOURNAL)
+            self._unsaved.clear()
             storage.write_text(self.path / RESULT, self.run.model_dump_json())
             (self.path / JOURNAL).unlink(missing_ok=True)
-            self._rewrite_at = time.monotonic() + (time.thread_time() - started) / REWRITE_SHARE
 
     def discard(self) -> None:
         """Forget a run that measured nothing."""
@@ -61,37 +58,26 @@ class Folder:
             self.path.rmdir()
 
     def add_round(self, case: CaseRecord, finished: RoundRecord) -> None:
-        """Until the next `save`, a long case's `rounds` holds only its first ones and its newest."""
+        """Append the round to the journal of a run that has been saved."""
         with self._lock:
-            case.rounds.append(finished)
-            long = len(case.rounds) > HELD_ROUNDS
-            if time.monotonic() >= self._rewrite_at and not (long or self._shelved):
-                self.save()
-                return
             place = next(index for index, other in enumerate(self.run.cases) if other is case)
-            shelved = self._shelved.get(place, range(0))
-            entry = _Entry(case=place, index=len(case.rounds) - 1 + len(shelved), round=finished)
+            index = len(case.rounds) + max(0, self._unsaved[place] - HELD_ROUNDS)
+            if self._unsaved[place] < HELD_ROUNDS:
+                case.rounds.append(finished)
+            line = _Entry(case=place, index=index, round=finished).model_dump_json()
             with (self.path / JOURNAL).open("ab") as journal:
-                # It starts a line too, so that one cut short spoils only itself.
-                journal.write(f"\n{entry.model_dump_json()}\n".encode())
-            if long and place in self._journaled:
-                del case.rounds[-2]
-                self._shelved[place] = range(shelved.start if shelved else entry.index - 1, entry.index)
-            self._journaled.add(place)
-
-    def _unshelve(self) -> None:
-        for entry in _journal(self.path / JOURNAL) if self._shelved else ():
-            if entry.index in self._shelved.get(entry.case, ()):
-                self.run.cases[entry.case].rounds.insert(entry.index, entry.round)
-        self._shelved.clear()
-        self._journaled.clear()
+                journal.write(f"\n{line}\n".encode())  # With two newlines, a cut line spoils only itself.
+            self._unsaved[place] += 1
 
 
-def _journal(file: Path) -> Iterator[_Entry]:
+def _add_from_journal(run: RunRecord, file: Path) -> None:
+    """Give each case the rounds that it lacks."""
     with suppress(FileNotFoundError), file.open("rb") as journal:
         for line in journal:
-            with suppress(ValidationError):  # A kill or a full disk can cut a line short.
-                yield _Entry.model_validate_json(line)
+            with suppress(ValidationError, IndexError):  # A kill or a full disk can cut a line short.
+                entry = _Entry.model_validate_json(line)
+                if entry.index == len(run.cases[entry.case].rounds):
+                    run.cases[entry.case].rounds.append(entry.round)
 
 
 def root() -> Path:
@@ -125,10 +111,7 @@ def load(path: Path) -> RunRecord:
         ) from None
     run = record.from_json(document, str(file))
     if not run.finished and file.name == RESULT:
-        for entry in _journal(file.with_name(JOURNAL)):
-            with suppress(IndexError):
-                if entry.index == len(run.cases[entry.case].rounds):
-                    run.cases[entry.case].rounds.append(entry.round)
+        _add_from_journal(run, file.with_name(JOURNAL))
     return run
 
 

@@ -4,8 +4,10 @@ import pytest
 
 from orchestrator.base.errors import DeviceLostError
 from orchestrator.base.progress import Progress
-from orchestrator.measure import rack, scheduler
+from orchestrator.measure import rack
 from orchestrator.measure.cases import Group
+from orchestrator.measure.executor import Context
+from orchestrator.measure.policies import RunPolicy
 from orchestrator.options import Options, RunOptions
 from orchestrator.platforms import locks
 from orchestrator.results import rounds
@@ -20,11 +22,11 @@ def group(name, devices, on_round=lambda device: None):
 
         return simulated.SimulatedRunner(simulated.VirtualClock(), calls)
 
-    return Group([simulated.case(name, Options(rounds=3, iter=1, warmup=0), make)], devices)
+    return Group([simulated.case(name, Options(rounds=3, iter=1, warmup=0), make)], devices, RunPolicy)
 
 
 def measure(groups, **whole):
-    rack.measure(groups, scheduler.Context(simulated.Memory()), RunOptions(wait_for_device=0, **whole))
+    rack.measure(groups, Context(simulated.Memory()), RunOptions(wait_for_device=0, **whole))
     return [each.cases[0].record for each in groups]
 
 

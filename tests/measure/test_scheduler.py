@@ -153,7 +153,7 @@ def test_one_hot_round_takes_its_whole_pair_out(bench):
     heat = heats_in(bench, {6})
     bench.run(bench.case("a", rounds=6, on_round=heat), bench.case("b", rounds=6, on_round=heat), paired=True)
     a, b = bench.record.cases
-    assert [r.turn for r in a.rounds if r.throttled] == [r.turn for r in b.rounds if r.throttled] == [1]
+    assert [r.turn for r in (*a.rounds, *b.rounds) if r.throttled] == [1]
     (found,) = [one for one in comparison.compare(a, b, 1.5, interleaved=True) if one.headline]
     assert (found.pairs, found.verdict) == (6, "same")
 

@@ -18,12 +18,12 @@ def folder():
 
 
 def add(folder, count):
+    folder.save()
     for turn in range(count):
         folder.add_round(folder.run.cases[0], RoundRecord(time="t", turn=turn, samples={"x(ms)": [1.0]}))
 
 
-def test_every_round_is_on_disk_without_a_final_save(folder, monkeypatch):
-    monkeypatch.setattr(run_folder, "REWRITE_SHARE", 1e-12)
+def test_every_round_is_on_disk_without_a_final_save(folder):
     add(folder, 5)
     with (folder.path / run_folder.JOURNAL).open("ab") as journal:
         journal.write(b'{"case":0,"index":5,"rou')
@@ -75,3 +75,12 @@ def test_bad_result_is_refused_by_name(tmp_path, text, words):
     (tmp_path / "result.json").write_text(text, encoding="utf-8")
     with pytest.raises(UsageError, match=words):
         run_folder.load(tmp_path)
+
+
+def test_a_resumed_run_whose_cases_moved_takes_no_round_of_the_old_journal(folder):
+    add(folder, 3)
+    run = run_folder.load(folder.path)
+    run.cases.insert(0, CaseRecord(key="new", model="new"))
+    resumed = run_folder.Folder(run, folder.path)
+    resumed.save()
+    assert [len(case.rounds) for case in run_folder.load(folder.path).cases] == [0, 3]

@@ -1,0 +1,181 @@
+"""The single steps of a case on a device: its preparation, one round, and its untimed jobs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from orchestrator.base import interrupts
+from orchestrator.base.conditions import Conditions
+from orchestrator.base.errors import DeviceLostError, PocketbenchError, TransientError, UnsupportedError
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress, Task
+from orchestrator.devices import Device
+from orchestrator.measure import cooling
+from orchestrator.measure.cases import Case, Group
+from orchestrator.measure.cooling import Clock, Thermostat
+from orchestrator.results import rounds
+from orchestrator.results.record import RoundRecord
+from orchestrator.results.rows import timestamp
+from orchestrator.results.run_folder import Folder
+from orchestrator.runners.base import Counts, Runner
+
+T = TypeVar("T")
+
+RETRIES = 2
+IDENTITY = ("serial", "model_hash", "app_build")
+"""Rounds are pooled only while these stay the same."""
+SUPERSEDED = Problem(
+    "rounds-superseded",
+    "warning",
+    "The phone, the model's file or the app changed after the first rounds, so the case was started afresh.",
+)
+
+
+@dataclass
+class Context:
+    """What all the groups of a run share."""
+
+    folder: Folder
+    progress: Progress = field(default_factory=Progress)
+    clock: Clock = field(default_factory=Clock)
+    deadline: float = math.inf
+    """On `clock`."""
+    seed: int | None = None
+    highest_caps: dict[Device, dict[str, float]] = field(default_factory=dict)
+    caps_under_load: dict[Device, dict[str, float]] = field(default_factory=dict)
+
+    def past_deadline(self, margin_s: float = 0.0) -> bool:
+        return self.clock.now() + margin_s >= self.deadline
+
+
+def out_of_time() -> UnsupportedError:
+    return UnsupportedError("deadline", "The deadline came before this was finished. --resume goes on.")
+
+
+class Executor:
+    """Works for one group, for as long as that group holds the device."""
+
+    def __init__(self, group: Group, device: Device, context: Context, task: Task) -> None:
+        self.group, self.context, self._device, self._task = group, context, device, task
+        self.policy = group.policy(group, self.tell_user)
+        caps = (known.setdefault(device, {}) for known in (context.highest_caps, context.caps_under_load))
+        self.thermostat = Thermostat(device, group.cases[0].options, context.clock, *caps)
+        self.runners: dict[Case, Runner] = {}
+        self.chosen_threads: int | None = None
+        """The default thread count, which a case that joins later must share."""
+        self._reading: Conditions | None = None
+
+    def tell_user(self, message: str) -> None:
+        self.context.progress.note(f"{self._device.info.id}: {message}")
+
+    def pending(self, cases: Iterable[Case]) -> Iterator[Case]:
+        """Each of these cases that is still pending when its step comes."""
+        for case in cases:
+            self.policy.end_needless_cases()
+            if case.pending:
+                yield case
+
+    def prepare(self, case: Case) -> None:
+        assert case.make_runner
+        info, record = self._device.info, case.record
+        runner = self.runners[case] = case.make_runner(self._device)
+        findings = _retrying(case, lambda: runner.prepare(self.context.progress))
+        findings.provenance |= {"serial": info.identity} | ({"os": info.os} if info.os else {})
+        if any(record.provenance.get(key) != findings.provenance.get(key) for key in IDENTITY):
+            if rounds.timed(record):
+                case.report(SUPERSEDED)
+            for entry in record.rounds:
+                entry.role = "superseded"
+            record.planned_rounds, record.values = None, {}
+        record.emulated = info.emulated
+        case.learn(findings)
+        case.report(*info.problems)
+
+    def cool_down(self, *, only_if_throttled: bool = False) -> float:
+        """Wait for the device to cool, and return the seconds that it took."""
+        reading = self._reading = self._reading or self.thermostat.read()
+        if only_if_throttled and not self.thermostat.throttled(reading):
+            return 0.0
+        self._reading, waited_s = self.thermostat.wait(reading, self._task, self.context.deadline)
+        return waited_s
+
+    def round(self, case: Case, counts: Counts, waited_s: float, *, pilot: bool = False) -> RoundRecord:
+        interrupts.check()
+        self._describe(case, "pilot round" if pilot else self.policy.label())
+        return _retrying(case, lambda: self._attempt(case, counts, pilot, waited_s))
+
+    def keep_pilot(self, case: Case, entry: RoundRecord) -> None:
+        self.policy.spent_s += entry.charged_s
+        self.context.folder.add_round(case.record, entry)
+
+    def untimed_jobs(self, case: Case) -> None:
+        """Outputs, memory and the profile."""
+        self._describe(case, "checking" if self.policy.untimed_first else "finishing")
+        folder = self.context.folder.path / f"case-{case.record.request[:8]}"
+        self._reading = None  # These jobs warm the device too.
+        self.thermostat.note_launch()
+        case.learn(_retrying(case, lambda: self.runners[case].finish(folder, self.context.progress)))
+
+    def _describe(self, case: Case, step: str) -> None:
+        self._task.describe(f"{self._device.info.id}: {case.record.model}, {step}")
+
+    def _attempt(self, case: Case, counts: Counts, pilot: bool, waited_s: float) -> RoundRecord:
+        # The reading after one round is the reading before the next.
+        before, self._reading = self._reading or self.thermostat.read(), None
+        sustained_s = None if pilot else case.options.sustained
+        runner, started, moment = self.runners[case], self.context.clock.now(), timestamp()
+        self.thermostat.note_launch()
+        with cooling.watching(self._device, sustained_s) as during:
+            outcome = runner.round(counts)
+        after = self._reading = self.thermostat.read()
+        entry = RoundRecord(
+            role="pilot" if pilot else "timed",
+            turn=0 if pilot else self.policy.turn,
+            time=moment,
+            duration_s=self.context.clock.now() - started,
+            held_s=runner.hold_s,
+            default_threads=runner.default_threads,
+            waited_s=waited_s,
+            reply=outcome.reply,
+            samples=outcome.samples,
+            before=before,
+            after=after,
+            during=during,
+        )
+        if sustained_s:  # Heating up is what a sustained round is there to show.
+            entry.began_hot = self.thermostat.throttled(before)
+            entry.normal_caps = self.thermostat.normal_caps()
+        else:
+            self._reading = self.thermostat.judge(entry, case.record, self.context.deadline)
+        case.report(*outcome.problems)
+        return entry
+
+
+def _retrying(case: Case, attempt: Callable[[], T]) -> T:
+    faults: list[TransientError] = []
+    while True:
+        try:
+            result = attempt()
+        except TransientError as fault:
+            if isinstance(fault, DeviceLostError) or len(faults) == RETRIES:
+                raise
+            faults.append(fault)
+            continue
+        if faults and not any(problem.id == "retried" for problem in case.record.problems):
+            case.report(Problem("retried", "warning", f"A step passed only when tried again. {faults[0]}"))
+        return result
+
+
+@contextmanager
+def ending_on_failure(case: Case) -> Iterator[None]:
+    """A failure ends this case alone. A lost device is the caller's to deal with."""
+    try:
+        yield
+    except DeviceLostError:
+        raise
+    except PocketbenchError as error:
+        case.end(error)
