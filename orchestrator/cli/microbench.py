@@ -24,6 +24,8 @@ SHARED = (
 )  # fmt: skip
 OP_FLAGS = ("name", "backend", "quant", "compute_units", *SHARED, "tolerance", "run_individual", "trace")
 OP_OWN = ("list", "export_trace", "trace_url", "format", "out", "verbose", "help")
+TWO_NAMES = ("warmup", "iter", "trace")
+"""Every value of these is collected, so that giving one under both of its names is refused."""
 
 
 def register(app: typer.Typer) -> None:
@@ -35,7 +37,7 @@ def _switch(name: str, help: str) -> Any:
     return typer.Option(name, help=help)
 
 
-@common.with_options(SHARED)
+@common.with_options(SHARED, repeatable=TWO_NAMES)
 def overhead(
     mode: Annotated[
         list[str] | None,
@@ -49,8 +51,6 @@ def overhead(
     use_throughput_benchmark: Annotated[
         bool, _switch("--use-throughput-benchmark", "Time PyTorch with its ThroughputBenchmark.")
     ] = False,
-    num_warmup_iters: Annotated[int | None, typer.Option(metavar="N", help="The same as --warmup.")] = None,
-    num_iters: Annotated[int | None, typer.Option(metavar="N", help="The same as --iter.")] = None,
     debug: Annotated[bool, _switch("--debug", "Print the graphs, to standard error.")] = False,
     save: Annotated[bool, _switch("--save", "Save the graphs here, as add_loop.pt, .pt2 and .pte.")] = False,
     format: RowFormatFlag = RowFormat.table,
@@ -63,9 +63,6 @@ def overhead(
         from orchestrator.commands.microbench import overhead as library
         from orchestrator.report import microbench
 
-        given = common.given(values)
-        _alias(given, "warmup", "--num-warmup-iters", num_warmup_iters)
-        _alias(given, "iter", "--num-iters", num_iters)
         request = library.Request(
             op=op,
             modes=mode or (),
@@ -75,10 +72,10 @@ def overhead(
             debug=debug,
             save=save,
         )
-        bench = library.prepared(request, given)
+        builder = library.prepared(request, common.given(values))
         run.report(
-            lambda: library.measure(request, bench, progress),
-            bench.whole,
+            lambda: library.measure(request, builder, progress),
+            builder.run_options,
             format,
             out,
             progress,
@@ -86,7 +83,7 @@ def overhead(
         )
 
 
-@common.with_options(OP_FLAGS)
+@common.with_options(OP_FLAGS, repeatable=TWO_NAMES)
 def op(
     context: typer.Context,
     words: Annotated[
@@ -95,7 +92,6 @@ def op(
     ] = None,
     list_all: Annotated[bool, _switch("--list", "Show the built-in operators.")] = False,
     export_trace: Annotated[bool, _switch("--export-trace", "The same as --trace NAME_trace.json.")] = False,
-    trace_url: Annotated[Path | None, typer.Option(metavar="FILE", help="The same as --trace.")] = None,
     format: RowFormatFlag = RowFormat.table,
     out: OutFlag = None,
     verbose: VerboseFlag = False,
@@ -131,27 +127,17 @@ def op(
         from orchestrator.report import microbench
 
         arguments, given = operator.arguments(flags), common.given(values)
-        _alias(given, "trace", "--trace-url", trace_url)
         if export_trace:
             given.setdefault("trace", f"{operator.name}_trace.json")
-        bench = library.prepared(operator, given)
+        builder = library.prepared(operator, given)
         run.report(
-            lambda: library.measure(operator, arguments, bench, progress),
-            bench.whole,
+            lambda: library.measure(operator, arguments, builder, progress),
+            builder.run_options,
             format,
             out,
             progress,
             microbench.operator,
         )
-
-
-def _alias(given: dict[str, Any], name: str, alias: str, value: object) -> None:
-    from orchestrator.base.errors import UsageError
-
-    if value is not None:
-        if name in given:
-            raise UsageError("bad-option", f"{alias} is the same as {flag(name)}. Leave one out.")
-        given[name] = value
 
 
 def _list(operators: Sequence[Operator], format: RowFormat, out: Path | None) -> None:

@@ -35,7 +35,7 @@ def test_bandwidth_follows_from_latency_and_the_sizes_are_in_the_series(document
     assert bandwidth["value"] == pytest.approx(3 * 4 * (6 + 1) * 5 * 8 / latency["value"] / 1e6)
     assert "num_ads=6" in latency["series"] and "dtype=long" in latency["series"]
 
-    monkeypatch.delattr(build, "export")  # A repeat must not trace again.
+    monkeypatch.delattr(build, "one_process")  # A repeat must not trace again.
     assert ours(document(*REORDER, "-d", "host"))[0]["series"] == latency["series"]
     assert len(document("history", "show", "--series", latency["series"])["rows"]) == 2
 

@@ -63,7 +63,7 @@ def test_no_time_per_operator_without_an_empty_call_or_below_it():
         ("--mode eager,jit", "'jit'"),
         ("--benchmark_c2_net --use_throughput_benchmark", "Caffe2 is gone"),
         ("--num-iters 0", "between 1 and"),
-        ("--num-iters 2 --iter 3", "Leave one out"),
+        ("--num-iters 2 --iter 3", "--iter takes one value"),
     ],
 )
 def test_bad_usage_gets_one_message(document, words, said):

@@ -12,76 +12,76 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator import export
-from orchestrator.base import metrics
+from orchestrator.base import digests, metrics, storage
 from orchestrator.base.errors import PocketbenchError, UnsupportedError
 from orchestrator.base.progress import Progress
 from orchestrator.commands import run
 from orchestrator.commands.microbench import footprint
 from orchestrator.commands.microbench.catalog import Operator
 from orchestrator.commands.microbench.footprint import Footprint
-from orchestrator.commands.microbench.planning import PYTORCH_ROUND, Bench, CheckedRunner, Facts, exported
+from orchestrator.commands.microbench.planning import MicrobenchBuilder
 from orchestrator.commands.microbench.pytorch_runner import PytorchRunner
 from orchestrator.devices import Device
 from orchestrator.export.model import Model
 from orchestrator.options import Options
 from orchestrator.platforms.host import memory
 from orchestrator.results.record import RunRecord
+from orchestrator.runners.app import AppRunner
 from orchestrator.runners.base import Findings
 
 HARNESS = Path(__file__).with_name("harness.py")
 REPORTED = (metrics.INFERENCE_LATENCY.name, metrics.BANDWIDTH.name)
 
 
-def prepared(operator: Operator, values: Mapping[str, Any]) -> Bench:
+def prepared(operator: Operator, values: Mapping[str, Any]) -> MicrobenchBuilder:
     defaults = {"name": operator.name, "backend": operator.backend or "xnnpack"}
-    return Bench({**defaults, **values, "model": f"{HARNESS}:operator"})
+    return MicrobenchBuilder({**defaults, **values, "model": f"{HARNESS}:operator"})
 
 
-def measure(operator: Operator, arguments: dict[str, Any], bench: Bench, progress: Progress) -> RunRecord:
-    options = bench.options
+def measure(
+    operator: Operator, arguments: dict[str, Any], builder: MicrobenchBuilder, progress: Progress
+) -> RunRecord:
+    options = builder.options
     # All the sizes are in the series, since a default may change.
-    work = {"arguments": ",".join(f"{name}={value}" for name, value in sorted(arguments.items()))}
-    ours = [
-        bench.add(device, _own_trace(options, number, bench), options.backend or "", "app", REPORTED, work)
-        for number, device in enumerate(bench.devices, 1)
-    ]
-    if pending := [case for case in ours if case.pending]:
-        source = {"path": str(operator.path), "function": operator.function, "arguments": arguments}
-        make = partial(_export, options, source, progress)
-        files = (HARNESS, operator.path)
-        model, facts = exported(options, files, arguments, make) if operator.built_in else make()
-        size = Footprint(**facts)
-        for case in pending:
-            case.make_runner = partial(_SizedRunner, case.options, model=model, size=size)
-        if operator.rival and operator.rival.isidentifier() and find_spec(operator.rival):
-            theirs = replace(options, backend=None, quant=None, compute_units=None)
-            rival = bench.add(bench.host, theirs, operator.rival, PytorchRunner.name, REPORTED, work)
-            rival.make_runner = partial(_RivalRunner, theirs, source=source, package=operator.rival)
-            pending.append(rival)
-        for case in pending:
-            if case.record.quantization == "none":  # The bytes were counted before quantizing.
-                case.record.settings["bytes_moved"] = size.bytes_moved
-    return run.execute(bench.plan(), bench.whole, progress)
+    sizes = ",".join(f"{name}={value}" for name, value in sorted(arguments.items()))
+    ours = [builder.add_app(device, options, REPORTED, arguments=sizes) for device in builder.devices]
+    if not any(case.pending for case in ours):
+        return run.execute(builder.finish(), builder.run_options, progress)
+    source = {"path": str(operator.path), "function": operator.function, "arguments": arguments}
+    model, size = _export(operator, options, source, progress)
+    if operator.rival and operator.rival.isidentifier() and find_spec(operator.rival):
+        theirs = replace(options, backend=None, quant=None, compute_units=None, trace=None)
+        rival = builder.add_pytorch(operator.rival, theirs, REPORTED, arguments=sizes)
+        rival.make_runner = partial(_RivalRunner, theirs, source=source, package=operator.rival)
+    plan = builder.finish()
+    for case in (case for case in plan.cases if case.pending):
+        case.make_runner = case.make_runner or partial(_SizedRunner, case.options, model=model, size=size)
+        if case.record.quantization == "none":  # The bytes were counted before quantizing.
+            case.record.settings["bytes_moved"] = size.bytes_moved
+    return run.execute(plan, builder.run_options, progress)
 
 
-def _own_trace(options: Options, number: int, bench: Bench) -> Options:
-    if options.trace and len(bench.devices) > 1:
-        return replace(options, trace=options.trace.with_stem(f"{options.trace.stem}-{number}"))
-    return options
-
-
-def _export(options: Options, source: dict[str, Any], progress: Progress) -> tuple[Model, Facts]:
+def _export(
+    operator: Operator, options: Options, source: dict[str, Any], progress: Progress
+) -> tuple[Model, Footprint]:
+    """Only a trace gives the footprint, so it is kept beside the cached model."""
+    content = json.dumps([digests.digest(HARNESS), digests.digest(operator.path), source["arguments"]])
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder) / "footprint.json"
-        model = export.obtain(
-            options, progress, source | {"free_bytes": memory.available(), "report": str(report)}
-        )
-        return model, json.loads(report.read_bytes())
+        arguments = source | {"free_bytes": memory.available(), "report": str(report)}
+        # A user's own function may read other files, so only a trace can tell whether it has changed.
+        model = export.obtain(options, progress, arguments, content if operator.built_in else None)
+        kept = model.path.with_name(report.name)
+        if not (report.exists() or kept.exists()):  # The run that exported it was killed just then.
+            export.obtain(options, progress, arguments)
+        if report.exists():
+            storage.write_text(kept, report.read_text(encoding="utf-8"))
+    return model, Footprint(**json.loads(kept.read_bytes()))
 
 
-class _SizedRunner(CheckedRunner):
+class _SizedRunner(AppRunner):
     def __init__(self, options: Options, device: Device, model: Model, size: Footprint) -> None:
-        super().__init__(options, device, model)
+        super().__init__(replace(options, check_outputs=True), device, model)
         self._footprint = size
 
     def prepare(self, progress: Progress) -> Findings:
@@ -93,7 +93,7 @@ class _SizedRunner(CheckedRunner):
 
 class _RivalRunner(PytorchRunner):
     def __init__(self, options: Options, device: Device, source: dict[str, Any], package: str) -> None:
-        super().__init__(options, device, PYTORCH_ROUND, {"mode": "rival", **source})
+        super().__init__(options, device, {"mode": "rival", **source})
         self._package = package
 
     def failure(self, message: str, wrong: bool) -> PocketbenchError:

@@ -17,7 +17,7 @@ from orchestrator.base.errors import DeviceError, PocketbenchError, UsageError, 
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.commands import run
-from orchestrator.commands.microbench.planning import PYTORCH_ROUND, Bench, CheckedRunner, exported
+from orchestrator.commands.microbench.planning import MicrobenchBuilder
 from orchestrator.commands.microbench.pytorch_runner import PytorchRunner
 from orchestrator.devices import Device
 from orchestrator.export import pte
@@ -29,6 +29,7 @@ from orchestrator.options import Options
 from orchestrator.results import summary
 from orchestrator.results.record import RunRecord
 from orchestrator.results.rows import case_of
+from orchestrator.runners.app import AppRunner
 from orchestrator.runners.profiles import etdump
 
 SOURCE = Path(__file__).with_name("add_loop.py")
@@ -76,30 +77,30 @@ class Request:
         return [mode for mode in MODES if mode in named or not named]
 
 
-def prepared(request: Request, values: Mapping[str, Any]) -> Bench:
+def prepared(request: Request, values: Mapping[str, Any]) -> MicrobenchBuilder:
     """Raises for bad usage. Without ExecuTorch no phone is needed, so none is looked for."""
     modes = request.chosen()
-    bench = Bench(values if EXECUTORCH in modes else {"device": ["host"], **values})
+    builder = MicrobenchBuilder(values if EXECUTORCH in modes else {"device": ["host"], **values})
     require_extra("export", "torch", "`overhead`")
-    return bench
+    return builder
 
 
-def measure(request: Request, bench: Bench, progress: Progress) -> RunRecord:
+def measure(request: Request, builder: MicrobenchBuilder, progress: Progress) -> RunRecord:
     modes = request.chosen()
-    if EXECUTORCH not in modes and bench.devices != [bench.host]:
+    if EXECUTORCH not in modes and builder.devices != [builder.host]:
         raise UsageError(
             "bad-option", "Only ExecuTorch runs on a phone. Add --mode executorch, or leave out --device."
         )
     for mode in modes:
         if mode != EXECUTORCH:
-            _add_pytorch(request, bench, mode)
-    pairs = _add_executorch(request, bench, progress) if EXECUTORCH in modes else []
-    plan = bench.plan()
+            _add_pytorch(request, builder, mode)
+    pairs = _add_executorch(request, builder, progress) if EXECUTORCH in modes else []
+    plan = builder.finish()
     for loop, empty in pairs:
         loop.record.empty_call = plan.cases.index(empty)
     if request.benchmark_c2_net:
         plan.problems.append(Problem("caffe2-gone", "warning", CAFFE2_GONE))
-    record = run.execute(plan, bench.whole, progress)
+    record = run.execute(plan, builder.run_options, progress)
     _explain_missing(record, [loop for loop, empty in pairs if empty.record.state == "measured"])
     return record
 
@@ -112,16 +113,16 @@ def _explain_missing(record: RunRecord, loops: list[Case]) -> None:
             loop.report(Problem("overhead-unresolved", "error", message))
 
 
-def _add_pytorch(request: Request, bench: Bench, mode: str) -> None:
-    given, threaded = bench.options, request.use_throughput_benchmark
+def _add_pytorch(request: Request, builder: MicrobenchBuilder, mode: str) -> None:
+    given, threaded = builder.options, request.use_throughput_benchmark
     options = replace(
         given,
         name=LOOP,
         warmup=PYTORCH_WARMUP if given.warmup is None else given.warmup,
         iter=given.iter or PYTORCH_ITER,
     )
-    work = {"operators": ADDS} | ({"throughput_benchmark": True} if threaded else {})
-    case = bench.add(bench.host, options, mode, PytorchRunner.name, [metrics.OPERATOR_TIME.name], work)
+    workload = {"operators": ADDS} | ({"throughput_benchmark": True} if threaded else {})
+    case = builder.add_pytorch(mode, options, [metrics.OPERATOR_TIME.name], **workload)
     case.make_runner = partial(_LoopRunner, options, request=request, mode=mode)
 
 
@@ -134,7 +135,7 @@ class _LoopRunner(PytorchRunner):
             "code": str(storage.cache() / "exports" / "known" / f"{key}.txt"),
             "throughput_benchmark": request.use_throughput_benchmark,
         }
-        super().__init__(options, device, PYTORCH_ROUND, arguments)
+        super().__init__(options, device, arguments)
         self._request, self._mode = request, mode
 
     def check(self, progress: Progress, **arguments: Any) -> None:
@@ -152,17 +153,19 @@ class _LoopRunner(PytorchRunner):
         return DeviceError("adds-lost", message) if wrong else super().failure(message, wrong)
 
 
-def _add_executorch(request: Request, bench: Bench, progress: Progress) -> list[tuple[Case, Case]]:
+def _add_executorch(
+    request: Request, builder: MicrobenchBuilder, progress: Progress
+) -> list[tuple[Case, Case]]:
     # A delegate would take the whole chain as one call, and hide the runtime's cost for each operator.
-    loop = replace(bench.options, model=f"{SOURCE}:add_loop", name=LOOP, backend="portable", tolerance=0.0)
+    loop = replace(builder.options, model=f"{SOURCE}:add_loop", name=LOOP, backend="portable", tolerance=0.0)
     # Counts that suit the loop would time this far shorter call one clock reading at a time.
     empty = replace(loop, name=EMPTY, warmup=None, iter=None)
     pairs = [
         (
-            bench.add(device, loop, "portable", "app", [metrics.OPERATOR_TIME.name], {"operators": ADDS}),
-            bench.add(device, empty, "portable", "app", [metrics.INFERENCE_LATENCY.name], {}),
+            builder.add_app(device, loop, [metrics.OPERATOR_TIME.name], operators=ADDS),
+            builder.add_app(device, empty, [metrics.INFERENCE_LATENCY.name]),
         )
-        for device in bench.devices
+        for device in builder.devices
     ]
     with export.one_process():
         for adds, cases in zip((ADDS, 0), zip(*pairs, strict=True), strict=True):
@@ -175,16 +178,14 @@ def _add_executorch(request: Request, bench: Bench, progress: Progress) -> list[
                     case.end(error)
                 continue
             for case in pending:
-                case.make_runner = partial(CheckedRunner, case.options, model=model)
+                case.make_runner = partial(AppRunner, case.options, model=model)
             if adds:
                 _show(request, model, progress)
     return pairs
 
 
 def _program(options: Options, adds: int, progress: Progress) -> Model:
-    model, _ = exported(
-        options, [SOURCE], adds, lambda: (export.obtain(options, progress, {"adds": adds}), {})
-    )
+    model = export.obtain(options, progress, {"adds": adds}, content=f"{digests.digest(SOURCE)} {adds}")
     if (found := instructions(model.path)) != ["aten::add.out"] * adds:
         raise PocketbenchError(
             "adds-lost",

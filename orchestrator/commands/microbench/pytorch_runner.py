@@ -17,16 +17,18 @@ from orchestrator.platforms.host.app import HostApp
 from orchestrator.runners import launch_hold
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner
 
+PROGRAM = "orchestrator.commands.microbench.pytorch_round"
+
 
 class PytorchRunner(Runner):
-    """`program` is the module whose `answer` does a round, given `arguments`."""
+    """The function `answer` of `PROGRAM` does each round, given `arguments`."""
 
     name = "pytorch"
 
-    def __init__(self, options: Options, device: Device, program: str, arguments: dict[str, Any]) -> None:
+    def __init__(self, options: Options, device: Device, arguments: dict[str, Any]) -> None:
         for module in ("torch", "executorch"):
             require_extra("export", module, "Timing PyTorch")
-        self._options, self._program, self._arguments = options, program, arguments
+        self._options, self._arguments = options, arguments
         self._threads = options.threads or device.default_threads()
         self.hold_s = launch_hold.seconds(options, device.info)
 
@@ -56,7 +58,7 @@ class PytorchRunner(Runner):
         return DeviceError("run-failed", f"PyTorch failed: {message[:1500]}. Run `pocketbench doctor`.")
 
     def _execute(self, job: Job, timeout_s: float, arguments: dict[str, Any]) -> Reply:
-        app = HostApp(program={"module": self._program, "arguments": self._arguments | arguments})
+        app = HostApp(program={"module": PROGRAM, "arguments": self._arguments | arguments})
         reply = app.execute(job, timeout_s, Path(tempfile.gettempdir()))
         if reply.error:
             raise self.failure(reply.error.message, reply.error.stage == "load")
