@@ -10,16 +10,23 @@ import typer
 
 from orchestrator.cli import common, run
 from orchestrator.cli.common import OutFlag, RowFormat, RowFormatFlag, VerboseFlag
-from orchestrator.options import HISTORY, RunOptions, declared, flag
+from orchestrator.options import (
+    HISTORY,
+    AppOptions,
+    ConditionOptions,
+    RoundOptions,
+    RunOptions,
+    declared,
+    flag,
+)
 
 if TYPE_CHECKING:
     from orchestrator.commands.microbench.catalog import Operator
 
+GROUPED = [name for group in (AppOptions, RoundOptions, ConditionOptions) for name in declared(group)]
 SHARED = (
-    "device", "threads", "apk", "aar", "runtime_commit", "gradle", "team", "bundle_id", "increased_memory",
-    "ipa", "rounds", "iter", "warmup", "precision", "max_time",
-    "cool_status", "cool_temperature", "cool_timeout", "fixed_performance", "launch_hold", "strict",
-    "round_timeout", "wait_for_lock", "wait_for_device", "run_dir",
+    "device", "threads", *(name for name in GROUPED if name not in ("runner", "sustained")),
+    "launch_hold", "wait_for_lock", "wait_for_device", "run_dir",
     *(name for name, option in declared(RunOptions).items() if option.opt.group == HISTORY),
 )  # fmt: skip
 OP_FLAGS = ("name", "backend", "quant", "compute_units", *SHARED, "tolerance", "run_individual", "trace")

@@ -27,18 +27,18 @@ SET_AT_EXPORT = ("backend", "quant", "context_length", "compute_units")
 
 def work(options: Options) -> dict[str, Any]:
     """The options that the user set and that change the work."""
-    found = {name: value for name, value in given(options).items() if declared(Options)[name].opt.work}
+    workload = {name: value for name, value in given(options).items() if declared(Options)[name].opt.work}
     if options.input_dims:
-        found["input_dims"] = "".join(options.input_dims.split()).rstrip(";")
+        workload["input_dims"] = "".join(options.input_dims.split()).rstrip(";")
     if options.binary:
-        found["binary"] = options.binary.name
+        workload["binary"] = options.binary.name
     with suppress(UsageError):  # The runner reports an unreadable file.
         if (prompt := prompts.given(options)) is not None:
-            found["prompt"] = prompt_hash(prompt)
+            workload["prompt"] = prompt_hash(prompt)
         if options.input_file and not options.input_dims:
             shapes = [array.shape for path in options.input_file for array in arrays.load(path).values()]
-            found["input_dims"] = inputs.dims_text(shapes)
-    return found
+            workload["input_dims"] = inputs.dims_text(shapes)
+    return workload
 
 
 def stored(options: Options) -> dict[str, Any]:

@@ -34,6 +34,8 @@ class Plan:
     problems: list[Problem] = field(default_factory=list)
     exports: dict[Case, Planned] = field(default_factory=dict)
     paired: bool = False
+    exporter: Callable[[Options, Progress], Model] | None = None
+    """Takes the place of `export.obtain`, for a command whose models need arguments."""
 
     @property
     def cases(self) -> list[Case]:
@@ -125,9 +127,8 @@ class PlanBuilder:
             options=stored,
             settings=case_options.work(options),
         )
-        self._groups.setdefault(group_key, Group([], pool, self._policy)).cases.append(
-            case := Case(options, record)
-        )
+        case = Case(options, record)
+        self._groups.setdefault(group_key, Group([], pool, self._policy)).cases.append(case)
         return case
 
     def finish(self) -> Plan:
@@ -141,7 +142,8 @@ class PlanBuilder:
         """Each model is read once, however many cases and names it has."""
         unnamed = replace(options, name=None)
         if (key := only(ExportOptions, unnamed)) not in self._described:
-            self._described[key] = _or_error(export.check, unnamed) or _or_error(export.describe, unnamed)
+            refusal = _or_error(export.check, unnamed)
+            self._described[key] = refusal or _or_error(export.describe, unnamed)
         if isinstance(described := self._described[key], PocketbenchError):
             raise described.with_traceback(None)
         return described
@@ -185,7 +187,7 @@ def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]
                 continue
             try:
                 if case in planned.exports and key not in models:
-                    models[key] = _or_error(export.obtain, options, progress)
+                    models[key] = _or_error(planned.exporter or export.obtain, options, progress)
                 if isinstance(model := models.get(key), PocketbenchError):
                     raise model
                 case.make_runner = partial(runners.kind(options.runner), options, model=model)
@@ -207,9 +209,8 @@ def is_foreign(options: Options) -> bool:
 def _sweep_of(options: Options) -> Options:
     """Cases that differ only in threads or token counts take turns."""
     swept = ("threads", "calling_threads", "prompt_tokens", "max_new_tokens")
-    return case_options.without(
-        options, ("device", *(() if options.sustained or options.baseline else swept))
-    )
+    alone = options.sustained or options.baseline
+    return case_options.without(options, ("device",) if alone else ("device", *swept))
 
 
 def _or_error(function: Callable[..., T], *arguments: object) -> T | PocketbenchError:

@@ -84,3 +84,12 @@ def test_a_resumed_run_whose_cases_moved_takes_no_round_of_the_old_journal(folde
     resumed = run_folder.Folder(run, folder.path)
     resumed.save()
     assert [len(case.rounds) for case in run_folder.load(folder.path).cases] == [0, 3]
+
+
+def test_a_killed_run_of_the_last_release_opens_whole(folder):
+    """That release rewrote result.json now and then, so its journal may repeat a round that is saved."""
+    add(folder, 2)
+    folder.save()
+    lines = [{"case": 0, "index": turn, "round": {"time": "t", "turn": turn}} for turn in (1, 2, 3)]
+    (folder.path / "rounds.jsonl").write_text("".join(f"\n{json.dumps(line)}\n" for line in lines), "utf-8")
+    assert [entry.turn for entry in run_folder.load(folder.path).cases[0].rounds] == [0, 1, 2, 3]

@@ -29,7 +29,6 @@ from orchestrator.options import Options
 from orchestrator.results import summary
 from orchestrator.results.record import RunRecord
 from orchestrator.results.rows import case_of
-from orchestrator.runners.app import AppRunner
 from orchestrator.runners.profiles import etdump
 
 SOURCE = Path(__file__).with_name("add_loop.py")
@@ -94,8 +93,9 @@ def measure(request: Request, builder: MicrobenchBuilder, progress: Progress) ->
     for mode in modes:
         if mode != EXECUTORCH:
             _add_pytorch(request, builder, mode)
-    pairs = _add_executorch(request, builder, progress) if EXECUTORCH in modes else []
+    pairs = _add_executorch(builder) if EXECUTORCH in modes else []
     plan = builder.finish()
+    plan.exporter = partial(_export, request)
     for loop, empty in pairs:
         loop.record.empty_call = plan.cases.index(empty)
     if request.benchmark_c2_net:
@@ -153,38 +153,22 @@ class _LoopRunner(PytorchRunner):
         return DeviceError("adds-lost", message) if wrong else super().failure(message, wrong)
 
 
-def _add_executorch(
-    request: Request, builder: MicrobenchBuilder, progress: Progress
-) -> list[tuple[Case, Case]]:
+def _add_executorch(builder: MicrobenchBuilder) -> list[tuple[Case, Case]]:
     # A delegate would take the whole chain as one call, and hide the runtime's cost for each operator.
     loop = replace(builder.options, model=f"{SOURCE}:add_loop", name=LOOP, backend="portable", tolerance=0.0)
     # Counts that suit the loop would time this far shorter call one clock reading at a time.
     empty = replace(loop, name=EMPTY, warmup=None, iter=None)
-    pairs = [
+    return [
         (
             builder.add_app(device, loop, [metrics.OPERATOR_TIME.name], operators=ADDS),
             builder.add_app(device, empty, [metrics.INFERENCE_LATENCY.name]),
         )
         for device in builder.devices
     ]
-    with export.one_process():
-        for adds, cases in zip((ADDS, 0), zip(*pairs, strict=True), strict=True):
-            if not (pending := [case for case in cases if case.pending]):
-                continue
-            try:
-                model = _program(pending[0].options, adds, progress)
-            except PocketbenchError as error:
-                for case in pending:
-                    case.end(error)
-                continue
-            for case in pending:
-                case.make_runner = partial(AppRunner, case.options, model=model)
-            if adds:
-                _show(request, model, progress)
-    return pairs
 
 
-def _program(options: Options, adds: int, progress: Progress) -> Model:
+def _export(request: Request, options: Options, progress: Progress) -> Model:
+    adds = ADDS if options.name == LOOP else 0
     model = export.obtain(options, progress, {"adds": adds}, content=f"{digests.digest(SOURCE)} {adds}")
     if (found := instructions(model.path)) != ["aten::add.out"] * adds:
         raise PocketbenchError(
@@ -192,6 +176,8 @@ def _program(options: Options, adds: int, progress: Progress) -> Model:
             f"The .pte should hold {adds} adds alone, but has {found.count('aten::add.out')} among "
             f"{len(found)} instructions. Use the ExecuTorch of the 'export' extra.",
         )
+    if adds:
+        _show(request, model, progress)
     return model
 
 
