@@ -67,8 +67,16 @@ def describe(options: ExportOptions) -> Planned:
     )
 
 
-def obtain(options: ExportOptions, progress: Progress, arguments: Mapping[str, Any] | None = None) -> Model:
-    """Export, download or just read the model. `arguments` are JSON values for FUNCTION's keywords."""
+def obtain(
+    options: ExportOptions,
+    progress: Progress,
+    arguments: Mapping[str, Any] | None = None,
+    content: str | None = None,
+) -> Model:
+    """Export, download or just read the model. `arguments` are JSON values for FUNCTION's keywords.
+
+    `content` stands for all that decides FUNCTION's model, so that the cache can find it with no trace.
+    """
     source = sources.parse(options.model)
     name = options.name or source.name
     tokenizer = downloads.local_path(options.tokenizer, progress) if options.tokenizer else None
@@ -76,7 +84,7 @@ def obtain(options: ExportOptions, progress: Progress, arguments: Mapping[str, A
         return load.load(downloads.local_path(source.location, progress), name, options, tokenizer)
     recipe = recipes.resolve(source, options, arguments)
     recipes.check(recipe, tokenizer)
-    entry = build.export(recipe, progress)
+    entry = build.export(recipe, progress, content)
     model = load.load(entry.pte, name, options, tokenizer)
     return replace(
         model,

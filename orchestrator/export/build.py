@@ -28,14 +28,14 @@ def cached(recipe: Recipe) -> Entry | None:
     return cache.find(recipe.key(content)) if content else None
 
 
-def export(recipe: Recipe, progress: Progress) -> Entry:
+def export(recipe: Recipe, progress: Progress, content: str | None = None) -> Entry:
     recipe = replace(recipe, source=recipe.source.fetched(progress))
-    if entry := cached(recipe):
+    content = content or recipe.source.cache_key()
+    if content and (entry := cache.find(recipe.key(content))):
         return entry
     title = f"Exporting {recipe.source.name}"
     with one_process() as child, progress.task(title) as task:
         ask = partial(child.ask, title, progress, task)
-        content = recipe.source.cache_key()
         key = recipe.key(content or ask("trace", recipe=_packed(recipe)))
         with cache.claimed(key, task, title) as draft:
             if entry := cache.find(key):

@@ -138,11 +138,26 @@ class RoundOptions:
         Opt("Run this many rounds, each a fresh process.", ROUNDS, "N", minimum=1, maximum=100_000),
     ] = None
     iter: Annotated[
-        int | None, Opt("Timed calls or generations per round.", ROUNDS, "N", minimum=1, maximum=1_000_000)
+        int | None,
+        Opt(
+            "Timed calls or generations per round.",
+            ROUNDS,
+            "N",
+            ("--num-iters",),
+            minimum=1,
+            maximum=1_000_000,
+        ),
     ] = None
     warmup: Annotated[
         int | None,
-        Opt("Warm-up calls per round (default: until settled).", ROUNDS, "N", minimum=0, maximum=1_000_000),
+        Opt(
+            "Warm-up calls per round (default: until settled).",
+            ROUNDS,
+            "N",
+            ("--num-warmup-iters",),
+            minimum=0,
+            maximum=1_000_000,
+        ),
     ] = None
     precision: Annotated[
         float | None,
@@ -225,7 +240,8 @@ class TensorOptions:
         bool, Opt("Profile each operator, in a round of its own.", PROBES, run_only=True)
     ] = False
     trace: Annotated[
-        Path | None, Opt("Save that profile as a Perfetto trace.", PROBES, "FILE", run_only=True)
+        Path | None,
+        Opt("Save that profile as a Perfetto trace.", PROBES, "FILE", ("--trace-url",), run_only=True),
     ] = None
 
 

@@ -39,7 +39,7 @@ class RoundRecord(Stored):
     during: list[tuple[float, Conditions]] = []
     """In a sustained round: seconds since its launch, and a reading."""
     throttled: bool = False
-    """It ran hot, or another round of its turn did."""
+    """It ran hot. Earlier releases also marked the other rounds of its turn."""
     began_hot: bool = False
     """A sustained round that started throttled. Only the run knows what clock caps the phone had before."""
     normal_caps: dict[str, float] = {}

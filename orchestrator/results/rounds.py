@@ -30,8 +30,11 @@ def counted(case: CaseRecord) -> list[RoundRecord]:
     """The cool rounds or, if too few remain, the throttled ones. Never a mixture."""
     cool = [entry for entry in timed(case) if not entry.throttled]
     hot = [entry for entry in timed(case) if entry.throttled]
-    enough = min(MIN_COOL_ROUNDS, case.planned_rounds or MIN_COOL_ROUNDS, len(hot))
-    return cool if len(cool) >= enough else hot
+    return cool if _enough_cool(case, len(cool), len(hot)) else hot
+
+
+def _enough_cool(case: CaseRecord, cool: int, hot: int) -> bool:
+    return cool >= min(MIN_COOL_ROUNDS, case.planned_rounds or MIN_COOL_ROUNDS, hot)
 
 
 def samples(entry: RoundRecord) -> dict[str, list[float]]:
@@ -69,16 +72,21 @@ def settings(case: CaseRecord) -> dict[str, Any]:
 
 
 def pairs(a: CaseRecord, b: CaseRecord) -> dict[str, tuple[list[float], list[float]]]:
-    """For each metric, A's and B's values from the turns in which both gave one."""
-    others = {entry.turn: entry for entry in counted(b)}
+    """For each metric, A's and B's values from the turns in which both gave one.
+
+    A hot round spoils its pair. As in `counted`, the spoiled pairs are used only if too few others remain.
+    """
+    others = {entry.turn: entry for entry in timed(b)}
+    both = [(entry, others[entry.turn]) for entry in timed(a) if entry.turn in others]
+    cool = [(x, y) for x, y in both if not (x.throttled or y.throttled)]
+    hot = [(x, y) for x, y in both if x.throttled or y.throttled]
     found: dict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
-    for entry in counted(a):
-        if entry.turn in others:
-            first, second = values([entry]), values([others[entry.turn]])
-            for metric in first:
-                if metric in second and first[metric][0] > 0 and second[metric][0] > 0:
-                    found[metric][0].extend(first[metric])
-                    found[metric][1].extend(second[metric])
+    for x, y in cool if _enough_cool(a, len(cool), len(hot)) else hot:
+        first, second = values([x]), values([y])
+        for metric in first:
+            if metric in second and first[metric][0] > 0 and second[metric][0] > 0:
+                found[metric][0].extend(first[metric])
+                found[metric][1].extend(second[metric])
     return dict(found)
 
 
