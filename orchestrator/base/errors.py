@@ -6,6 +6,7 @@ import errno
 from importlib.util import find_spec
 
 from orchestrator.base.problems import Problem, Severity
+from orchestrator.base.redaction import redact
 
 
 class PocketbenchError(Exception):
@@ -16,6 +17,7 @@ class PocketbenchError(Exception):
 
     def __init__(self, id: str, message: str, remedy: str | None = None) -> None:
         """Give the next step apart, as `remedy`, where a caller shows it apart or knows a better one."""
+        message, remedy = redact(message), remedy and redact(remedy)
         super().__init__(id, message, remedy)
         self.id, self.cause, self.remedy = id, message, remedy
         self.message = f"{message} {remedy}" if remedy else message

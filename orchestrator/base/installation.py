@@ -10,6 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from orchestrator.base.redaction import redact
+
 if TYPE_CHECKING:
     import jinja2
 
@@ -67,7 +69,7 @@ def install_command(extra: str) -> str:
         return f'pip install "{requirement}"'
     if source.get("dir_info", {}).get("editable"):
         return f'pip install -e "{PACKAGE.parent}[{extra}]"'
-    url = source["url"]
+    url = redact(source["url"])
     if "vcs_info" in source:  # Older releases of pip refuse such a URL unless it has a host.
         url = f"{source['vcs_info']['vcs']}+{url.replace('file:///', 'file://localhost/', 1)}"
     return f'pip install "{requirement} @ {url}"'

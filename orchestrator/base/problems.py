@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from orchestrator.base.redaction import redact
+
 Severity = Literal["warning", "skipped", "error"]
 
 
@@ -23,6 +25,11 @@ class Problem:
     run_id: str | None = None
     case: str | None = None
     """`rows.case_key` of the case concerned: its series, less the metric."""
+
+    def __post_init__(self) -> None:
+        for name in ("message", "model", "file"):
+            if text := getattr(self, name):
+                object.__setattr__(self, name, redact(text))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
 from filelock import FileLock, Timeout
 
 from orchestrator.base import interrupts
+
+CLEAN_LOCK = "pocketbench-clean.lock"
 
 
 def home() -> Path:
@@ -56,3 +58,32 @@ def locked(path: Path, while_waiting: Callable[[], None] = lambda: None) -> Iter
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def using_cache() -> Iterator[None]:
+    """Keep `clean` away from the cache for the length of the block. Any number of users may do so at once."""
+    mark = FileLock(cache() / "locks" / f"in-use-{uuid.uuid4().hex}.lock", thread_local=False)
+    # A full or read-only cache cannot be marked, and whatever writes to it will say so.
+    with suppress(OSError), locked(cache() / "locks" / CLEAN_LOCK):
+        mark.acquire()
+    try:
+        yield
+    finally:
+        mark.release()
+        with suppress(OSError):
+            Path(mark.lock_file).unlink()
+
+
+@contextmanager
+def keeping_users_out() -> Iterator[bool]:
+    """Let nobody start to use the cache during the block. Yields False if somebody uses it already."""
+    with locked(cache() / "locks" / CLEAN_LOCK):
+        try:
+            for mark in (cache() / "locks").glob("in-use-*.lock"):
+                with FileLock(mark, timeout=0):
+                    pass  # Its holder has ended.
+        except Timeout:
+            yield False
+        else:
+            yield True

@@ -38,11 +38,12 @@ def build(
     **values: Any,
 ) -> None:
     """Build the app, or find it in the cache, and print its path."""
-    with common.command(format, ("apps",), verbose) as progress:
+    from orchestrator.base import storage
+
+    with common.command(format, ("apps",), verbose) as progress, storage.using_cache():
         import shutil
 
         from orchestrator import platforms
-        from orchestrator.base import storage
         from orchestrator.base.errors import UsageError
         from orchestrator.devices import ModelKind
         from orchestrator.options import flag, validation

@@ -18,15 +18,20 @@ from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.platforms import locks, selection
 
-_KEYED = r".*[0-9a-f]{12}.*"
-# POCKETBENCH_CACHE may be a folder that the user also uses, where `downloads` is theirs. So only entries
-# that are named as ours are, for a hash, go.
+_HEX = "[0-9a-f]"
+_PART = rf"\.{_HEX}{{32}}\.part"
+# POCKETBENCH_CACHE may be a folder that the user also uses. So in each of its folders, only the entries
+# that have exactly our names go.
 CACHED = {
-    "digests": r"[0-9a-f]{64}|\.[0-9a-f]{32}\.part",
-    "downloads": r"[0-9a-f]{64}",
-    "exports": rf"eager|{_KEYED}",
-    "apps": _KEYED,
-    "inputs": _KEYED,
+    "digests": rf"{_HEX}{{64}}|{_PART}",
+    "downloads": rf"{_HEX}{{64}}",
+    "exports/eager": rf"{_HEX}{{32}}\.npz|{_PART}",
+    "exports/known": rf"{_HEX}{{16,64}}\.(json|txt)|{_PART}",
+    "exports": rf"{_HEX}{{32}}|{_PART}",
+    "apps": rf"pocketbench-{_HEX}{{16}}(-{_HEX}{{8}})?\.(apk|lock|log)|(ios|libraries)-{_HEX}{{16}}"
+    rf"|(classes2?|declarations|src|tools)-{_HEX}{{16}}\.jar|ios-signing\.json|{_PART}",
+    "inputs": rf"{_HEX}{{32}}",
+    "locks": rf"(export|in-use)-{_HEX}{{32}}\.lock|ios-build\.lock",
 }
 CACHE = "cache"
 
@@ -53,8 +58,12 @@ def clean(named: Sequence[str], progress: Progress, keep_cache: bool = False) ->
         except PocketbenchError as error:
             result.problems.append(Problem(error.id, "error", error.message, device=device.info.id))
     if not keep_cache:
-        with progress.task("Emptying the cache"):
-            result.removed[CACHE] = empty_cache(result.problems)
+        with progress.task("Emptying the cache"), storage.keeping_users_out() as is_free:
+            if is_free:
+                result.removed[CACHE] = empty_cache(result.problems)
+            else:
+                message = "Another pocketbench command is using the cache, so it was left. Let that finish."
+                result.problems.append(Problem("cache-in-use", "warning", message))
     return result
 
 
@@ -71,7 +80,7 @@ def empty_cache(problems: list[Problem]) -> list[str]:
             problems.append(from_os_error(error).problem())
         with suppress(OSError):
             folder.rmdir()
-        if sizes:
+        if sizes and name != "locks":
             removed.append(f"{folder}: {push.amount(len(sizes), sum(sizes))}")
     return removed
 

@@ -19,6 +19,8 @@ STARTER_NAME = "pocketbench.toml"
 WORKFLOW = Path(".github", "workflows", "pocketbench-nightly.yml")
 WHEEL_FOLDER = Path(".github", "pocketbench")
 HISTORY_BRANCH = "pocketbench-history"
+LONGEST_NIGHT_S = 5 * 3600
+"""Half an hour less than the workflow's timeout."""
 
 
 @dataclass
@@ -42,15 +44,16 @@ def init(suite: Path, nightly: str | None = None, farm: bool = False, force: boo
         )
     outcome = Outcome()
     files: dict[Path, str] = {}
+    deadline_s: float = LONGEST_NIGHT_S
     if nightly and suite.exists():
-        suites.load(suite, {})
+        deadline_s = min(deadline_s, suites.load(suite, {}).whole.deadline or deadline_s)
     else:
         starter = (installation.resource("templates") / "init" / "suite.toml").read_text("utf-8")
         files[suite] = starter.replace(STARTER_NAME, shlex.quote(str(suite)))
         outcome.advice.append(f"Next: pocketbench run --suite {shlex.quote(str(suite))} --dry-run")
     root = _repository(suite)
     if nightly == "github":
-        files[root / WORKFLOW] = _workflow(Path(os.path.relpath(suite, root)), farm)
+        files[root / WORKFLOW] = _workflow(Path(os.path.relpath(suite, root)), farm, deadline_s)
         outcome.advice.append("Commit these files. The workflow's first lines say what it needs.")
     elif nightly:
         outcome.cron = _cron_line(suite.absolute(), farm)
@@ -76,7 +79,7 @@ def _repository(suite: Path) -> Path:
     return Path(os.path.relpath(roots[0])) if roots else Path()
 
 
-def _workflow(suite: Path, farm: bool) -> str:
+def _workflow(suite: Path, farm: bool, deadline_s: float) -> str:
     if ".." in suite.parts:
         raise UsageError("bad-option", f"A workflow cannot reach {suite}. Put the suite in the repository.")
     extras = "[export,aws,postgres]" if farm else "[export,postgres]"
@@ -96,6 +99,7 @@ def _workflow(suite: Path, farm: bool) -> str:
     )
     return environment.get_template("github.yml.j2").render(
         farm=farm,
+        deadline_s=f"{deadline_s:g}",
         branch=HISTORY_BRANCH,
         suite=json.dumps(suite.as_posix(), ensure_ascii=False),
         requirement=json.dumps(requirement, ensure_ascii=False),

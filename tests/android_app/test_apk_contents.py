@@ -225,4 +225,4 @@ def test_a_class_that_the_runtime_itself_misses_is_named(lab, tmp_path):
 def test_clean_removes_all_that_a_build_left(built):
     assert built().is_file()
     assert pocketbench("clean", "-d", "host").code == 0
-    assert not [path for path in storage.cache().rglob("*") if not path.is_dir()]
+    assert {path.name for path in storage.cache().rglob("*") if not path.is_dir()} <= {storage.CLEAN_LOCK}

@@ -62,15 +62,30 @@ def test_clean_removes_only_what_is_ours(no_phones, tmp_path, monkeypatch):
     ours = [
         f"digests/{KEY}",
         f"downloads/{KEY}/m.pte",
-        f"exports/{KEY}/m.pte",
+        f"exports/{KEY[:32]}/m.pte",
+        f"exports/known/{KEY[:16]}.json",
         f"apps/pocketbench-{KEY[:16]}.apk",
     ]
-    theirs = ["downloads/thesis.pdf", "exports/sales.csv", f"runs/{KEY}/result.json", "history.sqlite"]
+    theirs = [
+        "downloads/thesis.pdf",
+        "exports/customers-202612250930.csv",
+        "apps/build-0123456789abcdef.apk",
+        f"runs/{KEY}/result.json",
+        "history.sqlite",
+    ]
     ours, theirs = ([write(cache / name) for name in names] for names in (ours, theirs))
     result = invoke("clean", "-d", "host")
-    assert (result.exit_code, result.stdout.count("1 file, 1.0 kB")) == (0, 4)
-    assert [path.exists() for path in ours + theirs] == [False] * 4 + [True] * 4
+    assert (result.exit_code, result.stdout.count("1 file, 1.0 kB")) == (0, 5)
+    assert [path.exists() for path in ours + theirs] == [False] * 5 + [True] * 5
     assert invoke("clean", "-d", "host").stdout == "cache: nothing to remove\n"
+
+
+def test_clean_leaves_a_cache_that_is_in_use(no_phones):
+    inputs = write(storage.cache() / "inputs" / KEY[:32] / "input0.bin")
+    with storage.using_cache(), storage.using_cache():
+        assert "cache-in-use" in invoke("clean", "-d", "host").stderr and inputs.exists()
+    write(storage.cache() / "locks" / f"in-use-{KEY[:32]}.lock")  # What a killed run leaves.
+    assert (invoke("clean", "-d", "host").exit_code, inputs.exists()) == (0, False)
 
 
 @pytest.mark.lab
@@ -102,7 +117,7 @@ def test_doctor_names_each_gap_of_a_phone_and_changes_nothing(lab):
 @pytest.mark.lab
 def test_clean_empties_a_phone_and_leaves_its_app(phone, tmp_path):
     platforms.load("android").discover()[0].put(write(tmp_path / "m.pte"), Progress())
-    cached = write(storage.cache() / "exports" / KEY / "m.pte")
+    cached = write(storage.cache() / "exports" / KEY[:32] / "m.pte")
     assert f"removed {ROOT}: 1 file" in invoke("clean", "-d", phone.serial, "--keep-cache").stdout
     assert (phone.path(ROOT).exists(), cached.exists()) == (False, True)
     assert (invoke("clean").exit_code, cached.exists()) == (0, False)

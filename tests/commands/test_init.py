@@ -148,6 +148,15 @@ def test_the_workflow_sets_up_only_uv_and_takes_torch_s_cpu_build(where):
     assert "--torch-backend cpu" in init_command.WORKFLOW.read_text("utf-8")
 
 
+def test_a_night_that_is_cancelled_or_runs_long_is_still_saved():
+    assert init("--nightly", "github").exit_code == 0
+    steps = job()["steps"]
+    [place] = [number for number, step in enumerate(steps) if step.get("name") == "Run the suite"]
+    words = steps[place]["run"].split()
+    assert words[0] == "exec" and float(words[words.index("--deadline") + 1]) < 60 * job()["timeout-minutes"]
+    assert all("always()" in step["if"] for step in steps[place + 1 :])
+
+
 def test_our_own_workflow_takes_torch_s_cpu_build_which_fits_a_runner_s_disk():
     workflow = yaml.safe_load((Path(__file__).parents[2] / ".github/workflows/tests.yml").read_bytes())
     assert workflow["jobs"]["all"]["env"]["UV_TORCH_BACKEND"] == "cpu"

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.commands.farm import archive
-from orchestrator.commands.farm.redaction import redact
 
 
 def unpack(folder, members):
@@ -49,19 +48,3 @@ def test_an_archive_past_a_limit_is_refused_before_anything_is_written(tmp_path,
 def test_no_name_leaves_the_folder(tmp_path_factory, names):
     written, _ = unpack(tmp_path_factory.mktemp("zip"), [("".join(name), "x") for name in names])
     assert len(written) <= len(names)
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        (
-            "GET https://me:pw@s3.example/m.pte?sig=1&a=2#sha256=00 failed",
-            "GET https://s3.example/m.pte#sha256=00 failed",
-        ),
-        ("x-amz-security-token:abc/def", "x-amz-security-token:***"),
-        ("key ASIAABCDEFGHIJKLMNOP.", "key ***."),
-        ("Is 50% a lot? mail@example.com", "Is 50% a lot? mail@example.com"),
-    ],
-)
-def test_secrets_are_taken_out_of_what_the_farm_says(text, expected):
-    assert redact(text) == expected

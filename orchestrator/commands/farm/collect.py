@@ -14,11 +14,11 @@ from orchestrator.base import storage
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
+from orchestrator.base.redaction import redact
 from orchestrator.base.revision import Revision
 from orchestrator.commands.farm import archive, follow, manifest, transfer
 from orchestrator.commands.farm.follow import State
 from orchestrator.commands.farm.manifest import Manifest
-from orchestrator.commands.farm.redaction import redact
 from orchestrator.commands.farm.service import Json, Service
 from orchestrator.options import RunOptions
 from orchestrator.report import junit

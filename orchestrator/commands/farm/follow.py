@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from orchestrator.base import interrupts
 from orchestrator.base.errors import PocketbenchError, TransientError
 from orchestrator.base.progress import Progress
+from orchestrator.base.redaction import redact
 from orchestrator.commands.farm import service, targets
-from orchestrator.commands.farm.redaction import redact
 from orchestrator.commands.farm.service import Json, Service
 
 COMPLETED = "COMPLETED"

@@ -102,6 +102,7 @@ def order(
     return Order(suite, platform, timeout_minutes, test_host or TEST_HOSTS[platform])
 
 
+@storage.using_cache()
 def build(wanted: Order, folder: Path, progress: Progress) -> Package:
     """A benchmark that cannot be packaged is a problem in the manifest, unless none can."""
     folder.mkdir(parents=True, exist_ok=True)

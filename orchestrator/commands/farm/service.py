@@ -11,7 +11,7 @@ import tenacity
 
 from orchestrator.base import interrupts
 from orchestrator.base.errors import PocketbenchError, TransientError, UsageError, require_extra
-from orchestrator.commands.farm.redaction import redact
+from orchestrator.base.redaction import redact
 
 REGION = "us-west-2"
 """The only one that has the service."""

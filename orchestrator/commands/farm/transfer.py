@@ -11,8 +11,8 @@ import requests
 from orchestrator.base import downloads, interrupts, storage
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.progress import Progress, Task
+from orchestrator.base.redaction import redact
 from orchestrator.commands.farm import service
-from orchestrator.commands.farm.redaction import redact
 
 ATTEMPTS = 3
 BLOCK_BYTES = 1 << 20

@@ -126,7 +126,8 @@ class Shell:
                 "command-invalid",
                 f"A command for a phone may hold at most {MAX_COMMAND_BYTES} bytes, and no NUL. Shorten it.",
             )
-        return Process(self, self._open(f"shell,v2,raw:{text}"))
+        # adbd's own umask is 0, which would let any app write to what we make.
+        return Process(self, self._open(f"shell,v2,raw:umask 022; {text}"))
 
     def run(self, script: str | Sequence[str], timeout_s: float = TIMEOUT_S, stdin: bytes = b"") -> Completed:
         with self.start(script) as process:

@@ -45,7 +45,7 @@ def obtain(settings: Settings, udid: str | None, progress: Progress) -> Bundle:
     folder = _cached((project.build_id(settings.increased_memory), settings))
     product = folder / f"{APP_NAME}.{'ipa' if settings.team else 'app'}"
     # One build runs at a time, because all of them share the downloaded frameworks.
-    with progress.task("Building the iOS app"), storage.locked(storage.cache() / "ios-build.lock"):
+    with progress.task("Building the iOS app"), storage.locked(storage.cache() / "locks/ios-build.lock"):
         bundle = _usable(product, udid) or _build(settings, udid, product, progress)
     signing.remember(settings)
     return bundle

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from orchestrator.base.errors import TransientError
+from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from orchestrator.platforms.android import lease
 from orchestrator.platforms.android.store import ROOT
@@ -118,3 +119,11 @@ def test_a_full_phone_can_still_be_locked_and_cleaned(bare, device):
     assert device.clean() == [f"{ROOT}: 1 file, 5.0 kB"]
     assert bare.files() == ["/data/local/tmp/theirs"]
     assert device.clean() == []
+
+
+def test_nothing_that_we_make_on_a_phone_is_writable_by_others(bare, device, tmp_path):
+    (tmp_path / "m.pte").write_bytes(b"model")
+    with device.session(Options(fixed_performance=True)):
+        device.put(tmp_path / "m.pte", Progress())
+        made = list(bare.path("/data/local/tmp/pocketbench").rglob("*"))
+        assert len(made) > 6 and not [path.name for path in made if path.stat().st_mode & 0o022]
