@@ -7,6 +7,7 @@ long loop calls `pause` or `check`, and clean-up code runs under `shielded`.
 from __future__ import annotations
 
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,7 +49,7 @@ def shielded() -> Iterator[None]:
 
 @contextmanager
 def handling() -> Iterator[None]:
-    """Turn both signals into `Interrupted` for the length of the block."""
+    """Turn Ctrl-C, SIGTERM and the loss of the terminal into `Interrupted` for the length of the block."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -59,7 +60,10 @@ def handling() -> Iterator[None]:
         _stop.set()
         check()
 
-    previous = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup ignores it.
+        numbers.append(signal.SIGHUP)
+    previous = {number: signal.signal(number, on_signal) for number in numbers}
     try:
         yield
     finally:
