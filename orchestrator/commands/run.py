@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator import export
-from orchestrator.base import installation, revision
+from orchestrator.base import installation, revision, storage
 from orchestrator.base.errors import PocketbenchError, UsageError, from_os_error
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
@@ -65,6 +65,7 @@ def run(
     )
 
 
+@storage.using_cache()
 def execute(
     planned: Plan,
     run_options: RunOptions,

@@ -93,6 +93,7 @@ def obtain(
     )
 
 
+@storage.using_cache()
 def to_file(options: ExportOptions, out: Path | None, progress: Progress) -> Model:
     """Export into the cache, and copy the result to `out`, which is checked before the long wait."""
     if sources.parse(options.model).exported:
