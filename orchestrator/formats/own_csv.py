@@ -187,6 +187,8 @@ def _fields(cells: dict[str, str]) -> dict[str, Any]:
                 fields[name] = json_text.value(cell)
             except ValueError:
                 raise ValueError(f"{name} is {quoted(cell)}, which is not JSON") from None
+    with suppress(ValueError):  # Any other text is someone's remark.
+        fields["conditions"] = json_text.value(fields.get("conditions") or "")
     extra = {
         "settings": {name: _setting(cell) for name, cell in fields.items() if name in own_rows.WORK and cell},
         "provenance": {name: cell for name, cell in fields.items() if name in _PROVENANCE and cell},

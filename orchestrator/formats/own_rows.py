@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from orchestrator.base.problems import Problem
 from orchestrator.formats import limits
@@ -19,6 +19,11 @@ from orchestrator.results.rows import LABELS, SeriesKey, is_series
 WORK = frozenset(name for name, option in declared(Options).items() if option.opt.work)
 VARYING = ("time", "run_id", "commit", "value", "low", "high", "rounds")
 """The fields that differ among the rows of one series."""
+
+
+def _only_a_list(value: object) -> object:
+    """Someone's own `conditions` column may hold remarks, which must not split a series."""
+    return value if isinstance(value, list) else ()
 
 
 class _Shared(BaseModel):
@@ -39,6 +44,7 @@ class _Shared(BaseModel):
     tags: tuple[Text, ...] | None = None
     throttled: bool | None = None
     provenance: dict[Text, Text] | None = None
+    conditions: Annotated[tuple[Text, ...], BeforeValidator(_only_a_list)] = ()
 
 
 def template(collector: RowCollector, fields: Mapping[str, Any], place: int | str) -> SeriesTemplate:
@@ -57,6 +63,7 @@ def template(collector: RowCollector, fields: Mapping[str, Any], place: int | st
     )
     series = collector.template(labels, row.metric, place, row.unit, row.statistic)
     series.fields.update(settings=settings, tags=row.tags or (), throttled=bool(row.throttled))
+    series.fields["conditions"] = tuple(sorted(set(row.conditions)))
     if ours:
         # Only the series knows which of the settings the user chose. But someone who edits a row's model
         # or device means it to leave its series.

@@ -20,7 +20,7 @@ _OURS = "pocketbench"
 _FAILURE = "FAILURE_REPORT"
 _APPS = {"ANDROID_APP": minibench.RUNNER, "IOS_APP": xctest.RUNNER}
 _CI_KEYS = ("schema_version", "workflow_id", "head_sha", "repo")
-_NOT_TEXT = ("low", "high", "rounds", "settings", "tags", "throttled", "provenance")
+_NOT_TEXT = ("low", "high", "rounds", "settings", "tags", "throttled", "provenance", "conditions")
 # Of the free-form `extra_info`, these are known to tell one test from another.
 _WORK = (
     "device", "arch", "is_dynamic", "compile", "use_compile", "use_torch_compile", "batch_size", "input_len",

@@ -9,7 +9,7 @@ from orchestrator.base.problems import Problem
 
 Verdict = Literal["regression", "suspected", "stale", "method", "improvement"]
 VERDICTS: tuple[Verdict, ...] = ("regression", "suspected", "stale", "method", "improvement")
-"""The gravest first. `method` is a step where the default launch hold or thread count changed."""
+"""The gravest first. `method` is a step where the launch hold, the thread count or a condition changed."""
 HARMLESS: tuple[Verdict, ...] = ("method", "improvement")
 
 
@@ -49,6 +49,8 @@ class Change:
     backend: str | None = None
     quantization: str | None = None
     device_name: str | None = None
+    conditions: tuple[str, ...] = ()
+    """Those that stood on the nights at the new level."""
 
 
 @dataclass

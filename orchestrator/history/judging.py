@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from orchestrator.base import metrics
 from orchestrator.base.errors import UsageError
 from orchestrator.base.metrics import Direction
 from orchestrator.base.problems import Problem
-from orchestrator.history import change_points, methods, nights, staleness
+from orchestrator.history import change_points, conditions, methods, nights, staleness
 from orchestrator.history.changes import Change, Verdict
 from orchestrator.history.filters import matches_metric
 from orchestrator.history.sources import Acceptance
@@ -61,11 +61,14 @@ class Judgement:
         self.rows = nights.comparable(rows)
         self.failures = failures
         self.direction = rules.direction(rows[-1])
-        by_method = methods.split(nights.points(self.rows, self.direction == "higher")[-MAX_POINTS:])
+        by_conditions = conditions.split(nights.points(self.rows, self.direction == "higher")[-MAX_POINTS:])
+        by_method = [points for group in by_conditions for points in methods.split(group)]
         self.points = [point for points in by_method for point in points]
-        """Those of one method stand together, oldest first. The newest point is the last."""
+        """Those that were measured alike stand together, oldest first. The newest point is the last."""
         self.seams = list(accumulate(map(len, by_method)))[:-1]
         """Where each method but the first begins in `points`."""
+        self._spans = [range(*ends) for ends in pairwise(accumulate(map(len, by_conditions), initial=0))]
+        """Where each set of conditions lies in `points`."""
         self.changes: list[Change] = []
         self.accepted: dict[int, Acceptance] = {}
         """By the index of the level."""
@@ -124,27 +127,53 @@ class Judgement:
     def _judge(
         self, y: change_points.Values, fit: change_points.Fit, acceptances: Sequence[Acceptance]
     ) -> None:
-        levels = fit.levels
+        before = None
+        for span in self._spans:
+            if before and span is self._spans[-1]:
+                # A condition that came and went leaves nothing to report.
+                first = self.points[span.start]
+                if first.conditions or first.time > self.points[before.end - 1].time:
+                    self._add_change_of_method(fit, before)
+            offset = next(index for index, level in enumerate(fit.levels) if level.start == span.start)
+            own = replace(fit, levels=[level for level in fit.levels if level.start in span])
+            self._judge_span(own, span, offset, acceptances)
+            before = own.levels[-1]
+        if (tail := change_points.suspect(y, fit)) and not any(
+            a.since <= self.points[tail.start].time <= a.until for a in acceptances
+        ):
+            self._add("suspected", fit, fit.levels[-1], tail)
+
+    def _judge_span(
+        self, fit: change_points.Fit, span: range, offset: int, acceptances: Sequence[Acceptance]
+    ) -> None:
+        """The levels under one set of conditions. `offset` is the index of the first among all levels."""
+        levels, first = fit.levels, 0
         for acceptance in acceptances:
             overlaps = [
                 sum(acceptance.since <= p.time <= acceptance.until for p in self.points[lv.start : lv.end])
                 for lv in levels
             ]
             if any(overlaps):
-                self.accepted[overlaps.index(max(overlaps))] = acceptance
-        first = max(self.accepted, default=0)
-        standing, recoveries = change_points.standing(
-            methods.joined(fit, self.seams), first, MIN_POINTS, self.seams
-        )
+                index = overlaps.index(max(overlaps))
+                self.accepted[offset + index] = acceptance
+                first = max(first, index)
+        seams = [start for start in self.seams if start in span[1:]]
+        standing, recoveries = change_points.standing(methods.joined(fit, seams), first, MIN_POINTS, seams)
         if self.seams:  # Where methods alternate, an accepted step shows in each of them.
             until = max((acceptance.until for acceptance in acceptances), default="")
             standing = [index for index in standing if self.points[levels[index].start].time > until]
+        # Nights under a condition scatter more than others, so a few of them can raise only a suspicion.
+        too_few = bool(self.points[span.start].conditions) and len(span) < MIN_POINTS
+        if too_few and span is not self._spans[-1]:
+            return
         for index in range(1, len(levels)):
             before, level = levels[index - 1], levels[index]
-            if level.start in self.seams:
+            if level.start in seams:
                 self._add_change_of_method(fit, before)
                 continue
-            confirmed = self._nights(level.start, len(y)) >= change_points.CONFIRMING
+            if conditions.overruled(self.points, self.points[level.start]):
+                continue
+            confirmed = not too_few and self._nights(level.start, span.stop) >= change_points.CONFIRMING
             if index in standing:
                 self._add("regression" if confirmed else "suspected", fit, before, level)
             elif (
@@ -152,15 +181,11 @@ class Judgement:
                 and self._nights(before.start, before.end) >= change_points.CONFIRMING
             ):
                 self._add("improvement", fit, before, level, recovery=index in recoveries)
-        if (tail := change_points.suspect(y, fit)) and not any(
-            a.since <= self.points[tail.start].time <= a.until for a in acceptances
-        ):
-            self._add("suspected", fit, levels[-1], tail)
 
     def _add_change_of_method(self, fit: change_points.Fit, before: change_points.Level) -> None:
         """At the night after the last of `before`, if the figure moved there."""
         last = self.points[before.end - 1]
-        later = range(before.end, len(self.points))
+        later = range(before.end, fit.levels[-1].end)
         start = next((index for index in later if self.points[index].time > last.time), before.end)
         level = next(level for level in fit.levels if level.start <= start < level.end)
         if not (fit.worse(before, level) or fit.worse(level, before)):
@@ -194,7 +219,7 @@ class Judgement:
         after: change_points.Level,
         recovery: bool = False,
     ) -> None:
-        points = self.points
+        points = self.points[: fit.levels[-1].end]
         old, new = self.value(before), self.value(after)
         good, bad = points[after.earliest - 1].row.commit, points[after.latest].row.commit
         percent = (new - old) / abs(old) * 100 if old else math.inf
@@ -217,6 +242,7 @@ class Judgement:
                 commit_range=f"{good}..{bad}" if good and bad else None,
                 also_changed=self._also_changed(after),
                 recovery=recovery,
+                conditions=points[after.start].conditions,
             )
         )
 
@@ -243,4 +269,5 @@ def _differences(earlier: Sequence[nights.Point], later: Sequence[nights.Point])
 
 
 def _settings(row: Row) -> dict[str, Any]:
-    return row.settings | {"rounds": row.rounds, "statistic": row.statistic, "branch": row.branch}
+    more = {"rounds": row.rounds, "statistic": row.statistic, "branch": row.branch}
+    return row.settings | more | {"conditions": ", ".join(row.conditions) or None}

@@ -65,6 +65,8 @@ def fit(y: change_points.Values, starts: Sequence[int], min_change: float, enoug
 
 def explains(points: Sequence[Point], y: change_points.Values, found: change_points.Fit, start: int) -> bool:
     """Whether the method that begins at `start` may be why the figure got worse there."""
+    if points[start - 1].conditions != points[start].conditions:
+        return True
     before = next(level for level in found.levels if level.end == start)
     after = next(level for level in found.levels if level.start == start)
     if points[start - 1].time > points[start].time or not found.worse(before, after):

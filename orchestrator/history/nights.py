@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import lru_cache
 from itertools import pairwise
 
+from orchestrator.base import metrics
 from orchestrator.base.problems import Problem
 from orchestrator.results.rows import Row, SeriesKey, case_of
 
@@ -16,6 +17,7 @@ HOUR_S = 3600
 DAY_S = 24 * HOUR_S
 PAUSE_S = 6 * HOUR_S
 NIGHT_S = 12 * HOUR_S
+_UNMOVED_BY_CONDITIONS = (metrics.MODEL_SIZE.name, metrics.OUTPUT_ERROR.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +25,8 @@ class Point:
     night: int
     time: str
     row: Row
+    conditions: tuple[str, ...] = ()
+    """Those of its row that can move its metric."""
 
 
 @lru_cache(4096)
@@ -60,15 +64,19 @@ def comparable(rows: Sequence[Row]) -> list[Row]:
 
 
 def points(rows: Sequence[Row], higher_is_better: bool) -> list[Point]:
-    """One for each commit of each night: the median of its runs, or the better of the middle two."""
+    """One for each commit of each night: the median of its runs, or the better of the middle two.
+
+    Runs under unlike conditions give a point each.
+    """
     usable = [row for row in rows if not row.throttled]
-    groups: dict[tuple[int, str | None], list[Row]] = {}
+    groups: dict[tuple[int, str | None, tuple[str, ...]], list[Row]] = {}
     for night, row in zip(number_nights([row.time for row in usable]), usable, strict=True):
-        groups.setdefault((night, row.commit), []).append(row)
+        conditions = () if row.metric in _UNMOVED_BY_CONDITIONS else row.conditions
+        groups.setdefault((night, row.commit, conditions), []).append(row)
     found = []
-    for (night, _), group in groups.items():
+    for (night, _, conditions), group in groups.items():
         ordered = sorted(group, key=lambda row: row.value, reverse=higher_is_better)
-        found.append(Point(night, group[0].time or "", ordered[(len(group) - 1) // 2]))
+        found.append(Point(night, group[0].time or "", ordered[(len(group) - 1) // 2], conditions))
     return found
 
 

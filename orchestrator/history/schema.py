@@ -16,7 +16,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 # Every name has a prefix, since a team's database may hold other tables, and Alembic's own.
 VERSION_TABLE = "pocketbench_version"
 
@@ -60,6 +60,7 @@ points = Table(
     Column("tags", Text, nullable=False),
     Column("settings", Text, nullable=False),
     Column("provenance", Text, nullable=False),
+    Column("conditions", Text, nullable=False, server_default="[]"),
     Index("pocketbench_points_by_series", "series_id", "time"),
     Index("pocketbench_points_by_run", "run_id"),
 )

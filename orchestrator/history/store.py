@@ -90,7 +90,7 @@ class Store(Source):
     def _row(self, line: Sequence[Any]) -> Row:
         # By position: this runs millions of times, and a look-up by name costs as much as all the rest.
         _, series_id, time, run_id, commit, branch, value, low, high, rounds, statistic, throttled = line[:12]
-        tags, settings, provenance = map(_decoded, line[12:])
+        tags, settings, provenance, conditions = map(_decoded, line[12:])
         return Row(
             time=time,
             run_id=run_id,
@@ -105,6 +105,7 @@ class Store(Source):
             tags=tuple(tags),
             settings=dict(settings),
             provenance=dict(provenance),
+            conditions=tuple(conditions),
             **self._labels[series_id],
         )
 

@@ -159,7 +159,7 @@ def _point(row: Row, digest: str, series_id: int) -> dict[str, Any]:
         "digest": digest,
         "series_id": series_id,
         **{name: storable(getattr(row, name)) for name in plain},
-        **{name: json.dumps(getattr(row, name)) for name in ("tags", "settings", "provenance")},
+        **{name: json.dumps(getattr(row, name)) for name in ("tags", "settings", "provenance", "conditions")},
     }
 
 

@@ -17,7 +17,7 @@ HEADINGS: dict[Verdict, str] = {
     "regression": "Regressions",
     "suspected": "Suspected: too recent to confirm",
     "stale": "Stale",
-    "method": "Changes of method: the launch hold or the thread count",
+    "method": "Changes of method: the launch hold, the thread count or a condition",
     "improvement": "Improvements",
 }
 STYLES = {

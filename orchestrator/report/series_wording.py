@@ -32,6 +32,11 @@ def metric(of: Row | Change) -> str:
     return name if of.metric and name.startswith(f"{of.metric}:") else of.metric or ""
 
 
+def marks(row: Row) -> str:
+    """What sets a row apart from the ordinary nights."""
+    return ", ".join(("throttled", *row.conditions) if row.throttled else row.conditions)
+
+
 def short(value: Any) -> str:
     """Hashes as git abbreviates them."""
     text = "none" if value is None else value if isinstance(value, str) else json.dumps(value)
@@ -77,6 +82,8 @@ def notes(change: Change) -> list[str]:
         found.append(f"Also changed: {'; '.join(each)}.")
     if change.verdict == "method":
         found.append("The two sides were measured differently, so the step says nothing of the code.")
+    elif change.conditions:
+        found.append(f"It was judged among the nights with {', '.join(change.conditions)}.")
     if change.recovery:
         found.append("It undid a regression.")
     before, now, newest = change.before, change.current, change.newest

@@ -48,9 +48,12 @@ class Row:
     """Measured on a hot phone: regression checks skip it."""
     provenance: dict[str, str] = field(default_factory=dict)
     """What may change within a series: model_hash, runtime_version, os, app_build, serial, ..."""
+    conditions: tuple[str, ...] = ()
+    """The sorted ids of the conditions that stood while it was measured, such as `low-battery`."""
 
     def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in COLUMNS} | {"tags": list(self.tags)}
+        lists = {"tags": list(self.tags), "conditions": list(self.conditions)}
+        return {name: getattr(self, name) for name in COLUMNS} | lists
 
 
 COLUMNS = tuple(f.name for f in fields(Row))

@@ -38,6 +38,7 @@ def rows(draw):
         settings=work | {"threads": 4},
         tags=tuple(draw(st.lists(texts, max_size=2))),
         throttled=draw(st.booleans()),
+        conditions=draw(st.sampled_from([(), ("low-battery",), ("clocks-capped", "memory-pressure")])),
         provenance=draw(st.dictionaries(texts, texts, max_size=2)),
     )
 
