@@ -24,6 +24,18 @@ LOCK_TIMEOUT_S = 600
 WRITERS_LOCK = int.from_bytes(b"pocketbn")
 """PostgreSQL's advisory lock. Writers take turns, as they do in SQLite, so none can deadlock."""
 EXAMPLE = "a file's path, or postgresql://USER:PASSWORD@HOST/DATABASE"
+_KEYWORD = r"(host|hostaddr|port|dbname|user|service|sslmode|server|database|data[ ]source)\s*="
+# A suite has put its own folder in front, so the last part of a path counts as well as the first.
+_NO_PATH = re.compile(
+    rf"""
+    :// | ^(postgres|sqlite)\w*(\+\w+)?: | :[^/\\]*@   # A URL, whole or mistyped.
+    | (^|/)[\w.-]{{2,}}:\d{{4,5}}(/[^/.]*)?$             # HOST:PORT/DATABASE.
+    | password\s*= | ^\s*{_KEYWORD} | [/\\ ;]{_KEYWORD}[^/\\]*$   # A driver's keywords.
+    | :memory: | (^|/)file: | \?\w+=                   # SQLite's special names and options.
+    | ^\s*$ | (^|/)\$[{{\w}}]+$                         # A variable that nothing filled in.
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def address(db: str | None) -> sa.URL:
@@ -31,14 +43,20 @@ def address(db: str | None) -> sa.URL:
     text = db or os.environ.get("POCKETBENCH_DB")
     if not text:
         return sa.URL.create("sqlite", database=str(storage.home() / "history.sqlite"))
-    if not re.search(r"://|^(postgres|sqlite)\w*(\+\w+)?:|password\s*=|:[^/\\]*@", text, re.IGNORECASE):
+    if not _NO_PATH.search(text):
         return sa.URL.create("sqlite", database=str(Path(text).expanduser().absolute()))
     try:
         url = sa.make_url(text.strip())
     except (ArgumentError, ValueError):
         url = sa.URL.create("unreadable")
     backend = url.get_backend_name().lower()
-    if backend == "sqlite" and url.database and url.database != ":memory:" and not url.host:
+    if backend == "sqlite" and url.query:
+        raise UsageError(
+            "bad-database",
+            "A SQLite history takes no options after a `?`. Give its path alone. On a network file system, "
+            "where SQLite's locks may fail, use PostgreSQL instead.",
+        )
+    if backend == "sqlite" and url.database and ":memory:" not in url.database and not url.host:
         return sa.URL.create("sqlite", database=str(Path(url.database).expanduser().absolute()))
     # An @ that is left over means that part of the password was taken for something else.
     leftovers = [url.host, url.database, *(url.query if url.password is not None else ())]
@@ -48,7 +66,7 @@ def address(db: str | None) -> sa.URL:
     raise UsageError(
         "bad-database",
         f"The history's address (--db or POCKETBENCH_DB) cannot be used. Give {EXAMPLE}. In a password, "
-        "write @ as %40.",
+        "write @ as %40. For a service, write postgresql:///?service=NAME.",
     )
 
 
