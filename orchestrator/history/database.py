@@ -116,6 +116,8 @@ def _engine(url: sa.URL, named: bool, create: bool) -> sa.Engine:
             raise from_os_error(error) from None
     else:
         arguments["client_encoding"] = "utf8"
+        # PgBouncer hands a connection on with its prepared statements, whose names then clash.
+        arguments["prepare_threshold"] = None
     # The drivers' own transactions are off: sqlite3's would begin too late to cover reads and migrations.
     return sa.create_engine(
         url, connect_args=arguments, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool, hide_parameters=True
