@@ -8,8 +8,9 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import zip_longest
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, OperationalError, SQLAlchemyError
@@ -46,7 +47,7 @@ def address(db: str | None) -> sa.URL:
     if not _NO_PATH.search(text):
         return sa.URL.create("sqlite", database=str(Path(text).expanduser().absolute()))
     try:
-        url = sa.make_url(text.strip())
+        url = _parsed(text.strip())
     except (ArgumentError, ValueError):
         url = sa.URL.create("unreadable")
     backend = url.get_backend_name().lower()
@@ -70,18 +71,38 @@ def address(db: str | None) -> sa.URL:
     )
 
 
+def _parsed(text: str) -> sa.URL:
+    """libpq's URLs may hold several hosts or a socket's folder. SQLAlchemy takes those only as options."""
+    found = re.fullmatch(r"(postgres[\w+]*://(?:[^/?@]*@)?)([^/?@]*[,%][^/?@]*)([/?][^@]*)?", text)
+    if not found:
+        return sa.make_url(text)
+    hosts, ports = [], []
+    for entry in found[2].split(","):
+        if not (parts := re.fullmatch(r"(\[[^\]]+\]|[^:]+)(?::([0-9]+))?", entry)):
+            raise ValueError("a host cannot be read")
+        hosts.append(unquote(parts[1].strip("[]")))
+        ports.append(parts[2] or "")
+    url = sa.make_url(found[1] + (found[3] or ""))
+    given = {"host": ",".join(hosts), "port": ",".join(ports) if any(ports) else None}
+    return url.update_query_dict({k: v for k, v in given.items() if v and k not in url.query})
+
+
 def describe(url: sa.URL) -> str:
     if url.drivername == "sqlite":
         return str(url.database)
-    return f"postgresql://{url.host or ''}{f':{url.port}' if url.port else ''}/{url.database or ''}"
+    hosts = ",".join(url.normalized_query.get("host", [url.host or ""])).split(",")
+    ports = ",".join(url.normalized_query.get("port", [str(url.port or "")])).split(",")
+    places = (f"{host}:{port}" if port else host for host, port in zip_longest(hosts, ports, fillvalue=""))
+    return f"postgresql://{','.join(places)}/{url.database or ''}"
 
 
 @contextmanager
 def transaction(db: str | None, *, write: bool = False, create: bool = False) -> Iterator[sa.Connection]:
     """One view of a store whose tables are current. A writer has it alone, and commits all or nothing."""
     url = address(db)
-    engine = _engine(url, named=bool(db or os.environ.get("POCKETBENCH_DB")), create=create)
     try:
+        # It pools no connection, so there is nothing to dispose of.
+        engine = _engine(url, named=bool(db or os.environ.get("POCKETBENCH_DB")), create=create)
         with engine.connect() as connection:
             _begin(connection, write)
             if (found := _revision(connection)) != schema.REVISION:
@@ -95,8 +116,6 @@ def transaction(db: str | None, *, write: bool = False, create: bool = False) ->
             _retry_while_busy(connection, "COMMIT")
     except (SQLAlchemyError, UnicodeError) as error:
         raise _failure(error, url) from None
-    finally:
-        engine.dispose()
 
 
 def _engine(url: sa.URL, named: bool, create: bool) -> sa.Engine:
