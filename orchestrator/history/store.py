@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields
-from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
 
 from orchestrator.base.problems import Problem
-from orchestrator.history import schema, writing
+from orchestrator.history import cells, schema, writing
 from orchestrator.history.filters import Dated, Filters
 from orchestrator.history.sources import Acceptance, Source
 from orchestrator.results.rows import Row, case_of
 
 SERIES_PER_QUERY = 25
 """Few enough to keep memory flat, and enough to spare a distant server its round trips."""
-
-# Settings and provenance repeat from night to night, so rows share them.
-_decoded = lru_cache(1024)(json.loads)
 
 
 class Store(Source):
@@ -90,7 +85,13 @@ class Store(Source):
     def _row(self, line: Sequence[Any]) -> Row:
         # By position: this runs millions of times, and a look-up by name costs as much as all the rest.
         _, series_id, time, run_id, commit, branch, value, low, high, rounds, statistic, throttled = line[:12]
-        tags, settings, provenance, conditions = map(_decoded, line[12:])
+        try:
+            cells.check_run(time, run_id, commit, branch, statistic)
+            cells.check_numbers(value, low, high, rounds)
+            tags, conditions = cells.texts(line[12]), cells.texts(line[15])
+            settings, provenance = cells.mapping(line[13]), cells.mapping(line[14])
+        except cells.DAMAGE:
+            raise cells.damaged(f"a row of {self._labels[series_id]['series']}", run_id, time) from None
         return Row(
             time=time,
             run_id=run_id,
@@ -102,10 +103,10 @@ class Store(Source):
             rounds=rounds,
             statistic=statistic,
             throttled=throttled,
-            tags=tuple(tags),
+            tags=tags,
             settings=dict(settings),
             provenance=dict(provenance),
-            conditions=tuple(conditions),
+            conditions=conditions,
             **self._labels[series_id],
         )
 
@@ -116,7 +117,11 @@ class Store(Source):
         found = {}
         for line in self._connection.execute(query):
             problem = Problem(**{field.name: getattr(line, field.name) for field in fields(Problem)})
-            dated = Dated(line.time, line.run_id, line.commit, line.branch, tuple(_decoded(line.tags)))
+            try:
+                cells.check_run(line.time, line.run_id, line.commit, line.branch)
+                dated = Dated(line.time, line.run_id, line.commit, line.branch, cells.texts(line.tags))
+            except cells.DAMAGE:
+                raise cells.damaged("a problem", line.run_id, line.time) from None
             if self.filters.admits_run(dated) and self.filters.admits_problem(problem, cases):
                 found[line.digest] = problem
         return found
