@@ -15,6 +15,7 @@ from typing import Any, TextIO
 from orchestrator.formats import json_text, own_rows, tables
 from orchestrator.formats.cells import quoted
 from orchestrator.formats.collector import RowCollector, SeriesTemplate
+from orchestrator.formats.collector import text as collected_text
 from orchestrator.results.rows import COLUMNS, Row
 
 _OTHER_NAMES = {
@@ -26,6 +27,8 @@ _STRUCTURED = ("settings", "provenance", "tags")
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _REMEMBERED = 50_000
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+"""What a terminal would obey, but for a tab and a line feed."""
 
 
 def write(rows: Sequence[Row]) -> str:
@@ -34,15 +37,27 @@ def write(rows: Sequence[Row]) -> str:
 
 
 def cell(value: Any) -> str:
-    """One cell, quoted, which no spreadsheet takes for a formula."""
+    """One cell, quoted, which no spreadsheet takes for a formula, and no terminal for a command."""
     if value is None or value in ({}, ()):
         return ""
-    if isinstance(value, str):
-        text = "'" + value if _needs_guard(value) else value
+    if not isinstance(value, str):
+        text = _as_json(value)
+    elif _needs_spelling(value):
+        text = "'" + _as_json(value)
     else:
-        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+        text = "'" + value if _needs_guard(value) else value
     # Not csv.writer, which would leave `a;=b` bare for a spreadsheet that splits at semicolons.
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _as_json(value: Any) -> str:
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def _needs_spelling(text: str) -> bool:
+    """It holds a control character, or it could be taken for such a text, spelled out as JSON."""
+    return bool(_CONTROLS.search(text)) or text.startswith("'\"")
 
 
 def _needs_guard(text: str) -> bool:
@@ -52,6 +67,10 @@ def _needs_guard(text: str) -> bool:
 
 
 def _text(cell: str) -> str | None:
+    if cell.startswith("'\"") and cell.endswith('"'):
+        with suppress(ValueError):
+            if _needs_spelling(spelled := json.loads(cell[1:])):
+                return collected_text(spelled)
     return cell[1:] if cell.startswith("'") and _needs_guard(cell) else cell.strip() or None
 
 
