@@ -25,6 +25,7 @@ CASES = {
     "huge-json": ("parse FILE", "r.json", b'[{"metric": "a", "value": 1}' + b" " * 99_999, 8 * GIB),
     "deep-json": ("parse FILE", "r.json", b"[" * 1_000_000, 0),
     "endless-line": ("parse FILE", "r.log", b"PyTorchObserver " + b"x" * (40 << 20), 0),
+    "long-csv": ("parse FILE", "r.csv", b"metric,value\n" + b"a,1\n" * 10_100_000, 0),
     "huge-suite": ("run --suite FILE", "s.toml", b"[defaults]\n", 8 * GIB),
     "deep-suite": ("run --suite FILE", "s.toml", b"a = " + b"[" * 100_000, 0),
     "huge-snapshot": ("cores --snapshot FILE", "c.json", b"{", 8 * GIB),

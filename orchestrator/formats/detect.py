@@ -108,11 +108,30 @@ def _read_log(collector: RowCollector, stream: IO[bytes], encoding: str) -> None
 def _read_table(collector: RowCollector, stream: IO[bytes], encoding: str, head: str) -> bool:
     for accepts, reader in registry.TABLES.items():
         if header := tables.find_header(head, accepts):
+            _check_table(collector, stream, encoding, head, header)
             with _text(stream, encoding, newline="") as text:
                 collector.cells.delimiter = header.delimiter
                 reader(collector, text, header)
             return True
     return False
+
+
+def _check_table(
+    collector: RowCollector, stream: IO[bytes], encoding: str, head: str, header: tables.Header
+) -> None:
+    """Refuse a table that is too wide or too long, before its rows take any memory."""
+    stream.seek(HEAD_BYTES)
+    if not tables.is_whole(header, head) and stream.read(1):
+        raise limits.exceeded(
+            f"{collector.name} has a header that runs past its first {HEAD_BYTES:,} bytes",
+            "Remove the columns that are not needed.",
+        )
+    lines = -header.line
+    with _text(stream, encoding, "replace") as text:
+        while block := text.read(limits.MIB):
+            lines += block.count("\n")
+            if lines > limits.FIGURES:
+                raise limits.exceeded(f"{collector.name} has more than {limits.FIGURES:,} lines")
 
 
 def _read_json(collector: RowCollector, stream: IO[bytes], encoding: str, size: int) -> None:

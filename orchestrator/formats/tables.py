@@ -39,6 +39,11 @@ def find_header(head: str, accepts: Callable[[list[str]], bool]) -> Header | Non
     return None
 
 
+def is_whole(header: Header, head: str) -> bool:
+    """Whether its line ends within the text in which it was found."""
+    return len(_LINE_BREAK.findall(head)) >= header.line
+
+
 def records(stream: TextIO, header: Header, collector: RowCollector) -> Iterator[tuple[int, list[str]]]:
     """Each row under the header, with its line. Empty rows, comments and repeated headers are passed over."""
     lines = islice(_lines(stream, collector), header.line, None)
