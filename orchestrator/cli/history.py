@@ -166,6 +166,7 @@ def _finish(format: Format, content: Mapping[str, Any], said: str, problems: Seq
 
 
 def _print_rows(results: Results, values: Mapping[str, Any], format: RowFormat, out: Path | None) -> None:
+    from orchestrator.formats import json_stream
     from orchestrator.history.sources import nothing_matched
     from orchestrator.report import history as history_report
     from orchestrator.report import terminal
@@ -177,7 +178,7 @@ def _print_rows(results: Results, values: Mapping[str, Any], format: RowFormat, 
     elif format is RowFormat.markdown:
         common.print_text(history_report.as_markdown(results), out)
     elif format is RowFormat.json:
-        common.print_json(results.to_json(), results.problems, out)
+        common.print_text(json_stream.write(results), out)
     else:
         # With no place in these formats, past problems would flood the terminal as if they were today's.
         common.print_results(Results(results.rows), format, out)

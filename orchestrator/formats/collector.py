@@ -161,7 +161,7 @@ class RowCollector:
         rounds: int | None = None,
     ) -> None:
         """A row, unless the value stands for a failure."""
-        self._make_room()
+        self.make_room()
         value = math.nan if written is None else series.conversion(written)
         if not math.isfinite(value) or (series.positive and value <= 0):
             absent = written is None
@@ -196,7 +196,7 @@ class RowCollector:
 
     def fail(self, labels: CaseLabels, id: str, place: Place, what: str) -> None:
         """A run that the file reports as failed."""
-        self._make_room()
+        self.make_room()
         message = f"{self.locate(place)}: {what}"
         model, device = labels.model or None, labels.device or None
         self.results.problems.append(
@@ -220,7 +220,7 @@ class RowCollector:
             "error",
         )
 
-    def _make_room(self) -> None:
+    def make_room(self) -> None:
         if len(self.results.rows) + len(self.results.problems) >= limits.FIGURES:
             raise limits.exceeded(f"{self.name} has more than {limits.FIGURES:,} figures")
 

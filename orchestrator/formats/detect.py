@@ -13,7 +13,7 @@ from typing import IO, TextIO
 
 from orchestrator.base.errors import UsageError
 from orchestrator.base.text import encoding_of
-from orchestrator.formats import json_text, limits, logs, registry, tables
+from orchestrator.formats import json_stream, json_text, limits, logs, own_rows, registry, tables
 from orchestrator.formats.collector import RowCollector
 from orchestrator.formats.hints import Hints
 from orchestrator.results.rows import Results
@@ -57,7 +57,10 @@ def read(stream: IO[bytes], name: str, hints: Hints, path: Path | None = None, s
     start = _JSON_START.search(head)
     json_first = start is not None and not head[: start.start()].strip()
     try:
-        if json_first:
+        if size > limits.STREAMED_JSON_BYTES and _is_export(head):
+            with _text(stream, encoding) as text:
+                own_rows.read_items(collector, json_stream.items(text))
+        elif json_first:
             _read_json(collector, stream, encoding, size)
         elif not _read_table(collector, stream, encoding, head):
             _read_log(collector, stream, encoding)
@@ -81,6 +84,17 @@ def read(stream: IO[bytes], name: str, hints: Hints, path: Path | None = None, s
     if collector.empty:
         collector.note("no-measurements", None, "it holds no figures. Check the run that wrote it.")
     return collector.results
+
+
+def _is_export(head: str) -> bool:
+    """Whether it opens as `--format json` does, with a row."""
+    if not (start := json_stream.START.match(head)):
+        return False
+    try:
+        first = next(json_text.values(head, start.end()), None)
+    except ValueError:
+        return False
+    return isinstance(first, dict) and own_rows.is_row(first)
 
 
 def _around(error: UnicodeDecodeError) -> str:

@@ -7,6 +7,8 @@ from orchestrator.base.errors import UsageError
 MIB = 1 << 20
 
 JSON_BYTES = 256 * MIB
+STREAMED_JSON_BYTES = 16 * MIB
+"""Above this, our own rows are read one at a time, and the other two limits on JSON do not apply."""
 JSON_VALUES = 20_000_000
 SETTINGS_DEPTH = 64
 """A row's settings are the only JSON that is kept, whatever its shape."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Annotated, Any
@@ -150,3 +151,22 @@ def read_output(collector: RowCollector, document: Mapping[str, Any], place: str
         raise collector.bad(None, "`problems` is not a list")
     for number, problem in enumerate(problems, 1):
         collector.results.problems.append(collector.checked(Problem, problem, f"problem {number}"))
+
+
+def read_items(collector: RowCollector, items: Iterable[tuple[str, Any]]) -> None:
+    """The same document, as the items of its lists, each with its list's key."""
+    counts: Counter[str] = Counter()
+    try:
+        for key, item in items:
+            if key == "rows":
+                counts[key] += 1
+                _read_one(collector, item, f"record {counts[key]}")
+            elif key == "problems":
+                counts[key] += 1
+                collector.make_room()
+                collector.results.problems.append(collector.checked(Problem, item, f"problem {counts[key]}"))
+    except UnicodeError:
+        raise
+    except ValueError as error:
+        what = f"the JSON is cut short or malformed ({error})"
+        raise collector.bad(f"after record {counts['rows']}", what) from None
