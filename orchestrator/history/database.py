@@ -7,7 +7,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import zip_longest
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -103,13 +103,16 @@ def transaction(db: str | None, *, write: bool = False, create: bool = False) ->
     try:
         # It pools no connection, so there is nothing to dispose of.
         engine = _engine(url, named=bool(db or os.environ.get("POCKETBENCH_DB")), create=create)
-        with engine.connect() as connection:
+        with ExitStack() as stack:
+            connection = stack.enter_context(engine.connect())
             _begin(connection, write)
             if (found := _revision(connection)) != schema.REVISION:
                 if found is None and not create and engine.url.database != ":memory:":
                     raise _missing(url)
                 if not write:
                     connection.exec_driver_sql("ROLLBACK")
+                    if _is_read_only(url):
+                        connection = stack.enter_context(_copy_in_memory(connection))
                     _begin(connection, write=True)
                 _migrate(connection, url)
             yield connection
@@ -141,6 +144,21 @@ def _engine(url: sa.URL, named: bool, create: bool) -> sa.Engine:
     return sa.create_engine(
         url, connect_args=arguments, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool, hide_parameters=True
     )
+
+
+def _is_read_only(url: sa.URL) -> bool:
+    """SQLite writes a journal beside its file, so the folder counts too."""
+    path = Path(str(url.database))
+    return url.drivername == "sqlite" and not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
+
+
+@contextmanager
+def _copy_in_memory(connection: sa.Connection) -> Iterator[sa.Connection]:
+    """For an older store that must be migrated to be read, and cannot be written."""
+    engine = sa.create_engine("sqlite://", isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
+    with engine.connect() as copy:
+        connection.connection.backup(copy.connection.driver_connection)
+        yield copy
 
 
 def _begin(connection: sa.Connection, write: bool) -> None:

@@ -19,8 +19,8 @@ from tests.history.test_store import told
     "address",
     [
         "host=127.0.0.1 dbname=bench", " dbname = bench", "service=bench", "Data Source=x;Database=y",
-        "host=/no/such/folder dbname=bench", ":memory:", "file::memory:", "file:h.sqlite", "127.0.0.1:5432/db",
-        "suites/host=a dbname=b", "suites/:memory:",
+        "host=/no/such/folder dbname=bench", ":memory:", "file::memory:", "file:h.sqlite",
+        "127.0.0.1:5432/db", "suites/host=a dbname=b", "suites/:memory:",
         "$DATABASE_URL", " ", "h.sqlite?vfs=unix-dotfile", "sqlite:///h.sqlite?vfs=unix-dotfile",
     ],
 )  # fmt: skip

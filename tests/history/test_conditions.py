@@ -1,5 +1,6 @@
 """A condition such as a low battery never passes for a change in the code, and never hides one."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -123,3 +124,12 @@ def test_each_database_migrates_its_rows(db):
         about = {"time": night(2), "run_id": "run-2", "case": case_of(row(2, 5).series)}
         connection.execute(schema.problems.insert(), warning | about)
     assert history.read(db).rows == [row(1, 5), row(2, 5, **LOW)]
+
+
+def test_an_older_store_that_cannot_be_written_still_opens(tmp_path, monkeypatch):
+    db = Path(shutil.copy(FIXTURES / "history-1.sqlite", tmp_path))
+    db.chmod(0o444)
+    allowed = os.access  # For root, which may write anything.
+    monkeypatch.setattr(os, "access", lambda path, mode: path != db and allowed(path, mode))
+    assert len(history.read(str(db)).rows) == 39
+    assert db.read_bytes() == (FIXTURES / "history-1.sqlite").read_bytes()

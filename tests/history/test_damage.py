@@ -19,9 +19,9 @@ def damaged(tmp_path, results, change):
 @pytest.mark.parametrize(
     "cell",
     [
-        "settings = '{\"thr'", "settings = '[]'", "settings = '{\"a\": NaN}'", "settings = x'ff00'", "tags = '5'",
+        "settings = '{\"thr'", "settings = '[]'", "settings = '{\"a\": NaN}'", "settings = x'ff00'",
         "tags = '[1]'", "provenance = 'null'", "conditions = '[[]]'", "value = 'fast'", "value = 9e999",
-        "low = 'x'", "rounds = 'x'", "time = 'today'", "branch = x'00'",
+        "low = 'x'", "rounds = 'x'", "tags = '5'", "time = 'today'", "branch = x'00'",
     ],
 )  # fmt: skip
 def test_a_damaged_cell_is_named_and_an_import_mends_it(cell, tmp_path):
