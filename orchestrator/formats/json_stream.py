@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
+from orchestrator.base.problems import Problem
 from orchestrator.formats import limits
-from orchestrator.results.rows import Results
+from orchestrator.results.rows import Results, Row
 
 BLOCK_CHARS = limits.MIB
 START = re.compile(r'[\s\ufeff]*\{\s*"rows"\s*:\s*\[')
@@ -19,13 +20,14 @@ _NOT_SPACE = re.compile(r"[^\s\ufeff\x1a]")
 
 def write(results: Results) -> str:
     """The document of `Results.to_json`, with a line for each row and each problem."""
-    parts = []
-    for opening, records in (('{\n  "rows": [', results.rows), ('\n  ],\n  "problems": [', results.problems)):
-        parts.append(opening)
-        for number, record in enumerate(records):
-            parts += [",\n    " if number else "\n    ", json.dumps(record.to_json(), allow_nan=False)]
-    parts.append("\n  ]\n}\n")
-    return "".join(parts)
+    rows, problems = _lines(results.rows), _lines(results.problems)
+    return "".join(['{\n  "rows": [', *rows, '\n  ],\n  "problems": [', *problems, "\n  ]\n}\n"])
+
+
+def _lines(records: Iterable[Row | Problem]) -> Iterator[str]:
+    for number, record in enumerate(records):
+        yield ",\n    " if number else "\n    "
+        yield json.dumps(record.to_json(), allow_nan=False)
 
 
 def items(stream: TextIO) -> Iterator[tuple[str, Any]]:
