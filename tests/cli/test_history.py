@@ -83,7 +83,7 @@ def test_users_text_stays_text_in_each_format(nightly):
     assert f"{commit(13)[:10]}..{commit(14)[:10]}" in table
     assert r"| =1+1 \[bold\]\|\<b\>" in pocketbench("check", path, "--format", "markdown", code=3).stdout
     (line,) = csv.DictReader(io.StringIO(pocketbench("check", path, "--format", "csv", code=3).stdout))
-    assert (line["model"][:5], line["verdict"]) == ("'=1+1", "regression")
+    assert (line["model"][:6], line["verdict"]) == ("'\"=1+1", "regression")
 
 
 def test_from_import_to_accept_and_remove(nightly, tmp_path):

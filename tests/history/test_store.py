@@ -237,7 +237,8 @@ def test_the_environment_names_the_store(tmp_path, monkeypatch):
 def test_recording_to_a_current_store_imports_nothing_heavy():
     history.record(Results([row(1, 1)]))
     script = (
-        "import sys; from orchestrator import history, rows; history.record(rows.Results());"
+        "import sys; from orchestrator import history; from orchestrator.results import rows;"
+        "history.record(rows.Results());"
         "print(*{'alembic', 'numpy', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
