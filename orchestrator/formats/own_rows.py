@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from orchestrator.base.problems import Problem
 from orchestrator.formats import limits
@@ -19,6 +20,11 @@ from orchestrator.results.rows import LABELS, SeriesKey, is_series
 WORK = frozenset(name for name, option in declared(Options).items() if option.opt.work)
 VARYING = ("time", "run_id", "commit", "value", "low", "high", "rounds")
 """The fields that differ among the rows of one series."""
+
+
+def _only_a_list(value: object) -> object:
+    """Someone's own `conditions` column may hold remarks, which must not split a series."""
+    return value if isinstance(value, list) else ()
 
 
 class _Shared(BaseModel):
@@ -39,6 +45,7 @@ class _Shared(BaseModel):
     tags: tuple[Text, ...] | None = None
     throttled: bool | None = None
     provenance: dict[Text, Text] | None = None
+    conditions: Annotated[tuple[Text, ...], BeforeValidator(_only_a_list)] = ()
 
 
 def template(collector: RowCollector, fields: Mapping[str, Any], place: int | str) -> SeriesTemplate:
@@ -57,6 +64,7 @@ def template(collector: RowCollector, fields: Mapping[str, Any], place: int | st
     )
     series = collector.template(labels, row.metric, place, row.unit, row.statistic)
     series.fields.update(settings=settings, tags=row.tags or (), throttled=bool(row.throttled))
+    series.fields["conditions"] = tuple(sorted(set(row.conditions)))
     if ours:
         # Only the series knows which of the settings the user chose. But someone who edits a row's model
         # or device means it to leave its series.
@@ -143,3 +151,22 @@ def read_output(collector: RowCollector, document: Mapping[str, Any], place: str
         raise collector.bad(None, "`problems` is not a list")
     for number, problem in enumerate(problems, 1):
         collector.results.problems.append(collector.checked(Problem, problem, f"problem {number}"))
+
+
+def read_items(collector: RowCollector, items: Iterable[tuple[str, Any]]) -> None:
+    """The same document, as the items of its lists, each with its list's key."""
+    counts: Counter[str] = Counter()
+    try:
+        for key, item in items:
+            if key == "rows":
+                counts[key] += 1
+                _read_one(collector, item, f"record {counts[key]}")
+            elif key == "problems":
+                counts[key] += 1
+                collector.make_room()
+                collector.results.problems.append(collector.checked(Problem, item, f"problem {counts[key]}"))
+    except UnicodeError:
+        raise
+    except ValueError as error:
+        what = f"the JSON is cut short or malformed ({error})"
+        raise collector.bad(f"after record {counts['rows']}", what) from None
