@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import os
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Event
 
@@ -57,8 +57,34 @@ def version(path: Path) -> tuple[int, ...]:
 
 def changed(path: Path) -> PocketbenchError:
     return PocketbenchError(
-        "file-changed", f"{path} changed while it was being read. Let its writer finish, then run again."
+        "file-changed", f"{path} changed while it was in use. Let its writer finish, then run again."
     )
+
+
+class Watch:
+    """Files that must keep the bytes that they have now. A new time or mode alone is no change."""
+
+    def __init__(self, paths: Iterable[Path] = ()) -> None:
+        self._seen = {path: (version(path), digest(path)) for path in paths}
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Raise `file-changed` if one has changed when the block ends. That also explains its failure."""
+        try:
+            yield
+        except PocketbenchError:
+            self.check()
+            raise
+        self.check()
+
+    def check(self) -> None:
+        for path, (seen, first) in self._seen.items():
+            try:
+                if (now := version(path)) != seen and digest(path) != first:
+                    raise changed(path)
+            except OSError:
+                raise changed(path) from None
+            self._seen[path] = now, first
 
 
 def _memo(path: Path, algorithm: str) -> Path:

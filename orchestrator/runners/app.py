@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator import parse
-from orchestrator.base import metrics
+from orchestrator.base import digests, metrics
 from orchestrator.base.errors import DeviceError, TransientError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
@@ -16,7 +16,7 @@ from orchestrator.devices import App, Device, ModelKind
 from orchestrator.export.model import Model
 from orchestrator.options import Options
 from orchestrator.runners import launch_hold, refusals
-from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings
+from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings, pushing
 from orchestrator.runners.llm_work import LlmWork
 from orchestrator.runners.tensor_work import TensorWork
 
@@ -54,6 +54,7 @@ class AppRunner(Runner):
         # Portable kernels take seconds for a call that a delegate does in milliseconds.
         self.patience_s = (60 + 2 * size_mb) * (1 if delegated else 5) * (1 + self.generates)
         self.hold_s = launch_hold.seconds(options, device.info)
+        self._watch = digests.Watch()
         self._app: App
         self._job: Job
 
@@ -66,15 +67,17 @@ class AppRunner(Runner):
             self._execute(Job(kind="probe"), self._timeout_s, launch_hold_ns=1)
         self.default_threads = None if options.threads else self._device.default_threads()
         threads = options.threads or self.default_threads
-        self._job = Job(
-            model=self._device.put(model.path, progress),
-            data_files=[self._device.put(path, progress) for path in model.weights],
-            method=options.method or "forward",
-            load_mode=options.load_mode,
-            threads=threads,
-        )
-        self._job = self._workload.push(self._job, lambda path: self._device.put(path, progress))
-        findings = model_findings(model.files, model)
+        files = [*model.files, model.tokenizer] if model.tokenizer else model.files
+        with pushing(files, model, self._device) as self._watch:
+            self._job = Job(
+                model=self._device.put(model.path, progress),
+                data_files=[self._device.put(path, progress) for path in model.weights],
+                method=options.method or "forward",
+                load_mode=options.load_mode,
+                threads=threads,
+            )
+            self._job = self._workload.push(self._job, lambda path: self._device.put(path, progress))
+            findings = model_findings(model.files, model)
         findings.settings["threads"] = threads
         findings.provenance |= {**self._app.provenance, **launch_hold.provenance(self.hold_s)}
         findings.provenance["app_build"] = self._app.build_id
@@ -145,7 +148,8 @@ class AppRunner(Runner):
         hold_s = self.hold_s if timed else 0.0
         own = {"threads": self.default_threads or job.threads, "launch_hold_ns": parse.ns(hold_s)}
         fresh = Job.model_validate(job.model_dump(exclude={"id"}) | own | changes)
-        reply = self._app.execute(fresh, timeout_s + hold_s, into or Path(tempfile.gettempdir()))
+        with self._watch.unchanged():
+            reply = self._app.execute(fresh, timeout_s + hold_s, into or Path(tempfile.gettempdir()))
         if reply.status != "ok":
             raise explained(reply.error or Failure(stage="run", message="The runner gave no reason"))
         launch_hold.require_honoured(fresh, reply)

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 from orchestrator import parse
 from orchestrator.base import digests, metrics
+from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Reply
 from orchestrator.devices import Device
+from orchestrator.export import pte
 from orchestrator.export.model import Model
 from orchestrator.options import Options
+from orchestrator.platforms import HOST
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +89,22 @@ class Runner(ABC):
     def finish(self, folder: Path, progress: Progress) -> Findings:
         """The rounds that must not disturb the timed ones: outputs, memory, the profile."""
         return Findings()
+
+
+@contextmanager
+def pushing(paths: Sequence[Path], model: Model | None, device: Device) -> Iterator[digests.Watch]:
+    """Push and hash these files in the block, so that the hashes are of the bytes that will run.
+
+    Yields what each round must still watch: a phone has its own copies, but the host uses the files in place.
+    """
+    if gone := [path for path in paths if not path.is_file()]:
+        raise UsageError("file-missing", f"{gone[0]} is not a file. Check the path.")
+    watch = digests.Watch(paths)
+    with watch.unchanged():
+        # The case got its labels from the file as it was when the run began. As text, a NaN equals itself.
+        if model and repr(pte.read(model.path)) != repr(model.program):
+            raise digests.changed(model.path)
+        yield watch if device.info.platform == HOST else digests.Watch()
 
 
 def model_findings(paths: Sequence[Path], model: Model | None) -> Findings:

@@ -15,7 +15,7 @@ from orchestrator.formats import detect
 from orchestrator.options import Options, flag, given
 from orchestrator.results.rows import Results, Row
 from orchestrator.runners import third_party
-from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings
+from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings, pushing
 from orchestrator.runners.binary_args import PLACEHOLDERS, Template
 
 MAX_LIBRARIES = 200
@@ -63,6 +63,7 @@ class BinaryRunner(Runner):
         self._values = self._given_values()
         self._argv: list[str] = []
         self._loaded: list[str] = []
+        self._watch = digests.Watch()
         self._last: list[Row] = []
         self._warned: set[str] = set()
 
@@ -118,21 +119,25 @@ class BinaryRunner(Runner):
         if "threads" in self._template.names:
             self.default_threads = None if options.threads else device.default_threads()
             settings["threads"] = options.threads or self.default_threads or 1
-        local: dict[str, list[Path]] = {}
-        self._loaded = []
-        for name in ("model", "weights", "tokenizer"):
-            local[name] = [downloads.local_path(str(source), progress) for source in values.get(name, ())]
-            pushed = [device.put(path, progress) for path in local[name]]
-            values[name] = ",".join(pushed)
-            self._loaded += pushed
-        self._argv = [device.put(self._binary, progress, executable=True)]
-        if device.info.platform == "android":
-            libraries = [device.put(path, progress) for path in self._libraries]
-            self._argv = ["sh", "-c", _BESIDE_ITS_LIBRARIES, "sh", *self._argv, *libraries, "--"]
+        local = {
+            name: [downloads.local_path(str(source), progress) for source in values.get(name, ())]
+            for name in ("model", "weights", "tokenizer")
+        }
+        model_files, program = [*local["model"], *local["weights"]], [self._binary, *self._libraries]
+        with pushing([*model_files, *local["tokenizer"], *program], self._model, device) as self._watch:
+            self._loaded = []
+            for name, paths in local.items():
+                pushed = [device.put(path, progress) for path in paths]
+                values[name] = ",".join(pushed)
+                self._loaded += pushed
+            self._argv = [device.put(self._binary, progress, executable=True)]
+            if device.info.platform == "android":
+                libraries = [device.put(path, progress) for path in self._libraries]
+                self._argv = ["sh", "-c", _BESIDE_ITS_LIBRARIES, "sh", *self._argv, *libraries, "--"]
+            findings = model_findings(model_files, self._model)
+            findings.provenance["binary_hash"] = digests.combined(program)
         self._filling = values | {"threads": settings.get("threads")}
-        findings = model_findings([*local["model"], *local["weights"]], self._model)
         findings.settings |= settings
-        findings.provenance["binary_hash"] = digests.combined([self._binary, *self._libraries])
         return findings
 
     def round(self, counts: Counts) -> Outcome:
@@ -140,7 +145,8 @@ class BinaryRunner(Runner):
         threads = self.default_threads or self._filling["threads"]
         arguments = self._template.fill(self._filling | {"threads": threads})
         try:
-            done = self._device.command([*self._argv, *arguments], counts.timeout_s)
+            with self._watch.unchanged():
+                done = self._device.command([*self._argv, *arguments], counts.timeout_s)
         except DeviceError as error:
             if error.id != "app-hung":
                 raise

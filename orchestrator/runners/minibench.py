@@ -17,7 +17,7 @@ from orchestrator.options import Options
 from orchestrator.platforms.android.device import AndroidDevice
 from orchestrator.platforms.android.minibench import PACKAGE, Minibench
 from orchestrator.runners import third_party
-from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings
+from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings, pushing
 from orchestrator.runners.llm_work import prompt_hash
 
 DEFAULT_CALLS, DEFAULT_WARMUP = 50, 10
@@ -63,11 +63,12 @@ class MinibenchRunner(Runner):
         options, model = self._options, self._model
         apk = downloads.local_path(options.apk, progress) if options.apk else None
         version = self._app.get_ready(apk, progress)
-        findings = model_findings(model.files, model)
+        with pushing(model.files, model, self._device):
+            self._pushed = self._device.put(model.path, progress)
+            findings = model_findings(model.files, model)
         findings.provenance["app_build"] = digests.combined([apk]) if apk else version
         findings.provenance["application_id"] = PACKAGE
         # The app takes the first .pte of a folder. Pushed files have a folder for each content.
-        self._pushed = self._device.put(model.path, progress)
         self._extras = {"model_dir": posixpath.dirname(self._pushed)}
         if self.generates:
             assert model.tokenizer is not None

@@ -1,0 +1,99 @@
+"""A figure belongs to the very files, settings and runtime that its case names."""
+
+import os
+
+import pytest
+
+from orchestrator import export
+from orchestrator.base.errors import DeviceError, PocketbenchError
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Reply
+from orchestrator.devices import App
+from orchestrator.options import Options
+from orchestrator.platforms.host import device as host
+from orchestrator.runners.app import AppRunner
+from orchestrator.runners.base import Counts
+from orchestrator.runners.conformance import expected
+from tests.command import pocketbench
+
+posix = pytest.mark.skipif(os.name == "nt", reason="the programs are shell scripts")
+FIGURE = "printf 'metric,value\\ninference_latency(ms),5\\n'"
+
+
+class Worker(App):
+    """Answers every job without a runtime, after calling `meanwhile`."""
+
+    build_id, obeys_threads = "worker", True
+
+    def meanwhile(self):
+        pass
+
+    def execute(self, job, timeout_s, folder):
+        self.meanwhile()
+        times = {"load_ns": 10**6, "first_ns": 10**6, "samples_ns": [10**6] * job.iterations}
+        threads = job.threads if self.obeys_threads else None
+        head = {"version": 1, "job_id": job.id, "build_id": self.build_id, "status": "ok"}
+        return Reply(**head, **times, batch=job.batch, threads=threads)
+
+
+@pytest.fixture
+def worker(monkeypatch):
+    worker = Worker()
+    monkeypatch.setattr(host, "_require_runtime", lambda: None)
+    monkeypatch.setattr(host.HostDevice, "app", lambda *_: worker)
+    return worker
+
+
+@pytest.fixture
+def model(tmp_path):
+    (tmp_path / "model.pte").write_bytes((expected.MODELS / "affine.pte").read_bytes())
+    return tmp_path / "model.pte"
+
+
+def runner_of(model, **options):
+    options = Options(model=str(model), **options)
+    return AppRunner(options, host.HostDevice(), export.obtain(options, Progress()))
+
+
+def run_program(folder, script, *flags):
+    (folder / "m.bin").write_bytes(b"first")
+    (folder / "bench").write_text(f"#!/bin/sh\n{script}\n", encoding="utf-8")
+    (folder / "bench").chmod(0o755)
+    how = ("--runner", "binary", "--binary", folder / "bench", "--args", "{model}")
+    return pocketbench("run", folder / "m.bin", "-d", "host", "--rounds", 3, *how, *flags)
+
+
+@pytest.mark.parametrize("then_fails", [False, True])
+def test_a_model_that_is_replaced_during_a_host_round_gives_no_figure(worker, model, then_fails):
+    def replace():
+        model.write_bytes(model.read_bytes() + b"more")
+        if then_fails:
+            raise DeviceError("app-crashed", "It crashed.")
+
+    runner = runner_of(model)
+    runner.prepare(Progress())
+    assert runner.round(Counts()).reply.samples_ns == [10**6]
+    worker.meanwhile = replace
+    with pytest.raises(PocketbenchError, match=r"model\.pte changed") as caught:
+        runner.round(Counts())
+    assert caught.value.id == "file-changed"
+
+
+def test_a_model_that_is_replaced_before_its_turn_does_not_get_the_old_labels(worker, model):
+    runner = runner_of(model)
+    model.write_bytes((expected.MODELS / "letters.pte").read_bytes())
+    with pytest.raises(PocketbenchError, match=r"model\.pte changed"):
+        runner.prepare(Progress())
+
+
+@posix
+@pytest.mark.parametrize("change", ['echo other >"$1"', 'rm "$1"', 'echo "# new" >>"$0"'])
+def test_a_program_or_its_model_that_changes_fails_the_case(tmp_path, change):
+    ran = run_program(tmp_path, f"{FIGURE}; {change}")
+    assert (ran.code, ran.errors, ran.rows) == (1, ["file-changed"], {})
+
+
+@posix
+def test_a_file_that_is_written_again_with_the_same_bytes_has_not_changed(tmp_path):
+    ran = run_program(tmp_path, f'{FIGURE}; printf first >"$1"')
+    assert (ran.code, ran.rows["inference_latency(ms)"]["rounds"]) == (0, 3)
