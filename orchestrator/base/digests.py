@@ -49,6 +49,13 @@ def digest(path: Path, algorithm: str = "sha256", abandon: Event | None = None) 
     return state.hexdigest()
 
 
+def remember(path: Path, sha256: str) -> None:
+    """Spare a second reading of a file that was hashed under another name, and has only been moved."""
+    with suppress(OSError):
+        if _settle(path.stat()):
+            storage.write_text(_memo(path, "sha256"), sha256)
+
+
 def version(path: Path) -> tuple[int, ...]:
     """Changes when the file does. The change time is part of it, so an edit that keeps mtime is seen."""
     stat = path.stat()

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.base import storage
+from orchestrator.base import digests, storage
+from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Task
 
@@ -29,15 +30,15 @@ def file_name(name: str) -> str:
 
 
 def find(key: str) -> Entry | None:
-    """None too if a file of the entry has since gone or changed its size: it is then made again."""
+    """None too if a file of the entry has since gone or changed: it is then made again."""
     folder = _folder(key)
     try:
         record = json.loads((folder / RECORD).read_bytes())
-        if any((folder / name).stat().st_size != size for name, size in record["sizes"].items()):
+        if any(digests.digest(folder / name) != value for name, value in record["sha256"].items()):
             return None
         problems = tuple(Problem(**problem) for problem in record["problems"])
         return Entry(folder / record["pte"], record["provenance"], problems)
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, PocketbenchError):
         return None
 
 
@@ -58,15 +59,18 @@ def claimed(key: str, task: Task, title: str) -> Iterator[Path]:
 
 def publish(key: str, draft: Entry) -> Entry:
     made, folder = draft.pte.parent, _folder(key)
+    hashes = {file.name: digests.digest(file) for file in made.iterdir() if file.is_file()}
     record = {
         "pte": draft.pte.name,
-        "sizes": {file.name: file.stat().st_size for file in made.iterdir()},
+        "sha256": hashes,
         "provenance": draft.provenance,
         "problems": [problem.to_json() for problem in draft.problems],
     }
     storage.write_text(made / RECORD, json.dumps(record, indent=2))
     shutil.rmtree(folder, ignore_errors=True)
     made.rename(folder)
+    for name, value in hashes.items():
+        digests.remember(folder / name, value)
     return Entry(folder / draft.pte.name, draft.provenance, draft.problems)
 
 

@@ -178,7 +178,7 @@ def _seeded(spec: Value, shape: tuple[int, ...], random: np.random.Generator) ->
 
 def _cached(data: bytes, name: str) -> Path:
     path = storage.cache() / "inputs" / hashlib.sha256(data).hexdigest()[:32] / name
-    if not path.is_file() or path.stat().st_size != len(data):
+    if not path.is_file() or path.read_bytes() != data:
         with storage.replacing(path) as temporary:
             temporary.write_bytes(data)
     return path

@@ -13,7 +13,7 @@ import pytest
 from filelock import FileLock
 
 from orchestrator import export
-from orchestrator.base import storage
+from orchestrator.base import digests, storage
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.progress import Progress, Task
 from orchestrator.export import cache
@@ -37,6 +37,14 @@ def test_concurrent_exports_of_one_key_make_it_once():
         made = list(pool.map(make, ["key"] * 3, [log] * 3))
     assert log == ["key"]
     assert {entry.pte.read_bytes() for entry in made} == {b"whole"}
+
+
+def test_an_export_that_is_damaged_in_the_cache_is_made_again():
+    log = []
+    path = make("key", log).pte
+    assert digests.known(path), "finding a sound entry need not read its files"
+    path.write_bytes(b"wh\0le")
+    assert (make("key", log).pte.read_bytes(), log) == (b"whole", ["key", "key"])
 
 
 def test_an_interrupted_export_leaves_nothing():

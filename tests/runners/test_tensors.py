@@ -29,6 +29,13 @@ def test_default_inputs_are_the_same_files_every_time():
     assert [tensor.shape for tensor in make().tensors] == [(2, 3), (8,)]
 
 
+def test_an_input_that_is_damaged_in_the_cache_is_written_again():
+    file = make().raw_files()[0]
+    sound = file.read_bytes()
+    file.write_bytes(bytes(len(sound)))
+    assert make().raw_files()[0].read_bytes() == sound
+
+
 def test_names_put_dims_and_types_in_the_models_order():
     made = make(input="ids,image", input_dims="5;2,3", input_type="int64_t;float")
     assert [(tensor.shape, tensor.dtype.name) for tensor in made.tensors] == [

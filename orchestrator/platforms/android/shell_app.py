@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import zlib
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -100,7 +101,7 @@ def _unpacked_libraries(path: Path, abi: str) -> list[Path]:
         dex = archive.read("classes.dex")
         entries = {folder / Path(entry.filename).name: entry for entry in apk.libraries(archive, "lib", abi)}
         for library, entry in entries.items():
-            if not library.is_file():
+            if not library.is_file() or zlib.crc32(library.read_bytes()) != entry.CRC:
                 with storage.replacing(library) as part:
                     part.write_bytes(archive.read(entry))
     if f"L{MAIN.replace('.', '/')};".encode() not in dex:
