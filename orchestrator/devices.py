@@ -113,6 +113,10 @@ class Device(ABC):
     def support(self, options: Options, kind: ModelKind = ANY_MODEL) -> Support:
         """What the app that `options` selects can do. Installs and sends nothing."""
 
+    def settings_lacked(self) -> Mapping[str, str]:
+        """Which of `cold` and `fixed_performance` it is known to refuse under any runner, and why."""
+        return {}
+
     def check_can_run(self, options: Options, kind: ModelKind) -> None:
         """Raise if our runner is already known to fail here. It is quick, because --dry-run calls it too."""
         return
@@ -144,8 +148,8 @@ class Device(ABC):
     def session(self, options: ConditionOptions) -> Iterator[list[Problem]]:
         """Apply the settings that `options` asks for, and restore them after the block.
 
-        Entered with the lock held. It first undoes whatever a killed run left, and yields a warning for
-        each setting that the device refused.
+        Entered with the lock held. It first undoes whatever a killed run left, and yields any warnings
+        for its cases. A setting that the device refuses raises `UnsupportedError`.
         """
         yield []
 

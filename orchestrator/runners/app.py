@@ -8,8 +8,7 @@ from typing import Any
 
 from orchestrator import parse
 from orchestrator.base import digests, metrics
-from orchestrator.base.errors import DeviceError, TransientError
-from orchestrator.base.problems import Problem
+from orchestrator.base.errors import DeviceError, TransientError, UnsupportedError
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Failure, Job, Reply
 from orchestrator.devices import App, Device, ModelKind
@@ -81,7 +80,7 @@ class AppRunner(Runner):
         findings.settings["threads"] = threads
         findings.provenance |= {**self._app.provenance, **launch_hold.provenance(self.hold_s)}
         findings.provenance["app_build"] = self._app.build_id
-        findings.refused = sorted(self._support.refused)
+        findings.refused = sorted({*self._support.refused, *self._device.settings_lacked()})
         if self._support.compiled_on_first_load & set(model.program.backends):
             with progress.task(f"{self._device.info.id}: compiling {model.name} on its first load"):
                 timeout_s = max(FIRST_LOAD_TIMEOUT_S, self._timeout_s)
@@ -95,7 +94,7 @@ class AppRunner(Runner):
 
     def round(self, counts: Counts) -> Outcome:
         options = self._options
-        problems = drop_cache(options, self._device, self._workload.loaded_files(self._job))
+        drop_cache(options, self._device, self._workload.loaded_files(self._job))
         reply = self._execute(
             self._job,
             counts.timeout_s,
@@ -114,13 +113,12 @@ class AppRunner(Runner):
         if options.wipe_cache:
             reply.peak_memory_bytes = None  # It would be the wiping buffer's as much as the model's.
         if options.threads and reply.threads != options.threads:
-            message = (
-                f"The runtime did not confirm {options.threads} threads, so it may have used its default."
+            raise UnsupportedError(
+                "threads-not-applied",
+                f"The runtime did not confirm {options.threads} threads, so it may have used its default.",
+                "Leave out --threads, or try another runtime build.",
             )
-            problems.append(
-                Problem("threads-not-applied", "warning", f"{message} Try another runtime build.")
-            )
-        return Outcome(reply=reply, problems=tuple(problems))
+        return Outcome(reply=reply)
 
     def finish(self, folder: Path, progress: Progress) -> Findings:
         findings = Findings()

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from orchestrator import parse
 from orchestrator.base import digests, metrics
-from orchestrator.base.errors import UsageError
+from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Reply
@@ -115,11 +115,15 @@ def model_findings(paths: Sequence[Path], model: Model | None) -> Findings:
     )
 
 
-def drop_cache(options: Options, device: Device, paths: Sequence[str]) -> list[Problem]:
-    if not options.cold or device.drop_page_cache(paths):
-        return []
-    message = (
-        "The device refused to drop its page cache, so the load times are warm ones. Restart it and "
-        "run one round for a cold load; Android 12 and later usually allow the drop."
-    )
-    return [Problem("cold-refused", "warning", message)]
+def drop_cache(options: Options, device: Device, paths: Sequence[str]) -> None:
+    if options.cold and not device.drop_page_cache(paths):
+        advice = (
+            "Keep the model in a file of your own on a disk, or leave"
+            if device.info.platform == HOST
+            else "Leave"
+        )
+        raise UnsupportedError(
+            "cold-refused",
+            f"{device.info.name} did not drop its page cache, so the load would be a warm one.",
+            f"{advice} out --cold.",
+        )

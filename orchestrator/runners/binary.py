@@ -14,7 +14,7 @@ from orchestrator.export.model import Model
 from orchestrator.formats import detect
 from orchestrator.options import Options, flag, given
 from orchestrator.results.rows import Results, Row
-from orchestrator.runners import third_party
+from orchestrator.runners import refusals, third_party
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings, pushing
 from orchestrator.runners.binary_args import PLACEHOLDERS, Template
 
@@ -59,6 +59,7 @@ class BinaryRunner(Runner):
         self._options, self._device, self._model, self._binary = options, device, model, options.binary
         self._template = Template(options.args)
         self._refuse_options()
+        refusals.check_settings(options, device)
         self._libraries = _libraries(options.library)
         self._values = self._given_values()
         self._argv: list[str] = []
@@ -138,10 +139,11 @@ class BinaryRunner(Runner):
             findings.provenance["binary_hash"] = digests.combined(program)
         self._filling = values | {"threads": settings.get("threads")}
         findings.settings |= settings
+        findings.refused = sorted(device.settings_lacked())
         return findings
 
     def round(self, counts: Counts) -> Outcome:
-        problems = drop_cache(self._options, self._device, self._loaded)
+        drop_cache(self._options, self._device, self._loaded)
         threads = self.default_threads or self._filling["threads"]
         arguments = self._template.fill(self._filling | {"threads": threads})
         try:
@@ -159,7 +161,7 @@ class BinaryRunner(Runner):
             raise self._failure(done)
         results = self._read(done)
         self._last = third_party.measured(results, self._binary.name)
-        problems += [problem for problem in results.problems if problem.id not in self._warned]
+        problems = [problem for problem in results.problems if problem.id not in self._warned]
         self._warned |= {problem.id for problem in results.problems}
         return Outcome(samples=third_party.samples(self._last), problems=tuple(problems))
 

@@ -16,7 +16,7 @@ from orchestrator.formats import detect
 from orchestrator.options import Options
 from orchestrator.platforms.android.device import AndroidDevice
 from orchestrator.platforms.android.minibench import PACKAGE, Minibench
-from orchestrator.runners import third_party
+from orchestrator.runners import refusals, third_party
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings, pushing
 from orchestrator.runners.llm_work import prompt_hash
 
@@ -43,6 +43,7 @@ class MinibenchRunner(Runner):
         # Before an LLM's own pass the app loads it as a plain model, so that load is never a cold one.
         honoured = ("tokenizer", "prompt", "prompt_file") if self.generates else ("iter", "warmup", "cold")
         third_party.refuse_others(options, ("apk", *honoured))
+        refusals.check_settings(options, device)
         if model.weights or model.path.suffix != ".pte" or "forward" not in model.program.methods:
             raise UnsupportedError(
                 "option-unsupported",
@@ -68,6 +69,7 @@ class MinibenchRunner(Runner):
             findings = model_findings(model.files, model)
         findings.provenance["app_build"] = digests.combined([apk]) if apk else version
         findings.provenance["application_id"] = PACKAGE
+        findings.refused = sorted(self._device.settings_lacked())
         # The app takes the first .pte of a folder. Pushed files have a folder for each content.
         self._extras = {"model_dir": posixpath.dirname(self._pushed)}
         if self.generates:
@@ -88,7 +90,7 @@ class MinibenchRunner(Runner):
         return findings
 
     def round(self, counts: Counts) -> Outcome:
-        problems = drop_cache(self._options, self._device, [self._pushed])
+        drop_cache(self._options, self._device, [self._pushed])
         finished = self._app.run(self._extras, counts.timeout_s)
         try:
             results = detect.read_text(finished.results, "minibench's result")
@@ -103,6 +105,7 @@ class MinibenchRunner(Runner):
                     "install a newer one with --apk.",
                 )
             samples = {metric: samples[metric] for metric in _LLM_METRICS if metric in samples}
+        problems = []
         if Environment(cpuset=finished.cpuset or None).behind(self._device.info.emulated):
             message = (
                 "minibench ran in the background, on fewer and slower cores. Unlock the phone and run again."

@@ -8,6 +8,8 @@ from orchestrator.base.errors import UnsupportedError
 from orchestrator.devices import Device, ModelKind, Support
 from orchestrator.options import Options, flag, given
 
+_REFUSED = {"cold": "cold-refused", "fixed_performance": "fixed-performance-refused"}
+
 
 def check(options: Options, kind: ModelKind, device: Device) -> Support:
     """Raise if this kind of model cannot run here with these options, and else return what can."""
@@ -26,8 +28,18 @@ def check(options: Options, kind: ModelKind, device: Device) -> Support:
                 "another device.",
             )
     _check_options(options, kind.backends, support, name)
+    check_settings(options, device)
     device.check_can_run(options, kind)
     return support
+
+
+def check_settings(options: Options, device: Device) -> None:
+    """Raise if the device lacks a setting that was asked for. This holds for every runner."""
+    for name, reason in device.settings_lacked().items():
+        if getattr(options, name):
+            raise UnsupportedError(
+                _REFUSED[name], f"{flag(name)} cannot be used on {device.info.name}: {reason}. Leave it out."
+            )
 
 
 def _check_options(options: Options, backends: Collection[str], support: Support, device: str) -> None:

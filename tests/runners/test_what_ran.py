@@ -14,7 +14,7 @@ from orchestrator.platforms.host import device as host
 from orchestrator.runners.app import AppRunner
 from orchestrator.runners.base import Counts
 from orchestrator.runners.conformance import expected
-from tests.command import pocketbench
+from tests.command import ONE_SHORT_ROUND, pocketbench
 
 posix = pytest.mark.skipif(os.name == "nt", reason="the programs are shell scripts")
 FIGURE = "printf 'metric,value\\ninference_latency(ms),5\\n'"
@@ -97,3 +97,34 @@ def test_a_program_or_its_model_that_changes_fails_the_case(tmp_path, change):
 def test_a_file_that_is_written_again_with_the_same_bytes_has_not_changed(tmp_path):
     ran = run_program(tmp_path, f'{FIGURE}; printf first >"$1"')
     assert (ran.code, ran.rows["inference_latency(ms)"]["rounds"]) == (0, 3)
+
+
+def skipped(ran):
+    return [name for name, problem in ran.problems.items() if problem["severity"] != "warning"]
+
+
+def test_threads_that_the_runtime_did_not_take_give_no_figure(worker, model):
+    worker.obeys_threads = False
+    ran = pocketbench("run", model, "-d", "host", "--threads", 2, *ONE_SHORT_ROUND)
+    assert (skipped(ran), ran.rows, ran.code) == (["threads-not-applied"], {}, 2)
+
+
+@posix
+@pytest.mark.parametrize("drops", [0, 2])
+def test_a_warm_load_is_never_filed_as_a_cold_one(tmp_path, monkeypatch, drops):
+    answers = iter([True] * drops + [False])
+    monkeypatch.setattr(host.HostDevice, "drop_page_cache", lambda *_: next(answers))
+    ran = run_program(tmp_path, FIGURE, "--cold")
+    assert skipped(ran) == ["cold-refused"]
+    assert ran.rows.get("inference_latency(ms)", {}).get("rounds", 0) <= drops
+    assert drops or (ran.rows, ran.code) == ({}, 2)
+
+
+@posix
+def test_a_setting_that_the_device_lacks_is_refused_under_any_runner(tmp_path):
+    ran = run_program(tmp_path, FIGURE, "--fixed-performance")
+    assert (ran.code, skipped(ran)) == (2, ["fixed-performance-refused"])
+
+
+def test_advice_is_told_which_settings_the_device_lacks(worker, model):
+    assert "fixed_performance" in runner_of(model).prepare(Progress()).refused

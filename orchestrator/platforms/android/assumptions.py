@@ -10,9 +10,11 @@ import hashlib
 import re
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Literal
 
 from orchestrator.base import interrupts
+from orchestrator.base.errors import UnsupportedError
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Environment, Job, read_reply
 from orchestrator.devices import App, Check
@@ -37,12 +39,13 @@ def verify(device: Handset, get_app: Callable[[], App], progress: Progress) -> l
             if isinstance(app, android_app.AndroidApp):  # The shell runner has no activity and no provider.
                 checks += _app(device, app)
             dropped = device.drop_page_cache([])
-        with device.session(ConditionOptions(fixed_performance=True)) as refusals:
-            pass
+        fixed = False
+        with suppress(UnsupportedError), device.session(ConditionOptions(fixed_performance=True)):
+            fixed = True
     return [
         *checks,
         _fact("page cache", dropped, "the shell can drop it", "--cold cannot be honoured"),
-        _fact("fixed performance", not refusals, "the phone accepts it", "--fixed-performance has no effect"),
+        _fact("fixed performance", fixed, "the phone accepts it", "--fixed-performance cannot be honoured"),
     ]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from orchestrator import push
@@ -18,7 +19,7 @@ from orchestrator.platforms.android import (
 )
 from orchestrator.platforms.android.app import AndroidApp, reply_folder
 from orchestrator.platforms.android.build import Build
-from orchestrator.platforms.android.handset import Handset
+from orchestrator.platforms.android.handset import DROP_CACHES_SDK, FIXED_PERFORMANCE_SDK, Handset
 from orchestrator.platforms.android.shell import TIMEOUT_S, quote
 from orchestrator.platforms.android.shell_app import ShellApp
 from orchestrator.platforms.android.store import (
@@ -29,6 +30,14 @@ from orchestrator.platforms.android.store import (
 class AndroidDevice(Handset, Device):
     def support(self, options: Options, kind: ModelKind = ANY_MODEL) -> Support:
         return abilities.support(options, kind)
+
+    def settings_lacked(self) -> Mapping[str, str]:
+        lacked = {}
+        if self.sdk < DROP_CACHES_SDK:
+            lacked["cold"] = "dropping the page cache needs Android 12 or later"
+        if self.sdk < FIXED_PERFORMANCE_SDK:
+            lacked["fixed_performance"] = "the mode needs Android 11 or later"
+        return lacked
 
     def check_can_run(self, options: Options, kind: ModelKind) -> None:
         build = Build(options, Progress(), kind.backends)

@@ -15,7 +15,7 @@ from typing import Any
 from orchestrator import push
 from orchestrator.base import interrupts
 from orchestrator.base.conditions import Conditions
-from orchestrator.base.errors import DeviceError, PocketbenchError
+from orchestrator.base.errors import DeviceError, PocketbenchError, UnsupportedError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.devices import READY, Completed
@@ -33,6 +33,7 @@ from orchestrator.platforms.android.store import (
 )
 
 FIXED_PERFORMANCE = "cmd power set-fixed-performance-mode-enabled"
+FIXED_PERFORMANCE_SDK = 30
 DROP_CACHES_SDK = 31
 DROP_CACHES_TIMEOUT_S = 10.0
 SNAPSHOT_PROPS = re.compile(r"ro\.(soc\.|board\.platform|hardware$|product\.(model|manufacturer|cpu\.))")
@@ -93,7 +94,9 @@ class Handset:
     @contextmanager
     def session(self, options: ConditionOptions) -> Iterator[list[Problem]]:
         with self.leased():
-            yield self._fix_performance() if options.fixed_performance else []
+            if options.fixed_performance:
+                self._fix_performance()
+            yield []
 
     @contextmanager
     def leased(self) -> Iterator[None]:
@@ -161,20 +164,19 @@ class Handset:
             return self._find_again() or (self._redial() and self._find_again())
         return False
 
-    def _fix_performance(self) -> list[Problem]:
+    def _fix_performance(self) -> None:
         # Recorded first, so that no moment leaves the phone changed with nothing to change it back.
         self._record_undo("fixed-performance", f"{FIXED_PERFORMANCE} false")
         done = self.shell.run(f"{FIXED_PERFORMANCE} true")
         words = (done.stdout + done.stderr).strip()
         if not done.exit_code and not re.search("Unknown command|Error|Exception|No shell command", words):
-            return []
+            return
         self.shell.run(f"rm -f {UNDO}/fixed-performance")
-        message = (
-            f"{self.info.name} refused fixed performance mode ({' '.join(words.split())[:120]}), so its "
-            "clocks vary as usual and the times may too. The mode needs Android 11 or later. Leave out "
-            "--fixed-performance."
+        raise UnsupportedError(
+            "fixed-performance-refused",
+            f"{self.info.name} refused fixed performance mode ({' '.join(words.split())[:120]}).",
+            "Leave out --fixed-performance.",
         )
-        return [Problem("fixed-performance-refused", "warning", message, device=self.info.id)]
 
     def _record_undo(self, name: str, command: str) -> None:
         script = f"{make_folders(UNDO)} && print -r -- {quote(command)} >{UNDO}/{quote(name)}"

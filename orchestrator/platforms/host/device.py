@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -41,6 +41,8 @@ DTYPES = frozenset(
     {"bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64"}
 )
 NO_LLM_RUNNER = "the ExecuTorch that is installed has no LLM runner, which its Windows build leaves out"
+NO_FIXED_PERFORMANCE = "only a phone has a fixed-performance mode"
+NO_COLD = "only a Linux host can drop one file from its page cache"
 LLMS_ELSEWHERE = "Run LLMs on a phone, or on a Linux or macOS machine (WSL will do)."
 
 
@@ -54,16 +56,21 @@ class HostDevice(Device):
         _require_runtime()
         refused = {"aar": "only an Android phone runs an AAR"} if options.aar else {}
         if options.fixed_performance:
-            refused["fixed_performance"] = "only a phone has a fixed-performance mode"
+            refused["fixed_performance"] = NO_FIXED_PERFORMANCE
         if len(options.weights) > 1:
             refused["weights"] = "ExecuTorch's Python binding takes at most one .ptd file"
         if sys.platform != "linux":
-            refused["cold"] = "only a Linux host can drop one file from its page cache"
+            refused["cold"] = NO_COLD
         if sys.platform == "win32" and options.load_mode == "mlock":
             refused["load_mode"] = "Windows does not let a process lock a model in memory"
         compiled = frozenset({"coreml"} if sys.platform == "darwin" else ())
         return Support(
             delegates=compiled | {"xnnpack"}, dtypes=DTYPES, refused=refused, compiled_on_first_load=compiled
+        )
+
+    def settings_lacked(self) -> Mapping[str, str]:
+        return {"fixed_performance": NO_FIXED_PERFORMANCE} | (
+            {} if sys.platform == "linux" else {"cold": NO_COLD}
         )
 
     def check_can_run(self, options: Options, kind: ModelKind) -> None:

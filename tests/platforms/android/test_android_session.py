@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from orchestrator.base.errors import TransientError
+from orchestrator.base.errors import TransientError, UnsupportedError
 from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from orchestrator.platforms.android import lease
@@ -37,10 +37,12 @@ def test_a_setting_is_restored_after_an_interrupt_and_nothing_is_left(bare, devi
     assert not bare.path(ROOT).exists()
 
 
-def test_an_old_phone_refuses_with_a_warning(lab, connect):
+def test_an_old_phone_refuses_its_settings(lab, connect):
     device = connect(lab.add_phone(app=False, sdk=29))
-    with device.session(FIXED) as refusals:
-        assert [problem.id for problem in refusals] == ["fixed-performance-refused"]
+    with pytest.raises(UnsupportedError) as caught, device.session(FIXED):
+        pass
+    assert caught.value.id == "fixed-performance-refused"
+    assert set(device.settings_lacked()) == {"cold", "fixed_performance"}
     assert not device.drop_page_cache([])
 
 
