@@ -5,12 +5,14 @@ import os
 import pytest
 
 from orchestrator import export
+from orchestrator.base import installation
 from orchestrator.base.errors import DeviceError, PocketbenchError
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Reply
 from orchestrator.devices import App
 from orchestrator.options import Options
 from orchestrator.platforms.host import device as host
+from orchestrator.platforms.host.app import HostApp
 from orchestrator.runners.app import AppRunner
 from orchestrator.runners.base import Counts
 from orchestrator.runners.conformance import expected
@@ -128,3 +130,10 @@ def test_a_setting_that_the_device_lacks_is_refused_under_any_runner(tmp_path):
 
 def test_advice_is_told_which_settings_the_device_lacks(worker, model):
     assert "fixed_performance" in runner_of(model).prepare(Progress()).refused
+
+
+def test_the_host_names_the_executorch_that_is_installed_and_not_the_pinned_one(tmp_path, monkeypatch):
+    (tmp_path / "version.py").write_text('__version__ = "9.8.7+cpu"', encoding="utf-8")
+    monkeypatch.setattr(installation, "executorch_file", lambda name: tmp_path / name)
+    assert HostApp().provenance == {"runtime_version": "9.8.7"}
+    assert HostApp(program={"module": "another"}).provenance == {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import runpy
 import shutil
 import signal
 import sys
@@ -33,6 +34,9 @@ class HostApp(App):
         # Forking a process that has loaded system frameworks is unsafe on macOS, and Windows cannot fork.
         self._start = start or (Forked if sys.platform == "linux" else Spawned)
         self.build_id = f"host-{installation.version()}"
+        # The worker imports this very file, which need not be of the pinned release.
+        if program is None and (file := installation.executorch_file("version.py")):
+            self.provenance = {"runtime_version": runpy.run_path(str(file))["__version__"].partition("+")[0]}
 
     def warm(self) -> None:
         """Start the fork server now, so that its import is no part of the first round."""
@@ -107,7 +111,7 @@ class _Round:
         raise DeviceError(
             "app-crashed",
             f"The host worker crashed ({_ending(worker.exit_code)}){': ' + said if said else ''}. Check that "
-            f"the model was exported for ExecuTorch {installation.executorch_version()}, and that its inputs "
+            "the model was exported for the ExecuTorch that is installed, and that its inputs "
             "or tokenizer are the right ones.",
         )
 
