@@ -133,6 +133,10 @@ class Device(ABC):
     def put(self, path: Path, progress: Progress, *, executable: bool = False) -> str:
         """Make a local file readable on the device, under its own name, and return its path there."""
 
+    def lend(self, path: Path, progress: Progress) -> str:
+        """`put` a file that is private to the user. A copy on the device goes when the session ends."""
+        return self.put(path, progress)
+
     def conditions(self) -> Conditions:
         return Conditions()
 

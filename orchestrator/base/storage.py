@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from orchestrator.base import interrupts
 
 CLEAN_LOCK = "pocketbench-clean.lock"
+PRIVATE = 0o700
 
 
 def home() -> Path:
@@ -26,10 +27,17 @@ def cache() -> Path:
     return Path(os.environ.get("POCKETBENCH_CACHE") or platformdirs.user_cache_dir("pocketbench")).absolute()
 
 
+def make_folder(path: Path) -> None:
+    """Make a folder and its parents. A home that has to be made is the user's alone: runs hold prompts."""
+    if path.absolute().is_relative_to(home()):
+        home().mkdir(mode=PRIVATE, parents=True, exist_ok=True)
+    path.mkdir(parents=True, exist_ok=True)
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path beside `path`, which replaces it if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     temporary = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
         yield temporary
@@ -46,7 +54,7 @@ def write_text(path: Path, text: str) -> None:
 @contextmanager
 def locked(path: Path, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Hold a lock that all processes share. `while_waiting` is called now and then, and may raise."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
     lock = FileLock(path)
     while not lock.is_locked:
         try:

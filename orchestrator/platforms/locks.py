@@ -25,7 +25,7 @@ POLL_S = 0.5
 def hold(device: Device, progress: Progress, wait_s: float = WAIT_S) -> Iterator[None]:
     """Wait up to `wait_s` for the device's other user, if there is one."""
     folder = storage.home() / "locks"
-    folder.mkdir(parents=True, exist_ok=True)
+    storage.make_folder(folder)
     name = hashlib.sha256(device.info.identity.encode(errors="replace")).hexdigest()[:32]
     lock = FileLock(folder / f"{name}.lock", thread_local=False)
 

@@ -75,7 +75,8 @@ class AppRunner(Runner):
                 load_mode=options.load_mode,
                 threads=threads,
             )
-            self._job = self._workload.push(self._job, lambda path: self._device.put(path, progress))
+            send = self._device.lend if options.input_file else self._device.put
+            self._job = self._workload.push(self._job, lambda path: send(path, progress))
             findings = model_findings(model.files, model)
         findings.settings["threads"] = threads
         findings.provenance |= {**self._app.provenance, **launch_hold.provenance(self.hold_s)}

@@ -100,3 +100,8 @@ def test_sustained_run_shows_speed_and_temperature_over_time(lab, add_pte):
     points = ran.json["timelines"][0]["points"]
     assert len(points) >= 2 and {point["temperature"] for point in points} == {33}
     assert 0 < ran.rows["final_to_peak_speed(ratio)"]["value"] <= 1
+
+
+def test_the_users_inputs_leave_the_phone_and_the_model_stays(phone, linear_pte, linear_inputs):
+    assert pocketbench("run", linear_pte, "--input-file", linear_inputs, *ONE_SHORT_ROUND).code == 0
+    assert {path.rpartition("/")[2] for path in phone.files()} == {linear_pte.name}

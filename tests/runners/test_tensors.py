@@ -1,6 +1,7 @@
 """Inputs, outputs and prompts, without a runtime."""
 
 import io
+import os
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,11 @@ def test_an_input_that_is_damaged_in_the_cache_is_written_again():
     sound = file.read_bytes()
     file.write_bytes(bytes(len(sound)))
     assert make().raw_files()[0].read_bytes() == sound
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_cached_inputs_are_the_users_alone():
+    assert [folder.stat().st_mode & 0o777 for folder in make().raw_files()[0].parents[:2]] == [0o700] * 2
 
 
 def test_names_put_dims_and_types_in_the_models_order():

@@ -85,6 +85,8 @@ class Round:
         self.folder = reply_folder(self.user, package)
         self.job_file = quote(f"{JOBS}/{job.id}.json")
         self.stop = f"am force-stop --user {self.user} {package}"
+        # A reply holds the model's outputs, or what it made of the prompt.
+        self.undo = f"{self.stop}; rm -f {self.folder}/{quote(job.id)}* || true"
         self.pid: int | None = None
         self.since = "0"
 
@@ -92,7 +94,7 @@ class Round:
         script = f"""
             {self.device.lease_test()} || exit {_NO_LEASE}
             {make_folders(JOBS, UNDO)} && cat >{self.job_file} && chmod 644 {self.job_file} &&
-                echo {quote(self.stop)} >{UNDO}/app || exit {_NO_JOB_FILE}
+                echo {quote(self.undo)} >{UNDO}/app || exit {_NO_JOB_FILE}
             pidof {self.package} >/dev/null && {self.stop}
             echo "since ${{EPOCHREALTIME:-$(date +%s)}}"
             am start --user {self.user} -n {self.package}/{ACTIVITY} --es job {self.job_file} 2>&1"""
@@ -159,7 +161,7 @@ class Round:
         """Never raises: a whole reply stands even if the phone is unplugged now, and its lease tidies up."""
         # Without the lease, the app that is running may be someone else's.
         script = f"""{self.device.lease_test()} || exit
-            {self.stop}; rm -f {UNDO}/app {self.job_file} {self.folder}/{quote(self.job.id)}*"""
+            {self.undo}; rm -f {UNDO}/app {self.job_file}"""
         with interrupts.shielded(), suppress(PocketbenchError):
             self.shell.run(script, CLEAN_UP_TIMEOUT_S)
 

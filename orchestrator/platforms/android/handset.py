@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator import push
-from orchestrator.base import interrupts
+from orchestrator.base import digests, interrupts
 from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import DeviceError, PocketbenchError, UnsupportedError
 from orchestrator.base.problems import Problem
@@ -30,6 +30,7 @@ from orchestrator.platforms.android.store import (
     UNDO,
     PhoneStore,
     make_folders,
+    removal,
 )
 
 FIXED_PERFORMANCE = "cmd power set-fixed-performance-mode-enabled"
@@ -72,6 +73,12 @@ class Handset:
 
     def put(self, path: Path, progress: Progress, *, executable: bool = False) -> str:
         return push.push(PhoneStore(self.shell), path, progress, executable)
+
+    def lend(self, path: Path, progress: Progress) -> str:
+        # Recorded first, so that no moment leaves the file on the phone with nothing to remove it.
+        key = digests.digest(path, PhoneStore.algorithm)
+        self._record_undo(f"input-{key}", removal(key))
+        return self.put(path, progress)
 
     def conditions(self) -> Conditions:
         return conditions.parse(self.shell.run(conditions.SCRIPT).stdout)

@@ -37,6 +37,11 @@ def make_folders(*folders: str) -> str:
     return f"mkdir -p {' '.join(folders)} && chmod 755 {ROOT} {' '.join(folders)}"
 
 
+def removal(key: str) -> str:
+    """A command that removes a stored file, under all its names."""
+    return f"rm -rf {quote(f'{FILES}/{key}')} {quote(f'{STAMPS}/{key}')}"
+
+
 def parse_free_bytes(output: str) -> int | None:
     # Multiplied here, because the phone's shell counts in 32 bits.
     found = re.fullmatch(r"(\d{1,20}) (\d{1,20})", output.strip())
@@ -114,7 +119,7 @@ class PhoneStore(push.Store):
 
     def remove(self, stored_path: str) -> None:
         key = stored_path.removeprefix(f"{FILES}/").partition("/")[0]
-        self._shell.run(["rm", "-rf", f"{FILES}/{key}", f"{STAMPS}/{key}"], CLEAN_UP_TIMEOUT_S)
+        self._shell.run(removal(key), CLEAN_UP_TIMEOUT_S)
 
     def _prelude(self, key: str, name: str) -> str:
         # Any write moves the change time. A power cut may not, so a stamp lasts only until a reboot.

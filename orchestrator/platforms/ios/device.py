@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestrator import push
+from orchestrator.base import interrupts
 from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import DeviceError, DeviceLostError, PocketbenchError
 from orchestrator.base.problems import Problem
@@ -36,6 +37,7 @@ class IosDevice(Device):
         self.link = link
         self._apps: dict[object, IosApp] = {}
         self._current: IosApp | None = None
+        self._borrowers: dict[str, IosApp] = {}
         self._can_have_app: set[object] = set()
 
     def support(self, options: Options, kind: ModelKind = ANY_MODEL) -> Support:
@@ -58,7 +60,17 @@ class IosDevice(Device):
     @contextmanager
     def session(self, options: ConditionOptions) -> Iterator[list[Problem]]:
         self._apps.clear()  # Another run may have installed another build since the lock was last held.
-        yield []
+        try:
+            yield []
+        finally:
+            self._take_back()
+
+    def _take_back(self) -> None:
+        """The app can remove only all of its files at once. After a failure, the next session tries again."""
+        for bundle_id, app in list(self._borrowers.items()):
+            with interrupts.shielded(), suppress(PocketbenchError):
+                app.chore("clean")
+                del self._borrowers[bundle_id]
 
     def app(self, options: AppOptions, progress: Progress, kind: ModelKind = ANY_MODEL) -> IosApp:
         key = _app_key(options)
@@ -70,6 +82,11 @@ class IosDevice(Device):
     def put(self, path: Path, progress: Progress, *, executable: bool = False) -> str:
         """Files live in the container of the app that was last asked for."""
         return push.push(Files(self._current or self.app(Options(), progress)), path, progress)
+
+    def lend(self, path: Path, progress: Progress) -> str:
+        app = self._current or self.app(Options(), progress)
+        self._borrowers[app.bundle_id] = app
+        return self.put(path, progress)
 
     def conditions(self) -> Conditions:
         try:

@@ -9,7 +9,7 @@ from orchestrator.base.errors import TransientError, UnsupportedError
 from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from orchestrator.platforms.android import lease
-from orchestrator.platforms.android.store import ROOT
+from orchestrator.platforms.android.store import FILES, ROOT
 from tests.lab.processes import wait_for
 
 pytestmark = pytest.mark.lab
@@ -20,6 +20,18 @@ import sys
 from orchestrator import platforms
 from orchestrator.options import Options
 with platforms.load("android").discover()[0].session(Options(fixed_performance=True)):
+    print("held", flush=True)
+    sys.stdin.read()
+"""
+LENDER = """
+import sys
+from pathlib import Path
+from orchestrator import platforms
+from orchestrator.base.progress import Progress
+from orchestrator.options import Options
+phone = platforms.load("android").discover()[0]
+with phone.session(Options()):
+    phone.lend(Path(sys.argv[1]), Progress())
     print("held", flush=True)
     sys.stdin.read()
 """
@@ -129,3 +141,17 @@ def test_nothing_that_we_make_on_a_phone_is_writable_by_others(bare, device, tmp
         device.put(tmp_path / "m.pte", Progress())
         made = list(bare.path("/data/local/tmp/pocketbench").rglob("*"))
         assert len(made) > 6 and not [path.name for path in made if path.stat().st_mode & 0o022]
+
+
+def test_a_lent_file_leaves_the_phone_even_after_kill_9(bare, device, tmp_path):
+    for name in ("model", "private"):
+        (tmp_path / name).write_text(name, encoding="ascii")
+    model = device.put(tmp_path / "model", Progress())
+    with subprocess.Popen(
+        [sys.executable, "-c", LENDER, tmp_path / "private"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as holder:
+        assert holder.stdout.readline() == b"held\n"
+        assert len(bare.files(FILES)) == 2
+        holder.kill()
+    wait_for(lambda: not list(bare.path(FILES).glob("*/private")), "the file to go")
+    assert bare.files(FILES) == [model]
