@@ -113,6 +113,10 @@ class Device(ABC):
     def support(self, options: Options, kind: ModelKind = ANY_MODEL) -> Support:
         """What the app that `options` selects can do. Installs and sends nothing."""
 
+    def settings_lacked(self) -> Mapping[str, str]:
+        """Which of `cold` and `fixed_performance` it is known to refuse under any runner, and why."""
+        return {}
+
     def check_can_run(self, options: Options, kind: ModelKind) -> None:
         """Raise if our runner is already known to fail here. It is quick, because --dry-run calls it too."""
         return
@@ -129,6 +133,10 @@ class Device(ABC):
     def put(self, path: Path, progress: Progress, *, executable: bool = False) -> str:
         """Make a local file readable on the device, under its own name, and return its path there."""
 
+    def lend(self, path: Path, progress: Progress) -> str:
+        """`put` a file that is private to the user. A copy on the device goes when the session ends."""
+        return self.put(path, progress)
+
     def conditions(self) -> Conditions:
         return Conditions()
 
@@ -144,8 +152,8 @@ class Device(ABC):
     def session(self, options: ConditionOptions) -> Iterator[list[Problem]]:
         """Apply the settings that `options` asks for, and restore them after the block.
 
-        Entered with the lock held. It first undoes whatever a killed run left, and yields a warning for
-        each setting that the device refused.
+        Entered with the lock held. It first undoes whatever a killed run left, and yields any warnings
+        for its cases. A setting that the device refuses raises `UnsupportedError`.
         """
         yield []
 

@@ -7,16 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator import parse
-from orchestrator.base import metrics
-from orchestrator.base.errors import DeviceError, TransientError
-from orchestrator.base.problems import Problem
+from orchestrator.base import digests, metrics
+from orchestrator.base.errors import DeviceError, TransientError, UnsupportedError
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Failure, Job, Reply
 from orchestrator.devices import App, Device, ModelKind
 from orchestrator.export.model import Model
 from orchestrator.options import Options
 from orchestrator.runners import launch_hold, refusals
-from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings
+from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings, pushing
 from orchestrator.runners.llm_work import LlmWork
 from orchestrator.runners.tensor_work import TensorWork
 
@@ -54,6 +53,7 @@ class AppRunner(Runner):
         # Portable kernels take seconds for a call that a delegate does in milliseconds.
         self.patience_s = (60 + 2 * size_mb) * (1 if delegated else 5) * (1 + self.generates)
         self.hold_s = launch_hold.seconds(options, device.info)
+        self._watch = digests.Watch()
         self._app: App
         self._job: Job
 
@@ -66,19 +66,22 @@ class AppRunner(Runner):
             self._execute(Job(kind="probe"), self._timeout_s, launch_hold_ns=1)
         self.default_threads = None if options.threads else self._device.default_threads()
         threads = options.threads or self.default_threads
-        self._job = Job(
-            model=self._device.put(model.path, progress),
-            data_files=[self._device.put(path, progress) for path in model.weights],
-            method=options.method or "forward",
-            load_mode=options.load_mode,
-            threads=threads,
-        )
-        self._job = self._workload.push(self._job, lambda path: self._device.put(path, progress))
-        findings = model_findings(model.files, model)
+        files = [*model.files, model.tokenizer] if model.tokenizer else model.files
+        with pushing(files, model, self._device) as self._watch:
+            self._job = Job(
+                model=self._device.put(model.path, progress),
+                data_files=[self._device.put(path, progress) for path in model.weights],
+                method=options.method or "forward",
+                load_mode=options.load_mode,
+                threads=threads,
+            )
+            send = self._device.lend if options.input_file else self._device.put
+            self._job = self._workload.push(self._job, lambda path: send(path, progress))
+            findings = model_findings(model.files, model)
         findings.settings["threads"] = threads
         findings.provenance |= {**self._app.provenance, **launch_hold.provenance(self.hold_s)}
         findings.provenance["app_build"] = self._app.build_id
-        findings.refused = sorted(self._support.refused)
+        findings.refused = sorted({*self._support.refused, *self._device.settings_lacked()})
         if self._support.compiled_on_first_load & set(model.program.backends):
             with progress.task(f"{self._device.info.id}: compiling {model.name} on its first load"):
                 timeout_s = max(FIRST_LOAD_TIMEOUT_S, self._timeout_s)
@@ -92,7 +95,7 @@ class AppRunner(Runner):
 
     def round(self, counts: Counts) -> Outcome:
         options = self._options
-        problems = drop_cache(options, self._device, self._workload.loaded_files(self._job))
+        drop_cache(options, self._device, self._workload.loaded_files(self._job))
         reply = self._execute(
             self._job,
             counts.timeout_s,
@@ -111,13 +114,12 @@ class AppRunner(Runner):
         if options.wipe_cache:
             reply.peak_memory_bytes = None  # It would be the wiping buffer's as much as the model's.
         if options.threads and reply.threads != options.threads:
-            message = (
-                f"The runtime did not confirm {options.threads} threads, so it may have used its default."
+            raise UnsupportedError(
+                "threads-not-applied",
+                f"The runtime did not confirm {options.threads} threads, so it may have used its default.",
+                "Leave out --threads, or try another runtime build.",
             )
-            problems.append(
-                Problem("threads-not-applied", "warning", f"{message} Try another runtime build.")
-            )
-        return Outcome(reply=reply, problems=tuple(problems))
+        return Outcome(reply=reply)
 
     def finish(self, folder: Path, progress: Progress) -> Findings:
         findings = Findings()
@@ -145,7 +147,8 @@ class AppRunner(Runner):
         hold_s = self.hold_s if timed else 0.0
         own = {"threads": self.default_threads or job.threads, "launch_hold_ns": parse.ns(hold_s)}
         fresh = Job.model_validate(job.model_dump(exclude={"id"}) | own | changes)
-        reply = self._app.execute(fresh, timeout_s + hold_s, into or Path(tempfile.gettempdir()))
+        with self._watch.unchanged():
+            reply = self._app.execute(fresh, timeout_s + hold_s, into or Path(tempfile.gettempdir()))
         if reply.status != "ok":
             raise explained(reply.error or Failure(stage="run", message="The runner gave no reason"))
         launch_hold.require_honoured(fresh, reply)

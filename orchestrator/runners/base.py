@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 from orchestrator import parse
 from orchestrator.base import digests, metrics
+from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Reply
 from orchestrator.devices import Device
+from orchestrator.export import pte
 from orchestrator.export.model import Model
 from orchestrator.options import Options
+from orchestrator.platforms import HOST
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +91,22 @@ class Runner(ABC):
         return Findings()
 
 
+@contextmanager
+def pushing(paths: Sequence[Path], model: Model | None, device: Device) -> Iterator[digests.Watch]:
+    """Push and hash these files in the block, so that the hashes are of the bytes that will run.
+
+    Yields what each round must still watch: a phone has its own copies, but the host uses the files in place.
+    """
+    if gone := [path for path in paths if not path.is_file()]:
+        raise UsageError("file-missing", f"{gone[0]} is not a file. Check the path.")
+    watch = digests.Watch(paths)
+    with watch.unchanged():
+        # The case got its labels from the file as it was when the run began. As text, a NaN equals itself.
+        if model and repr(pte.read(model.path)) != repr(model.program):
+            raise digests.changed(model.path)
+        yield watch if device.info.platform == HOST else digests.Watch()
+
+
 def model_findings(paths: Sequence[Path], model: Model | None) -> Findings:
     return Findings(
         provenance={**(model.provenance if model else {}), "model_hash": digests.combined(paths)},
@@ -95,11 +115,15 @@ def model_findings(paths: Sequence[Path], model: Model | None) -> Findings:
     )
 
 
-def drop_cache(options: Options, device: Device, paths: Sequence[str]) -> list[Problem]:
-    if not options.cold or device.drop_page_cache(paths):
-        return []
-    message = (
-        "The device refused to drop its page cache, so the load times are warm ones. Restart it and "
-        "run one round for a cold load; Android 12 and later usually allow the drop."
-    )
-    return [Problem("cold-refused", "warning", message)]
+def drop_cache(options: Options, device: Device, paths: Sequence[str]) -> None:
+    if options.cold and not device.drop_page_cache(paths):
+        advice = (
+            "Keep the model in a file of your own on a disk, or leave"
+            if device.info.platform == HOST
+            else "Leave"
+        )
+        raise UnsupportedError(
+            "cold-refused",
+            f"{device.info.name} did not drop its page cache, so the load would be a warm one.",
+            f"{advice} out --cold.",
+        )

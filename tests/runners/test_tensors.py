@@ -1,6 +1,7 @@
 """Inputs, outputs and prompts, without a runtime."""
 
 import io
+import os
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,18 @@ def make(specs=(IMAGE, SCALAR, IDS), **options):
 def test_default_inputs_are_the_same_files_every_time():
     assert make().raw_files() == make().raw_files()
     assert [tensor.shape for tensor in make().tensors] == [(2, 3), (8,)]
+
+
+def test_an_input_that_is_damaged_in_the_cache_is_written_again():
+    file = make().raw_files()[0]
+    sound = file.read_bytes()
+    file.write_bytes(bytes(len(sound)))
+    assert make().raw_files()[0].read_bytes() == sound
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_cached_inputs_are_the_users_alone():
+    assert [folder.stat().st_mode & 0o777 for folder in make().raw_files()[0].parents[:2]] == [0o700] * 2
 
 
 def test_names_put_dims_and_types_in_the_models_order():

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from orchestrator.base.errors import TransientError
+from orchestrator.base.errors import TransientError, UnsupportedError
 from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from orchestrator.platforms.android import lease
-from orchestrator.platforms.android.store import ROOT
+from orchestrator.platforms.android.store import FILES, ROOT
 from tests.lab.processes import wait_for
 
 pytestmark = pytest.mark.lab
@@ -20,6 +20,18 @@ import sys
 from orchestrator import platforms
 from orchestrator.options import Options
 with platforms.load("android").discover()[0].session(Options(fixed_performance=True)):
+    print("held", flush=True)
+    sys.stdin.read()
+"""
+LENDER = """
+import sys
+from pathlib import Path
+from orchestrator import platforms
+from orchestrator.base.progress import Progress
+from orchestrator.options import Options
+phone = platforms.load("android").discover()[0]
+with phone.session(Options()):
+    phone.lend(Path(sys.argv[1]), Progress())
     print("held", flush=True)
     sys.stdin.read()
 """
@@ -37,10 +49,12 @@ def test_a_setting_is_restored_after_an_interrupt_and_nothing_is_left(bare, devi
     assert not bare.path(ROOT).exists()
 
 
-def test_an_old_phone_refuses_with_a_warning(lab, connect):
+def test_an_old_phone_refuses_its_settings(lab, connect):
     device = connect(lab.add_phone(app=False, sdk=29))
-    with device.session(FIXED) as refusals:
-        assert [problem.id for problem in refusals] == ["fixed-performance-refused"]
+    with pytest.raises(UnsupportedError) as caught, device.session(FIXED):
+        pass
+    assert caught.value.id == "fixed-performance-refused"
+    assert set(device.settings_lacked()) == {"cold", "fixed_performance"}
     assert not device.drop_page_cache([])
 
 
@@ -127,3 +141,17 @@ def test_nothing_that_we_make_on_a_phone_is_writable_by_others(bare, device, tmp
         device.put(tmp_path / "m.pte", Progress())
         made = list(bare.path("/data/local/tmp/pocketbench").rglob("*"))
         assert len(made) > 6 and not [path.name for path in made if path.stat().st_mode & 0o022]
+
+
+def test_a_lent_file_leaves_the_phone_even_after_kill_9(bare, device, tmp_path):
+    for name in ("model", "private"):
+        (tmp_path / name).write_text(name, encoding="ascii")
+    model = device.put(tmp_path / "model", Progress())
+    with subprocess.Popen(
+        [sys.executable, "-c", LENDER, tmp_path / "private"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as holder:
+        assert holder.stdout.readline() == b"held\n"
+        assert len(bare.files(FILES)) == 2
+        holder.kill()
+    wait_for(lambda: not list(bare.path(FILES).glob("*/private")), "the file to go")
+    assert bare.files(FILES) == [model]
