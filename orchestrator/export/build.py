@@ -62,10 +62,13 @@ def export(recipe: Recipe, progress: Progress, content: str | None = None) -> En
 def eager_outputs(recipe: Recipe, inputs: Path, progress: Progress) -> Path:
     recipe = replace(recipe, source=recipe.source.fetched(progress))
     title = f"Running {recipe.source.name} in PyTorch"
-    folder = str(storage.cache() / "exports" / "eager")
+    folder = storage.cache() / "exports" / "eager"
+    folder.mkdir(
+        mode=storage.PRIVATE, parents=True, exist_ok=True
+    )  # These outputs come from the user's inputs.
     with one_process() as child, progress.task(title) as task:
         ask = partial(child.ask, title, progress, task)
-        return Path(ask("eager", recipe=_packed(recipe), inputs=str(inputs), folder=folder))
+        return Path(ask("eager", recipe=_packed(recipe), inputs=str(inputs), folder=str(folder)))
 
 
 def _packed(recipe: Recipe) -> str:

@@ -129,7 +129,7 @@ def _engine(url: sa.URL, named: bool, create: bool) -> sa.Engine:
         path = Path(str(url.database))
         try:
             if create:
-                path.parent.mkdir(parents=True, exist_ok=True)
+                storage.make_folder(path.parent)
             elif not path.exists():
                 if named:
                     raise _missing(url)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from orchestrator.base import interrupts
-from orchestrator.base.errors import DeviceLostError, PocketbenchError
+from orchestrator.base.errors import DeviceLostError, PocketbenchError, UnsupportedError
 from orchestrator.base.problems import Problem
 from orchestrator.devices import Device
 from orchestrator.measure import scheduler
@@ -77,6 +77,8 @@ class _Rack:
                 for case in group.pending:
                     message = f"{device.info.id} dropped and came back. The round it was in was run again."
                     case.report(Problem("device-reconnected", "warning", message))
+            except UnsupportedError as error:
+                group.end(error)  # The phone refused a setting, and is still fit for other groups.
             except PocketbenchError as error:
                 if len(group.devices) > 1 or error.id == "device-busy":
                     raise  # This phone is unfit, and another may take the group.

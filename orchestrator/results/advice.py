@@ -30,8 +30,8 @@ OUTPUT_TOLERANCE = 1e-4
 STRICT = frozenset(
     {
         "low-battery", "power-saving", "clocks-capped", "emulator", "debuggable-build", "app-not-in-front",
-        "memory-pressure", "thermal-throttled", "noisy", "drifting", "output-suspect", "cold-refused",
-        "fixed-performance-refused", "no-warmup", "warmup-unsettled",
+        "memory-pressure", "thermal-throttled", "noisy", "drifting", "output-suspect",
+        "no-warmup", "warmup-unsettled",
     }
 )  # fmt: skip
 """What --strict turns into failures."""

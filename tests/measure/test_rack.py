@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from orchestrator.base.errors import DeviceLostError
+from orchestrator.base.errors import DeviceLostError, UnsupportedError
 from orchestrator.base.progress import Progress
 from orchestrator.measure import rack
 from orchestrator.measure.cases import Group
@@ -84,3 +84,16 @@ def test_device_in_use_is_refused_and_free_afterwards():
 def test_a_bug_in_a_device_thread_is_not_swallowed():
     with pytest.raises(ZeroDivisionError):
         measure([group("m", [simulated.SimulatedDevice()], lambda _: 1 / 0)])
+
+
+def test_phones_that_refuse_a_setting_still_share_the_other_groups():
+    class Refusing(simulated.SimulatedDevice):
+        def session(self, options):
+            if options.fixed_performance:
+                raise UnsupportedError("fixed-performance-refused", "It refused.")
+            return super().session(options)
+
+    devices = [Refusing(name) for name in "ab"]
+    fixed, plain = group("fixed", devices), group("plain", devices)
+    fixed.cases[0].options = Options(fixed_performance=True)
+    assert [record.state for record in measure([fixed, plain])] == ["skipped", "measured"]
