@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator import export
-from orchestrator.base import downloads
+from orchestrator.base import digests, downloads
 from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.export import tokenizer
 from orchestrator.options import Options, declared, given
 from orchestrator.runners import arrays, inputs, prompts
 from orchestrator.runners.llm_work import TENSOR_OPTIONS, prompt_hash
@@ -48,6 +49,16 @@ def stored(options: Options) -> dict[str, Any]:
 
 def fingerprint(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def files_hash(options: Options) -> str:
+    """Of the user's files, beside the model, that decide the work. A URL carries its own checksum."""
+    paths = list(options.input_file)
+    if options.tokenizer and not downloads.is_url(options.tokenizer):
+        given_path = Path(options.tokenizer).expanduser()
+        paths += [given_path, *(given_path / name for name in tokenizer.NAMES)]
+    files = [path for path in paths if path.is_file()]
+    return digests.combined(files) if files else ""
 
 
 def without(options: Options, names: Iterable[str]) -> Options:

@@ -14,6 +14,13 @@ from orchestrator.results import rounds
 from orchestrator.results.record import CaseRecord, RoundRecord
 from orchestrator.runners.base import Findings, Runner
 
+SUPERSEDED = Problem(
+    "rounds-superseded",
+    "warning",
+    "The phone, its OS, the app, a model or its inputs changed after the first rounds, so the case was "
+    "started afresh.",
+)
+
 
 @dataclass(eq=False)
 class Case:
@@ -30,6 +37,11 @@ class Case:
         return self.record.state == "pending"
 
     @property
+    def starts_again(self) -> bool:
+        superseded = any(problem.id == SUPERSEDED.id for problem in self.record.problems)
+        return superseded and not rounds.timed(self.record)
+
+    @property
     def errors(self) -> list[Problem]:
         return [problem for problem in self.record.problems if problem.severity == "error"]
 
@@ -37,6 +49,26 @@ class Case:
         self.error = error
         self.record.state = "skipped" if error.severity == "skipped" else "failed"
         self.report(error.problem())
+
+    def resume(self, old: CaseRecord) -> None:
+        """Take over what an interrupted run stored for this case."""
+        new = self.record
+        if self.pending and old.key != new.key:  # As when the model was exported again, for another backend.
+            new.rounds = old.rounds
+            self.start_again()
+            return
+        old.group, old.baseline = new.group, new.baseline
+        if old.state != "measured":
+            old.state, old.problems = new.state, new.problems
+        self.record = old
+
+    def start_again(self) -> None:
+        """The rounds so far stay in the record, and no longer count."""
+        if rounds.timed(self.record):
+            self.report(SUPERSEDED)
+        for entry in self.record.rounds:
+            entry.role = "superseded"
+        self.record.planned_rounds = None
 
     def rename(self, name: str) -> None:
         self.record.model = name
@@ -79,6 +111,19 @@ class Group:
     def end(self, error: PocketbenchError) -> None:
         for case in self.pending:
             case.end(error)
+
+    def start_again_together(self) -> None:
+        """If one case starts again, so do those that it takes turns with: a pair is of one moment."""
+        if not any(case.starts_again for case in self.pending):
+            return
+        for case in self.pending:
+            if rounds.timed(case.record):
+                case.start_again()
+        # Cases that have ended keep their rounds, under turn numbers that no new round will have.
+        ended = [entry for case in self.cases for entry in rounds.timed(case.record)]
+        turns = 1 + max((entry.turn for entry in ended), default=0)
+        for entry in ended:
+            entry.turn -= turns
 
     def refuse_displaced_apps(self) -> None:
         """Of two builds with one id, only the last installed is on the phone, and would run for both."""

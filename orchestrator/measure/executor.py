@@ -14,25 +14,19 @@ from orchestrator.base.errors import DeviceLostError, PocketbenchError, Transien
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress, Task
 from orchestrator.devices import Device
-from orchestrator.measure import cooling
+from orchestrator.measure import case_options, cooling
 from orchestrator.measure.cases import Case, Group
 from orchestrator.measure.cooling import Clock, Thermostat
-from orchestrator.results import rounds
-from orchestrator.results.record import RoundRecord
+from orchestrator.results.record import CaseRecord, RoundRecord
 from orchestrator.results.rows import timestamp
 from orchestrator.results.run_folder import Folder
-from orchestrator.runners.base import Counts, Runner
+from orchestrator.runners.base import Counts, Findings, Runner
 
 T = TypeVar("T")
 
 RETRIES = 2
-IDENTITY = ("serial", "model_hash", "app_build")
-"""Rounds are pooled only while these stay the same."""
-SUPERSEDED = Problem(
-    "rounds-superseded",
-    "warning",
-    "The phone, the model's file or the app changed after the first rounds, so the case was started afresh.",
-)
+WORK = ("prompt_hash", "prompt_tokens", "max_new_tokens", "input_dims")
+"""The settings that can change under equal options, because they come from a file."""
 
 
 @dataclass
@@ -85,12 +79,11 @@ class Executor:
         runner = self.runners[case] = case.make_runner(self._device)
         findings = _retrying(case, lambda: runner.prepare(self.context.progress))
         findings.provenance |= {"serial": info.identity} | ({"os": info.os} if info.os else {})
-        if any(record.provenance.get(key) != findings.provenance.get(key) for key in IDENTITY):
-            if rounds.timed(record):
-                case.report(SUPERSEDED)
-            for entry in record.rounds:
-                entry.role = "superseded"
-            record.planned_rounds, record.values = None, {}
+        files_hash = case_options.files_hash(case.options)
+        if _has_changed(record, findings) or record.files_hash not in (None, files_hash):
+            case.start_again()
+            record.provenance, record.values, record.profile = {}, {}, None
+        record.files_hash = files_hash
         record.emulated = info.emulated
         case.learn(findings)
         case.report(*info.problems)
@@ -153,6 +146,13 @@ class Executor:
             self._reading = self.thermostat.judge(entry, case.record, self.context.deadline)
         case.report(*outcome.problems)
         return entry
+
+
+def _has_changed(record: CaseRecord, now: Findings) -> bool:
+    """Whether the phone, its OS, the app, the model or the work differs from that of the stored rounds."""
+    if any(record.provenance.get(name) != value for name, value in now.provenance.items()):
+        return True
+    return any(record.settings.get(name) != now.settings[name] for name in WORK if name in now.settings)
 
 
 def _retrying(case: Case, attempt: Callable[[], T]) -> T:

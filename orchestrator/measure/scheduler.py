@@ -37,6 +37,7 @@ class _Scheduler:
             self._save()  # After a lost connection, this brings all the earlier rounds back.
         executor.thermostat.read_at_rest(self._context.deadline)
         self._prepare(group.cases)
+        group.start_again_together()
         self._policy.start()
         self._size(group.cases)
         in_time = True

@@ -67,6 +67,8 @@ class CaseRecord(Stored):
     """What the user set."""
     settings: dict[str, Any] = {}
     provenance: dict[str, str] = {}
+    files_hash: str | None = None
+    """Of the tokenizer and the input files, by which --resume sees that they changed."""
     emulated: bool = False
     stateless: bool = True
     refused: list[str] = []
