@@ -17,6 +17,7 @@ from orchestrator.devices import Device
 from orchestrator.measure import case_options, cooling
 from orchestrator.measure.cases import Case, Group
 from orchestrator.measure.cooling import Clock, Thermostat
+from orchestrator.results import conditions
 from orchestrator.results.record import CaseRecord, RoundRecord
 from orchestrator.results.rows import timestamp
 from orchestrator.results.run_folder import Folder
@@ -144,7 +145,8 @@ class Executor:
             entry.normal_caps = self.thermostat.normal_caps()
         else:
             self._reading = self.thermostat.judge(entry, case.record, self.context.deadline)
-        case.report(*outcome.problems)
+        entry.reported_conditions = [each.id for each in outcome.problems if each.id in conditions.IDS]
+        case.report(*(each for each in outcome.problems if each.id not in conditions.IDS))
         return entry
 
 

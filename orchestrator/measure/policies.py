@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from statistics import median
 
 from orchestrator import parse
@@ -11,7 +12,7 @@ from orchestrator.base.errors import PocketbenchError, UnsupportedError
 from orchestrator.base.problems import Problem
 from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.options import DEFAULT_PRECISION, RoundOptions
-from orchestrator.results import ratios, rounds, statistics
+from orchestrator.results import conditions, ratios, rounds, statistics
 from orchestrator.results.record import RoundRecord
 from orchestrator.runners.base import Findings
 
@@ -32,7 +33,7 @@ HELD_WALL_TIME_S = 60.0
 more rounds beyond `MIN_SIZED` than end within this."""
 COMPARISON_TIME_S = 600.0
 REPEATS_IN_A_ROW = 2
-"""How often a throttled turn is run again before it is accepted that this phone runs it hot."""
+"""How often a turn that ran hot, or under other conditions than the rest, is run again before it stands."""
 
 
 class RunPolicy(Policy):
@@ -43,6 +44,10 @@ class RunPolicy(Policy):
         self._options: RoundOptions = group.cases[0].options
         self._last_turn_s = 0.0
         self._planned = self._done = self._cool = self._repeats = self._hot_in_a_row = 0
+        self._conditions: list[tuple[str, ...]] = []
+        """For each cool turn, the conditions of all its rounds."""
+        self._retakes = 0
+        self._conditions_vary = False
 
     def start(self) -> None:
         earlier = max((case.record.planned_rounds or 0 for case in self.group.pending), default=0)
@@ -62,7 +67,7 @@ class RunPolicy(Policy):
         return cases if not self.turn or self._has_time_for(1) else []
 
     def count(self, turn: Sequence[RoundRecord]) -> None:
-        """A turn with a hot round is run again, so that every pair that held the round is replaced."""
+        """A turn with a hot or odd round is run again, so that every pair that held the round is replaced."""
         super().count(turn)
         hot = any(entry.throttled for entry in turn)
         self._last_turn_s = sum(entry.charged_s for entry in turn)
@@ -73,6 +78,21 @@ class RunPolicy(Policy):
             self._repeats += 1
         else:
             self._done += 1
+        if not hot:
+            self._retake_odd_turns(turn, most)
+
+    def _retake_odd_turns(self, turn: Sequence[RoundRecord], most: int) -> None:
+        """A later turn can show that an earlier one was the odd one, so all are judged afresh."""
+        found = (name for entry in turn for name in conditions.of_round(self.group.cases[0].record, entry))
+        self._conditions.append(tuple(sorted(found)))
+        self._conditions_vary |= self._conditions[-1] != self._conditions[0]
+        if not self._conditions_vary:
+            return
+        usual = conditions.usual(self._conditions)
+        streaks = [len(list(streak)) for is_odd, streak in groupby(self._conditions, usual.__ne__) if is_odd]
+        retakes = min(most, sum(min(length, REPEATS_IN_A_ROW) for length in streaks))
+        self._done -= retakes - self._retakes
+        self._retakes = retakes
 
     def limit_s(self) -> float | None:
         if self._options.sustained or (self._options.rounds and not self._options.max_time):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from orchestrator.base.problems import Problem
 from orchestrator.report import wording
-from orchestrator.results.rows import Results
+from orchestrator.results.rows import Results, Row
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~&$!#@]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)")
 
@@ -41,10 +41,15 @@ def results(found: Results, details: str = "") -> str:
             wording.device(row),
             wording.settings(row.settings),
             row.metric,
-            wording.number(row.value) + (" (throttled)" if row.throttled else ""),
+            _value(row),
             wording.interval(row),
             row.rounds,
         )
         for row in found.rows
     ]
     return table(headers, lines, numbers=headers[4:]) + details + problems(found.problems)
+
+
+def _value(row: Row) -> str:
+    marks = ("throttled", *row.conditions) if row.throttled else row.conditions
+    return wording.number(row.value) + (f" ({', '.join(marks)})" if marks else "")

@@ -90,6 +90,8 @@ def _heading(row: Row, dated: bool) -> RenderableType:
     heading = text(wording.subject(row), "bold")
     if row.throttled:
         heading.append("  throttled", "bold red")
+    if row.conditions:
+        heading.append(text(f"  {', '.join(row.conditions)}", "yellow"))
     details = [
         wording.settings(row.settings),
         f"launch hold {row.provenance[LAUNCH_HOLD]} s" if LAUNCH_HOLD in row.provenance else "",

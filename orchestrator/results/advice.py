@@ -14,16 +14,11 @@ from orchestrator import parse
 from orchestrator.base.problems import Problem
 from orchestrator.base.protocol import Output
 from orchestrator.options import DEFAULT_PRECISION, flag
-from orchestrator.results import rounds, sustained
+from orchestrator.results import conditions, rounds, sustained
 from orchestrator.results.record import CaseRecord, RoundRecord
 from orchestrator.results.statistics import MIN_TRIMMED, Estimate, t_quantile
 
-LOW_BATTERY_PERCENT = 25
-"""Below this, phones shed peak power even on a charger. AndroidX Benchmark uses the same level."""
 NOISY_SPREAD = 0.10
-CAPPED_CLOCKS = 0.8
-FAULTS_PER_ROUND = 50
-"""A few major faults are code being read in. This many in a typical round is weights being evicted."""
 OUTPUT_TOLERANCE = 1e-4
 """Threads may add up a sum in another order, so equal calls need not be equal to the bit."""
 
@@ -48,6 +43,7 @@ def problems(case: CaseRecord, estimates: Mapping[str, Estimate]) -> list[Proble
         return []
     found = [
         *_conditions(case, counted),
+        *_odd_rounds(case, counted),
         *_heat(case, counted),
         *_outputs(case, counted),
         *_work(case, counted),
@@ -61,46 +57,45 @@ Found = Iterator[tuple[str, str]]
 
 
 def _conditions(case: CaseRecord, counted: list[RoundRecord]) -> Found:
-    readings = [reading for entry in counted for reading in (entry.before, entry.after)]
-    after_load = [entry.after for entry in counted]
-    inside = [entry.reply.environment for entry in counted if entry.reply]
+    standing = rounds.standing_conditions(case)
+    inside = [conditions.environment(entry) for entry in counted]
     if case.emulated:
         yield (
             "emulator",
             "This is an emulator, a simulator or a virtual phone, so the figures are its host's, not a "
             "phone's. Measure on real hardware before you rely on them.",
         )
-    levels = [r.battery_percent for r in readings] + [r.battery_percent for r in inside]
-    if (lowest := min((level for level in levels if level is not None), default=100)) < LOW_BATTERY_PERCENT:
+    if "low-battery" in standing:
+        lowest = min(map(conditions.battery_percent, counted))
         yield (
             "low-battery",
             f"The battery was at {lowest:.0f}%. Phones limit their clocks when it is low, even on a "
-            f"charger. Charge it above {LOW_BATTERY_PERCENT}%.",
+            f"charger. Charge it above {conditions.LOW_BATTERY_PERCENT}%.",
         )
-    if any(r.power_saving for r in readings) or any(r.power_saving for r in inside):
+    if "power-saving" in standing:
         yield "power-saving", "Power saving was on, which lowers the clocks. Turn it off in the settings."
-    elif (cap := max((r.clock_cap for r in after_load if r.clock_cap), default=1)) < CAPPED_CLOCKS:
+    if "clocks-capped" in standing:
+        cap = median(entry.after.clock_cap or 1 for entry in counted)
         yield (
             "clocks-capped",
             f"Some cores were held to {cap:.0%} of their top clock throughout, so the phone can be faster "
             "than this. Let it cool, and choose its highest performance profile.",
         )
-    if any(r.debuggable for r in inside):
+    if "debuggable-build" in standing:
         yield (
             "debuggable-build",
             "The app is a debug build, which slows every call into the runtime. Use a release build, as "
             "`pocketbench app build` makes.",
         )
-    behind = [r for r in inside if r.behind(case.emulated)]
-    if behind and case.runner in ("app", None):  # No other runner has a window to be in front with.
-        cpuset = f" (cpuset {behind[0].cpuset})" if behind[0].cpuset else ""
+    if "app-not-in-front" in standing:
+        cpuset = f" (cpuset {inside[0].cpuset})" if inside[0].cpuset else ""
         yield (
             "app-not-in-front",
-            f"The app was not in front in {len(behind)} of {len(counted)} rounds{cpuset}, where the system "
+            f"The app was not in front{cpuset}, where the system "
             "may keep it off the fast cores. Unlock the phone, and leave it alone during the run.",
         )
-    faults = [r.major_faults for r in inside if r.major_faults is not None]
-    if faults and median(faults) >= FAULTS_PER_ROUND:
+    if "memory-pressure" in standing:
+        faults = [each.major_faults or 0 for each in inside]
         # Android lets an app lock only 64 KB.
         lock = _or(case, load_mode="mlock") if case.device_name == "host" else ""
         yield (
@@ -108,6 +103,20 @@ def _conditions(case: CaseRecord, counted: list[RoundRecord]) -> Found:
             f"A typical round read {median(faults):.0f} pages from storage while timing, so storage is "
             f"part of the figure. Close other apps, or use a smaller model{lock}.",
         )
+
+
+def _odd_rounds(case: CaseRecord, counted: list[RoundRecord]) -> Found:
+    cool = [entry for entry in rounds.timed(case) if not entry.throttled]
+    if counted[0].throttled or len(cool) == len(counted):
+        return
+    standing = set(rounds.standing_conditions(case))
+    changing = {name for entry in cool for name in standing ^ set(conditions.of_round(case, entry))}
+    yield (
+        "odd-rounds-excluded",
+        f"{len(cool) - len(counted)} of {len(rounds.timed(case))} rounds differed from the others in "
+        f"{', '.join(sorted(changing))}, and were left out of the figures. Keep the device charged, and "
+        "leave it alone during the run.",
+    )
 
 
 def _heat(case: CaseRecord, counted: list[RoundRecord]) -> Found:

@@ -40,6 +40,8 @@ class RoundRecord(Stored):
     """In a sustained round: seconds since its launch, and a reading."""
     throttled: bool = False
     """It ran hot. Earlier releases also marked the other rounds of its turn."""
+    reported_conditions: list[str] = []
+    """The ids of the conditions that an outside runner saw, since it has no reply to show them."""
     began_hot: bool = False
     """A sustained round that started throttled. Only the run knows what clock caps the phone had before."""
     normal_caps: dict[str, float] = {}

@@ -10,10 +10,13 @@ from typing import Any
 
 from orchestrator import parse
 from orchestrator.base import metrics
+from orchestrator.results import conditions
 from orchestrator.results.record import CaseRecord, RoundRecord
 
 MIN_COOL_ROUNDS = 3
 SETTLED_WITHIN = 0.03
+
+_Pair = tuple[RoundRecord, RoundRecord]
 
 
 def timed(case: CaseRecord) -> list[RoundRecord]:
@@ -27,10 +30,19 @@ def pilots(case: CaseRecord) -> list[RoundRecord]:
 
 
 def counted(case: CaseRecord) -> list[RoundRecord]:
-    """The cool rounds or, if too few remain, the throttled ones. Never a mixture."""
+    """The cool rounds with the usual conditions or, if too few ran cool, the hot ones. Never a mixture."""
     cool = [entry for entry in timed(case) if not entry.throttled]
     hot = [entry for entry in timed(case) if entry.throttled]
-    return cool if _enough_cool(case, len(cool), len(hot)) else hot
+    if not _enough_cool(case, len(cool), len(hot)):
+        return hot
+    of_rounds = [conditions.of_round(case, entry) for entry in cool]
+    usual = conditions.usual(of_rounds)
+    return [entry for entry, found in zip(cool, of_rounds, strict=True) if found == usual]
+
+
+def standing_conditions(case: CaseRecord) -> tuple[str, ...]:
+    """The conditions under which the rounds that count were measured."""
+    return conditions.usual(conditions.of_round(case, entry) for entry in counted(case))
 
 
 def _enough_cool(case: CaseRecord, cool: int, hot: int) -> bool:
@@ -75,19 +87,29 @@ def pairs(a: CaseRecord, b: CaseRecord) -> dict[str, tuple[list[float], list[flo
     """For each metric, A's and B's values from the turns in which both gave one.
 
     A hot round spoils its pair. As in `counted`, the spoiled pairs are used only if too few others remain.
+    A change of conditions that hit only one of its rounds spoils a pair too.
     """
     others = {entry.turn: entry for entry in timed(b)}
     both = [(entry, others[entry.turn]) for entry in timed(a) if entry.turn in others]
     cool = [(x, y) for x, y in both if not (x.throttled or y.throttled)]
     hot = [(x, y) for x, y in both if x.throttled or y.throttled]
     found: dict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
-    for x, y in cool if _enough_cool(a, len(cool), len(hot)) else hot:
+    for x, y in (_fair(a, b, cool) or cool) if _enough_cool(a, len(cool), len(hot)) else hot:
         first, second = values([x]), values([y])
         for metric in first:
             if metric in second and first[metric][0] > 0 and second[metric][0] > 0:
                 found[metric][0].extend(first[metric])
                 found[metric][1].extend(second[metric])
     return dict(found)
+
+
+def _fair(a: CaseRecord, b: CaseRecord, both: list[_Pair]) -> list[_Pair]:
+    usual_a, usual_b = set(standing_conditions(a)), set(standing_conditions(b))
+    return [
+        (x, y)
+        for x, y in both
+        if usual_a ^ set(conditions.of_round(a, x)) == usual_b ^ set(conditions.of_round(b, y))
+    ]
 
 
 def headline(names: Iterable[str]) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator import parse
 from orchestrator.base import metrics
 from orchestrator.base.problems import Problem
-from orchestrator.results import advice, ratios, rounds, statistics, sustained, sweeps
+from orchestrator.results import advice, conditions, ratios, rounds, statistics, sustained, sweeps
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.record import CaseRecord, RunRecord
 from orchestrator.results.rows import Results, Row, SeriesKey, series_key
@@ -144,7 +144,8 @@ def _against_baseline(case: CaseRecord, baseline: CaseRecord) -> dict[str, Estim
 def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dict[str, Row]:
     settings, provenance = rounds.settings(case), _provenance(case)
     throttled = any(entry.throttled for entry in rounds.counted(case)) or sustained.began_hot(case)
-    return {
+    standing = _conditions(case)
+    rows = {
         metric: Row(
             time=run.time,
             run_id=run.run_id,
@@ -167,10 +168,21 @@ def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dic
             statistic=figures[metric].statistic,
             settings=settings,
             throttled=throttled,
+            conditions=tuple(sorted(standing)),
             provenance=provenance,
         )
         for metric in metrics.ordered(figures)
     }
+    if (ratio := rows.get(metrics.BASELINE_SPEED.name)) and case.baseline is not None:
+        baseline = run.cases[case.baseline]
+        rows[ratio.metric] = replace(ratio, conditions=tuple(sorted(standing | _conditions(baseline))))
+    return rows
+
+
+def _conditions(case: CaseRecord) -> set[str]:
+    # Earlier releases kept what an outside runner saw with the case, and not with the round.
+    reported = {problem.id for problem in case.problems if problem.id in conditions.IDS}
+    return reported | set(rounds.standing_conditions(case))
 
 
 def _case_key(run: RunRecord, case: CaseRecord, metric: str) -> str:

@@ -1,0 +1,100 @@
+"""A round under other conditions than the rest is taken again, and a condition that stands is on the row."""
+
+from dataclasses import replace
+
+import pytest
+
+from orchestrator.base.problems import Problem
+from orchestrator.base.protocol import Environment
+from orchestrator.results import comparison, rounds
+from tests.measure.test_scheduler import LATENCY, Bench
+
+NO_PILOT = {"iter": 3, "warmup": 0}
+INSIDE = {
+    "app-not-in-front": {"in_front": False},
+    "debuggable-build": {"debuggable": True},
+    "low-battery": {"battery_percent": 9},
+    "memory-pressure": {"major_faults": 4000},
+    "power-saving": {"power_saving": True},
+}
+
+
+@pytest.fixture
+def bench():
+    return Bench()
+
+
+def held_back(bench, when, condition="power-saving", name="m", **options):
+    """A case that is twice as slow, under that condition, in those of its own rounds that `when` names."""
+
+    def is_held():
+        return when(bench.log.count(name))
+
+    case = bench.case(name, on_round=lambda number: 1 + is_held(), **NO_PILOT, **options)
+    runner = case.make_runner(None)
+    plain_round = runner.round
+
+    def round(counts):
+        outcome = plain_round(counts)
+        if is_held() and condition == "minibench":
+            return replace(outcome, problems=(Problem("app-not-in-front", "warning", "Behind."),))
+        if is_held():
+            outcome.reply.environment = Environment(**INSIDE[condition])
+        return outcome
+
+    runner.round = round
+    return case
+
+
+@pytest.mark.parametrize("condition", [*INSIDE, "minibench"])
+@pytest.mark.parametrize("odd", [1, 2, 3])
+def test_an_odd_round_is_left_out_and_taken_again(bench, condition, odd):
+    case = bench.run(held_back(bench, lambda number: number == odd, condition, rounds=3))
+    row = bench.rows["m", LATENCY]
+    assert (len(case.rounds), row.rounds, row.value, row.conditions) == (4, 3, pytest.approx(10), ())
+    assert list(bench.problems) == ["odd-rounds-excluded"]
+
+
+def test_a_round_is_taken_again_at_most_twice(bench):
+    case = bench.run(held_back(bench, lambda number: number >= 8, rounds=8))
+    assert (len(case.rounds), bench.rows["m", LATENCY].rounds) == (10, 7)
+
+
+@pytest.mark.parametrize("condition", INSIDE)
+@pytest.mark.parametrize(("first", "taken"), [(1, 6), (2, 7)])
+def test_a_condition_that_stands_is_on_the_row(bench, condition, first, taken):
+    case = bench.run(held_back(bench, lambda number: number >= first, condition, rounds=6))
+    row = bench.rows["m", LATENCY]
+    assert (len(case.rounds), row.value, row.conditions) == (taken, pytest.approx(20), (condition,))
+    assert condition in bench.problems
+
+
+@pytest.mark.parametrize("runner", ["shell", "binary"])
+def test_a_runner_with_no_window_is_not_held_back_by_being_behind(bench, runner):
+    case = held_back(bench, lambda number: number > 1, "app-not-in-front", rounds=3)
+    case.record.runner = runner
+    assert (len(bench.run(case).rounds), bench.rows["m", LATENCY].conditions) == (3, ())
+
+
+def verdict(bench):
+    (found,) = [one for one in comparison.compare(*bench.record.cases, 1.5, interleaved=True) if one.headline]
+    return found.pairs, found.verdict, found.high
+
+
+def test_an_odd_round_takes_its_pair_out(bench):
+    b = held_back(bench, lambda number: number == 3, name="b", rounds=6)
+    bench.run(bench.case("a", rounds=6, **NO_PILOT), b, paired=True)
+    assert (len(rounds.timed(b.record)), *verdict(bench)) == (7, 6, "same", 1)
+
+
+def test_a_verdict_stands_under_a_condition_and_names_it(bench):
+    bench.run(*(held_back(bench, bool, name=name, rounds=6) for name in "ab"), paired=True)
+    assert (verdict(bench), list(bench.problems)) == ((6, "same", 1), ["power-saving"])
+
+
+def test_a_ratio_has_the_conditions_of_its_baseline_too(bench):
+    case, baseline = bench.case("new", rounds=6, **NO_PILOT), held_back(bench, bool, name="old", rounds=6)
+    case.record.baseline = 1
+    bench.run(case, baseline)
+    assert bench.rows["new", LATENCY].conditions == ()
+    assert bench.rows["new", "speed_vs_baseline(ratio)"].conditions == ("power-saving",)
