@@ -13,6 +13,7 @@ from typing import Any
 from orchestrator import export
 from orchestrator.base import digests, downloads
 from orchestrator.base.errors import PocketbenchError, UsageError
+from orchestrator.base.redaction import redact
 from orchestrator.export import tokenizer
 from orchestrator.options import Options, declared, given
 from orchestrator.runners import arrays, inputs, prompts
@@ -32,7 +33,9 @@ def work(options: Options) -> dict[str, Any]:
     if options.input_dims:
         workload["input_dims"] = "".join(options.input_dims.split()).rstrip(";")
     if options.binary:
-        workload["binary"] = options.binary.name
+        workload["binary"] = Path(public(str(options.binary))).name
+    if options.args:
+        workload["args"] = redact(options.args)
     with suppress(UsageError):  # The runner reports an unreadable file.
         if (prompt := prompts.given(options)) is not None:
             workload["prompt"] = prompt_hash(prompt)
@@ -44,7 +47,12 @@ def work(options: Options) -> dict[str, Any]:
 
 def stored(options: Options) -> dict[str, Any]:
     """The options that the user set, as JSON, with no secret that a URL may hold."""
-    return {name: _plain(value) for name, value in given(options).items()}
+    return {name: _plain(name, value) for name, value in given(options).items()}
+
+
+def public(location: str) -> str:
+    """A path as it is, or a URL of any scheme without its password and its query."""
+    return redact(downloads.public(location))
 
 
 def fingerprint(*parts: object) -> str:
@@ -89,9 +97,14 @@ def fitted(requests: Sequence[Options]) -> list[Options]:
     return [without(options, foreign[is_llm.get(options.model)]) for options in requests]
 
 
-def _plain(value: Any) -> Any:
+def _plain(name: str, value: Any) -> Any:
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, Path | str):
-        return downloads.public(str(value)).encode(errors="backslashreplace").decode()
-    return value
+        return [_plain(name, item) for item in value]
+    if not isinstance(value, Path | str):
+        return value
+    text = str(value)
+    if name == "args":  # A command line, in which any word may be a URL.
+        text = redact(text)
+    elif name != "prompt":  # A prompt is text, whatever it looks like.
+        text = public(text)
+    return text.encode(errors="backslashreplace").decode()

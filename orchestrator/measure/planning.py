@@ -97,7 +97,8 @@ class PlanBuilder:
             prompts.given(options)
             if not is_foreign(options):
                 self._plan.exports[case] = described = self._describe(options)
-                case.record.model, case.record.backend = options.name or described.name, described.backend
+                case.record.model = case_options.public(options.name or described.name)
+                case.record.backend = described.backend
                 case.record.quantization = described.quantization
             if error:
                 raise error
@@ -114,11 +115,12 @@ class PlanBuilder:
         if info and self.run_options.shard and info.id != "host":
             device = info.name
         stored = case_options.stored(options)
+        model = case_options.public(options.model)
         anywhere = {name: value for name, value in stored.items() if name != "device"}
         record = CaseRecord(
             key="",
             request=case_options.fingerprint(anywhere, device, side),
-            model=options.name or Path(downloads.public(options.model)).stem or options.model,
+            model=stored.get("name") or Path(model).stem or model,
             backend=options.backend,
             quantization=options.quant,
             device=device,

@@ -1,4 +1,7 @@
 from dataclasses import replace
+from pathlib import Path
+
+import pytest
 
 from orchestrator.export import pte
 from orchestrator.measure import planning
@@ -14,3 +17,24 @@ def test_a_model_is_read_no_more_often_for_many_cases_than_for_one(add_pte, monk
     plan = planning.plan([replace(one, name=f"m{number}") for number in range(50)], RunOptions())
     assert len(reads) == 2 * for_one > 0
     assert [case.record.model for case in plan.cases if case.pending] == [f"m{n}" for n in range(50)]
+
+
+def planned_record(**options):
+    (case,) = planning.plan([Options(device="host", **options)], RunOptions()).cases
+    return case.record
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["gs://bucket/m.pte?X-Goog-Signature=a/SECRET.b", "s3://me:SECRET@bucket/m.pte", "ftp://h/?k=SECRET"],
+)
+def test_no_secret_of_a_url_is_stored_whatever_its_scheme(url):
+    files = {"weights": (Path(url),), "input_file": (Path(url),), "binary": Path(url)}
+    record = planned_record(model=url, tokenizer=url, args=f"-m {url} -t 2", **files)
+    assert "SECRET" not in record.model_dump_json()
+    assert record.options["args"].endswith(" -t 2")
+
+
+@pytest.mark.parametrize("prompt", ["https://example.com [the link] summarize it", "https://a.org/b?c Why?"])
+def test_a_prompt_is_never_taken_for_a_url(add_pte, prompt):
+    assert planned_record(model=str(add_pte), prompt=prompt).options["prompt"] == prompt
