@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from hypothesis import given
@@ -93,3 +94,20 @@ def test_a_killed_run_of_the_last_release_opens_whole(folder):
     lines = [{"case": 0, "index": turn, "round": {"time": "t", "turn": turn}} for turn in (1, 2, 3)]
     (folder.path / "rounds.jsonl").write_text("".join(f"\n{json.dumps(line)}\n" for line in lines), "utf-8")
     assert [entry.turn for entry in run_folder.load(folder.path).cases[0].rounds] == [0, 1, 2, 3]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no modes.")
+def test_a_run_is_for_its_user_alone(folder):
+    add(folder, 1)
+    paths = [run_folder.root(), folder.path, *folder.path.iterdir()]
+    assert [path.stat().st_mode & 0o777 for path in paths] == [0o700, 0o700, 0o600, 0o600]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no modes.")
+def test_a_folder_of_the_users_keeps_its_mode_and_holds_private_files(folder, tmp_path):
+    folder.path = tmp_path / "mine"
+    folder.path.mkdir()
+    folder.path.chmod(0o755)
+    add(folder, 1)
+    paths = [folder.path, *folder.path.iterdir()]
+    assert [path.stat().st_mode & 0o777 for path in paths] == [0o755, 0o600, 0o600]
