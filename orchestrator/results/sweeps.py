@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from orchestrator.base import metrics
 from orchestrator.options import Options, declared
 from orchestrator.results import ratios, rounds, statistics
 from orchestrator.results.record import CaseRecord, RunRecord
+
+Finding = Literal["best", "tie", "inconclusive", "too-few-rounds"]
 
 SWEPT = ("threads", "calling_threads")
 """The options that have a best value. The other axes change how much work is done."""
@@ -23,6 +26,8 @@ class Sweep:
     """The best value first, then those that the rounds cannot tell from it."""
     others: dict[str, int]
     """The other swept options, which these cases share."""
+    finding: Finding
+    """Several values tie only if their rounds show them to be as fast as each other."""
 
 
 def sweeps(run: RunRecord) -> list[Sweep]:
@@ -32,7 +37,7 @@ def sweeps(run: RunRecord) -> list[Sweep]:
         rest = [name for name in dict.fromkeys((*SWEPT, *axes)) if name != option]
         families: dict[object, list[CaseRecord]] = {}
         for case in run.cases:
-            if option in case.options and rounds.counted(case):
+            if option in case.options and case.state != "failed" and rounds.counted(case):
                 shared = (case.group, case.model, *(case.options.get(name) for name in rest))
                 families.setdefault(shared, []).append(case)
         found += [best for cases in families.values() if (best := _best(cases, option, rest))]
@@ -46,10 +51,19 @@ def _best(cases: list[CaseRecord], option: str, rest: list[str]) -> Sweep | None
         return None
     levels = [statistics.estimate(each[metric]).value for each in values]
     ranked = [cases[i] for i in sorted(range(len(cases)), key=levels.__getitem__, reverse=better == "higher")]
-    best = ranked[:1]
+    best, verdicts, fewest_pairs = ranked[:1], set(), ratios.MIN_PAIRS
     for case in ranked[1:]:
         pairs = rounds.pairs(best[0], case).get(metric)
-        if not pairs or ratios.verdict(ratios.paired(*pairs), better) != "worse":
+        verdict = ratios.verdict(ratios.paired(*pairs), better) if pairs else "inconclusive"
+        if verdict != "worse":
             best.append(case)
+            verdicts.add(verdict)
+            fewest_pairs = min(fewest_pairs, len(pairs[0]) if pairs else 0)
+    finding: Finding = "best"
+    if fewest_pairs < ratios.MIN_PAIRS:
+        finding = "too-few-rounds"
+    elif verdicts:
+        finding = "tie" if verdicts == {"same"} else "inconclusive"
     others = {name: cases[0].options[name] for name in rest if name in cases[0].options}
-    return Sweep(cases[0].model, cases[0].device, option, metric, [c.options[option] for c in best], others)
+    counts = [case.options[option] for case in best]
+    return Sweep(cases[0].model, cases[0].device, option, metric, counts, others, finding)

@@ -8,6 +8,7 @@ import pytest
 from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import DeviceError, DeviceLostError, TransientError
 from orchestrator.options import Options
+from orchestrator.report import run as run_report
 from orchestrator.results import comparison, rounds, summary, sweeps
 from tests import simulated
 
@@ -305,6 +306,21 @@ def test_sweep_names_the_best_or_a_tie(bench, calls, best):
     bench.run(*cases)
     (sweep,) = sweeps.sweeps(bench.record)
     assert sorted(sweep.best) == best
+
+
+@pytest.mark.parametrize(
+    ("slower_s", "cv", "count", "words"),
+    [(0.03, 0, 3, "too few rounds"), (0.01, 0.2, 6, "cannot tell"), (0.01, 0.003, 8, "tie for the best")],
+)
+def test_only_counts_that_are_shown_to_be_as_fast_tie(bench, slower_s, cv, count, words):
+    bench.run(*(bench.case(call_s=s, cv=cv, threads=n, rounds=count) for n, s in ((1, slower_s), (2, 0.01))))
+    assert words in run_report.verdict(bench.results.sweeps[0])
+
+
+def test_a_failed_case_does_not_win_a_sweep(bench):
+    bench.run(*(bench.case(call_s=0.04 / n, threads=n, rounds=6) for n in (1, 2, 4)))
+    bench.record.cases[2].state = "failed"
+    assert sweeps.sweeps(bench.record)[0].best == [2]
 
 
 def test_baseline_ratio_is_a_speed_with_its_own_series(bench):
