@@ -19,7 +19,7 @@ from orchestrator.devices import Device, ModelKind
 from orchestrator.export.model import Model, Planned
 from orchestrator.measure import case_options, policies
 from orchestrator.measure.cases import Case, Group, Policy
-from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, only
+from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
 from orchestrator.platforms.selection import Finder
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.rows import case_key
@@ -136,6 +136,7 @@ class PlanBuilder:
     def finish(self) -> Plan:
         self._plan.groups, self._plan.problems = list(self._groups.values()), list(self.finder.problems)
         _refuse_relabelling(self._plan)
+        _name_unused_llm_options(self._plan)
         _number(self._plan)
         _separate_files(self._plan.cases)
         return self._plan
@@ -251,6 +252,19 @@ def _refuse_relabelling(result: Plan) -> None:
             message = f"{options.model} is exported already, so --quant only labels it. Give one value."
             for case in cases:
                 case.end(UsageError("option-conflict", message))
+
+
+def _name_unused_llm_options(result: Plan) -> None:
+    """A model that could not be read may be an LLM, and a binary takes its tokenizer as it likes."""
+    for name in ("tokenizer", "context_length"):
+        given_to = [case for case in result.cases if getattr(case.options, name)]
+        sources = [None if c.options.runner == "binary" else result.exports.get(c) for c in given_to]
+        if sources and all(source and not source.llm for source in sources):
+            message = (
+                f"{flag(name)} has no effect, since no model that it was given for is an LLM (a program with "
+                "the method get_max_seq_len). Check the model, or leave the flag out."
+            )
+            result.problems.append(Problem("option-unused", "warning", message))
 
 
 def _number(result: Plan) -> None:

@@ -38,3 +38,13 @@ def test_no_secret_of_a_url_is_stored_whatever_its_scheme(url):
 @pytest.mark.parametrize("prompt", ["https://example.com [the link] summarize it", "https://a.org/b?c Why?"])
 def test_a_prompt_is_never_taken_for_a_url(add_pte, prompt):
     assert planned_record(model=str(add_pte), prompt=prompt).options["prompt"] == prompt
+
+
+def test_a_tokenizer_with_no_llm_in_the_run_is_named(add_pte, counting_llm):
+    def warnings(*models):
+        shared = {"device": "host", "tokenizer": str(counting_llm.tokenizer)}
+        plan = planning.plan([Options(model=str(model), **shared) for model in models], RunOptions())
+        return [(problem.id, problem.message.split()[0]) for problem in plan.problems]
+
+    assert warnings(add_pte) == [("option-unused", "--tokenizer")]
+    assert warnings(add_pte, counting_llm.pte) == warnings(counting_llm.pte) == []
