@@ -11,7 +11,7 @@ from rich.console import Group, RenderableType
 
 from orchestrator.base import metrics
 from orchestrator.report import markdown, profile, terminal, wording
-from orchestrator.results import ratios, rounds, sustained
+from orchestrator.results import rounds, sustained
 from orchestrator.results.rows import Row
 from orchestrator.results.summary import CaseSummary, Summary
 from orchestrator.results.sweeps import Sweep
@@ -137,6 +137,6 @@ def verdict(sweep: Sweep) -> str:
         "best": f"{option} {best} is best",
         "tie": f"{option} {best} tie for the best",
         "inconclusive": f"the rounds cannot tell which of {option} {best} is best",
-        "too-few-rounds": f"too few rounds (under {ratios.MIN_PAIRS}) to tell which of {option} {best} is best",
+        "too-few-rounds": f"too few rounds to tell which of {option} {best} is best",
     }[sweep.finding]
     return f"{sweep.model} on {sweep.device}{shared}: {finding}, by {sweep.metric}."

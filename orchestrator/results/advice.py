@@ -222,10 +222,10 @@ def _spread(case: CaseRecord, metric: str, found: Estimate) -> Found:
             f"That takes about {needed} rounds, or {_time_for(case, needed)}{how}.",
         )
     elif not asked and found.precision is None:
-        yield (
-            "precision-not-reached",
-            f"There was time for one round, which has no interval. Six take {_time_for(case, 6)}.",
-        )
+        few = "one round, which has no interval"
+        if found.count > 1:
+            few = f"{found.count} rounds, which lie too far apart for an interval"
+        yield "precision-not-reached", f"There was time for {few}. Six take {_time_for(case, 6)}."
 
 
 def _time_for(case: CaseRecord, count: int) -> str:

@@ -75,13 +75,17 @@ def estimate(values: Sequence[float], widen: bool = True) -> Estimate:
     degrees = len(kept) - 1 if correlation is None else max(3, round(len(kept) * independent))
     half = max(t_quantile(degrees) * error / math.sqrt(independent), abs(change or 0) / 2)
 
+    scale = abs(centre) or math.inf
+    spread, relative = error * math.sqrt(count) / scale, half / scale
+    if count < MIN_TRIMMED and relative > 1:  # So few rounds, so far apart, bound nothing.
+        return Estimate(centre, None, None, statistic, count, spread)
     low, high = centre - half, centre + half
     if series.min() > 0:  # Times and rates err by factors, and an interval must not reach below zero.
-        factor = math.exp(min(half / centre, 50))
+        # Past ±100% the factor follows its tangent, or a few wild rounds would give powers of ten.
+        factor = math.exp(relative) if relative <= 1 else math.e * relative
         low, high = centre / factor, centre * factor
-    scale = abs(centre) or math.inf
     drift = None if change is None else change / scale
-    return Estimate(centre, low, high, statistic, count, error * math.sqrt(count) / scale, correlation, drift)
+    return Estimate(centre, low, high, statistic, count, spread, correlation, drift)
 
 
 def percentile(rounds: Sequence[Sequence[float]], percent: int) -> Estimate | None:

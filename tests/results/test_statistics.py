@@ -13,7 +13,7 @@ times = st.lists(st.floats(1e-6, 1e6), min_size=1, max_size=60)
 def test_estimate_lies_within_the_rounds_and_its_interval(values):
     found = statistics.estimate(values)
     assert min(values) <= found.value <= max(values)
-    assert (found.low is None) == (len(values) == 1)
+    assert (found.low is None) == (len(values) == 1) or 1 < len(values) < 5
     if found.low is not None:
         assert 0 < found.low <= found.value <= found.high < np.inf
 
@@ -35,6 +35,20 @@ def test_estimate_is_the_trimmed_mean_and_ignores_a_wild_round():
 def test_few_rounds_give_the_median():
     found = statistics.estimate([1.0, 9.0, 2.0])
     assert (found.value, found.statistic) == (2.0, "median")
+
+
+@pytest.mark.parametrize("values", [[2.0, 9.0], [2.0, 2.1, 90.0], [2.0, 2.0, 2.1, 90.0]])
+def test_a_few_rounds_far_apart_have_no_interval_but_show_their_spread(values):
+    found = statistics.estimate(values)
+    assert (found.low, found.high, found.spread > 0.5) == (None, None, True)
+
+
+def test_a_few_rounds_that_agree_have_an_interval():
+    assert 2.1 < statistics.estimate([2.0, 2.1, 2.05]).high < 2.2
+
+
+def test_wild_rounds_do_not_blow_an_interval_up():
+    assert 100 < statistics.estimate([1.0, 1.0, 1.0, 100.0, 100.0]).high < 1000
 
 
 def test_equal_rounds_give_exactly_their_value():
