@@ -19,7 +19,7 @@ from orchestrator.measure.cases import Case, Group
 from orchestrator.measure.cooling import Clock, Thermostat
 from orchestrator.results import conditions
 from orchestrator.results.record import CaseRecord, RoundRecord
-from orchestrator.results.rows import timestamp
+from orchestrator.results.rows import SeriesKey, series_key, timestamp
 from orchestrator.results.run_folder import PRIVATE_FOLDER, Folder
 from orchestrator.runners.base import Counts, Findings, Runner
 
@@ -115,6 +115,11 @@ class Executor:
         self._reading = None  # These jobs warm the device too.
         self.thermostat.note_launch()
         case.learn(_retrying(case, lambda: self.runners[case].finish(folder, self.context.progress)))
+        if case.options.trace and case.record.profile:
+            key = SeriesKey.parse(series_key(case.record.key))
+            how = ", ".join(filter(None, (key.backend, key.quantization, *key.variant)))
+            name = f"{case.record.model} ({how})" if how else case.record.model
+            self.tell_user(f"the trace of {name} is in {case.options.trace}")
 
     def _describe(self, case: Case, step: str) -> None:
         self._task.describe(f"{self._device.info.id}: {case.record.model}, {step}")

@@ -26,7 +26,7 @@ def table(headers: Sequence[str], lines: Iterable[Sequence[object]], numbers: Se
 def problems(found: Iterable[Problem]) -> str:
     items = []
     for problem in found:
-        subject = " on ".join(filter(None, (problem.model or problem.file, problem.device)))
+        subject = wording.about(problem, problem.file)
         about = f" ({escape(subject)})" if subject else ""
         items.append(f"- **{problem.severity}** {escape(problem.id)}{about}: {escape(problem.message)}\n")
     return "\n" + "".join(dict.fromkeys(items)) if items else ""

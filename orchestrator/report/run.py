@@ -76,16 +76,27 @@ def quoted(details: RenderableType) -> str:
 
 
 def _generations(summary: Summary) -> Iterator[tuple[str, str]]:
-    for model, text in dict.fromkeys((case.record.model, case.generated_text) for case in summary.cases):
-        if text:
-            shown = text[:TEXT_SHOWN] + ("..." if len(text) > TEXT_SHOWN else "")
-            yield f"{model} wrote: ", " ".join(shown.split())
+    writers = [(case, text) for case in summary.cases if (text := case.generated_text)]
+    texts: dict[str, set[str]] = {}
+    for case, text in writers:
+        texts.setdefault(case.record.model, set()).add(text)
+    several_devices = len({case.record.device for case, _ in writers}) > 1
+    lines = {}
+    for case, text in writers:
+        record, writer = case.record, case.record.model
+        if len(texts[record.model]) > 1:  # Its cases wrote different things.
+            writer = wording.case_model(record.model, record.key)
+            writer += f" on {record.device}" if several_devices else ""
+        shown = text[:TEXT_SHOWN] + ("..." if len(text) > TEXT_SHOWN else "")
+        lines[writer] = " ".join(shown.split())
+    return ((f"{writer} wrote: ", shown) for writer, shown in lines.items())
 
 
 def _details(summary: Summary) -> Iterator[tuple[str, RenderableType]]:
     """The timelines and the profiles, each with its title."""
     for case in summary.cases:
-        where = f"{case.record.model} on {case.record.device_name or case.record.device}"
+        record = case.record
+        where = f"{wording.case_model(record.model, record.key)} on {record.device_name or record.device}"
         if points := case.timeline:
             yield f"{where}, sustained", _timeline(case, points)
         if case.record.profile:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
@@ -104,15 +106,29 @@ def _heading(row: Row, dated: bool) -> RenderableType:
 
 
 def problems(found: Iterable[Problem]) -> Text:
-    """One paragraph for each distinct message. The terminal wraps it, so commands stay whole to copy."""
+    """One paragraph for each distinct message. In a log, it is not wrapped."""
     subjects: dict[tuple[str, str, str], list[str]] = {}
     for problem in found:
         file = problem.file if problem.file and problem.file not in problem.message else None
-        subject = " on ".join(filter(None, (problem.model or file, problem.device)))
+        subject = wording.about(problem, file)
         subjects.setdefault((problem.severity, problem.id, problem.message), []).append(subject)
+    screen = console(stderr=True)
     result = Text(overflow="ignore", no_wrap=True)
     for (severity, name, message), named in subjects.items():
         about = ", ".join(dict.fromkeys(filter(None, named)))
-        result.append(f"{severity} [{wording.printable(name)}]", SEVERITY_STYLES[severity])
-        result.append(text(f" {about}: " if about else ": ") + text(message, multiline=True) + "\n")
+        label = f"{severity} [{wording.printable(name)}]"
+        subject = f" {wording.printable(about)}" if about else ""
+        paragraph = text(f"{label}{subject}: {message}", multiline=True)
+        if screen.is_terminal:
+            paragraph = Text("\n".join(_wrapped(line, screen.width) for line in paragraph.plain.split("\n")))
+        paragraph.stylize(SEVERITY_STYLES[severity], 0, len(label))
+        result.append(paragraph + "\n")
     return result
+
+
+def _wrapped(line: str, width: int) -> str:
+    """Broken between words. A command, in backticks or on an indented line, stays whole to copy."""
+    if line.startswith(" "):
+        return line
+    joined = re.sub("`[^`]*`", lambda command: command[0].replace(" ", "\0"), line)
+    return textwrap.fill(joined, width, break_long_words=False, break_on_hyphens=False).replace("\0", " ")

@@ -6,10 +6,12 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.base.problems import Problem
-from orchestrator.results.rows import Row, case_of
+from orchestrator.options import Options, declared
+from orchestrator.results.rows import Row, SeriesKey, case_of, series_key
 
 if TYPE_CHECKING:
     from orchestrator.history.changes import Change
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from orchestrator.results.record import CaseRecord
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_SWEPT = [name for name, option in declared(Options).items() if option.opt.axis]
 
 SHOWN_SETTINGS = (
     "threads", "calling_threads", "prompt_tokens", "generated_tokens", "compute_units", "load_mode", "cold",
@@ -61,9 +65,21 @@ def settings(values: dict[str, Any], names: Iterable[str] = SHOWN_SETTINGS) -> s
     return ", ".join(name if value is True else f"{name} {value}" for name, value in shown)
 
 
-def model(of: Row | CaseRecord | Change, variant: Iterable[str] = ()) -> str:
+def model(of: Row | CaseRecord | Change | SeriesKey, variant: Iterable[str] = ()) -> str:
     how = ", ".join(part for part in (of.backend, of.quantization, *variant) if part and part != "none")
     return f"{of.model or 'unnamed model'}{f' ({how})' if how else ''}"
+
+
+def case_model(name: str | None, case: str | None) -> str:
+    """A model's name, with whatever a sweep can vary in its case: `mv2 (xnnpack, int8, threads=2)`."""
+    key = replace(SeriesKey.parse(series_key(case or "")), model=name)
+    return model(key, (part for part in key.workload if part.partition("=")[0] in _SWEPT))
+
+
+def about(problem: Problem, file: str | None) -> str:
+    """Which case, or else which file, a problem concerns."""
+    what = case_model(problem.model, problem.case) if problem.model else file
+    return " on ".join(filter(None, (what, problem.device)))
 
 
 def device(of: Row | CaseRecord | Change) -> str:

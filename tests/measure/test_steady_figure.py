@@ -1,5 +1,7 @@
 """The launch hold, the default thread count and moving clock caps: the real scheduler on a virtual clock."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from orchestrator.results import comparison, rounds, summary
 from orchestrator.results.record import CaseRecord
+from orchestrator.runners.base import Findings
 from tests import simulated
 
 LATENCY = "inference_latency(ms)"
@@ -237,3 +240,11 @@ def test_a_deep_cap_under_load_is_named_and_is_no_time_to_throttle(bench):
     bench.run(case)
     assert "clocks-capped" in bench.problems
     assert "time_to_throttle(ms)" not in bench.rows
+
+
+def test_a_trace_is_announced_with_its_case(bench):
+    case = bench.case(rounds=1, trace=Path("t-2.json"))
+    case.record.key = "m|xnnpack||phone|app|threads=2"
+    case.make_runner(None).finish = lambda folder, progress: Findings(profile={"operators": []})
+    bench.run(case)
+    assert bench.notes.lines == ["phone: the trace of m (xnnpack, threads=2) is in t-2.json"]

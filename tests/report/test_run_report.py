@@ -70,3 +70,11 @@ def test_two_cases_of_one_series_each_keep_their_own_figures_and_problems():
         ["3.0"],
     ]
     assert [test.find("failure") is not None for test in tests] == [True, False, False]
+
+
+def test_cases_of_one_model_that_wrote_different_texts_are_told_apart():
+    run = run_with_every_part()
+    run.cases.append(run.cases[-1].model_copy(deep=True))
+    run.cases[-1].rounds[0].reply.generations[0].text = "twice"
+    run.cases[-1].key = "writer|||A|app|prompt_tokens=16"
+    assert "writer (prompt_tokens=16) wrote: twice" in run_report.render(summarize(run), "table", plain=True)

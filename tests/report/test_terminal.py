@@ -61,3 +61,23 @@ def test_printed_number_is_close_to_the_value(value):
 def test_ratio_to_a_baseline_joins_its_cases_table():
     ratio = replace(row(metric="speed_vs_baseline(ratio)"), series="s|baseline=old|speed_vs_baseline(ratio)")
     assert wording.by_case([row(), ratio]) == [[row(), ratio]]
+
+
+def test_a_warning_says_which_case_of_a_sweep_it_is_about():
+    found = [Problem("noisy", "warning", "Noisy.", "m", "A", case="m|xnnpack|int8|A|app|cold=true|threads=2")]
+    for shown in (terminal.problems(found).plain, markdown.problems(found)):
+        assert "m (xnnpack, int8, threads=2) on A" in shown
+
+
+def test_a_terminal_gets_warnings_wrapped_between_words_and_commands_whole(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    message = "Successive rounds moved together, so use `pocketbench compare a b` or --fixed-performance."
+    found = [Problem("p", "warning", message)]
+    assert terminal.problems(found).plain == f"warning [p]: {message}\n"
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    assert terminal.problems(found).plain.splitlines() == [
+        "warning [p]: Successive rounds moved",
+        "together, so use",
+        "`pocketbench compare a b` or",
+        "--fixed-performance.",
+    ]
