@@ -6,6 +6,7 @@ Commit a78a353 wrote the files in `fixtures/a78a353`, by running that folder's s
 
 import inspect
 import json
+import math
 import platform
 import shutil
 import sys
@@ -57,9 +58,11 @@ def test_each_released_flag_function_json_key_and_metric_is_still_there():
     assert {name: items for name, items in lost.items() if items or name not in now} == {}
 
 
-def assert_same_rows(rows, file):
+def assert_same_rows(rows, file, recomputed=False):
     sides = (sorted(each, key=lambda row: row["series"]) for each in (rows, json.loads(file.read_bytes())))
     for row, released in zip(*sides, strict=True):
+        if recomputed and released["high"] and released["high"] > math.e * released["value"]:
+            released |= {"low": None, "high": None}  # So few rounds, so far apart, now get no interval.
         for key, value in released.items():
             assert row[key] == (pytest.approx(value) if isinstance(value, float) else value), key
 
@@ -72,7 +75,7 @@ def assert_same_rows(rows, file):
     ],
 )
 def test_a_released_result_opens_whole(result, rows):
-    assert_same_rows(pocketbench("parse", result).json["rows"], rows)
+    assert_same_rows(pocketbench("parse", result).json["rows"], rows, recomputed=True)
 
 
 def test_a_released_history_opens_whole(tmp_path):
