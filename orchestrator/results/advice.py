@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from statistics import median
 
-from orchestrator import parse
 from orchestrator.base.problems import Problem
 from orchestrator.base.protocol import Output
 from orchestrator.options import DEFAULT_PRECISION, flag
@@ -46,7 +45,7 @@ def problems(case: CaseRecord, estimates: Mapping[str, Estimate]) -> list[Proble
         *_odd_rounds(case, counted),
         *_heat(case, counted),
         *_outputs(case, counted),
-        *_work(case, counted),
+        *_work(case),
     ]
     if metric := rounds.headline(rounds.values(counted)):
         found += _spread(case, metric, estimates[metric])
@@ -161,13 +160,12 @@ def _alike(first: list[Output], second: list[Output]) -> bool:
     )
 
 
-def _work(case: CaseRecord, counted: list[RoundRecord]) -> Found:
-    tokens = [parse.token_count(g) for entry in counted if entry.reply for g in entry.reply.generations]
-    wanted = case.settings.get("max_new_tokens", 0)
-    if tokens and min(tokens) < wanted:
+def _work(case: CaseRecord) -> Found:
+    if (tokens := rounds.stopped_early(case)) is not None:
+        wanted = case.settings["max_new_tokens"]
         yield (
             "stopped-early",
-            f"Generation ended after {min(tokens)} of {wanted} tokens, at an end-of-text token or the end of "
+            f"Generation ended after {tokens} of {wanted} tokens, at an end-of-text token or the end of "
             "the context. The figures use the real count. For a longer run, change the prompt.",
         )
     pilots = rounds.pilots(case)

@@ -77,7 +77,8 @@ def _summarize_case(run: RunRecord, case: CaseRecord) -> CaseSummary:
     if not has_speed(case):
         figures = {name: figures[name] for name in figures if name == metrics.OUTPUT_ERROR.name}
     elif case.baseline is not None and 0 <= case.baseline < len(run.cases):
-        figures |= _against_baseline(case, run.cases[case.baseline])
+        if has_speed(run.cases[case.baseline]):
+            figures |= _against_baseline(case, run.cases[case.baseline])
     elif case.empty_call is not None and 0 <= case.empty_call < len(run.cases):
         figures = _beyond_empty_call(case, run.cases[case.empty_call])
     if case.reported:
@@ -143,7 +144,7 @@ def _against_baseline(case: CaseRecord, baseline: CaseRecord) -> dict[str, Estim
 
 def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dict[str, Row]:
     settings, provenance = rounds.settings(case), _provenance(case)
-    throttled = any(entry.throttled for entry in rounds.counted(case)) or sustained.began_hot(case)
+    throttled = _ran_hot(case)
     standing = _conditions(case)
     rows = {
         metric: Row(
@@ -175,13 +176,21 @@ def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dic
     }
     if (ratio := rows.get(metrics.BASELINE_SPEED.name)) and case.baseline is not None:
         baseline = run.cases[case.baseline]
-        rows[ratio.metric] = replace(ratio, conditions=tuple(sorted(standing | _conditions(baseline))))
+        of_both = tuple(sorted(standing | _conditions(baseline)))
+        rows[ratio.metric] = replace(ratio, throttled=throttled or _ran_hot(baseline), conditions=of_both)
+    if (whole := rows.get(metrics.GENERATE_TIME.name)) and rounds.stopped_early(case) is not None:
+        # Fewer tokens take less time, which must not pass for a faster model. The rates are unharmed.
+        rows[whole.metric] = replace(whole, conditions=tuple(sorted(standing | {"stopped-early"})))
     return rows
+
+
+def _ran_hot(case: CaseRecord) -> bool:
+    return any(entry.throttled for entry in rounds.counted(case)) or sustained.began_hot(case)
 
 
 def _conditions(case: CaseRecord) -> set[str]:
     # Earlier releases kept what an outside runner saw with the case, and not with the round.
-    reported = {problem.id for problem in case.problems if problem.id in conditions.IDS}
+    reported = {problem.id for problem in case.problems if problem.id in (*conditions.IDS, "no-warmup")}
     return reported | set(rounds.standing_conditions(case))
 
 

@@ -7,7 +7,9 @@ import pytest
 from orchestrator.base.problems import Problem
 from orchestrator.base.protocol import Environment
 from orchestrator.results import comparison, rounds
+from orchestrator.results.summary import summarize
 from tests.measure.test_scheduler import LATENCY, Bench
+from tests.report.test_run_report import run_with_every_part
 
 NO_PILOT = {"iter": 3, "warmup": 0}
 INSIDE = {
@@ -98,3 +100,37 @@ def test_a_ratio_has_the_conditions_of_its_baseline_too(bench):
     bench.run(case, baseline)
     assert bench.rows["new", LATENCY].conditions == ()
     assert bench.rows["new", "speed_vs_baseline(ratio)"].conditions == ("power-saving",)
+
+
+def with_baseline(bench):
+    case, baseline = (bench.case(name, rounds=6, **NO_PILOT) for name in ("new", "old"))
+    case.record.baseline = 1
+    bench.run(case, baseline)
+    return baseline.record
+
+
+def ratio_rows(bench):
+    return [row for row in summarize(bench.record).rows if row.metric == "speed_vs_baseline(ratio)"]
+
+
+def test_a_ratio_to_a_throttled_baseline_is_throttled(bench):
+    for entry in with_baseline(bench).rounds:
+        entry.throttled = True
+    assert [row.throttled for row in ratio_rows(bench)] == [True]
+
+
+def test_a_baseline_whose_outputs_are_wrong_gives_no_ratio(bench):
+    with_baseline(bench).problems.append(Problem("output-mismatch", "error", "Wrong."))
+    assert ratio_rows(bench) == []
+
+
+def test_a_figure_with_no_warmup_says_so_on_its_row(bench):
+    bench.run(bench.case(call_s=3, max_time=1))
+    assert bench.rows["m", LATENCY].conditions == ("no-warmup",)
+
+
+def test_an_early_end_is_a_condition_of_the_generate_time_alone():
+    run = run_with_every_part()
+    run.cases[-1].settings["max_new_tokens"] = 64
+    marked = {row.metric: row.conditions for row in summarize(run).rows if row.conditions}
+    assert marked == {"generate_time(ms)": ("stopped-early",)}
