@@ -14,12 +14,16 @@ from tests import simulated
 
 METRIC = "inference_latency(ms)"
 TARGET = 0.93
+CORRELATED_TARGET = 0.90
+PACES = {"host": {}, "phone": {"hold_s": 3.0}, "slow model": {"launch_s": 3.6}}
+"""What a round costs beyond its calls. In the usual time these give about 27, 15 and 7 rounds."""
 
 
-def one_run(name, correlation, random, options):
+def one_run(name, correlation, random, options, pace):
     clock = simulated.VirtualClock()
     noise = Noise(name, random.uniform(0.01, 0.20), random, correlation)
-    run = simulated.measure([simulated.case(name, options, simulated.SimulatedRunner(clock, noise))], clock)
+    runner = simulated.SimulatedRunner(clock, noise, **PACES[pace])
+    run = simulated.measure([simulated.case(name, options, runner)], clock)
     case = run.cases[0]
     values = rounds.counted_values(case)[METRIC]
     found, truth = statistics.estimate(values), noise.long_run_ms(case.settings["iter"])
@@ -28,7 +32,7 @@ def one_run(name, correlation, random, options):
     mean = truth * np.exp(noise.sigma**2 / 2)
     raised = {problem.id for problem in advice.problems(case, {METRIC: found})}
     return {
-        "held": found.low <= truth <= found.high,
+        "held": found.low is not None and found.low <= truth <= found.high,
         "plain held": abs(np.mean(values) - mean) <= plain,
         "rounds-correlated": "rounds-correlated" in raised,
         "rounds": len(values),
@@ -36,18 +40,18 @@ def one_run(name, correlation, random, options):
     }
 
 
-def simulate(runs, correlation, seed, options):
+def simulate(runs, correlation, seed, options, pace="host"):
     random, names, by_series = np.random.default_rng(seed), list(phone_series()), defaultdict(list)
     for number in range(runs):
         name = names[number % len(names)]
-        by_series[name].append(one_run(name, correlation, random, options))
+        by_series[name].append(one_run(name, correlation, random, options, pace))
     every = [run for each in by_series.values() for run in each]
     held = {name: np.mean([run["held"] for run in each]) for name, each in by_series.items()}
     worst = min(held, key=held.get)
     share = {key: np.mean([run[key] for run in every]) for key in every[0]}
     flags = f"--rounds {options.rounds}" if options.rounds else "defaults"
     print(
-        f"correlation {correlation}, {flags}, {runs} runs: "
+        f"correlation {correlation}, {pace}, {flags}, {runs} runs: "
         f"held {share['held']:.1%} (plain t interval {share['plain held']:.1%}); worst series {worst} "
         f"{held[worst]:.1%}; rounds-correlated in {share['rounds-correlated']:.1%}; "
         f"{share['rounds']:.0f} rounds and {share['seconds']:.0f} s on average",
@@ -62,10 +66,12 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     held = simulate(args.runs, 0.0, args.seed, Options())
-    simulate(args.runs // 4, 0.8, args.seed, Options())
+    held_if_correlated = simulate(args.runs // 10, 0.8, args.seed, Options())
+    simulate(args.runs // 40, 0.8, args.seed, Options(), "phone")
+    simulate(args.runs // 40, 0.8, args.seed, Options(), "slow model")
     simulate(args.runs // 10, 0.0, args.seed, Options(rounds=5))
     simulate(args.runs // 10, 0.8, args.seed, Options(rounds=100))
-    sys.exit(0 if held >= TARGET else 1)
+    sys.exit(0 if held >= TARGET and held_if_correlated >= CORRELATED_TARGET else 1)
 
 
 if __name__ == "__main__":

@@ -149,6 +149,9 @@ class Policy(ABC):
     untimed_first = False
     """Whether outputs, memory and the profile are taken before a case's timed rounds, and not after them."""
 
+    going_on = False
+    """Whether the turns that are left only refine an answer, so that the deadline may end them at no loss."""
+
     def __init__(self, group: Group, tell_user: Callable[[str], None]) -> None:
         self.group, self.tell_user = group, tell_user
         self.turn = 0

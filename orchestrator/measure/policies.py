@@ -31,6 +31,9 @@ SMALL_MODEL_S = 1.0
 HELD_WALL_TIME_S = 60.0
 """Launch holds count towards no time limit. So that they do not make a default run drag on, it plans no
 more rounds beyond `MIN_SIZED` than end within this."""
+CORRELATED = (0.25, 0.4)
+"""A run that would end with a lag-1 correlation above the first goes on to twice its length, and if it is
+then above the second, to four times. The first asks for no proof, because a few rounds understate it."""
 COMPARISON_TIME_S = 600.0
 REPEATS_IN_A_ROW = 2
 """How often a turn that ran hot, or under other conditions than the rest, is run again before it stands."""
@@ -46,7 +49,7 @@ class RunPolicy(Policy):
         self._planned = self._done = self._cool = self._repeats = self._hot_in_a_row = 0
         self._conditions: list[tuple[str, ...]] = []
         """For each cool turn, the conditions of all its rounds."""
-        self._retakes = 0
+        self._retakes = self._doublings = 0
         self._conditions_vary = False
 
     def start(self) -> None:
@@ -60,11 +63,24 @@ class RunPolicy(Policy):
             return []
         if not self._planned and self._done >= FIRST_STAGE:
             self._planned = min(_rounds_for_precision(cases), self._most_with_holds())
+        if not self._wants_a_turn():
+            self._go_on_if_correlated()
         for case in cases:
             case.record.planned_rounds = self._planned or None
+        return cases if self._wants_a_turn() else []
+
+    def _wants_a_turn(self) -> bool:
         if self._planned and self._done >= self._planned:
-            return []
-        return cases if not self.turn or self._has_time_for(1) else []
+            return False
+        return not self.turn or self._has_time_for(1)
+
+    def _go_on_if_correlated(self) -> None:
+        """Rounds that move together say less than their number suggests. The user's own limits stand."""
+        if self._doublings == len(CORRELATED) or self._fixed_turns() or self._options.max_time:
+            return
+        if any(_is_correlated(case, CORRELATED[self._doublings]) for case in self.group.pending):
+            self._doublings += 1
+            self.going_on, self._planned = True, min(2 * self._done, MAX_ROUNDS)
 
     def count(self, turn: Sequence[RoundRecord]) -> None:
         """A turn with a hot or odd round is run again, so that every pair that held the round is replaced."""
@@ -121,6 +137,7 @@ class RunPolicy(Policy):
         firsts = (entry for case in cases for entry in rounds.timed(case.record)[:1])
         fewest = MIN_SIZED if all(map(_is_small, firsts)) else SLOW_MODEL_ROUNDS
         default_s = DEFAULT_TIME_S if self._cool >= fewest else SLOW_MODEL_TIME_S
+        default_s *= 2**self._doublings
         return len(cases) * (self._options.max_time or default_s)
 
     def _most_with_holds(self) -> int:
@@ -202,6 +219,15 @@ def _is_small(entry: RoundRecord) -> bool:
         return False
     before_s = parse.seconds((reply.load_ns or 0) + (reply.first_ns or 0) + sum(reply.warmup_ns))
     return before_s + sum(rounds.times(entry)) * reply.batch <= SMALL_MODEL_S
+
+
+def _is_correlated(case: Case, above: float) -> bool:
+    """A wander that is small beside the precision aimed for is not worth more time."""
+    values = rounds.counted_values(case.record)
+    if (metric := rounds.headline(values)) is None:
+        return False
+    matters = statistics.estimate(values[metric]).spread > (case.options.precision or DEFAULT_PRECISION) / 400
+    return matters and statistics.persistence(values[metric]) > above
 
 
 def _rounds_for_precision(cases: Sequence[Case]) -> int:

@@ -49,7 +49,7 @@ class _Scheduler:
             in_time = self._take_turn(cases)
         for case in executor.pending(group.cases):
             case.report(*executor.thermostat.problems)
-            if in_time:
+            if in_time or self._policy.going_on:
                 self._finish(case)
         group.end(out_of_time())
         self._save()

@@ -124,6 +124,13 @@ def rounds_needed(first: Estimate, precision: float) -> int:
     return max(first.count, math.ceil((t_quantile(degrees) * spread / precision) ** 2 * inflation))
 
 
+def persistence(values: Sequence[float]) -> float:
+    """The lag-1 correlation of the rounds, whether or not it is beyond chance."""
+    if len(values) < MIN_TRIMMED:
+        return 0.0
+    return _corrected(_lag1(_ranks(np.asarray(values, dtype=float))), len(values))
+
+
 def _ranks(series: Array) -> Array:
     """Centred, with ties averaged. Tests on ranks keep their level when a round is wild."""
     _, inverse, counts = np.unique(series, return_inverse=True, return_counts=True)

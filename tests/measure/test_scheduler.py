@@ -51,6 +51,7 @@ def test_steady_model_stops_early_with_the_right_figure(bench):
 
 
 def test_noisy_model_runs_for_half_a_minute_and_says_what_would_reach_the_precision(bench):
+    bench.random = np.random.default_rng(2)  # Its draws do not happen to look correlated.
     bench.run(bench.case(cv=0.2))
     assert 27 < bench.clock.now() <= 30.5
     assert "--rounds" in bench.problems["precision-not-reached"].message
@@ -245,6 +246,26 @@ def test_locking_the_model_in_memory_is_advised_only_on_the_host(bench, device_n
 def test_drift_is_named_and_widens_the_interval(bench):
     bench.run(bench.case(rounds=20, cv=0.005, on_round=lambda number: 1 + number / 100))
     assert {"drifting", "rounds-correlated"} <= set(bench.problems)
+
+
+def wandering(number):
+    return 1 + 0.2 * np.sin(number / 3)
+
+
+def test_correlated_rounds_go_on_for_up_to_four_times_the_limit(bench):
+    bench.run(bench.case(on_round=wandering))
+    assert 100 < bench.clock.now() <= 121
+
+
+@pytest.mark.parametrize("limit", [{"max_time": 30}, {"rounds": 25}])
+def test_correlated_rounds_keep_to_a_limit_that_the_user_set(bench, limit):
+    bench.run(bench.case(on_round=wandering, **limit))
+    assert bench.clock.now() <= 30.5
+
+
+def test_a_deadline_that_comes_while_a_run_goes_on_skips_nothing(bench):
+    case = bench.run(bench.case(on_round=wandering), deadline=50)
+    assert (case.state, 45 < bench.clock.now() <= 50) == ("measured", True)
 
 
 def raising(error, when):
