@@ -37,6 +37,7 @@ class _Scheduler:
             self._save()  # After a lost connection, this brings all the earlier rounds back.
         executor.thermostat.read_at_rest(self._context.deadline)
         self._prepare(group.cases)
+        group.start_again_together()
         self._policy.start()
         self._size(group.cases)
         in_time = True
@@ -48,7 +49,7 @@ class _Scheduler:
             in_time = self._take_turn(cases)
         for case in executor.pending(group.cases):
             case.report(*executor.thermostat.problems)
-            if in_time:
+            if in_time or self._policy.going_on:
                 self._finish(case)
         group.end(out_of_time())
         self._save()

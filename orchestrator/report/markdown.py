@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from orchestrator.base.problems import Problem
 from orchestrator.report import wording
-from orchestrator.results.rows import Results
+from orchestrator.results.rows import Results, Row
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~&$!#@]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)")
 
@@ -26,7 +26,7 @@ def table(headers: Sequence[str], lines: Iterable[Sequence[object]], numbers: Se
 def problems(found: Iterable[Problem]) -> str:
     items = []
     for problem in found:
-        subject = " on ".join(filter(None, (problem.model or problem.file, problem.device)))
+        subject = wording.about(problem, problem.file)
         about = f" ({escape(subject)})" if subject else ""
         items.append(f"- **{problem.severity}** {escape(problem.id)}{about}: {escape(problem.message)}\n")
     return "\n" + "".join(dict.fromkeys(items)) if items else ""
@@ -41,10 +41,15 @@ def results(found: Results, details: str = "") -> str:
             wording.device(row),
             wording.settings(row.settings),
             row.metric,
-            wording.number(row.value) + (" (throttled)" if row.throttled else ""),
+            _value(row),
             wording.interval(row),
             row.rounds,
         )
         for row in found.rows
     ]
     return table(headers, lines, numbers=headers[4:]) + details + problems(found.problems)
+
+
+def _value(row: Row) -> str:
+    marks = ("throttled", *row.conditions) if row.throttled else row.conditions
+    return wording.number(row.value) + (f" ({', '.join(marks)})" if marks else "")

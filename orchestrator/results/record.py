@@ -40,6 +40,8 @@ class RoundRecord(Stored):
     """In a sustained round: seconds since its launch, and a reading."""
     throttled: bool = False
     """It ran hot. Earlier releases also marked the other rounds of its turn."""
+    reported_conditions: list[str] = []
+    """The ids of the conditions that an outside runner saw, since it has no reply to show them."""
     began_hot: bool = False
     """A sustained round that started throttled. Only the run knows what clock caps the phone had before."""
     normal_caps: dict[str, float] = {}
@@ -67,6 +69,8 @@ class CaseRecord(Stored):
     """What the user set."""
     settings: dict[str, Any] = {}
     provenance: dict[str, str] = {}
+    files_hash: str | None = None
+    """Of the tokenizer and the input files, by which --resume sees that they changed."""
     emulated: bool = False
     stateless: bool = True
     refused: list[str] = []

@@ -75,13 +75,17 @@ def estimate(values: Sequence[float], widen: bool = True) -> Estimate:
     degrees = len(kept) - 1 if correlation is None else max(3, round(len(kept) * independent))
     half = max(t_quantile(degrees) * error / math.sqrt(independent), abs(change or 0) / 2)
 
+    scale = abs(centre) or math.inf
+    spread, relative = error * math.sqrt(count) / scale, half / scale
+    if count < MIN_TRIMMED and relative > 1:  # So few rounds, so far apart, bound nothing.
+        return Estimate(centre, None, None, statistic, count, spread)
     low, high = centre - half, centre + half
     if series.min() > 0:  # Times and rates err by factors, and an interval must not reach below zero.
-        factor = math.exp(min(half / centre, 50))
+        # Past ±100% the factor follows its tangent, or a few wild rounds would give powers of ten.
+        factor = math.exp(relative) if relative <= 1 else math.e * relative
         low, high = centre / factor, centre * factor
-    scale = abs(centre) or math.inf
     drift = None if change is None else change / scale
-    return Estimate(centre, low, high, statistic, count, error * math.sqrt(count) / scale, correlation, drift)
+    return Estimate(centre, low, high, statistic, count, spread, correlation, drift)
 
 
 def percentile(rounds: Sequence[Sequence[float]], percent: int) -> Estimate | None:
@@ -118,6 +122,13 @@ def rounds_needed(first: Estimate, precision: float) -> int:
     spread = first.spread * math.sqrt(degrees / float(chdtri(degrees, 0.8)))
     inflation = (1 + (first.correlation or 0)) / (1 - (first.correlation or 0))
     return max(first.count, math.ceil((t_quantile(degrees) * spread / precision) ** 2 * inflation))
+
+
+def persistence(values: Sequence[float]) -> float:
+    """The lag-1 correlation of the rounds, whether or not it is beyond chance."""
+    if len(values) < MIN_TRIMMED:
+        return 0.0
+    return _corrected(_lag1(_ranks(np.asarray(values, dtype=float))), len(values))
 
 
 def _ranks(series: Array) -> Array:

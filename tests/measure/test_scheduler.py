@@ -8,6 +8,7 @@ import pytest
 from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import DeviceError, DeviceLostError, TransientError
 from orchestrator.options import Options
+from orchestrator.report import run as run_report
 from orchestrator.results import comparison, rounds, summary, sweeps
 from tests import simulated
 
@@ -50,6 +51,7 @@ def test_steady_model_stops_early_with_the_right_figure(bench):
 
 
 def test_noisy_model_runs_for_half_a_minute_and_says_what_would_reach_the_precision(bench):
+    bench.random = np.random.default_rng(2)  # Its draws do not happen to look correlated.
     bench.run(bench.case(cv=0.2))
     assert 27 < bench.clock.now() <= 30.5
     assert "--rounds" in bench.problems["precision-not-reached"].message
@@ -246,6 +248,26 @@ def test_drift_is_named_and_widens_the_interval(bench):
     assert {"drifting", "rounds-correlated"} <= set(bench.problems)
 
 
+def wandering(number):
+    return 1 + 0.2 * np.sin(number / 3)
+
+
+def test_correlated_rounds_go_on_for_up_to_four_times_the_limit(bench):
+    bench.run(bench.case(on_round=wandering))
+    assert 100 < bench.clock.now() <= 121
+
+
+@pytest.mark.parametrize("limit", [{"max_time": 30}, {"rounds": 25}])
+def test_correlated_rounds_keep_to_a_limit_that_the_user_set(bench, limit):
+    bench.run(bench.case(on_round=wandering, **limit))
+    assert bench.clock.now() <= 30.5
+
+
+def test_a_deadline_that_comes_while_a_run_goes_on_skips_nothing(bench):
+    case = bench.run(bench.case(on_round=wandering), deadline=50)
+    assert (case.state, 45 < bench.clock.now() <= 50) == ("measured", True)
+
+
 def raising(error, when):
     def on_round(number):
         if when(number):
@@ -305,6 +327,21 @@ def test_sweep_names_the_best_or_a_tie(bench, calls, best):
     bench.run(*cases)
     (sweep,) = sweeps.sweeps(bench.record)
     assert sorted(sweep.best) == best
+
+
+@pytest.mark.parametrize(
+    ("slower_s", "cv", "count", "words"),
+    [(0.03, 0, 3, "too few rounds"), (0.01, 0.2, 6, "cannot tell"), (0.01, 0.003, 8, "tie for the best")],
+)
+def test_only_counts_that_are_shown_to_be_as_fast_tie(bench, slower_s, cv, count, words):
+    bench.run(*(bench.case(call_s=s, cv=cv, threads=n, rounds=count) for n, s in ((1, slower_s), (2, 0.01))))
+    assert words in run_report.verdict(bench.results.sweeps[0])
+
+
+def test_a_failed_case_does_not_win_a_sweep(bench):
+    bench.run(*(bench.case(call_s=0.04 / n, threads=n, rounds=6) for n in (1, 2, 4)))
+    bench.record.cases[2].state = "failed"
+    assert sweeps.sweeps(bench.record)[0].best == [2]
 
 
 def test_baseline_ratio_is_a_speed_with_its_own_series(bench):
