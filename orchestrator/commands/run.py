@@ -170,10 +170,7 @@ def _resumed(
     for case in planned.cases:
         if (old := earlier.pop(case.record.request, None)) is None:
             continue
-        old.group, old.baseline = case.record.group, case.record.baseline
-        if old.state != "measured":
-            old.state, old.problems = case.record.state, case.record.problems
-        case.record = old
+        case.resume(old)
     # What is left ran on a phone that has gone since. Its rounds stay.
     for old in earlier.values():
         old.group, old.baseline = len(planned.groups), None
