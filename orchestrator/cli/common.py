@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import json
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -117,14 +118,13 @@ def command(
     """The frame of every command: live progress, signals, and one clear message for a failure.
 
     With `--format json`, a failure still prints one object: `keys`, empty, and `problems`. A command that
-    measures passes `out`, which is checked beforehand and gets that object in place of an older result.
+    measures passes `out`, which gets that object in place of an older result.
     """
     from orchestrator.base import interrupts
     from orchestrator.report.live import LiveProgress
 
     try:
         with interrupts.handling(), LiveProgress(verbose) as progress:
-            _spare_binary(out)
             yield progress
         return
     except BrokenPipeError:
@@ -137,9 +137,22 @@ def command(
     if format == "json":
         for target in dict.fromkeys((None, out)):
             with suppress(PocketbenchError, OSError):
-                print_json({key: [] for key in keys}, [problem], target)
+                if not (target and _holds_something_else(target, keys)):
+                    print_json({key: [] for key in keys}, [problem], target)
     print_problems([problem])
     raise typer.Exit(code)
+
+
+def _holds_something_else(out: Path, keys: Iterable[str]) -> bool:
+    """Whether a file is anything but an older result. It may be the very input that was refused as `out`."""
+    if not (out.is_file() and out.stat().st_size):
+        return False
+    _spare_binary(out)
+    try:
+        older = json.loads(out.read_bytes())
+    except (ValueError, RecursionError):
+        return True
+    return not (isinstance(older, dict) and older.keys() >= {*keys, "problems"})
 
 
 def print_text(text: str, out: Path | None = None) -> None:

@@ -54,6 +54,8 @@ def compare(
         from orchestrator.report import compare as compare_report
 
         given = common.given(values)
-        summary = compare_command.compare(subjects, given, progress, threshold=threshold, force=force)
+        summary = compare_command.compare(
+            subjects, given, progress, threshold=threshold, force=force, out=out
+        )
         common.print_report(compare_report.render(summary, format, out is not None), summary, format, out)
         raise typer.Exit(outcome.exit_code(summary, fail_on_regression))

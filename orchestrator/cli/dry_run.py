@@ -28,7 +28,7 @@ def show(values: Mapping[str, Any], suite: Path | None, format: str, out: Path |
     if format not in ("table", "json"):
         message = f"--dry-run has no rows to write as {format}. Use --format table or json."
         raise UsageError("bad-option", message)
-    plan, problems, code = outcome.dry_run(values, suite)
+    plan, problems, code = outcome.dry_run(values, suite, out)
     if format == "json":
         common.print_json({"rows": [], "cases": to_json(plan)}, problems, out)
     else:

@@ -114,15 +114,18 @@ def run(
 ) -> None:
     """Package, upload, schedule, wait, download and record."""
     with _offering_to_stop() as started, common.command(format, verbose=verbose) as progress:
+        from orchestrator.commands import outcome
         from orchestrator.commands.farm.run import FarmRun
         from orchestrator.results.rows import Results
 
-        farm_run = FarmRun(suite, common.given({"model": models, **values}), ready, job_timeout, test_host)
-        most_minutes = farm_run.choose_devices(project, pool, phone or (), billing, limit, progress)
-        facts: dict[str, Any] = {"max_device_minutes": most_minutes}
-        if not dry_run:
-            started.append(facts.setdefault("run", farm_run.start(progress)))
-        results = Results(problems=farm_run.problems) if dry_run or no_wait else farm_run.finish(progress)
+        given = common.given({"model": models, **values})
+        with outcome.reporting_failure(given, suite, out):
+            farm_run = FarmRun(suite, given, ready, job_timeout, test_host)
+            most_minutes = farm_run.choose_devices(project, pool, phone or (), billing, limit, progress)
+            facts: dict[str, Any] = {"max_device_minutes": most_minutes}
+            if not dry_run:
+                started.append(facts.setdefault("run", farm_run.start(progress)))
+            results = Results(problems=farm_run.problems) if dry_run or no_wait else farm_run.finish(progress)
         if format is RowFormat.json:
             common.print_json(results.to_json() | facts, results.problems, out)
         elif dry_run or no_wait:
@@ -161,15 +164,17 @@ def fetch(
 ) -> None:
     """Wait for a run, then download and record it."""
     with _offering_to_stop() as started, common.command(format, verbose=verbose) as progress:
+        from orchestrator.commands import outcome
         from orchestrator.commands.farm import collect, follow, launch, service
         from orchestrator.options import validation
 
-        run_options, arn = validation.run_options(common.given(values)), launch.named_or_last(run)
-        farm = service.Service()
-        if not no_wait:
-            started.append(arn)
-            follow.wait(farm, arn, progress)
-        results = collect.fetch(farm, arn, run_options, progress)
+        with outcome.reporting_failure(values, None, out):
+            run_options, arn = validation.run_options(common.given(values)), launch.named_or_last(run)
+            farm = service.Service()
+            if not no_wait:
+                started.append(arn)
+                follow.wait(farm, arn, progress)
+            results = collect.fetch(farm, arn, run_options, progress)
         common.print_results(results, format, out)
     raise typer.Exit(common.EXIT_FAILED if results.failed else 0)
 

@@ -67,10 +67,11 @@ def overhead(
 ) -> None:
     """Measure what PyTorch and ExecuTorch cost for each operator, with a loop of one-element adds."""
     with common.command(format, verbose=verbose, out=out) as progress:
-        from orchestrator.commands import outcome
+        from orchestrator.commands import outcome, overwriting
         from orchestrator.commands.microbench import overhead as library
         from orchestrator.report import microbench
 
+        overwriting.check([values], out)
         request = library.Request(
             op=op,
             modes=mode or (),
@@ -125,13 +126,14 @@ def op(
             _show_flags(operator)
             return
 
-        from orchestrator.commands import outcome
+        from orchestrator.commands import outcome, overwriting
         from orchestrator.commands.microbench import op as library
         from orchestrator.report import microbench
 
         arguments, given = operator.arguments(flags), common.given(values)
         if export_trace:
             given.setdefault("trace", f"{operator.name}_trace.json")
+        overwriting.check([given], out, [name])
         builder = library.prepared(operator, given)
         summary = outcome.measured(lambda: library.measure(operator, arguments, builder, progress))
         run.finish(summary, format, out, progress, microbench.operator)

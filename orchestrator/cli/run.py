@@ -41,7 +41,7 @@ def run(
         given = common.given(values | {"model": [*(models or []), *(values["model"] or [])]})
         if dry_run:
             raise typer.Exit(dry_run_output.show(given, suite, format, out))
-        finish(outcome.run(given, suite, progress), format, out, progress)
+        finish(outcome.run(given, suite, progress, out), format, out, progress)
 
 
 def finish(

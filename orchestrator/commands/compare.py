@@ -10,7 +10,7 @@ from typing import Any
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
-from orchestrator.commands import outcome
+from orchestrator.commands import outcome, overwriting
 from orchestrator.commands import run as run_command
 from orchestrator.measure import planning
 from orchestrator.measure.cases import Group
@@ -28,8 +28,9 @@ def compare(
     *,
     threshold: float = ratios.DEFAULT_THRESHOLD,
     force: bool = False,
+    out: Path | None = None,
 ) -> Summary:
-    """`values` are loose options, as the command line or the API was given them."""
+    """`values` are loose options. `out` is where the caller will write the result."""
     if not (isinstance(threshold, int | float) and 0 <= threshold < 100):
         raise UsageError(
             "bad-option", f"--threshold cannot be {threshold!r}. Give a percentage from 0 to 100."
@@ -39,6 +40,7 @@ def compare(
     if refused := [name for name in values if name not in compare_options()]:
         raise UsageError("bad-option", f"{flag(refused[0])} is an option of `run` only. Leave it out.")
     saved = [run_folder.lookup(subject) for subject in subjects]
+    overwriting.check([values], out, [*subjects, *saved])
     if not any(saved):
         return _measured(subjects, values, progress, threshold, force)
     paths = [path for path in saved if path]

@@ -4,33 +4,45 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from orchestrator.base import storage
 from orchestrator.base.errors import PocketbenchError, UsageError, from_os_error
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
+from orchestrator.commands import overwriting
 from orchestrator.commands import run as run_command
 from orchestrator.measure import planning
+from orchestrator.options import suite as suites
+from orchestrator.options import validation
 from orchestrator.report import junit
 from orchestrator.results.record import RunRecord
 from orchestrator.results.summary import Summary, summarize
 
 EXIT_REGRESSION = 3
+UNFINISHED = PocketbenchError(
+    "interrupted", "The run is still going, or was ended before it could report. See its output."
+)
 
 
-def run(values: Mapping[str, Any], suite: Path | None, progress: Progress) -> Summary:
-    """`values` are loose options, by declared name. Without a suite, no phone at all means the host."""
-    with _refusal_in_junit(values.get("junit")):
+def run(
+    values: Mapping[str, Any], suite: Path | None, progress: Progress, out: Path | None = None
+) -> Summary:
+    """`values` are loose options, by declared name. `out` is where the caller will write the result."""
+    with reporting_failure(values, suite, out) as report:
         requests, options = run_command.requested(values, suite)
-    return measured(lambda: run_command.run(requests, options, progress, fallback=not suite), options.junit)
+        _report_failure(report, UNFINISHED)  # A run that is killed gets no later chance.
+        return measured(
+            lambda: run_command.run(requests, options, progress, fallback=not suite), options.junit
+        )
 
 
-def dry_run(values: Mapping[str, Any], suite: Path | None) -> tuple[planning.Plan, list[Problem], int]:
+def dry_run(
+    values: Mapping[str, Any], suite: Path | None, out: Path | None = None
+) -> tuple[planning.Plan, list[Problem], int]:
     """The plan of that run, what is wrong with it, and the exit code that the run would have for that."""
-    with _refusal_in_junit(values.get("junit")):
+    with reporting_failure(values, suite, out):
         requests, options = run_command.requested(values, suite)
     plan = planning.plan(requests, options, fallback=not suite)
     problems = [*plan.problems, *(problem for case in plan.cases for problem in case.record.problems)]
@@ -44,14 +56,13 @@ def dry_run(values: Mapping[str, Any], suite: Path | None) -> tuple[planning.Pla
 def measured(measure: Callable[[], RunRecord], junit_file: Path | None = None) -> Summary:
     """Call `measure`, and summarize the run as far as it got."""
     try:
-        with _refusal_in_junit(junit_file):
-            summary = summarize(measure())
+        summary = summarize(measure())
     except run_command.Stopped as stopped:
         summary = summarize(stopped.run)
         summary.interrupted = stopped.exit_code
     if junit_file:
         try:
-            storage.write_text(junit_file, junit.render(summary))
+            junit.write(junit_file, junit.render(summary))
         except OSError as error:  # The figures must still be shown.
             summary.problems.append(from_os_error(error).problem())
     return summary
@@ -66,14 +77,34 @@ def exit_code(summary: Summary, fail_on_regression: bool = False) -> int:
 
 
 @contextmanager
-def _refusal_in_junit(name: object) -> Iterator[None]:
-    """A run that never began must not leave yesterday's report standing. `name` may be unchecked input."""
-    path = Path(name) if isinstance(name, str | os.PathLike) else None
-    if path and path.is_dir():
-        raise UsageError("bad-option", f"--junit needs a file's name, and {path} is a folder.")
+def reporting_failure(
+    values: Mapping[str, Any], suite: Path | None, out: Path | None
+) -> Iterator[Path | None]:
+    """Refuse outputs that would destroy something. Then let no failure leave yesterday's JUnit file standing.
+
+    It yields that file's path. The values and the suite may be faulty.
+    """
+    flags = validation.recognized(values)
+    defaults, *benchmarks = suites.peek(suite) if suite else [{}]
+    tables = [defaults | flags, *benchmarks]
+    names = validation.listed("junit", tables[0].get("junit"))
+    report = Path(names[0]) if names and isinstance(names[0], str | os.PathLike) else None
+    if report and report.is_dir():
+        raise UsageError("bad-option", f"--junit needs a file's name, and {report} is a folder.")
+    # The report is checked alone first, since the refusal of another output is written to it.
+    overwriting.check([table | {"trace": None} for table in tables], inputs=[suite])
     try:
-        yield
-    except PocketbenchError as error:
-        if path:
-            storage.write_text(path, junit.refusal(error))
+        overwriting.check(tables, out, [suite])
+        yield report
+    except (PocketbenchError, OSError) as error:
+        _report_failure(report, error if isinstance(error, PocketbenchError) else from_os_error(error))
         raise
+    except KeyboardInterrupt:
+        _report_failure(report, UNFINISHED)
+        raise
+
+
+def _report_failure(report: Path | None, error: PocketbenchError) -> None:
+    if report:
+        with suppress(OSError, ValueError):  # The failure itself matters more.
+            junit.write(report, junit.refusal(error))

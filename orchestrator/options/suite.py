@@ -81,6 +81,14 @@ def load(path: Path, overrides: Mapping[str, Any], built_in: Collection[str] = (
     return Suite(list(requests), validation.run_options(run_values))
 
 
+def peek(path: Path) -> list[dict[str, Any]]:
+    """The sound values of [defaults], then of each benchmark, even of a suite that `load` refuses."""
+    try:
+        return _Reader(Path(path), ()).sound_values()
+    except (UsageError, RecursionError):
+        return [{}]
+
+
 def _cases(defaults: _Table, benchmark: _Table, flags: Mapping[str, Any]) -> list[Options]:
     values: dict[str, Any] = {}
     for layer in (validation.split(defaults.values)[0], benchmark.values, flags):
@@ -177,6 +185,12 @@ class _Reader:
         if len(shared.values) < len(defaults):  # Whatever else is found would only follow from this.
             return shared, []
         return shared, [t for t, raw in zip(tables, listed, strict=True) if len(t.values) == len(raw)]
+
+    def sound_values(self) -> list[dict[str, Any]]:
+        document = _document(self.path)
+        listed = document.get("benchmark")
+        tables = [document.get("defaults"), *(listed if isinstance(listed, list) else [])]
+        return [self._table("", raw, shared=True).values if isinstance(raw, dict) else {} for raw in tables]
 
     def _table(self, title: str, raw: Mapping[str, Any], shared: bool = False) -> _Table:
         table = _Table(title, {})

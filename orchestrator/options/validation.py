@@ -63,6 +63,12 @@ def split(values: Mapping[str, Any], label: Label = flag) -> tuple[dict[str, Any
     return named, run_values
 
 
+def recognized(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that are given and whose keys are options, by declared name. It refuses nothing."""
+    named = {_names().get(key.replace("-", "_")): value for key, value in values.items()}
+    return {name: value for name, value in named.items() if name and value is not None}
+
+
 def expand(values: Mapping[str, Any], label: Label = flag) -> list[Options]:
     """One `Options` for each combination of the axes' values. Keys are declared names."""
     choices = {name: _choices(declared(Options)[name], value, label) for name, value in values.items()}
@@ -99,7 +105,7 @@ def listed(name: str, value: Any) -> list[Any]:
     """An option's loose value as a list, split at commas where the option takes them."""
     value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays and scalars.
     items = list(value) if isinstance(value, list | tuple | range) else [] if value is None else [value]
-    option = (declared(Options) | declared(RunOptions))[name]
+    option = declared(Options).get(name) or declared(RunOptions)[name]
     if "," in (option.opt.metavar or "") or name in ("backend", "quant"):
         return [part for item in items for part in _comma_parts(item)]
     return items

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from orchestrator.base import storage
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.report import wording
@@ -16,6 +18,13 @@ from orchestrator.results.rows import Row, timestamp
 from orchestrator.results.summary import Summary
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def write(path: Path, report: str) -> None:
+    if path.exists() and not path.is_file():  # A pipe, or /dev/null, must stay what it is.
+        path.write_text(report, "utf-8")
+    else:
+        storage.write_text(path, report)
 
 
 def refusal(error: PocketbenchError) -> str:

@@ -75,7 +75,7 @@ def fetch(
         parts.append(results)
         everything.extend(results)
     if run_options.junit:
-        storage.write_text(run_options.junit, junit.render(*parts))
+        junit.write(run_options.junit, junit.render(*parts))
     return everything
 
 
