@@ -10,15 +10,15 @@ from typing import Any
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
-from orchestrator.commands import outcome, overwriting
+from orchestrator.commands import outcome, overwriting, saved_runs
 from orchestrator.commands import run as run_command
 from orchestrator.measure import planning
 from orchestrator.measure.cases import Group
-from orchestrator.options import PER_SIDE, Options, compare_options, declared, flag, validation
-from orchestrator.results import comparison, ratios, rounds, run_folder
+from orchestrator.options import PER_SIDE, Options, compare_options, flag, validation
+from orchestrator.results import comparison, ratios, run_folder
 from orchestrator.results.comparison import Comparison
-from orchestrator.results.record import CaseRecord, RunRecord
-from orchestrator.results.summary import Summary, has_speed
+from orchestrator.results.record import CaseRecord
+from orchestrator.results.summary import Summary
 
 
 def compare(
@@ -53,7 +53,9 @@ def compare(
         raise UsageError(
             "bad-option", f"{flag(next(iter(values)))} has no effect on saved runs. Leave it out."
         )
-    return _saved(paths[0], paths[1], threshold, force)
+    result = saved_runs.compare(run_folder.load(paths[0]), run_folder.load(paths[1]), threshold, force)
+    result.problems += _too_few(result.comparisons)
+    return result
 
 
 def _measured(
@@ -70,7 +72,7 @@ def _measured(
     result.problems = warnings + [p for p in result.problems if p.id != "rounds-correlated"]
     for group in planned.groups:
         a, b = (case.record for case in group.cases)
-        if not (has_speed(a) and has_speed(b)):
+        if not (saved_runs.can_be_judged(a) and saved_runs.can_be_judged(b)):
             continue
         try:
             # Without a pilot round, the token counts are known only now.
@@ -119,66 +121,6 @@ def _sides(subjects: Sequence[str], settings: dict[str, Any]) -> list[Options]:
             given = {name: value for name, value in (settings | own).items() if value is not None}
             sides.append(validation.single(given))
     return sides
-
-
-def _saved(path_a: Path, path_b: Path, threshold: float, force: bool) -> Summary:
-    run_a, run_b = run_folder.load(path_a), run_folder.load(path_b)
-    message = (
-        "These runs were not interleaved, so heat, battery and other apps may differ between them, and the "
-        "intervals leave that out. To be sure, measure the two models in turn."
-    )
-    result = Summary(problems=[Problem("not-interleaved", "warning", message)], run=run_b)
-    for a, b in _matched(run_a, run_b):
-        result.problems += comparison.check_alike(comparison.facts(a), comparison.facts(b), force)
-        result.problems += _other_work(a, b)
-        if pair := comparison.compare(a, b, threshold, interleaved=False):
-            result.pairs.append(pair)
-        for side, case in zip("AB", (a, b), strict=True):
-            if rounds.counted(case)[0].throttled:
-                message = (
-                    f"Run {side} was throttled, so the ratio shows heat too. Measure it again when cool."
-                )
-                result.problems.append(
-                    Problem("thermal-throttled", "warning", message, case.model, case.device)
-                )
-    if not result.comparisons:
-        raise UsageError("not-comparable", "The two runs have no metric in common. Compare runs of one kind.")
-    result.problems += _too_few(result.comparisons)
-    return result
-
-
-def _other_work(a: CaseRecord, b: CaseRecord) -> list[Problem]:
-    """A ratio between a cold and a warm run may be what was wanted, but it must not pass for the model's."""
-    names = [name for name, option in declared(Options).items() if option.opt.work]
-    names.remove("launch_hold")  # `check_alike` compares the holds that were used, whether set or not.
-    differences = [
-        f"{flag(name)} ({a.options.get(name, 'unset')!s:.40} and {b.options.get(name, 'unset')!s:.40})"
-        for name in (*names, "prompt_file")
-        if a.options.get(name) != b.options.get(name)
-    ]
-    if not differences:
-        return []
-    message = (
-        f"The runs differ in {', '.join(differences)}, which the ratios include. If that is "
-        "not what you are comparing, run one of them again."
-    )
-    return [Problem("settings-differ", "warning", message)]
-
-
-def _matched(run_a: RunRecord, run_b: RunRecord) -> list[tuple[CaseRecord, CaseRecord]]:
-    """The one case of each run or, where they hold several, the cases of the same series."""
-    first, second = ([c for c in run.cases if has_speed(c)] for run in (run_a, run_b))
-    if len(first) == len(second) == 1:
-        return [(first[0], second[0])]
-    pairs = [(a, b) for a in first for b in second if a.key == b.key]
-    if not pairs:
-        held = " and ".join(
-            ", ".join(c.key for c in cases) or "nothing measured" for cases in (first, second)
-        )
-        raise UsageError(
-            "not-comparable", f"The runs share no case: they hold {held}. Give runs of one case each."
-        )
-    return pairs
 
 
 def _too_few(comparisons: Sequence[Comparison]) -> list[Problem]:

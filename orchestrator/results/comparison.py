@@ -117,3 +117,9 @@ def facts(case: CaseRecord) -> dict[str, Any]:
         "launch_hold": f"{case.provenance.get(LAUNCH_HOLD, 0)} s",
         "default_threads": None if "threads" in case.options else case.settings.get("threads"),
     }
+
+
+def runtime_version(case: CaseRecord) -> str | None:
+    """As the runner reported it or, failing that, as its build recorded it."""
+    reported = (entry.reply.runtime_version for entry in reversed(rounds.timed(case)) if entry.reply)
+    return next(reported, None) or case.provenance.get("runtime_version")

@@ -1,0 +1,141 @@
+"""Two saved runs side by side. What either of them failed to measure is part of the answer."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from orchestrator.base.errors import UsageError
+from orchestrator.base.problems import Problem
+from orchestrator.options import Options, declared, flag
+from orchestrator.results import comparison, rounds
+from orchestrator.results.record import CaseRecord, RunRecord
+from orchestrator.results.summary import Summary, has_speed, summarize
+
+NOT_INTERLEAVED = Problem(
+    "not-interleaved",
+    "warning",
+    "These runs were not interleaved, so heat, battery and other apps may differ between them, and the "
+    "intervals leave that out. To be sure, measure the two models in turn.",
+)
+
+
+def can_be_judged(case: CaseRecord) -> bool:
+    """The rounds that a model finished before it crashed do not show that it is as fast as another."""
+    return has_speed(case) and case.state != "failed"
+
+
+def compare(run_a: RunRecord, run_b: RunRecord, threshold: float, force: bool) -> Summary:
+    result = Summary(problems=[NOT_INTERLEAVED, *_failures("A", run_a), *_failures("B", run_b)], run=run_b)
+    pairs = _matched(run_a, run_b)
+    for a, b in pairs:
+        if can_be_judged(a) and can_be_judged(b):
+            result.problems += _doubts(a, b, force)
+            if pair := comparison.compare(a, b, threshold, interleaved=False):
+                result.pairs.append(pair)
+        elif can_be_judged(a) or can_be_judged(b):
+            result.problems += _not_measured("B", b) if can_be_judged(a) else _not_measured("A", a)
+    if result.pairs:
+        result.problems += _unmatched("A", run_a, [a for a, _ in pairs])
+        result.problems += _unmatched("B", run_b, [b for _, b in pairs])
+    elif not result.failed:
+        raise _nothing_in_common(run_a, run_b)
+    elif all(any(map(can_be_judged, run.cases)) for run in (run_a, run_b)):
+        result.problems.append(_nothing_in_common(run_a, run_b).problem())
+    return result
+
+
+def _matched(run_a: RunRecord, run_b: RunRecord) -> list[tuple[CaseRecord, CaseRecord]]:
+    """The one case of each run or, where either holds several, the cases of the same series."""
+    if len(run_a.cases) == len(run_b.cases) == 1:
+        return [(run_a.cases[0], run_b.cases[0])]
+    by_key = {case.key: case for case in run_b.cases}
+    return [(case, by_key[case.key]) for case in run_a.cases if case.key in by_key]
+
+
+def _failures(side: str, run: RunRecord) -> list[Problem]:
+    return [
+        replace(problem, message=f"In run {side}: {problem.message}")
+        for case in summarize(run).cases
+        for problem in case.problems
+        if problem.severity == "error"
+    ]
+
+
+def _not_measured(side: str, case: CaseRecord) -> list[Problem]:
+    """For a case that only the other run measured, unless an error of its own already says why."""
+    if any(problem.severity == "error" for problem in case.problems):
+        return []
+    reasons = [problem.message for problem in case.problems if problem.severity == "skipped"]
+    message = " ".join([f"Run {side} did not measure this, so it has no verdict.", *reasons, "Run it again."])
+    return [Problem("not-compared", "error", message, case.model, case.device)]
+
+
+def _unmatched(side: str, run: RunRecord, matched: list[CaseRecord]) -> list[Problem]:
+    keys = {case.key for case in matched}
+    message = f"Only run {side} holds this case, so it has no verdict. For one, run the same cases in both."
+    return [
+        Problem("not-compared", "warning", message, case.model, case.device, case=case.key)
+        for case in run.cases
+        if case.key not in keys and can_be_judged(case)
+    ]
+
+
+def _nothing_in_common(run_a: RunRecord, run_b: RunRecord) -> UsageError:
+    held = " and ".join(
+        ", ".join(case.key for case in run.cases if can_be_judged(case)) or "nothing"
+        for run in (run_a, run_b)
+    )
+    return UsageError(
+        "not-comparable",
+        f"The runs share no measured case and metric: they measured {held}. Give runs of one kind, with one "
+        "case each or with the same cases.",
+    )
+
+
+def _doubts(a: CaseRecord, b: CaseRecord, force: bool) -> list[Problem]:
+    """What the ratio includes besides the models. It raises where they are too unlike for one."""
+    differences = [*_other_work(a, b), *_other_surroundings(a, b)]
+    fact = f"The runs differ in {', '.join(differences)}"
+    try:
+        found = comparison.check_alike(comparison.facts(a), comparison.facts(b), force)
+    except UsageError as error:
+        raise UsageError(error.id, f"{fact}. {error.message}") if differences else error from None
+    if differences:
+        message = f"{fact}, which the ratios include. If that is not what you are comparing, run one again."
+        found.append(Problem("settings-differ", "warning", message, b.model, b.device))
+    for side, case in zip("AB", (a, b), strict=True):
+        if rounds.counted(case)[0].throttled:
+            message = f"Run {side} was throttled, so the ratio shows heat too. Measure it again when cool."
+            found.append(Problem("thermal-throttled", "warning", message, case.model, case.device))
+    return found
+
+
+def _other_work(a: CaseRecord, b: CaseRecord) -> list[str]:
+    """A ratio between a cold and a warm run may be what was wanted, but it must not pass for the model's."""
+    names = [name for name, option in declared(Options).items() if option.opt.work]
+    names.remove("launch_hold")  # `check_alike` compares the holds that were used, whether set or not.
+    return [
+        f"{flag(name)} ({a.options.get(name, 'unset')!s:.40} and {b.options.get(name, 'unset')!s:.40})"
+        for name in (*names, "prompt_file")
+        if a.options.get(name) != b.options.get(name)
+    ]
+
+
+def _other_surroundings(a: CaseRecord, b: CaseRecord) -> list[str]:
+    """What changed although nobody asked for it."""
+    first, second = _surroundings(a), _surroundings(b)
+    return [
+        f"{name} ({first[name]} and {second[name]})"
+        for name in first
+        if first[name] and second[name] and first[name] != second[name]
+    ]
+
+
+def _surroundings(case: CaseRecord) -> dict[str, object]:
+    return {
+        "the default thread count": None
+        if "threads" in case.options
+        else rounds.settings(case).get("threads"),
+        "the OS": case.provenance.get("os"),
+        "the runtime's version": comparison.runtime_version(case),
+    }
