@@ -145,6 +145,6 @@ def test_what_the_deadline_skips_is_finished_by_resume(lab, suite):
     lab.add_phone(hardware_serial="P", call_ms=1)
     command = suite(*named("a", "b"))
     code, printed = pocketbench(*command, "--deadline", "0.001")
-    assert (code, problems(printed, "skipped")) == (0, [("deadline", "a", "P"), ("deadline", "b", "P")])
+    assert (code, problems(printed, "skipped")) == (1, [("deadline", "a", "P"), ("deadline", "b", "P")])
     code, printed = pocketbench(*command, "--resume")
     assert (code, measured(printed), len(list(run_folder.newest_first()))) == (0, [("a", "P"), ("b", "P")], 1)

@@ -133,7 +133,7 @@ def run(
             common.print_problems(results.problems)
         else:
             common.print_results(results, format, out)
-    raise typer.Exit(common.EXIT_FAILED if results.failed else 0)
+    raise typer.Exit(outcome.failure_code(results))
 
 
 def status(run: Run = None, format: FormatFlag = Format.table) -> None:
@@ -176,7 +176,7 @@ def fetch(
                 follow.wait(farm, arn, progress)
             results = collect.fetch(farm, arn, run_options, progress)
         common.print_results(results, format, out)
-    raise typer.Exit(common.EXIT_FAILED if results.failed else 0)
+    raise typer.Exit(outcome.failure_code(results))
 
 
 def stop(run: Run = None) -> None:

@@ -18,6 +18,7 @@ from orchestrator.options import suite as suites
 from orchestrator.options import validation
 from orchestrator.report import junit
 from orchestrator.results.record import RunRecord
+from orchestrator.results.rows import Results
 from orchestrator.results.summary import Summary, summarize
 
 EXIT_REGRESSION = 3
@@ -34,7 +35,10 @@ def run(
         requests, options = run_command.requested(values, suite)
         _report_failure(report, UNFINISHED)  # A run that is killed gets no later chance.
         return measured(
-            lambda: run_command.run(requests, options, progress, fallback=not suite), options.junit
+            lambda: run_command.run(
+                requests, options, progress, fallback=not suite, may_skip_all=bool(suite)
+            ),
+            options.junit,
         )
 
 
@@ -47,8 +51,7 @@ def dry_run(
     plan = planning.plan(requests, options, fallback=not suite)
     problems = [*plan.problems, *(problem for case in plan.cases for problem in case.record.problems)]
     failed = any(problem.severity == "error" for problem in problems)
-    # As in a real run, only a suite may have every case skipped.
-    if not any(case.pending for case in plan.cases) and (failed or not suite):
+    if not any(case.pending for case in plan.cases):
         return plan, problems, UsageError.exit_code
     return plan, problems, PocketbenchError.exit_code if failed else 0
 
@@ -73,7 +76,13 @@ def exit_code(summary: Summary, fail_on_regression: bool = False) -> int:
         return summary.interrupted
     if fail_on_regression and any(one.headline and one.verdict == "worse" for one in summary.comparisons):
         return EXIT_REGRESSION
-    return PocketbenchError.exit_code if summary.failed else 0
+    return failure_code(summary)
+
+
+def failure_code(results: Results) -> int:
+    if any(problem.id == run_command.NO_CASE_RAN.id for problem in results.problems):
+        return UsageError.exit_code
+    return PocketbenchError.exit_code if results.failed else 0
 
 
 @contextmanager

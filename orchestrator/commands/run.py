@@ -28,6 +28,12 @@ from orchestrator.results.rows import timestamp
 RESUME_LOOKS_BACK = 200
 """Runs."""
 NO_PHONE = "No phone was found, so this computer was chosen. If one is attached, run `pocketbench doctor`."
+NOTHING_MEASURED = Problem(
+    "nothing-measured", "error", "The deadline came before anything was measured. Allow the run more time."
+)
+NO_CASE_RAN = Problem(
+    "no-case-ran", "error", "No case can run on any device of this run. Change the cases, or the devices."
+)
 
 
 class Stopped(KeyboardInterrupt):
@@ -52,16 +58,21 @@ def requested(values: Mapping[str, Any], suite_file: Path | None = None) -> tupl
 
 
 def run(
-    requests: Sequence[Options], run_options: RunOptions, progress: Progress, *, fallback: bool = False
+    requests: Sequence[Options],
+    run_options: RunOptions,
+    progress: Progress,
+    *,
+    fallback: bool = False,
+    may_skip_all: bool = True,
 ) -> RunRecord:
-    """Measure these cases. With `fallback`, as on the command line, no phone at all means the host."""
+    """Measure these cases. With `fallback`, no phone at all means the host. For the rest, see `execute`."""
     started = Clock().now()
     planned = planning.plan(requests, run_options, fallback=fallback)
     request = case_options.fingerprint(
         [case_options.stored(options) for options in requests], run_options.shard
     )
     return execute(
-        planned, run_options, progress, request=request, started=started, may_skip_all=not fallback
+        planned, run_options, progress, request=request, started=started, may_skip_all=may_skip_all
     )
 
 
@@ -75,7 +86,10 @@ def execute(
     started: float | None = None,
     may_skip_all: bool = False,
 ) -> RunRecord:
-    """Carry a plan out. If its input is so bad that nothing can run, raise `UsageError` and keep nothing."""
+    """Carry a plan out. If its input is so bad that nothing can run, raise `UsageError` and keep nothing.
+
+    With `may_skip_all`, a run whose every case is skipped is kept, as a farm needs it of each phone.
+    """
     _raise_if_no_case_can_run(planned, may_skip_all)
     resumed = _resumed(planned, run_options, request, progress) if run_options.resume else None
     folder = resumed or _new(planned, run_options, request)
@@ -105,6 +119,9 @@ def execute(
     except UsageError:
         folder.discard()
         raise
+    if all(case.state == "skipped" and not rounds.timed(case) for case in record.cases):
+        late = any(problem.id == "deadline" for case in record.cases for problem in case.problems)
+        record.problems.append(NOTHING_MEASURED if late else NO_CASE_RAN)
     _keep(folder, run_options)
     return record
 

@@ -5,8 +5,11 @@ import pytest
 import orchestrator
 from orchestrator.commands import outcome
 from orchestrator.commands import run as run_command
+from orchestrator.runners.conformance import expected
 from tests.command import pocketbench
 from tests.history.synthetic import stored_run
+
+MODEL = expected.MODELS / "affine.pte"
 
 
 @pytest.mark.parametrize("name", ["baseline", "sustained", "trace", "junit", "deadline"])
@@ -48,3 +51,16 @@ def test_a_junit_report_that_cannot_be_written_fails_the_run_and_keeps_its_figur
     summary = outcome.measured(lambda: run, tmp_path / "file" / "junit.xml")
     assert (outcome.exit_code(summary), summary.problems[-1].id) == (1, "host-io")
     assert summary.rows
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "problem"),
+    [(("--deadline", 0.001), 1, "nothing-measured"), (("--runner", "shell"), 2, "no-case-ran")],
+)
+def test_a_suite_that_measures_nothing_fails(tmp_path, flags, code, problem):
+    suite, report = tmp_path / "s.toml", tmp_path / "junit.xml"
+    suite.write_text(f"[[benchmark]]\nmodel = '{MODEL}'\ndevice = 'host'", "utf-8")
+    ran = pocketbench("run", "--suite", suite, "--junit", report, *flags)
+    assert (ran.code, ran.errors) == (code, [problem])
+    assert f'<failure type="{problem}"' in report.read_text("utf-8")
+    assert pocketbench("run", "--suite", suite, "--dry-run", *flags).code == (2 if code == 2 else 0)

@@ -347,3 +347,20 @@ def test_the_documented_policy_grants_exactly_the_calls_that_are_made():
     assert set(policy["Statement"][0]["Action"]) == {
         f"devicefarm:{c.title().replace('_', '')}" for c in calls
     }
+
+
+@pytest.mark.parametrize(("able", "outcome"), [("Xiaomi 13", (0, "0")), (None, (2, "1"))])
+def test_a_run_fails_only_if_no_phone_can_run_any_case(pocketbench, farm, start, tmp_path, able, outcome):
+    def host(job):
+        canned(job)
+        if job.record["name"] != able:
+            run = run_folder.load(job.logs / "pocketbench")
+            run.cases[0].state, run.cases[0].rounds = "skipped", []
+            run.cases[0].problems = [Problem("backend-unsupported", "skipped", "It has no Vulkan.")]
+            run.problems = [Problem("no-case-ran", "error", "No case can run.")]
+            run_folder.Folder(run, job.logs / "pocketbench").save()
+            job.record["result"] = "FAILED"
+
+    farm.host = host
+    code, _ = pocketbench.json(*start, "--pool", POOL, "--junit", tmp_path / "junit.xml")
+    assert (code, ElementTree.parse(tmp_path / "junit.xml").getroot().get("failures")) == outcome

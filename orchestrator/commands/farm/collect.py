@@ -20,6 +20,7 @@ from orchestrator.commands.farm import archive, follow, manifest, transfer
 from orchestrator.commands.farm.follow import State
 from orchestrator.commands.farm.manifest import Manifest
 from orchestrator.commands.farm.service import Json, Service
+from orchestrator.commands.run import NO_CASE_RAN
 from orchestrator.options import RunOptions
 from orchestrator.report import junit
 from orchestrator.results import run_folder, summary
@@ -74,9 +75,18 @@ def fetch(
             _record(results.run, results, run_options)
         parts.append(results)
         everything.extend(results)
+    if all(_could_run_no_case(part.run) for part in parts):
+        parts[-1].problems.append(NO_CASE_RAN)
+        everything.problems.append(NO_CASE_RAN)
     if run_options.junit:
         junit.write(run_options.junit, junit.render(*parts))
     return everything
+
+
+def _could_run_no_case(run: RunRecord) -> bool:
+    """Whether every case is one that this phone cannot run. That is no failure if another phone can."""
+    late = any(problem.id == "deadline" for case in run.cases for problem in case.problems)
+    return bool(run.cases) and not late and all(case.state == "skipped" for case in run.cases)
 
 
 def _run_id(job: Json) -> str:
@@ -130,6 +140,7 @@ def _keep(
             )
             left.problems.append(Problem(error.id, "error", said, device=state.name))
     run.run_id = empty.run_id
+    run.problems = [problem for problem in run.problems if problem.id != NO_CASE_RAN.id]  # `fetch` decides.
     _label(run, job, packaged)
     folder = run_folder.root() / run.run_id
     verdict = _verdict(state, run, summary.summarize(run), left.log, folder / LOG)
@@ -157,7 +168,7 @@ def _label(run: RunRecord, job: Json, packaged: Manifest | None) -> None:
 def _verdict(job: State, run: RunRecord, results: Results, log: str, log_path: Path) -> list[Problem]:
     """The farm's word is not enough: a job can pass with nothing measured."""
     sound = job.result in ("passed", "warned")
-    if run.finished and (results.failed or (sound and results.rows)):
+    if run.finished and (results.failed or (sound and results.rows) or _could_run_no_case(run)):
         return []
     ending = f"The farm calls the job {job.result}" + (f" ({job.message.rstrip('.')})" if job.message else "")
     if results.rows:
