@@ -1,7 +1,8 @@
 """The functions of the public API. Each returns a DataFrame whose `attrs["problems"]` lists the problems.
 
-Keyword options are the command line's flags with underscores. Bad input raises `UsageError`. A problem of
-severity `error` or `skipped` is also issued as a warning, so that a missing row never goes unnoticed.
+Keyword options are the command line's flags with underscores. Bad input raises `UsageError`. Where `run` or
+`compare` would exit with 1, it raises `PocketbenchError`, whose `rows` is the frame of what was measured. Any
+other problem that means a missing row is issued as a warning, so that it never goes unnoticed.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.base import interrupts
+from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.options import validation
@@ -26,6 +28,13 @@ if TYPE_CHECKING:
 Source = str | os.PathLike[str]
 
 
+class FailedRunError(PocketbenchError):
+    """Something failed, so a frame would pass a check that its missing rows might not."""
+
+    rows: DataFrame
+    """What was measured, with every problem in its `attrs`."""
+
+
 def run(*models: Source, suite: Source | None = None, progress: bool = False, **options: Any) -> DataFrame:
     """Benchmark models, or a suite's cases. One row for each metric of each case."""
     from orchestrator.commands import outcome
@@ -35,7 +44,11 @@ def run(*models: Source, suite: Source | None = None, progress: bool = False, **
         summary = outcome.run(options | {"model": named or None}, Path(suite) if suite else None, shown)
     if summary.interrupted:
         raise KeyboardInterrupt
-    return _rows(summary)
+    if outcome.failure_code(summary) == UsageError.exit_code:
+        problems = summary.problems
+        raise UsageError("no-case-ran", "\n".join(dict.fromkeys(problem.message for problem in problems)))
+    records = [row.to_json() for row in summary.rows]
+    return _unless_failed(_frame(records, COLUMNS, summary.problems, warn=not summary.failed), summary)
 
 
 def compare(
@@ -57,12 +70,12 @@ def compare(
     if result.interrupted:
         raise KeyboardInterrupt
     columns = [field.name for field in fields(Comparison)]
-    return _frame([one.to_json() for one in result.comparisons], columns, result.problems)
+    records = [one.to_json() for one in result.comparisons]
+    return _unless_failed(_frame(records, columns, result.problems, warn=not result.failed), result)
 
 
 def read_results(*files: Source, **hints: Any) -> DataFrame:
     """Anyone's result files, in our units. `hints` are `parse`'s flags."""
-    from orchestrator.base.errors import UsageError
     from orchestrator.formats import files as reader
     from orchestrator.formats.hints import Hints
 
@@ -72,7 +85,7 @@ def read_results(*files: Source, **hints: Any) -> DataFrame:
     results = reader.read([Path(file) for file in files], Hints(**hints))
     if reader.exit_code(results) == UsageError.exit_code:
         raise UsageError(results.problems[0].id, results.problems[0].message)
-    return _rows(results)
+    return _frame([row.to_json() for row in results.rows], COLUMNS, results.problems)
 
 
 def read_history(db: str | None = None, **filters: Any) -> DataFrame:
@@ -110,8 +123,16 @@ def _working(shown: bool) -> Iterator[Progress]:
         yield progress
 
 
-def _rows(results: Results) -> DataFrame:
-    return _frame([row.to_json() for row in results.rows], COLUMNS, results.problems, depth=4)
+def _unless_failed(frame: DataFrame, results: Results) -> DataFrame:
+    errors = [problem for problem in results.problems if problem.severity == "error"]
+    if not errors:
+        return frame
+    lines = (
+        f"{problem.model}: {problem.message}" if problem.model else problem.message for problem in errors
+    )
+    failure = FailedRunError(errors[0].id, "\n".join(dict.fromkeys(lines)))
+    failure.rows = frame
+    raise failure
 
 
 def _frame(
@@ -119,7 +140,6 @@ def _frame(
     columns: Iterable[str],
     problems: Sequence[Problem],
     warn: bool = True,
-    depth: int = 3,
 ) -> DataFrame:
     import pandas
 
@@ -127,5 +147,5 @@ def _frame(
     frame.attrs["problems"] = [problem.to_json() for problem in problems]
     for problem in problems:
         if warn and (problem.severity != "warning" or problem.id == "host-fallback"):
-            warnings.warn(f"[{problem.id}] {problem.model or ''} {problem.message}", stacklevel=depth)
+            warnings.warn(f"[{problem.id}] {problem.model or ''} {problem.message}", stacklevel=3)
     return frame

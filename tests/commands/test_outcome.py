@@ -5,6 +5,7 @@ import pytest
 import orchestrator
 from orchestrator.commands import outcome
 from orchestrator.commands import run as run_command
+from orchestrator.results import run_folder
 from orchestrator.runners.conformance import expected
 from tests.command import pocketbench
 from tests.history.synthetic import stored_run
@@ -64,3 +65,14 @@ def test_a_suite_that_measures_nothing_fails(tmp_path, flags, code, problem):
     assert (ran.code, ran.errors) == (code, [problem])
     assert f'<failure type="{problem}"' in report.read_text("utf-8")
     assert pocketbench("run", "--suite", suite, "--dry-run", *flags).code == (2 if code == 2 else 0)
+
+
+def test_the_api_raises_on_a_failure_and_hands_over_what_was_measured(monkeypatch):
+    run = stored_run()
+    monkeypatch.setattr(run_command, "run", lambda *_, **__: run)
+    with pytest.raises(orchestrator.PocketbenchError, match=run.cases[-1].model) as ran:
+        orchestrator.run("mv2", device="host")
+    assert (ran.value.id, set(ran.value.rows.model)) == (run.cases[-1].problems[0].id, {"demo-vision"})
+    with pytest.raises(orchestrator.PocketbenchError, match="In run B") as compared:
+        orchestrator.compare(*[run_folder.save(run)] * 2)
+    assert set(compared.value.rows.model_b) == {"demo-vision"}
