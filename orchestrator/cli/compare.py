@@ -55,7 +55,13 @@ def compare(
 
         given = common.given(values)
         summary = compare_command.compare(
-            subjects, given, progress, threshold=threshold, force=force, out=out
+            subjects,
+            given,
+            progress,
+            threshold=threshold,
+            force=force,
+            out=out,
+            fallback=not fail_on_regression,
         )
         common.print_report(compare_report.render(summary, format, out is not None), summary, format, out)
         raise typer.Exit(outcome.exit_code(summary, fail_on_regression))

@@ -29,8 +29,12 @@ def compare(
     threshold: float = ratios.DEFAULT_THRESHOLD,
     force: bool = False,
     out: Path | None = None,
+    fallback: bool = True,
 ) -> Summary:
-    """`values` are loose options. `out` is where the caller will write the result."""
+    """`values` are loose options. `out` is where the caller will write the result.
+
+    With `fallback`, and without --strict, no phone at all means the host.
+    """
     if not (isinstance(threshold, int | float) and 0 <= threshold < 100):
         raise UsageError(
             "bad-option", f"--threshold cannot be {threshold!r}. Give a percentage from 0 to 100."
@@ -42,7 +46,7 @@ def compare(
     saved = [run_folder.lookup(subject) for subject in subjects]
     overwriting.check([values], out, [*subjects, *saved])
     if not any(saved):
-        return _measured(subjects, values, progress, threshold, force)
+        return _measured(subjects, values, progress, threshold, force, fallback)
     paths = [path for path in saved if path]
     for subject, path in zip(subjects, saved, strict=True):
         if not path and re.fullmatch(r"\d{8}-[\w-]*", subject):
@@ -59,11 +63,16 @@ def compare(
 
 
 def _measured(
-    subjects: Sequence[str], values: Mapping[str, Any], progress: Progress, threshold: float, force: bool
+    subjects: Sequence[str],
+    values: Mapping[str, Any],
+    progress: Progress,
+    threshold: float,
+    force: bool,
+    fallback: bool,
 ) -> Summary:
     settings, run_values = validation.split(values)
     run_options, sides = validation.run_options(run_values), _sides(subjects, settings)
-    planned = planning.plan(sides, run_options, fallback=True, paired=True)
+    planned = planning.plan(sides, run_options, fallback=fallback and not sides[0].strict, paired=True)
     warnings: list[Problem] = []
     for group in planned.groups:
         group.check = lambda pair: _check(pair, force, warnings, one_model=len(subjects) == 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ from orchestrator.base.progress import Progress
 from orchestrator.commands import overwriting
 from orchestrator.commands import run as run_command
 from orchestrator.measure import planning
+from orchestrator.options import Options, RunOptions, validation
 from orchestrator.options import suite as suites
-from orchestrator.options import validation
 from orchestrator.report import junit
 from orchestrator.results.record import RunRecord
 from orchestrator.results.rows import Results
@@ -34,10 +34,9 @@ def run(
     with reporting_failure(values, suite, out) as report:
         requests, options = run_command.requested(values, suite)
         _report_failure(report, UNFINISHED)  # A run that is killed gets no later chance.
+        fallback = _may_fall_back(requests, options, suite)
         return measured(
-            lambda: run_command.run(
-                requests, options, progress, fallback=not suite, may_skip_all=bool(suite)
-            ),
+            lambda: run_command.run(requests, options, progress, fallback=fallback, may_skip_all=bool(suite)),
             options.junit,
         )
 
@@ -48,12 +47,17 @@ def dry_run(
     """The plan of that run, what is wrong with it, and the exit code that the run would have for that."""
     with reporting_failure(values, suite, out):
         requests, options = run_command.requested(values, suite)
-    plan = planning.plan(requests, options, fallback=not suite)
+    plan = planning.plan(requests, options, fallback=_may_fall_back(requests, options, suite))
     problems = [*plan.problems, *(problem for case in plan.cases for problem in case.record.problems)]
     failed = any(problem.severity == "error" for problem in problems)
     if not any(case.pending for case in plan.cases):
         return plan, problems, UsageError.exit_code
     return plan, problems, PocketbenchError.exit_code if failed else 0
+
+
+def _may_fall_back(requests: Sequence[Options], options: RunOptions, suite: Path | None) -> bool:
+    """Where a program reads the outcome, nobody would see the notice that the host stood in for a phone."""
+    return not (suite or options.junit or any(request.strict for request in requests))
 
 
 def measured(measure: Callable[[], RunRecord], junit_file: Path | None = None) -> Summary:

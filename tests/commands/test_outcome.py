@@ -3,11 +3,12 @@
 import pytest
 
 import orchestrator
+from orchestrator import platforms
 from orchestrator.commands import outcome
 from orchestrator.commands import run as run_command
 from orchestrator.results import run_folder
 from orchestrator.runners.conformance import expected
-from tests.command import pocketbench
+from tests.command import ONE_SHORT_ROUND, pocketbench
 from tests.history.synthetic import stored_run
 
 MODEL = expected.MODELS / "affine.pte"
@@ -76,3 +77,22 @@ def test_the_api_raises_on_a_failure_and_hands_over_what_was_measured(monkeypatc
     with pytest.raises(orchestrator.PocketbenchError, match="In run B") as compared:
         orchestrator.compare(*[run_folder.save(run)] * 2)
     assert set(compared.value.rows.model_b) == {"demo-vision"}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("run", MODEL, "--junit", "junit.xml"),
+        ("run", MODEL, "--strict"),
+        ("run", MODEL, "--strict", "--dry-run"),
+        ("compare", MODEL, MODEL, "--fail-on-regression"),
+        ("compare", MODEL, MODEL, "--strict"),
+        ("overhead", "--mode", "executorch", "--strict"),
+    ],
+)
+def test_the_host_never_stands_in_for_a_phone_in_a_job_that_gates(words, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    for name in platforms.PHONES:
+        monkeypatch.setattr(platforms.load(name), "discover", list)
+    ran = pocketbench(*words, *ONE_SHORT_ROUND)
+    assert (ran.code, ran.errors) == (2, ["device-not-found"])
