@@ -55,6 +55,7 @@ def finish(
         common.print_report(run_report.render(summary, format, out is not None, table), summary, format, out)
     else:
         common.print_results(summary, format, out)
-    if summary.rows:
+    unsaved = any(problem.id in ("host-disk-full", "host-io") for problem in summary.run.problems)
+    if summary.rows and not unsaved:
         progress.note(f"Saved as run {summary.run.run_id}.")
     raise typer.Exit(outcome.exit_code(summary))

@@ -217,9 +217,11 @@ def _keep(folder: run_folder.Folder, run_options: RunOptions) -> None:
     record = folder.run
     if not any(case.rounds or case.state != "pending" for case in record.cases) and not folder.path.exists():
         return
+    later = f"The run is kept: `pocketbench history import {folder.path}` records it later."
     try:
         folder.save()
     except OSError as error:
+        later = "The run's folder could not be saved either, so keep any figures that are shown here."
         if (problem := from_os_error(error).problem()).id not in [known.id for known in record.problems]:
             record.problems.append(problem)
     if run_options.no_history:
@@ -230,5 +232,4 @@ def _keep(folder: run_folder.Folder, run_options: RunOptions) -> None:
         made_at = revision.Revision(record.commit, record.branch, tuple(record.tags))
         history.record(summary.summarize(record), run_options.db, revision=made_at)
     except PocketbenchError as error:
-        message = f"{error} The run is kept: `pocketbench history import {folder.path}` records it later."
-        record.problems.append(Problem(error.id, "error", message))
+        record.problems.append(Problem(error.id, "error", f"{error} {later}"))

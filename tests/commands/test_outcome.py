@@ -1,5 +1,7 @@
 """The command line and the API follow the same rules."""
 
+import errno
+
 import pytest
 
 import orchestrator
@@ -96,3 +98,14 @@ def test_the_host_never_stands_in_for_a_phone_in_a_job_that_gates(words, monkeyp
         monkeypatch.setattr(platforms.load(name), "discover", list)
     ran = pocketbench(*words, *ONE_SHORT_ROUND)
     assert (ran.code, ran.errors) == (2, ["device-not-found"])
+
+
+def test_a_run_that_could_not_be_saved_is_not_said_to_be_kept(monkeypatch, tmp_path):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(run_folder.Folder, "save", full)
+    (tmp_path / "history").write_text("This is no database. " * 9, "utf-8")
+    ran = pocketbench("run", MODEL, "-d", "host", "--run-dir", tmp_path, "--db", tmp_path / "history")
+    assert (ran.code, ran.errors[0], len(ran.errors)) == (1, "host-disk-full", 2)
+    assert "is kept" not in ran.stdout and "could not be saved" in ran.stdout
