@@ -20,8 +20,8 @@ from orchestrator.measure import case_options, planning, rack
 from orchestrator.measure.cooling import Clock
 from orchestrator.measure.executor import Context
 from orchestrator.measure.planning import Plan
-from orchestrator.options import Options, RunOptions, validation
-from orchestrator.results import rounds, run_folder, summary
+from orchestrator.options import OUR_RUNNERS, Options, RunOptions, validation
+from orchestrator.results import comparison, rounds, run_folder, summary
 from orchestrator.results.record import RunRecord
 from orchestrator.results.rows import timestamp
 
@@ -160,7 +160,6 @@ def _new(planned: Plan, run_options: RunOptions, request: str) -> run_folder.Fol
         tags=list(run_options.tag or checkout.tags),
         versions={
             "pocketbench": installation.version(),
-            "executorch": installation.executorch_version(),
             "python": platform.python_version(),
         },
         cases=[case.record for case in planned.cases],
@@ -212,11 +211,21 @@ def _newest(request: str, run_dir: Path | None) -> tuple[Path | None, RunRecord 
     return None, None
 
 
+def _name_the_runtime(record: RunRecord) -> None:
+    """Name each ExecuTorch that ran, or none if one is unknown, as that of an --aar is."""
+    ours = [case for case in record.cases if case.runner in OUR_RUNNERS and rounds.timed(case)]
+    versions = {comparison.runtime_version(case) or "" for case in ours}
+    record.versions.pop("executorch", None)
+    if versions and all(versions):
+        record.versions["executorch"] = ", ".join(sorted(versions))
+
+
 def _keep(folder: run_folder.Folder, run_options: RunOptions) -> None:
     """Save and record. A failure here becomes one of the run's problems, so the figures still print."""
     record = folder.run
     if not any(case.rounds or case.state != "pending" for case in record.cases) and not folder.path.exists():
         return
+    _name_the_runtime(record)
     later = f"The run is kept: `pocketbench history import {folder.path}` records it later."
     try:
         folder.save()

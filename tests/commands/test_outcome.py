@@ -8,6 +8,7 @@ import orchestrator
 from orchestrator import platforms
 from orchestrator.commands import outcome
 from orchestrator.commands import run as run_command
+from orchestrator.measure import rack
 from orchestrator.results import run_folder
 from orchestrator.runners.conformance import expected
 from tests.command import ONE_SHORT_ROUND, pocketbench
@@ -109,3 +110,15 @@ def test_a_run_that_could_not_be_saved_is_not_said_to_be_kept(monkeypatch, tmp_p
     ran = pocketbench("run", MODEL, "-d", "host", "--run-dir", tmp_path, "--db", tmp_path / "history")
     assert (ran.code, ran.errors[0], len(ran.errors)) == (1, "host-disk-full", 2)
     assert "is kept" not in ran.stdout and "could not be saved" in ran.stdout
+
+
+@pytest.mark.parametrize("version", ["9.8.7", None])
+def test_the_result_names_the_executorch_that_ran(version, monkeypatch):
+    def measure(groups, *_):
+        (case,) = groups[0].cases
+        case.record.state, case.record.rounds = "measured", stored_run().cases[0].rounds
+        for entry in case.record.rounds:
+            entry.reply.runtime_version = version
+
+    monkeypatch.setattr(rack, "measure", measure)
+    assert pocketbench("run", MODEL, "-d", "host").record.versions.get("executorch") == version
