@@ -40,6 +40,7 @@ def render(*summaries: Summary) -> str:
         root.extend(_suites(summary))
     for group in (root, *root):
         _count(group)
+    del root.attrib["skipped"]  # The schema of Jenkins's xUnit plugin allows it only on a suite.
     ElementTree.indent(root)
     text = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], ElementTree.tostring(root, encoding="unicode"))
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
@@ -51,12 +52,17 @@ def _suites(summary: Summary) -> list[Element]:
     def add(device: str, name: str, seconds: float = 0.0) -> Element:
         if device not in suites:
             suites[device] = Element("testsuite", name=device, timestamp=summary.run.time.removesuffix("Z"))
+            SubElement(suites[device], "properties")
         return SubElement(suites[device], "testcase", classname=device, name=name, time=f"{seconds:.3f}")
 
     for case in summary.cases:
         seconds = sum(one.duration_s + one.waited_s for one in case.record.rounds)
         test = add(case.record.device or "no device", wording.model(case.record, case.variant), seconds)
         _fill(test, case.record.state, list(dict.fromkeys(case.problems)), case.rows.values())
+        properties = suites[test.attrib["classname"]][0]  # That schema allows none in a test.
+        for row in case.rows.values():
+            name = f"{test.attrib['name']}: {row.metric}"
+            SubElement(properties, "property", name=name, value=repr(row.value))
     # A failure that belongs to no case must still turn the report red.
     for problem in summary.problems:
         if problem.case is None and problem.severity != "warning":
@@ -65,10 +71,6 @@ def _suites(summary: Summary) -> list[Element]:
 
 
 def _fill(test: Element, state: str, problems: Sequence[Problem], rows: Collection[Row]) -> None:
-    if rows:
-        properties = SubElement(test, "properties")
-        for row in rows:
-            SubElement(properties, "property", name=row.metric, value=repr(row.value))
     errors = [problem for problem in problems if problem.severity == "error"]
     if errors or state == "failed":
         cause = errors[0] if errors else Problem("run-failed", "error", "The case failed.")

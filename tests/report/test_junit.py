@@ -30,8 +30,8 @@ def report(*cases, problems=()):
     return ElementTree.fromstring(junit.render(summarize(run)).encode())
 
 
-def figures(test):
-    return {found.get("name"): float(found.get("value")) for found in test.iter("property")}
+def figures(root):
+    return {found.get("name"): float(found.get("value")) for found in root.iter("property")}
 
 
 def test_each_case_is_a_test_in_its_device_s_suite():
@@ -41,10 +41,12 @@ def test_each_case_is_a_test_in_its_device_s_suite():
         case("ml", "skipped", problem=Problem("backend-unsupported", "skipped", "No Core ML."), device="B"),
         case("late", "pending", device="B"),
     )
-    assert [root.get(name) for name in ("tests", "failures", "skipped", "time")] == ["4", "1", "2", "3.000"]
+    assert [root.get(name) for name in ("tests", "failures", "time")] == ["4", "1", "3.000"]
+    assert [suite.get("skipped") for suite in root] == ["0", "2"]
     assert [(suite.get("name"), suite.get("tests")) for suite in root] == [("A", "2"), ("B", "2")]
     fast, broken, skipped, late = root.iter("testcase")
-    assert (fast.get("name"), figures(fast)) == ("fast (xnnpack, threads=2)", {"inference_latency(ms)": 2.5})
+    assert fast.get("name") == "fast (xnnpack, threads=2)"
+    assert figures(root) == {"fast (xnnpack, threads=2): inference_latency(ms)": 2.5}
     assert broken.find("failure").attrib == {"type": "export-failed", "message": "It raised."}
     assert skipped.find("skipped").get("message") == "No Core ML."
     assert "ended before" in late.find("skipped").get("message")
@@ -53,8 +55,22 @@ def test_each_case_is_a_test_in_its_device_s_suite():
 def test_the_ratio_to_a_baseline_is_among_the_case_s_figures():
     new = case("new", latency=2.0)
     new.baseline = 0
-    *_, test = report(case("old", latency=4.0), new).iter("testcase")
-    assert figures(test)["speed_vs_baseline(ratio)"] == 2
+    assert figures(report(case("old", latency=4.0), new))["new (xnnpack): speed_vs_baseline(ratio)"] == 2
+
+
+def test_the_report_holds_only_what_the_schema_of_jenkins_allows():
+    """The names are those of junit-10.xsd, in the xUnit plugin."""
+    allowed = {
+        "testsuites": "name time tests failures errors testsuite",
+        "testsuite": "name tests failures errors time skipped timestamp properties testcase",
+        "properties": "property",
+        "property": "name value",
+        "testcase": "name time classname skipped failure system-out system-err",
+        "failure": "type message",
+        "skipped": "type message",
+    }
+    for element in report(case("a", latency=1.0), case("b", "failed"), case("c", "skipped")).iter():
+        assert {*element.attrib, *(child.tag for child in element)} <= {*allowed.get(element.tag, "").split()}
 
 
 def test_a_failure_of_no_case_still_fails_the_report():

@@ -64,9 +64,5 @@ def test_two_cases_of_one_series_each_keep_their_own_figures_and_problems():
     crashed = case("m", "failed", problem=Problem("app-crashed", "error", "It crashed."))
     run.cases = [crashed, case("m", latency=2.0), case("m", latency=3.0)]
     tests = list(ElementTree.fromstring(junit.render(summarize(run)).encode()).iter("testcase"))
-    assert [[found.get("value") for found in test.iter("property")] for test in tests] == [
-        [],
-        ["2.0"],
-        ["3.0"],
-    ]
+    assert [test.findtext("system-out", "").split()[1:2] for test in tests] == [[], ["2.000"], ["3.000"]]
     assert [test.find("failure") is not None for test in tests] == [True, False, False]
