@@ -217,3 +217,10 @@ def test_an_outside_program_goes_with_its_libraries_and_its_own_kind_of_model(
         "tiny.gguf",
     ]
     assert series_of(tmp_path / "job" / "suite.toml") == series_of(tmp_path / "suite.toml")
+
+
+@posix
+def test_only_the_user_can_read_a_package(build, tmp_path, apk):
+    build(benchmark(URL), "--apk", apk)
+    folder = tmp_path / "farm-package"
+    assert [path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())] == [0] * 5

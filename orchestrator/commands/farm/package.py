@@ -7,7 +7,8 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -105,7 +106,7 @@ def order(
 @storage.using_cache()
 def build(wanted: Order, folder: Path, progress: Progress) -> Package:
     """A benchmark that cannot be packaged is a problem in the manifest, unless none can."""
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / manifest.NAME).unlink(missing_ok=True)  # Written last, so that it vouches for the rest.
     with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder) as scratch:
         stage = Path(scratch)
@@ -129,11 +130,23 @@ def build(wanted: Order, folder: Path, progress: Progress) -> Package:
             storage.write_text(stage / name, text)
         _check_size(staged.app.name, staged.app.stat().st_size)
         _zip(stage, package.tests, progress)
-        with storage.replacing(package.app) as part:
+        with _private(package.app) as part:
             shutil.copyfile(staged.app, part)
-    storage.write_text(package.spec, _spec(wanted, staged.application_id))
-    storage.write_text(folder / manifest.NAME, described)
+    for path, text in (
+        (package.spec, _spec(wanted, staged.application_id)),
+        (folder / manifest.NAME, described),
+    ):
+        with _private(path) as part:
+            part.write_bytes(text.encode())
     return package
+
+
+@contextmanager
+def _private(path: Path) -> Iterator[Path]:
+    """Replace a file with one that only the user can read: a package holds prompts, inputs and signed URLs."""
+    with storage.replacing(path) as part:
+        part.touch(mode=0o600)
+        yield part
 
 
 def load(folder: Path) -> Package:
@@ -177,7 +190,7 @@ def _zip(stage: Path, path: Path, progress: Progress) -> None:
     _check_size("The test package", size)
     # Stored, since weights hardly compress.
     with (
-        storage.replacing(path) as part,
+        _private(path) as part,
         zipfile.ZipFile(part, "w", strict_timestamps=False) as archive,
         progress.task("Writing the test package", size) as task,
     ):
