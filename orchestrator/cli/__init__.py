@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import io
-import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
+
+from orchestrator.cli import streams
 
 COMMAND_MODULES = (
     "run", "compare", "export", "devices", "doctor", "clean", "cores", "parse", "history", "microbench",
@@ -46,8 +46,5 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            # A pipe carries data, so it is UTF-8 on every host. A console keeps its own encoding.
-            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    streams.prepare()
     build()(prog_name="pocketbench")

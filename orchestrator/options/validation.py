@@ -6,6 +6,7 @@ import difflib
 import itertools
 import math
 import os
+import re
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from pathlib import Path
@@ -41,6 +42,8 @@ NEEDS = {
     "baseline_name": "baseline",
 }
 """Options that mean nothing without another."""
+_NOT_UTF_8 = re.compile("[\ud800-\udfff]")
+"""Python holds such a byte of a name or an argument as a lone surrogate."""
 
 Label = Callable[[str], str]
 """Names an option in a message: as a flag, or as a place in a suite."""
@@ -137,6 +140,8 @@ def checked(option: Declared, value: Any, label: Label = flag) -> Any:
     try:
         if isinstance(value, bool) and option.type is not bool:
             raise ValueError("it takes a value, not true or false")
+        if any(_NOT_UTF_8.search(str(item)) for item in (value if isinstance(value, list) else [value])):
+            raise ValueError("it is not valid UTF-8, so no result could name it. Give it another name")
         typed = _adapter(option.type).validate_python(value)
         if low is not None and not (math.isfinite(typed) and low <= typed <= (high or math.inf)):
             raise ValueError(f"it must lie between {low} and {high}" if high else f"it must be {low} or more")

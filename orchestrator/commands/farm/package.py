@@ -143,7 +143,7 @@ def build(wanted: Order, folder: Path, progress: Progress) -> Package:
 
 @contextmanager
 def _private(path: Path) -> Iterator[Path]:
-    """Replace a file with one that only the user can read: a package holds prompts, inputs and signed URLs."""
+    """Write a file that only the user can read: a package holds prompts, inputs and signed URLs."""
     with storage.replacing(path) as part:
         part.touch(mode=0o600)
         yield part
