@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import streams
+from orchestrator.cli import parsing, streams
 
 COMMAND_MODULES = (
     "run", "compare", "export", "devices", "doctor", "clean", "cores", "parse", "history", "microbench",
@@ -42,6 +42,7 @@ def build() -> typer.Typer:
     app.callback()(_common_flags)
     for name in COMMAND_MODULES:
         import_module(f"{__name__}.{name}").register(app)
+    parsing.apply(app)
     return app
 
 

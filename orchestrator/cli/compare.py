@@ -9,7 +9,7 @@ import typer
 
 from orchestrator.cli import common
 from orchestrator.cli.common import OutFlag, VerboseFlag
-from orchestrator.options import PER_SIDE, compare_options
+from orchestrator.options import Options, RoundOptions, compare_options, declared
 
 
 class ComparisonFormat(StrEnum):
@@ -23,7 +23,8 @@ def register(app: typer.Typer) -> None:
     app.command()(compare)
 
 
-@common.with_options(compare_options(), repeatable=PER_SIDE)
+# A second value may be meant for B, so each is collected: it is then used or refused, and never dropped.
+@common.with_options(compare_options(), repeatable=declared(Options).keys() - declared(RoundOptions).keys())
 def compare(
     subjects: Annotated[
         list[str],

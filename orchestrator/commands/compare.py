@@ -14,7 +14,7 @@ from orchestrator.commands import outcome, overwriting, saved_runs
 from orchestrator.commands import run as run_command
 from orchestrator.measure import planning
 from orchestrator.measure.cases import Group
-from orchestrator.options import PER_SIDE, Options, compare_options, flag, validation
+from orchestrator.options import PER_SIDE, Options, compare_options, declared, flag, validation
 from orchestrator.results import comparison, ratios, run_folder
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.record import CaseRecord
@@ -115,6 +115,14 @@ def _work(case: CaseRecord) -> object:
 
 def _sides(subjects: Sequence[str], settings: dict[str, Any]) -> list[Options]:
     """A's and B's options, for each device named."""
+    for name, value in settings.items():
+        shared = name not in (*PER_SIDE, "device") and declared(Options)[name].default != ()
+        if shared and len(validation.listed(name, value)) > 1:
+            raise UsageError(
+                "bad-option",
+                f"{flag(name)} applies to both sides, so it takes one value. To compare two, `run` with each "
+                "and compare the saved runs.",
+            )
     listed = {name: validation.listed(name, settings[name]) for name in PER_SIDE if name in settings}
     twice = {name: found for name, found in listed.items() if len(found) > 1}
     if long := [name for name, found in twice.items() if len(found) > 2]:

@@ -1,0 +1,25 @@
+"""Repeated flags, and --help."""
+
+import pytest
+
+from tests.command import pocketbench
+
+
+@pytest.mark.parametrize("words", ["--runner app --runner binary", "--prompt a --prompt b"])
+def test_compare_refuses_a_second_value_that_no_side_would_get(words):
+    ran = pocketbench("compare", "a.pte", "b.gguf", "-d", "host", *words.split())
+    assert ran.code == 2
+    assert ran.problems["bad-option"]["message"].startswith(f"{words.split()[0]} applies to both sides")
+
+
+@pytest.mark.parametrize(
+    ("words", "named"),
+    [
+        ("run m.pte -d host --iter 1 --num-iters 2 --threads 1 --threads 2 -v -v", "--iter"),
+        ("history list --db a --db b", "--db"),
+    ],
+)
+def test_a_value_that_a_later_one_replaces_is_named(words, named, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    said = pocketbench(*words.split()).stderr
+    assert (said.count("flag-repeated"), f"{named} was given 2 times" in said) == (1, True)
