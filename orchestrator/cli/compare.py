@@ -48,7 +48,13 @@ def compare(
     verbose: VerboseFlag = False,
     **values: Any,
 ) -> None:
-    """Tell whether B is really faster or slower than A. --rounds is the number of pairs (30)."""
+    """Tell whether B is really faster or slower than A. --rounds is the number of pairs (30).
+
+    \b
+      pocketbench compare old.pte new.pte --fail-on-regression
+      pocketbench compare mv2 --quant none,int8
+      pocketbench compare 20261201-020000 latest
+    """
     with common.command(format, ["comparisons"], verbose, out) as progress:
         from orchestrator.commands import compare as compare_command
         from orchestrator.commands import outcome

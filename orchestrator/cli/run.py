@@ -16,7 +16,10 @@ if TYPE_CHECKING:
     from orchestrator.report.run import RowTable
     from orchestrator.results.summary import Summary
 
-MODEL_HELP = "A built-in name, a .pte, a .pt2, FILE.py:FUNCTION, hf:OWNER/NAME or a folder."
+MODEL_HELP = (
+    "A .pte, a .pt2, FILE.py:FUNCTION, hf:OWNER/NAME, a folder, or a built-in: "
+    "mv2, mv3, resnet18, tiny-llama, smollm2-135m."
+)
 
 
 def register(app: typer.Typer) -> None:
@@ -33,7 +36,16 @@ def run(
     verbose: VerboseFlag = False,
     **values: Any,
 ) -> None:
-    """Benchmark models on a phone, or on this computer."""
+    """Benchmark models on a phone, or on this computer.
+
+    Most runs need only a model. For example:
+
+    \b
+      pocketbench run mv2
+      pocketbench run model.pte -d host --threads 1,2,4
+      pocketbench run tiny-llama --prompt-tokens 16,128 --max-new-tokens 32
+      pocketbench run --suite bench.toml -d all --junit junit.xml
+    """
     with common.command(format, verbose=verbose, out=out) as progress:
         from orchestrator.cli import dry_run as dry_run_output
         from orchestrator.commands import outcome

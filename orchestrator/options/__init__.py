@@ -42,7 +42,15 @@ class ExportOptions:
     """What decides the exported file."""
 
     model: Annotated[
-        str, Opt("The model.", MODEL, axis=True, aliases=("--net",), metavar="MODEL", run_only=True)
+        str,
+        Opt(
+            "A model, as an alternative to the argument.",
+            MODEL,
+            axis=True,
+            aliases=("--net",),
+            metavar="MODEL",
+            run_only=True,
+        ),
     ] = ""
     name: Annotated[str | None, Opt("The model's name in results and series.", MODEL)] = None
     backend: Annotated[
@@ -74,7 +82,7 @@ class AppOptions:
 
     runner: Annotated[
         Literal["app", "shell", "minibench", "binary"],
-        Opt("app (ours), shell (our app's code, not installed), minibench or binary.", DEVICE, "NAME"),
+        Opt("What runs the model: app, shell (no install), minibench or binary.", DEVICE, "NAME"),
     ] = "app"
     apk: Annotated[str | None, Opt("A built app: a file, or URL#sha256=HEX.", DEVICE, "APK")] = None
     aar: Annotated[Path | None, Opt("Build the app on this ExecuTorch AAR.", DEVICE, "FILE")] = None
@@ -94,10 +102,13 @@ class BinaryOptions:
 
     binary: Annotated[Path | None, Opt("The executable of --runner binary.", DEVICE, "FILE")] = None
     args: Annotated[
-        str | None, Opt("Its arguments, with {model}, {tokenizer}, {threads}.", DEVICE, "TEMPLATE", work=True)
+        str | None,
+        Opt(
+            "The arguments of --binary, with {model}, {tokenizer}, {threads}.", DEVICE, "TEMPLATE", work=True
+        ),
     ] = None
     library: Annotated[
-        tuple[Path, ...], Opt("A shared library that it needs, or a folder of them.", DEVICE, "PATH")
+        tuple[Path, ...], Opt("A shared library that --binary needs, or a folder of them.", DEVICE, "PATH")
     ] = ()
 
 
@@ -172,7 +183,13 @@ class RoundOptions:
     ] = None
     max_time: Annotated[
         float | None,
-        Opt("Bound on measuring each case.", ROUNDS, "SECONDS", minimum=0.001, maximum=7 * DAY_S),
+        Opt(
+            "The longest time to spend measuring each case.",
+            ROUNDS,
+            "SECONDS",
+            minimum=0.001,
+            maximum=7 * DAY_S,
+        ),
     ] = None
     sustained: Annotated[
         float | None,
@@ -199,10 +216,17 @@ class ConditionOptions:
         float, Opt("Wait until the phone is this cool.", CONDITIONS, "CELSIUS", minimum=0, maximum=100)
     ] = 38.0
     cool_timeout: Annotated[
-        float, Opt("The longest wait; 0 never waits.", CONDITIONS, "SECONDS", minimum=0, maximum=DAY_S)
+        float,
+        Opt(
+            "The longest wait for a phone to cool; 0 never waits.",
+            CONDITIONS,
+            "SECONDS",
+            minimum=0,
+            maximum=DAY_S,
+        ),
     ] = 180.0
     fixed_performance: Annotated[bool, Opt("Ask the phone for steady clocks.", CONDITIONS, work=True)] = False
-    strict: Annotated[bool, Opt("Make warnings about the measurement failures.", CONDITIONS)] = False
+    strict: Annotated[bool, Opt("Fail on warnings about the measurement, such as noise.", CONDITIONS)] = False
     round_timeout: Annotated[
         float | None,
         Opt("Call a round hung after this long.", CONDITIONS, "SECONDS", minimum=1, maximum=7 * DAY_S),
@@ -213,19 +237,25 @@ class ConditionOptions:
 class TensorOptions:
     """The inputs, outputs and profile of a tensor model. An LLM takes none of these."""
 
-    input: Annotated[str | None, Opt("The inputs' names: a,b.", TENSORS, "NAMES")] = None
-    input_dims: Annotated[str | None, Opt("Their shapes: 1,3,224,224;1,10.", TENSORS, "DIMS", work=True)] = (
+    input: Annotated[str | None, Opt("The inputs' names, as in a,b.", TENSORS, "NAMES")] = None
+    input_dims: Annotated[
+        str | None, Opt("The inputs' shapes, as in 1,3,224,224;1,10.", TENSORS, "DIMS", work=True)
+    ] = None
+    input_type: Annotated[str | None, Opt("The inputs' dtypes, as in float;uint8_t.", TENSORS, "TYPES")] = (
         None
     )
-    input_type: Annotated[str | None, Opt("Their dtypes: float;uint8_t.", TENSORS, "TYPES")] = None
     input_file: Annotated[
         tuple[Path, ...], Opt("Real inputs, from .npy or .npz.", TENSORS, "FILE[,FILE...]")
     ] = ()
-    output: Annotated[str | None, Opt("Outputs to pull: 0,2 or *.", TENSORS, "WHICH", run_only=True)] = None
-    output_folder: Annotated[
-        Path | None, Opt("Where they go (default: the run's).", TENSORS, "DIR", run_only=True)
+    output: Annotated[
+        str | None, Opt("Save these outputs of the model: 0,2 or *.", TENSORS, "WHICH", run_only=True)
     ] = None
-    text_output: Annotated[bool, Opt("Write them as text, not .npy.", TENSORS, run_only=True)] = False
+    output_folder: Annotated[
+        Path | None, Opt("The folder for --output (default: the run's).", TENSORS, "DIR", run_only=True)
+    ] = None
+    text_output: Annotated[
+        bool, Opt("Write the files of --output as text, not .npy.", TENSORS, run_only=True)
+    ] = False
     check_outputs: Annotated[bool, Opt("Fail unless the outputs match eager PyTorch.", TENSORS)] = False
     reference: Annotated[
         str | None, Opt("What to check against: saved outputs, or a source model.", TENSORS, "PATH|MODEL")
@@ -234,14 +264,21 @@ class TensorOptions:
         float | None, Opt("The largest relative error that passes.", TENSORS, "RATIO", minimum=0, maximum=100)
     ] = None
     calling_threads: Annotated[
-        int | None, Opt("Measure throughput, one module each.", ROUNDS, "N[,N...]", (), True, True, 1, 64)
+        int | None,
+        Opt("Measure throughput with this many callers at once.", ROUNDS, "N[,N...]", (), True, True, 1, 64),
     ] = None
     run_individual: Annotated[
         bool, Opt("Profile each operator, in a round of its own.", PROBES, run_only=True)
     ] = False
     trace: Annotated[
         Path | None,
-        Opt("Save that profile as a Perfetto trace.", PROBES, "FILE", ("--trace-url",), run_only=True),
+        Opt(
+            "Save the per-operator profile as a Perfetto trace.",
+            PROBES,
+            "FILE",
+            ("--trace-url",),
+            run_only=True,
+        ),
     ] = None
 
 
@@ -273,7 +310,8 @@ class Options(
     ] = None
     cold: Annotated[bool, Opt("Drop the page cache before each load.", CONDITIONS, work=True)] = False
     load_mode: Annotated[
-        Literal["file", "mmap", "mlock"] | None, Opt("file, mmap or mlock.", CONDITIONS, "MODE", work=True)
+        Literal["file", "mmap", "mlock"] | None,
+        Opt("How the model is read: file, mmap or mlock.", CONDITIONS, "MODE", work=True),
     ] = None
     measure_memory: Annotated[
         bool, Opt("Measure memory growth, in a round of its own.", PROBES, run_only=True)
@@ -286,7 +324,15 @@ class Options(
         float, Opt("Pause between timed calls.", PROBES, "SECONDS", work=True, minimum=0, maximum=3600)
     ] = 0.0
     sleep_between_net_and_operator: Annotated[
-        float, Opt("Pause before the profile.", PROBES, "SECONDS", minimum=0, maximum=3600, run_only=True)
+        float,
+        Opt(
+            "Pause before the per-operator profile.",
+            PROBES,
+            "SECONDS",
+            minimum=0,
+            maximum=3600,
+            run_only=True,
+        ),
     ] = 0.0
     baseline: Annotated[
         str | None, Opt("Measure this model in turn, and track the ratio.", SUITES, "MODEL", run_only=True)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from orchestrator.export.sources import BUILT_IN
 from tests.command import pocketbench
 
 
@@ -23,3 +24,9 @@ def test_a_value_that_a_later_one_replaces_is_named(words, named, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     said = pocketbench(*words.split()).stderr
     assert (said.count("flag-repeated"), f"{named} was given 2 times" in said) == (1, True)
+
+
+def test_the_help_of_run_has_examples_and_the_built_in_names_and_no_type_on_a_switch():
+    shown = pocketbench("run", "--help", format=None).stdout
+    assert [name for name in BUILT_IN if name not in shown] == []
+    assert "pocketbench run mv2" in shown and "<bool>" not in shown and "Their " not in shown
