@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import io
-import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
+
+from orchestrator.cli import parsing, streams
 
 COMMAND_MODULES = (
     "run", "compare", "export", "devices", "doctor", "clean", "cores", "parse", "history", "microbench",
@@ -42,12 +42,10 @@ def build() -> typer.Typer:
     app.callback()(_common_flags)
     for name in COMMAND_MODULES:
         import_module(f"{__name__}.{name}").register(app)
+    parsing.apply(app)
     return app
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            # A pipe carries data, so it is UTF-8 on every host. A console keeps its own encoding.
-            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    streams.prepare()
     build()(prog_name="pocketbench")

@@ -9,7 +9,7 @@ import typer
 
 from orchestrator.cli import common
 from orchestrator.cli.common import OutFlag, VerboseFlag
-from orchestrator.options import PER_SIDE, compare_options
+from orchestrator.options import Options, RoundOptions, compare_options, declared
 
 
 class ComparisonFormat(StrEnum):
@@ -23,7 +23,8 @@ def register(app: typer.Typer) -> None:
     app.command()(compare)
 
 
-@common.with_options(compare_options(), repeatable=PER_SIDE)
+# A second value may be meant for B, so each is collected: it is then used or refused, and never dropped.
+@common.with_options(compare_options(), repeatable=declared(Options).keys() - declared(RoundOptions).keys())
 def compare(
     subjects: Annotated[
         list[str],
@@ -47,13 +48,27 @@ def compare(
     verbose: VerboseFlag = False,
     **values: Any,
 ) -> None:
-    """Tell whether B is really faster or slower than A. --rounds is the number of pairs (30)."""
+    """Tell whether B is really faster or slower than A. --rounds is the number of pairs (30).
+
+    \b
+      pocketbench compare old.pte new.pte --fail-on-regression
+      pocketbench compare mv2 --quant none,int8
+      pocketbench compare 20261201-020000 latest
+    """
     with common.command(format, ["comparisons"], verbose, out) as progress:
         from orchestrator.commands import compare as compare_command
         from orchestrator.commands import outcome
         from orchestrator.report import compare as compare_report
 
         given = common.given(values)
-        summary = compare_command.compare(subjects, given, progress, threshold=threshold, force=force)
+        summary = compare_command.compare(
+            subjects,
+            given,
+            progress,
+            threshold=threshold,
+            force=force,
+            out=out,
+            fallback=not fail_on_regression,
+        )
         common.print_report(compare_report.render(summary, format, out is not None), summary, format, out)
         raise typer.Exit(outcome.exit_code(summary, fail_on_regression))

@@ -20,14 +20,20 @@ from orchestrator.measure import case_options, planning, rack
 from orchestrator.measure.cooling import Clock
 from orchestrator.measure.executor import Context
 from orchestrator.measure.planning import Plan
-from orchestrator.options import Options, RunOptions, validation
-from orchestrator.results import rounds, run_folder, summary
+from orchestrator.options import OUR_RUNNERS, Options, RunOptions, validation
+from orchestrator.results import comparison, rounds, run_folder, summary
 from orchestrator.results.record import RunRecord
 from orchestrator.results.rows import timestamp
 
 RESUME_LOOKS_BACK = 200
 """Runs."""
 NO_PHONE = "No phone was found, so this computer was chosen. If one is attached, run `pocketbench doctor`."
+NOTHING_MEASURED = Problem(
+    "nothing-measured", "error", "The deadline came before anything was measured. Allow the run more time."
+)
+NO_CASE_RAN = Problem(
+    "no-case-ran", "error", "No case can run on any device of this run. Change the cases, or the devices."
+)
 
 
 class Stopped(KeyboardInterrupt):
@@ -52,16 +58,21 @@ def requested(values: Mapping[str, Any], suite_file: Path | None = None) -> tupl
 
 
 def run(
-    requests: Sequence[Options], run_options: RunOptions, progress: Progress, *, fallback: bool = False
+    requests: Sequence[Options],
+    run_options: RunOptions,
+    progress: Progress,
+    *,
+    fallback: bool = False,
+    may_skip_all: bool = True,
 ) -> RunRecord:
-    """Measure these cases. With `fallback`, as on the command line, no phone at all means the host."""
+    """Measure these cases. With `fallback`, no phone at all means the host. For the rest, see `execute`."""
     started = Clock().now()
     planned = planning.plan(requests, run_options, fallback=fallback)
     request = case_options.fingerprint(
         [case_options.stored(options) for options in requests], run_options.shard
     )
     return execute(
-        planned, run_options, progress, request=request, started=started, may_skip_all=not fallback
+        planned, run_options, progress, request=request, started=started, may_skip_all=may_skip_all
     )
 
 
@@ -75,7 +86,10 @@ def execute(
     started: float | None = None,
     may_skip_all: bool = False,
 ) -> RunRecord:
-    """Carry a plan out. If its input is so bad that nothing can run, raise `UsageError` and keep nothing."""
+    """Carry a plan out. If its input is so bad that nothing can run, raise `UsageError` and keep nothing.
+
+    With `may_skip_all`, a run whose every case is skipped is kept, as a farm needs it of each phone.
+    """
     _raise_if_no_case_can_run(planned, may_skip_all)
     resumed = _resumed(planned, run_options, request, progress) if run_options.resume else None
     folder = resumed or _new(planned, run_options, request)
@@ -105,6 +119,9 @@ def execute(
     except UsageError:
         folder.discard()
         raise
+    if all(case.state == "skipped" and not rounds.timed(case) for case in record.cases):
+        late = any(problem.id == "deadline" for case in record.cases for problem in case.problems)
+        record.problems.append(NOTHING_MEASURED if late else NO_CASE_RAN)
     _keep(folder, run_options)
     return record
 
@@ -143,7 +160,6 @@ def _new(planned: Plan, run_options: RunOptions, request: str) -> run_folder.Fol
         tags=list(run_options.tag or checkout.tags),
         versions={
             "pocketbench": installation.version(),
-            "executorch": installation.executorch_version(),
             "python": platform.python_version(),
         },
         cases=[case.record for case in planned.cases],
@@ -192,14 +208,26 @@ def _newest(request: str, run_dir: Path | None) -> tuple[Path | None, RunRecord 
     return None, None
 
 
+def _name_the_runtime(record: RunRecord) -> None:
+    """Name each ExecuTorch that ran, or none if one is unknown, as that of an --aar is."""
+    ours = [case for case in record.cases if case.runner in OUR_RUNNERS and rounds.timed(case)]
+    versions = {comparison.runtime_version(case) or "" for case in ours}
+    record.versions.pop("executorch", None)
+    if versions and all(versions):
+        record.versions["executorch"] = ", ".join(sorted(versions))
+
+
 def _keep(folder: run_folder.Folder, run_options: RunOptions) -> None:
     """Save and record. A failure here becomes one of the run's problems, so the figures still print."""
     record = folder.run
     if not any(case.rounds or case.state != "pending" for case in record.cases) and not folder.path.exists():
         return
+    _name_the_runtime(record)
+    later = f"The run is kept: `pocketbench history import {folder.path}` records it later."
     try:
         folder.save()
     except OSError as error:
+        later = "The run's folder could not be saved either, so keep any figures that are shown here."
         if (problem := from_os_error(error).problem()).id not in [known.id for known in record.problems]:
             record.problems.append(problem)
     if run_options.no_history:
@@ -210,5 +238,4 @@ def _keep(folder: run_folder.Folder, run_options: RunOptions) -> None:
         made_at = revision.Revision(record.commit, record.branch, tuple(record.tags))
         history.record(summary.summarize(record), run_options.db, revision=made_at)
     except PocketbenchError as error:
-        message = f"{error} The run is kept: `pocketbench history import {folder.path}` records it later."
-        record.problems.append(Problem(error.id, "error", message))
+        record.problems.append(Problem(error.id, "error", f"{error} {later}"))

@@ -6,6 +6,7 @@ import difflib
 import itertools
 import math
 import os
+import re
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from pathlib import Path
@@ -41,6 +42,8 @@ NEEDS = {
     "baseline_name": "baseline",
 }
 """Options that mean nothing without another."""
+_NOT_UTF_8 = re.compile("[\ud800-\udfff]")
+"""Python holds such a byte of a name or an argument as a lone surrogate."""
 
 Label = Callable[[str], str]
 """Names an option in a message: as a flag, or as a place in a suite."""
@@ -61,6 +64,12 @@ def split(values: Mapping[str, Any], label: Label = flag) -> tuple[dict[str, Any
     named = {canonical(key, label): value for key, value in values.items() if value is not None}
     run_values = {name: named.pop(name) for name in declared(RunOptions) if name in named}
     return named, run_values
+
+
+def recognized(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that are given and whose keys are options, by declared name. It refuses nothing."""
+    named = {_names().get(key.replace("-", "_")): value for key, value in values.items()}
+    return {name: value for name, value in named.items() if name and value is not None}
 
 
 def expand(values: Mapping[str, Any], label: Label = flag) -> list[Options]:
@@ -99,7 +108,7 @@ def listed(name: str, value: Any) -> list[Any]:
     """An option's loose value as a list, split at commas where the option takes them."""
     value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's arrays and scalars.
     items = list(value) if isinstance(value, list | tuple | range) else [] if value is None else [value]
-    option = (declared(Options) | declared(RunOptions))[name]
+    option = declared(Options).get(name) or declared(RunOptions)[name]
     if "," in (option.opt.metavar or "") or name in ("backend", "quant"):
         return [part for item in items for part in _comma_parts(item)]
     return items
@@ -131,6 +140,8 @@ def checked(option: Declared, value: Any, label: Label = flag) -> Any:
     try:
         if isinstance(value, bool) and option.type is not bool:
             raise ValueError("it takes a value, not true or false")
+        if any(_NOT_UTF_8.search(str(item)) for item in (value if isinstance(value, list) else [value])):
+            raise ValueError("it is not valid UTF-8, so no result could name it. Give it another name")
         typed = _adapter(option.type).validate_python(value)
         if low is not None and not (math.isfinite(typed) and low <= typed <= (high or math.inf)):
             raise ValueError(f"it must lie between {low} and {high}" if high else f"it must be {low} or more")

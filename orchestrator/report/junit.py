@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from orchestrator.base import storage
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.report import wording
@@ -16,6 +18,13 @@ from orchestrator.results.rows import Row, timestamp
 from orchestrator.results.summary import Summary
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def write(path: Path, report: str) -> None:
+    if path.exists() and not path.is_file():  # A pipe, or /dev/null, must stay what it is.
+        path.write_text(report, "utf-8")
+    else:
+        storage.write_text(path, report)
 
 
 def refusal(error: PocketbenchError) -> str:
@@ -31,6 +40,7 @@ def render(*summaries: Summary) -> str:
         root.extend(_suites(summary))
     for group in (root, *root):
         _count(group)
+    del root.attrib["skipped"]  # The schema of Jenkins's xUnit plugin allows it only on a suite.
     ElementTree.indent(root)
     text = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], ElementTree.tostring(root, encoding="unicode"))
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
@@ -42,12 +52,17 @@ def _suites(summary: Summary) -> list[Element]:
     def add(device: str, name: str, seconds: float = 0.0) -> Element:
         if device not in suites:
             suites[device] = Element("testsuite", name=device, timestamp=summary.run.time.removesuffix("Z"))
+            SubElement(suites[device], "properties")
         return SubElement(suites[device], "testcase", classname=device, name=name, time=f"{seconds:.3f}")
 
     for case in summary.cases:
         seconds = sum(one.duration_s + one.waited_s for one in case.record.rounds)
         test = add(case.record.device or "no device", wording.model(case.record, case.variant), seconds)
         _fill(test, case.record.state, list(dict.fromkeys(case.problems)), case.rows.values())
+        properties = suites[test.attrib["classname"]][0]  # That schema allows none in a test.
+        for row in case.rows.values():
+            name = f"{test.attrib['name']}: {row.metric}"
+            SubElement(properties, "property", name=name, value=repr(row.value))
     # A failure that belongs to no case must still turn the report red.
     for problem in summary.problems:
         if problem.case is None and problem.severity != "warning":
@@ -56,10 +71,6 @@ def _suites(summary: Summary) -> list[Element]:
 
 
 def _fill(test: Element, state: str, problems: Sequence[Problem], rows: Collection[Row]) -> None:
-    if rows:
-        properties = SubElement(test, "properties")
-        for row in rows:
-            SubElement(properties, "property", name=row.metric, value=repr(row.value))
     errors = [problem for problem in problems if problem.severity == "error"]
     if errors or state == "failed":
         cause = errors[0] if errors else Problem("run-failed", "error", "The case failed.")

@@ -1,12 +1,20 @@
 """The command line and the API follow the same rules."""
 
+import errno
+
 import pytest
 
 import orchestrator
+from orchestrator import platforms
 from orchestrator.commands import outcome
 from orchestrator.commands import run as run_command
-from tests.command import pocketbench
+from orchestrator.measure import rack
+from orchestrator.results import run_folder
+from orchestrator.runners.conformance import expected
+from tests.command import ONE_SHORT_ROUND, pocketbench
 from tests.history.synthetic import stored_run
+
+MODEL = expected.MODELS / "affine.pte"
 
 
 @pytest.mark.parametrize("name", ["baseline", "sustained", "trace", "junit", "deadline"])
@@ -48,3 +56,69 @@ def test_a_junit_report_that_cannot_be_written_fails_the_run_and_keeps_its_figur
     summary = outcome.measured(lambda: run, tmp_path / "file" / "junit.xml")
     assert (outcome.exit_code(summary), summary.problems[-1].id) == (1, "host-io")
     assert summary.rows
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "problem"),
+    [(("--deadline", 0.001), 1, "nothing-measured"), (("--runner", "shell"), 2, "no-case-ran")],
+)
+def test_a_suite_that_measures_nothing_fails(tmp_path, flags, code, problem):
+    suite, report = tmp_path / "s.toml", tmp_path / "junit.xml"
+    suite.write_text(f"[[benchmark]]\nmodel = '{MODEL}'\ndevice = 'host'", "utf-8")
+    ran = pocketbench("run", "--suite", suite, "--junit", report, *flags)
+    assert (ran.code, ran.errors) == (code, [problem])
+    assert f'<failure type="{problem}"' in report.read_text("utf-8")
+    assert pocketbench("run", "--suite", suite, "--dry-run", *flags).code == (2 if code == 2 else 0)
+
+
+def test_the_api_raises_on_a_failure_and_hands_over_what_was_measured(monkeypatch):
+    run = stored_run()
+    monkeypatch.setattr(run_command, "run", lambda *_, **__: run)
+    with pytest.raises(orchestrator.PocketbenchError, match=run.cases[-1].model) as ran:
+        orchestrator.run("mv2", device="host")
+    assert (ran.value.id, set(ran.value.rows.model)) == (run.cases[-1].problems[0].id, {"demo-vision"})
+    with pytest.raises(orchestrator.PocketbenchError, match="In run B") as compared:
+        orchestrator.compare(*[run_folder.save(run)] * 2)
+    assert set(compared.value.rows.model_b) == {"demo-vision"}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("run", MODEL, "--junit", "junit.xml"),
+        ("run", MODEL, "--strict"),
+        ("run", MODEL, "--strict", "--dry-run"),
+        ("compare", MODEL, MODEL, "--fail-on-regression"),
+        ("compare", MODEL, MODEL, "--strict"),
+        ("overhead", "--mode", "executorch", "--strict"),
+    ],
+)
+def test_the_host_never_stands_in_for_a_phone_in_a_job_that_gates(words, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    for name in platforms.PHONES:
+        monkeypatch.setattr(platforms.load(name), "discover", list)
+    ran = pocketbench(*words, *ONE_SHORT_ROUND)
+    assert (ran.code, ran.errors) == (2, ["device-not-found"])
+
+
+def test_a_run_that_could_not_be_saved_is_not_said_to_be_kept(monkeypatch, tmp_path):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(run_folder.Folder, "save", full)
+    (tmp_path / "history").write_text("This is no database. " * 9, "utf-8")
+    ran = pocketbench("run", MODEL, "-d", "host", "--run-dir", tmp_path, "--db", tmp_path / "history")
+    assert (ran.code, ran.errors[0], len(ran.errors)) == (1, "host-disk-full", 2)
+    assert "is kept" not in ran.stdout and "could not be saved" in ran.stdout
+
+
+@pytest.mark.parametrize("version", ["9.8.7", None])
+def test_the_result_names_the_executorch_that_ran(version, monkeypatch):
+    def measure(groups, *_):
+        (case,) = groups[0].cases
+        case.record.state, case.record.rounds = "measured", stored_run().cases[0].rounds
+        for entry in case.record.rounds:
+            entry.reply.runtime_version = version
+
+    monkeypatch.setattr(rack, "measure", measure)
+    assert pocketbench("run", MODEL, "-d", "host").record.versions.get("executorch") == version
