@@ -52,7 +52,7 @@ def describe(options: ExportOptions) -> Planned:
             backend=backend,
             quantization=quantization,
             action="ready",
-            size_bytes=sum(file.expanduser().stat().st_size for file in (path, *options.weights)),
+            size_bytes=sum(map(_size, (path, *options.weights))),
             llm=program.llm is not None,
         )
     recipe = recipes.resolve(source, options)
@@ -123,6 +123,14 @@ def eager_outputs(
     recipe = recipes.resolve(source, ExportOptions(method=options.method, quant="none"), arguments)
     recipes.check(recipe, None)
     return build.eager_outputs(recipe, inputs_npz, progress)
+
+
+def _size(file: Path) -> int:
+    """0 for a file that cannot be read. It is `check` that reports it, for its own case alone."""
+    try:
+        return file.expanduser().stat().st_size
+    except OSError:
+        return 0
 
 
 def _local_file(location: str) -> Path | None:

@@ -34,7 +34,8 @@ class MicrobenchBuilder(PlanBuilder):
         self.options = validation.single(settings)
         super().__init__(validation.run_options(run_values), CheckFirstPolicy)
         # `--device cpu` is how the older tools say it.
-        chosen = (self.finder.choose(HOST if name == "cpu" else name) for name in names)
+        fallback = not self.options.strict
+        chosen = (self.finder.choose(HOST if name == "cpu" else name, fallback) for name in names)
         self.devices = list(dict.fromkeys(device for devices in chosen for device in devices))
         (self.host,) = self.finder.choose(HOST)
 
