@@ -16,11 +16,6 @@ from orchestrator.export.cache import Entry
 from orchestrator.export.process import one_process
 from orchestrator.export.recipes import Recipe
 
-MAX_ERROR = {"none": 0.01, "int8": 0.5, "8da4w": 0.75}
-"""Past this, the export is not the same model. Loose, since 4-bit weights cost a small LLM about 0.4."""
-MAX_CORE_ML_ERROR = 0.05
-"""Core ML computes in 16 bits even when nothing is quantized, which costs MobileNetV2 up to 0.02."""
-
 
 def cached(recipe: Recipe) -> Entry | None:
     """The entry, if it can be found without torch or a network."""
@@ -55,7 +50,7 @@ def export(recipe: Recipe, progress: Progress, content: str | None = None) -> En
             else:
                 if error is not None:
                     provenance["export_error"] = f"{float(error):.2g}"
-                    problems += _mismatch(recipe, float(error))
+                    problems += _mismatch(recipe, path, float(error))
             return cache.publish(key, Entry(path, provenance, tuple(problems)))
 
 
@@ -83,15 +78,14 @@ def _delegation(recipe: Recipe, path: Path) -> list[Problem]:
     return [Problem("nothing-delegated", "warning", message)]
 
 
-def _mismatch(recipe: Recipe, error: float) -> list[Problem]:
-    limit = MAX_ERROR[recipe.quantization]
-    if recipe.backend == "coreml":
-        limit = max(limit, MAX_CORE_ML_ERROR)
-    if error <= limit:
+def _mismatch(recipe: Recipe, path: Path, error: float) -> list[Problem]:
+    info = pte.read(path).export_info
+    assert info and info.error_limit
+    if error <= info.error_limit:
         return []
     advice = "Try --backend portable" if recipe.quantization == "none" else "Try --quant none"
     message = (
-        f"The export's outputs differ from eager PyTorch's by {error:.2g} of their size, so its times may "
-        f"not be those of a working model. {advice} to find the cause."
+        f"The export's outputs differ from eager PyTorch's by {error:.2g} of their size, so it is not the "
+        f"same model. {advice} to find the cause."
     )
     return [Problem("export-mismatch", "warning", message)]

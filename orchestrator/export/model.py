@@ -36,6 +36,15 @@ class Method:
     """The operators that were not delegated."""
     stateful: bool = False
     """A call may change a buffer or draw random numbers, so equal inputs can give other outputs."""
+    random: bool = False
+    """A call draws random numbers, so not even the first one can be compared with PyTorch's."""
+    changed_inputs: int = 0
+    """The runtime returns each input that the method changes, before the module's own outputs."""
+
+    @property
+    def own_outputs(self) -> tuple[Value, ...]:
+        """What the module returns. The user's numbers for outputs count these."""
+        return self.outputs[self.changed_inputs :]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +67,11 @@ class ExportInfo:
     default_prompt: str | None = None
     input_names: tuple[str, ...] = ()
     stateful: bool = False
+    """It draws random numbers, which a delegate would hide."""
+    error_limit: float | None = None
+    """The largest error against PyTorch that is still this model's. Older files do not say."""
+    unstable_outputs: tuple[int, ...] = ()
+    """Those of the module's own outputs that a sound export's rounding can change altogether."""
     companions: dict[str, str] = field(default_factory=dict)
     """The SHA-256 of each file that belongs beside X.pte, by what follows `X.` in its name."""
     provenance: dict[str, str] = field(default_factory=dict)

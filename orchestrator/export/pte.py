@@ -32,15 +32,17 @@ DTYPES = {
 }  # fmt: skip
 KINDS = {1: "none", 2: "int", 3: "bool", 4: "double", 5: "tensor", 6: "string"}
 SCALAR_LAYOUTS = {"int": "q", "bool": "?", "double": "d"}
-STATEFUL_OPERATORS = (
+RANDOM_OPERATORS = (
     "rand", "bernoulli", "normal", "uniform", "multinomial", "exponential", "poisson", "native_dropout",
-    "update_cache", "sdpa_with_kv_cache",
 )  # fmt: skip
+STATEFUL_OPERATORS = (*RANDOM_OPERATORS, "update_cache", "sdpa_with_kv_cache")
 
 # Program
 PLANS, INLINE_DELEGATE_DATA, SEGMENTS, NAMED_DATA = 1, 3, 4, 7
 # ExecutionPlan
-NAME, VALUES, INPUTS, OUTPUTS, OPERATORS, DELEGATES = 0, 2, 3, 4, 6, 7
+NAME, CONTAINERS, VALUES, INPUTS, OUTPUTS, OPERATORS, DELEGATES = 0, 1, 2, 3, 4, 6, 7
+# ContainerMetadata
+OUTPUT_TREE = 1
 # Tensor, and its ExtraTensorInfo
 SCALAR_TYPE, SIZES, DIM_ORDER, DYNAMISM, EXTRA_INFO = 0, 2, 3, 8, 9
 QUALIFIED_NAME, LOCATION = 1, 2
@@ -179,7 +181,18 @@ def _method(plan: Table) -> Method:
             name.startswith(STATEFUL_OPERATORS) or (name.endswith("_") and not name.endswith("__"))
             for name in bare
         ),
+        random=any(name.startswith(RANDOM_OPERATORS) for name in bare),
+        changed_inputs=_changed_inputs(plan),
     )
+
+
+def _changed_inputs(plan: Table) -> int:
+    """The outputs beyond those of the module's own result, whose shape the file holds as a pytree's JSON."""
+    containers = plan.table(CONTAINERS)
+    tree = containers.text(OUTPUT_TREE) if containers else ""
+    own = tree.count('"type": null')  # Only a leaf has no type.
+    extra = plan.span(OUTPUTS, 4)[1] - own
+    return extra if own and 0 < extra <= plan.span(INPUTS, 4)[1] else 0
 
 
 def _content(value: Table) -> tuple[str, Table]:
@@ -275,4 +288,9 @@ def _with_info(method: Method, info: ExportInfo) -> Method:
         inputs = tuple(
             replace(value, name=name) for value, name in zip(inputs, info.input_names, strict=True)
         )
-    return replace(method, inputs=inputs, stateful=method.stateful or info.stateful)
+    return replace(
+        method,
+        inputs=inputs,
+        stateful=method.stateful or info.stateful,
+        random=method.random or info.stateful,
+    )

@@ -7,16 +7,23 @@ from collections.abc import Callable
 from pathlib import Path
 
 from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError
+from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Job, LlmJob, Reply
 from orchestrator.devices import Support
 from orchestrator.export.model import Model
 from orchestrator.options import Options, TensorOptions, declared, flag, given
-from orchestrator.runners import prompts
+from orchestrator.runners import outputs, prompts
 from orchestrator.runners.base import Findings
 
 DEFAULT_NEW_TOKENS = 64
 TENSOR_OPTIONS = (*declared(TensorOptions), "method")
+UNCHECKED = Problem(
+    "output-unchecked",
+    "warning",
+    "This is an LLM, so its outputs were not checked: the check is for tensor models. Read the text that it "
+    "generated.",
+)
 
 
 class LlmWork:
@@ -28,6 +35,7 @@ class LlmWork:
                 f"{flag(stray[0])} is for tensor models, and this is an LLM. Leave it out.",
             )
         self._options, self._tokenizer = options, model.tokenizer
+        self._export_problems = outputs.failed_export(model)
         self._context = model.program.llm.max_context_len
         self._prompt = prompts.given(options) or model.default_prompt or prompts.DEFAULT
         self._new_tokens = options.max_new_tokens or min(DEFAULT_NEW_TOKENS, self._context // 2)
@@ -71,6 +79,7 @@ class LlmWork:
         else:
             prompt, tokens = self._prompt, self._counted(count)
         self._check_fits(tokens or 1)
+        findings.problems += self._export_problems
         findings.settings |= {
             "max_new_tokens": self._new_tokens,
             "prompt_tokens": tokens,
@@ -82,6 +91,9 @@ class LlmWork:
 
     def loaded_files(self, job: Job) -> list[str]:
         return [job.model, *job.data_files, *([job.llm.tokenizer] if job.llm else [])]
+
+    def check_round(self, reply: Reply) -> None:
+        """A reply holds no logits to check."""
 
     def finish(
         self, execute: Callable[..., Reply], folder: Path, findings: Findings, progress: Progress

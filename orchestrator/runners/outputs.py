@@ -13,17 +13,21 @@ import numpy as np
 
 from orchestrator.base import storage
 from orchestrator.base.errors import TransientError, UsageError
+from orchestrator.base.problems import Problem
 from orchestrator.base.protocol import Output
 from orchestrator.export.model import Method, Model
 from orchestrator.options import Options
 from orchestrator.runners import arrays
 from orchestrator.runners.arrays import Array
 
+NUMERIC_KINDS = ("tensor", "int", "double", "bool")
 FLOAT32_TOLERANCE = 1e-3
 HALF_TOLERANCE = 3e-2
 """For 16-bit outputs, and for delegates that may compute in 16 bits."""
 QUANTIZED_TOLERANCE = 0.25
 """Against the unquantized model. Unrelated outputs score about 1.4."""
+SUM_ROUNDING = 1e-6
+"""A runner adds up an output in its own order, so equal outputs need not have equal sums."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +40,10 @@ class Difference:
 
 def chosen(selection: str, method: Method) -> list[int]:
     """The indices that --output names."""
-    count = len(method.outputs)
+    count, with_data = len(method.own_outputs), numeric(method)
     if selection.strip() == "*":
-        return list(range(count))
-    known = {spec.name: index for index, spec in enumerate(method.outputs) if spec.name}
+        return with_data
+    known = {spec.name: index for index, spec in enumerate(method.own_outputs) if spec.name}
     known |= {name: index for index in range(count) for name in (str(index), f"output{index}")}
     names = [name.strip() for name in selection.split(",")]
     if unknown := [name for name in names if name not in known]:
@@ -47,10 +51,23 @@ def chosen(selection: str, method: Method) -> list[int]:
             "output-unknown",
             f"The model has no output {unknown[0]!r}. Give --output numbers from 0 to {count - 1}, or '*'.",
         )
+    if empty := [name for name in names if known[name] not in with_data]:
+        raise UsageError(
+            "output-unknown",
+            f"Output {empty[0]} of the model is not a tensor or a number, so there is nothing to save. "
+            "Give --output another, or '*'.",
+        )
     return list(dict.fromkeys(known[name] for name in names))
 
 
+def numeric(method: Method) -> list[int]:
+    """The indices of the outputs that hold numbers. A module may also return None or a string."""
+    return [index for index, spec in enumerate(method.own_outputs) if spec.kind in NUMERIC_KINDS]
+
+
 def read(output: Output, folder: Path) -> Array:
+    if output.dtype == "none":
+        return np.empty(0)
     data = (folder / output.file).read_bytes() if output.file else b""
     if zlib.crc32(data) != output.crc32 or len(data) != math.prod(output.shape) * _itemsize(output):
         raise TransientError("output-damaged", "An output did not arrive as the runner wrote it. Run again.")
@@ -84,7 +101,19 @@ def saved(path: Path) -> dict[int, Array] | None:
     return {index: array for index, (_, array) in zip(indices, found, strict=True)}
 
 
-def compare(actual: Sequence[Array], expected: dict[int, Array], dtypes: Sequence[str]) -> Difference:
+def aligned(reference: dict[int, Array], method: Method) -> dict[int, Array]:
+    """By the module's own numbers. A whole reference skips None, and may start with the changed inputs."""
+    places = numeric(method)
+    extra = len(reference) - len(places)
+    if sorted(reference) != list(range(len(reference))) or extra not in (0, method.changed_inputs):
+        return reference
+    return {place: reference[extra + number] for number, place in enumerate(places)}
+
+
+def compare(
+    actual: Sequence[Array], expected: dict[int, Array], dtypes: Sequence[str], lossy: bool = False
+) -> Difference:
+    """A `lossy` model may give anything where the reference is infinite or NaN, as 8 bits hold neither."""
     worst = 0.0
     for index, reference in expected.items():
         if index >= len(actual):
@@ -97,9 +126,8 @@ def compare(actual: Sequence[Array], expected: dict[int, Array], dtypes: Sequenc
         ours = actual[index].astype(np.float64).reshape(-1)
         theirs = arrays.widened(reference, dtypes[index]).astype(np.float64).reshape(-1)
         finite = np.isfinite(theirs)
-        if not np.array_equal(np.isfinite(ours), finite) or not np.array_equal(
-            ours[~finite], theirs[~finite], equal_nan=True
-        ):
+        alike = lossy or np.array_equal(ours[~finite], theirs[~finite], equal_nan=True)
+        if not (alike and np.isfinite(ours[finite]).all()):
             return Difference(
                 math.inf, f"output {index} and the reference differ in where they are NaN or infinite"
             )
@@ -107,6 +135,28 @@ def compare(actual: Sequence[Array], expected: dict[int, Array], dtypes: Sequenc
             scale = float(np.abs(theirs[finite]).max()) or 1.0
             worst = max(worst, float(np.abs(ours[finite] - theirs[finite]).max()) / scale)
     return Difference(worst)
+
+
+def compare_sums(actual: Sequence[Output], expected: dict[int, Array]) -> Difference:
+    """For a call of which only the summary is known. The true error is at least this one."""
+    worst = 0.0
+    for index, reference in expected.items():
+        if index >= len(actual) or math.prod(actual[index].shape) != reference.size:
+            return Difference(math.inf, f"output {index} is not of the reference's size")
+        sizes = np.abs(arrays.widened(reference, actual[index].dtype).astype(np.float64))
+        if sizes.size and np.isfinite(sizes).all():
+            total = float(sizes.sum())
+            difference = abs(actual[index].abs_sum - total) - SUM_ROUNDING * total
+            worst = max(worst, difference / sizes.size / (float(sizes.max()) or 1.0))
+    return Difference(worst)
+
+
+def failed_export(model: Model | None) -> list[Problem]:
+    """An export that failed its check on the host gets no times, though a device's check may see less."""
+    if not (model and any(problem.id == "export-mismatch" for problem in model.problems)):
+        return []
+    message = "The export does not match eager PyTorch, so the times are withheld. Check the export."
+    return [Problem("output-mismatch", "error", message)]
 
 
 def to_be_checked(options: Options) -> bool:

@@ -5,19 +5,20 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 from orchestrator import export, parse
-from orchestrator.base import metrics
-from orchestrator.base.errors import UnsupportedError
+from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Input, Job, Reply
 from orchestrator.devices import Support
 from orchestrator.export.model import Model
 from orchestrator.options import LlmOptions, Options, declared, flag, given
-from orchestrator.runners import arrays, inputs, outputs
+from orchestrator.runners import arrays, inputs, output_check, outputs
 from orchestrator.runners.base import Findings
+from orchestrator.runners.output_check import OutputCheck, Pulled
 
 LLM_OPTIONS = tuple(declared(LlmOptions))
 PROFILE_CALLS = 10
@@ -42,27 +43,47 @@ class TensorWork:
                 )
         self._inputs = inputs.make(options, model, self._method)
         self._chosen = outputs.chosen(options.output, self._method) if options.output else []
-        self._checks = outputs.to_be_checked(options)
-        self._expected: dict[int, arrays.Array] = {}
+        self._check: OutputCheck | None = None
+        self._examples: inputs.Inputs | None = None
+        """The export's inputs, where the check needs them and others are timed."""
+        self._pushed_examples: list[Input] = []
+        self._problems: list[Problem] = []
 
     def get_ready(self, progress: Progress) -> None:
         """Find the reference now, so that a check that cannot be made is refused before any push."""
         options, model = self._options, self._model
-        if not self._checks:
-            return
+        if outputs.to_be_checked(options):
+            self._check = OutputCheck(options, model, self._method, self._asked_reference(progress))
+        elif model.example_inputs and model.example_outputs:
+            try:
+                reference = outputs.saved(model.example_outputs) or {}
+                if not self._inputs.from_export:
+                    tensors = list(arrays.load(model.example_inputs).values())
+                    self._examples = inputs.Inputs(tensors, self._inputs.specs, True)
+            except UsageError as error:  # They may be too large, or complex numbers.
+                self._problems = [output_check.unchecked(f"The outputs were not checked. {error.message}")]
+            else:
+                self._check = OutputCheck(options, model, self._method, reference)
+
+    def _asked_reference(self, progress: Progress) -> dict[int, arrays.Array]:
+        options, model = self._options, self._model
         if options.reference and (saved := outputs.saved(Path(options.reference))) is not None:
-            self._expected = saved
-            return
+            return saved
         if not options.reference and self._inputs.from_export and model.example_outputs:
             file = model.example_outputs
         else:
             source = replace(options, model=options.reference, weights=()) if options.reference else options
             with tempfile.TemporaryDirectory() as folder:
                 file = export.eager_outputs(source, self._inputs.save(Path(folder) / "inputs.npz"), progress)
-        self._expected = outputs.saved(file) or {}
+        return outputs.saved(file) or {}
 
     def push(self, job: Job, put: Callable[[Path], str]) -> Job:
-        tensors = zip(self._inputs.tensors, self._inputs.raw_files(), strict=True)
+        if self._examples:
+            self._pushed_examples = self._push(self._examples, put)
+        return job.model_copy(update={"inputs": self._push(self._inputs, put)})
+
+    def _push(self, made: inputs.Inputs, put: Callable[[Path], str]) -> list[Input]:
+        tensors = zip(made.tensors, made.raw_files(), strict=True)
         described = []
         for spec in self._method.inputs:
             if spec.kind == "tensor":
@@ -70,7 +91,7 @@ class TensorWork:
                 described.append(Input(dtype=spec.dtype, shape=list(tensor.shape), file=put(file)))
             else:
                 described.append(Input.model_validate({"kind": spec.kind, "value": spec.value}))
-        return job.model_copy(update={"inputs": described})
+        return described
 
     def calibrate(self, job: Job, execute: Callable[[Job], Reply], findings: Findings) -> Job:
         findings.settings["input_dims"] = inputs.dims_text([tensor.shape for tensor in self._inputs.tensors])
@@ -80,50 +101,44 @@ class TensorWork:
     def loaded_files(self, job: Job) -> list[str]:
         return [job.model, *job.data_files]
 
+    def check_round(self, reply: Reply) -> None:
+        reference = self._check.reference if self._check and not self._examples else {}
+        output_check.refuse_nan(reply, self._method, reference, bool(self._options.input_file))
+
     def finish(
         self, execute: Callable[..., Reply], folder: Path, findings: Findings, progress: Progress
     ) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            if self._chosen or self._checks:
-                reply = execute(Path(scratch), save_outputs=True)
-                pulled = [outputs.read(output, Path(scratch)) for output in reply.last_outputs]
-                self._save(pulled, self._options.output_folder or folder, progress)
-                self._check(pulled, [output.dtype for output in reply.last_outputs], findings)
-            if self._options.run_individual or self._options.trace:
+        options = self._options
+        pull = cache(partial(self._pull, execute))
+        if self._chosen:
+            self._save(pull(2).values, options.output_folder or folder, progress)
+        if self._check:
+            hint = ""
+            if options.reference and not (options.input_file or self._inputs.from_export):
+                hint = " The inputs were made up: if the reference is for others, give --input-file."
+            if self._examples:
+                pull = cache(partial(self._pull, partial(execute, inputs=self._pushed_examples)))
+            self._check.run(pull, findings, hint)
+        findings.problems += self._problems
+        found = any(problem.id == "output-mismatch" for problem in findings.problems)
+        if not (found or outputs.to_be_checked(options)):
+            findings.problems += outputs.failed_export(self._model)
+        if options.run_individual or options.trace:
+            with tempfile.TemporaryDirectory() as scratch:
                 self._profile(execute, Path(scratch), findings)
+
+    def _pull(self, execute: Callable[..., Reply], last_call: int) -> Pulled:
+        own = slice(self._method.changed_inputs, None)
+        with tempfile.TemporaryDirectory() as scratch:
+            # A job's first call comes before its iterations.
+            reply = execute(Path(scratch), save_outputs=True, iterations=last_call - 1)
+            values = [outputs.read(output, Path(scratch)) for output in reply.last_outputs[own]]
+        return Pulled(reply.first_outputs[own], reply.last_outputs[own], values)
 
     def _save(self, pulled: list[arrays.Array], folder: Path, progress: Progress) -> None:
         for index in self._chosen:
             outputs.save(pulled[index], index, folder, self._options.text_output)
-        if self._chosen:
-            progress.note(f"Outputs of {self._model.name} are in {folder}")
-
-    def _check(self, pulled: list[arrays.Array], dtypes: list[str], findings: Findings) -> None:
-        if not self._checks:
-            return
-        tolerance = self._options.tolerance
-        if tolerance is None:
-            tolerance = outputs.default_tolerance(self._model, dtypes)
-        difference = outputs.compare(pulled, self._expected, dtypes)
-        if difference.fault is None:
-            findings.values[metrics.OUTPUT_ERROR.name] = difference.error
-        if difference.error > tolerance:
-            fact = (
-                difference.fault
-                or f"the relative error is {difference.error:.3g}, and {tolerance:g} is allowed"
-            )
-            state = (
-                " The model has state, and the outputs are its second call's."
-                if self._method.stateful
-                else ""
-            )
-            if self._options.reference and not (self._options.input_file or self._inputs.from_export):
-                state += " The inputs were made up: if the reference is for others, give --input-file."
-            message = (
-                f"The outputs do not match {self._options.reference or 'eager PyTorch'}: {fact}. "
-                f"The times are withheld.{state} Check the export and the backend, or the tolerance."
-            )
-            findings.problems.append(Problem("output-mismatch", "error", message))
+        progress.note(f"Outputs of {self._model.name} are in {folder}")
 
     def _profile(self, execute: Callable[..., Reply], scratch: Path, findings: Findings) -> None:
         from orchestrator.runners import profiles

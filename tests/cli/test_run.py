@@ -11,6 +11,7 @@ import pytest
 
 import orchestrator
 from orchestrator.results import run_folder
+from tests import models
 from tests.command import ONE_SHORT_ROUND, pocketbench
 
 pytestmark = pytest.mark.slow
@@ -75,10 +76,16 @@ def test_llm_options_leave_a_tensor_model_beside_it_alone(counting_llm, add_pte)
     assert run(add_pte, "--max-new-tokens", 4).code == 2
 
 
-def test_nan_is_suspect_but_a_model_with_state_may_change(nan_pte, stateful_pte, random_pte):
+def test_an_llm_beside_a_checked_model_is_named_as_unchecked(counting_llm, linear_pte):
+    check = ("--input-file", models.inputs("linear"), "--reference", models.outputs("linear"))
+    ran = run(linear_pte, *llm(counting_llm), "--max-new-tokens", 4, *check, *ONE_SHORT_ROUND)
+    assert (ran.code, ran.problems["output-unchecked"]["model"]) == (0, "counting")
+
+
+def test_nan_fails_but_a_model_with_state_may_change(nan_pte, stateful_pte, random_pte):
     ran = run(nan_pte, stateful_pte, random_pte, *ONE_SHORT_ROUND)
-    assert [(p["id"], p["model"]) for p in ran.json["problems"]] == [("output-suspect", "nan")]
-    assert (ran.code, run(nan_pte, "--strict", *ONE_SHORT_ROUND).code) == (0, 1)
+    assert [(p["id"], p["model"]) for p in ran.json["problems"]] == [("output-nan", "nan")]
+    assert (ran.code, {row["model"] for row in ran.json["rows"]}) == (1, {"stateful", "random"})
 
 
 def test_one_bad_model_of_several_is_a_failure_and_alone_is_bad_input(add_pte, tmp_path):

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from orchestrator import cli, export
 from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.progress import Progress
-from orchestrator.export import build, recipes, sources, tiny_llama
+from orchestrator.export import accuracy, recipes, sources, tiny_llama
 from orchestrator.export.model import ExportInfo
 from orchestrator.options import Options
 from tests.export import handmade
@@ -192,5 +192,4 @@ def test_the_command_refuses_before_exporting(arguments):
     [("coreml", 0.019, False), ("coreml", 0.1, True), ("xnnpack", 0.019, True)],
 )
 def test_core_ml_is_allowed_the_error_of_16_bits(backend, error, warned):
-    recipe = recipes.resolve(sources.parse("mv2"), Options(backend=backend))
-    assert bool(build._mismatch(recipe, error)) == warned
+    assert (error > accuracy.limit("none", backend)) == warned

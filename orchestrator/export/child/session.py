@@ -17,8 +17,8 @@ import numpy as np
 import torch
 
 from orchestrator.base import pins, storage
-from orchestrator.export import load, pte
-from orchestrator.export.child import quantization
+from orchestrator.export import accuracy, load, pte
+from orchestrator.export.child import quantization, sensitivity
 from orchestrator.export.child.traced import TracedModel, as_npz, relative_error
 from orchestrator.export.model import ExportInfo
 from orchestrator.export.recipes import LoadedModel, Recipe, Stage
@@ -41,6 +41,11 @@ class Session:
         patched = _patches(recipe.source.llm)
         from orchestrator.export.child import lowering
 
+        limit, unstable = accuracy.limit(recipe.quantization, recipe.backend), tuple[int, ...]()
+        if not recipe.source.llm:
+            limit = sensitivity.error_limit(traced.program, recipe)
+            if accuracy.is_lossy(limit):
+                unstable = sensitivity.outputs_after_a_choice(traced.program)
         if recipe.quantization != "none":
             _load_kernels(llm=False)
         if recipe.quantization == "int8" and not recipe.source.llm:
@@ -54,6 +59,8 @@ class Session:
             default_prompt=recipe.source.prompt,
             input_names=tuple(spec.arg.name for spec in _user_inputs(traced.program)),
             stateful=any(_random(node) for node in traced.program.graph.nodes),
+            error_limit=limit,
+            unstable_outputs=unstable,
             companions={
                 ending: hashlib.sha256(data).hexdigest() for ending, data in traced.companions.items()
             },
@@ -64,7 +71,6 @@ class Session:
             },
         )
         constants = traced.constants | {ExportInfo.METHOD: json.dumps(asdict(info))}
-        self._random = info.stateful
         with patched:
             lowering.lower(traced.program, constants, recipe, Path(path), self._stage)
 
@@ -73,14 +79,18 @@ class Session:
         self._stage("checking it against PyTorch")
         from executorch.runtime import Runtime
 
-        runtime, method = Runtime.get(), self._recipe.method
-        delegates = set(pte.read(Path(path)).methods[method].delegates)
-        if self._random or not all(map(runtime.backend_registry.is_available, delegates)):
+        runtime, described = Runtime.get(), pte.read(Path(path))
+        method, info = described.methods[self._recipe.method], described.export_info
+        assert info and info.error_limit
+        if method.random or not all(map(runtime.backend_registry.is_available, method.delegates)):
             return None
         _load_kernels(self._recipe.source.llm)
         # From bytes, since Windows cannot rename a folder while one of its files is mapped.
         program = runtime.load_program(Path(path).read_bytes())
-        return relative_error(program.load_method(method).execute(self._traced.inputs), self._traced.expected)
+        actual = program.load_method(self._recipe.method).execute(self._traced.inputs)
+        pairs = list(zip(actual, self._traced.expected, strict=True))[method.changed_inputs :]
+        stable = [pair for index, pair in enumerate(pairs) if index not in info.unstable_outputs]
+        return relative_error(stable, accuracy.is_lossy(info.error_limit))
 
     def eager(self, recipe: str, inputs: str, folder: str) -> str:
         with self._loaded(recipe) as model:

@@ -50,18 +50,25 @@ def load_arrays(path: Path, like: list[Any]) -> list[Any]:
     return values
 
 
-def relative_error(actual: list[Any], expected: list[Any]) -> float:
-    """The worst output's largest difference, over its largest expected magnitude."""
-    worst = 0.0
-    for got, wanted in zip(filter(_numeric, actual), filter(_numeric, expected), strict=True):
+def relative_error(pairs: list[tuple[Any, Any]], lossy: bool) -> float | None:
+    """The worst float output's largest difference, over its largest expected magnitude.
+
+    Each pair is an actual and an expected output. Integers are left out, since they may be indices.
+    """
+    errors = []
+    for got, wanted in pairs:
+        if not (_numeric(wanted) and torch.as_tensor(wanted).is_floating_point()):
+            continue
         a, b = torch.as_tensor(got).double(), torch.as_tensor(wanted).double()
         if a.shape != b.shape:
             return float("inf")
         if b.numel():
             same = (a == b) | (a.isnan() & b.isnan())
+            if lossy:  # A quantized value cannot be infinite or NaN.
+                same |= ~b.isfinite()
             difference = (a - b).abs().nan_to_num(float("inf"), float("inf")).masked_fill(same, 0).max()
-            worst = max(worst, float(difference) / (float(b.nan_to_num(0, 0, 0).abs().max()) or 1))
-    return worst
+            errors.append(float(difference) / (float(b.nan_to_num(0, 0, 0).abs().max()) or 1))
+    return max(errors, default=None)
 
 
 def _numeric(value: Any) -> bool:

@@ -2,13 +2,16 @@ package org.pytorch.executorch;
 
 import static org.pytorch.executorch.ExecuTorchRuntime.checked;
 
+import java.io.FileInputStream;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 import android.lab.Library;
 import android.lab.Link;
+import android.lab.Phone;
 import org.json.JSONArray;
 import org.json.JSONObject;
 
@@ -24,20 +27,42 @@ public class Module {
 
   private final long simulatedNs = Library.simulatedCallNs();
   private final String mode;
-  private final Link link;
+  private final boolean simulated = Phone.sensor("call_ms") != null;
+  private Link link;
   private int handle;
   private boolean called;
 
   private Module(String path, int loadMode) {
     mode = MODES[loadMode];
-    link = takeLink();
+    if (!simulated) {
+      link = takeLink();
+    } else if (isProgram(path)) {
+      link = Library.connectForOutputs();
+    }
     if (link != null) {
       JSONObject answer = link.ask(Link.message("load", "path", path, "mode", mode, "etdump", Library.PROFILES));
-      if (!answer.optBoolean("ok")) {
+      if (!answer.optBoolean("ok") && !fallBack()) {
         throw new ExecutorchRuntimeException(0x12, "Cannot get load module: " + answer.opt("message"));
       }
       handle = answer.optInt("handle");
     }
+  }
+
+  private static boolean isProgram(String path) {
+    try (FileInputStream file = new FileInputStream(path)) {
+      return new String(file.readNBytes(8), StandardCharsets.ISO_8859_1).endsWith("ET12");
+    } catch (IOException error) {
+      return false;
+    }
+  }
+
+  /** Under `call_ms` any file is a model, so one that the real runtime cannot load is simulated after all. */
+  private boolean fallBack() {
+    if (simulated) {
+      link.close();
+      link = null;
+    }
+    return simulated;
   }
 
   /** The lab's own. */
@@ -58,7 +83,11 @@ public class Module {
     if (link != null) {
       link.ask(Link.message("threads", "count", Library.threads));
       JSONObject request = Link.message("load_method", "handle", handle, "method", method);
-      checked(link.ask(request), "Failed to load method: " + method);
+      JSONObject answer = link.ask(request);
+      if (!answer.optBoolean("ok") && fallBack()) {
+        return;
+      }
+      checked(answer, "Failed to load method: " + method);
       link.mirrorMemory();
     }
   }
