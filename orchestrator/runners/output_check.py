@@ -70,7 +70,8 @@ class OutputCheck:
             return
         tolerance = self._tolerance(pulled.dtypes)
         worst, call = self._compare(pulled), 2
-        if self._method.stateful and worst.error > tolerance:
+        changed = [output.crc32 for output in pulled.first] != [output.crc32 for output in pulled.last]
+        if self._method.stateful and changed and worst.error > tolerance:
             # The reference is PyTorch's first call, and the state has moved on since.
             worst, call = outputs.compare_sums(pulled.first, self._expected), 1
             if worst.error <= tolerance:

@@ -106,6 +106,8 @@ def test_a_model_with_state_is_judged_by_its_first_call(measure):
     state = {"method": {"stateful": True}, "check_outputs": True}
     assert ids(measure(lambda n: [RIGHT * n], **state)) == ["output-unchecked"]
     assert ids(measure(lambda n: [RIGHT * (n + 1)], **state)) == ["output-mismatch"]
+    # The sum is right, but the second call repeats the first, which is therefore known in full.
+    assert ids(measure(lambda _: [WRONG], **state)) == ["output-mismatch"]
 
 
 def test_a_mismatch_at_export_stands_where_the_device_can_show_less(measure):
