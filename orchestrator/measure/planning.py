@@ -23,7 +23,7 @@ from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options
 from orchestrator.platforms.selection import Finder
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.rows import case_key
-from orchestrator.runners import prompts, refusals
+from orchestrator.runners import llm_work, outputs, prompts, refusals
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ def plan(
             case = builder.add(group_key, options, pool, error, side)
             if options.baseline and case.pending:
                 _mark_baseline(builder.add(group_key, case_options.baseline_of(options), pool), case)
-    return builder.finish()
+    return _name_unchecked_llms(builder.finish(), requests)
 
 
 class PlanBuilder:
@@ -239,6 +239,16 @@ def _mark_baseline(baseline: Case, case: Case) -> None:
     baseline.record.request = case_options.fingerprint(case.record.request, "baseline")
     baseline.record.settings["baseline_name"] = baseline.record.model
     baseline.rename(f"{baseline.record.model} (baseline of {case.record.model})")
+
+
+def _name_unchecked_llms(result: Plan, requests: Sequence[Options]) -> Plan:
+    """Among tensor models an LLM sheds the options of the output check, which must not go unsaid."""
+    asked = {options.model for options in requests if outputs.to_be_checked(options)}
+    for case, source in result.exports.items():
+        shed = case.options.model in asked and not outputs.to_be_checked(case.options)
+        if source.llm and case.pending and shed:
+            case.report(llm_work.UNCHECKED)
+    return result
 
 
 def _refuse_relabelling(result: Plan) -> None:

@@ -88,7 +88,8 @@ def _summarize_case(run: RunRecord, case: CaseRecord) -> CaseSummary:
 
 def has_speed(case: CaseRecord) -> bool:
     """A model that was not timed has none, and neither has one whose outputs are wrong."""
-    return bool(rounds.counted(case)) and all(problem.id != "output-mismatch" for problem in case.problems)
+    wrong = any(problem.id in ("output-mismatch", "output-nan") for problem in case.problems)
+    return bool(rounds.counted(case)) and not wrong
 
 
 def estimates(case: CaseRecord) -> dict[str, Estimate]:

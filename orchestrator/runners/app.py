@@ -111,6 +111,7 @@ class AppRunner(Runner):
             sleep_between_iterations_ns=parse.ns(options.sleep_between_iteration),
         )
         self._check_timed(reply, counts)
+        self._workload.check_round(reply)
         if options.wipe_cache:
             reply.peak_memory_bytes = None  # It would be the wiping buffer's as much as the model's.
         if options.threads and reply.threads != options.threads:

@@ -14,7 +14,7 @@ from orchestrator.export.model import Model
 from orchestrator.formats import detect
 from orchestrator.options import Options, flag, given
 from orchestrator.results.rows import Results, Row
-from orchestrator.runners import refusals, third_party
+from orchestrator.runners import outputs, refusals, third_party
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings, pushing
 from orchestrator.runners.binary_args import PLACEHOLDERS, Template
 
@@ -138,6 +138,7 @@ class BinaryRunner(Runner):
             findings = model_findings(model_files, self._model)
             findings.provenance["binary_hash"] = digests.combined(program)
         self._filling = values | {"threads": settings.get("threads")}
+        findings.problems += outputs.failed_export(self._model)
         findings.settings |= settings
         findings.refused = sorted(device.settings_lacked())
         return findings

@@ -16,7 +16,7 @@ from orchestrator.formats import detect
 from orchestrator.options import Options
 from orchestrator.platforms.android.device import AndroidDevice
 from orchestrator.platforms.android.minibench import PACKAGE, Minibench
-from orchestrator.runners import refusals, third_party
+from orchestrator.runners import outputs, refusals, third_party
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings, pushing
 from orchestrator.runners.llm_work import prompt_hash
 
@@ -67,6 +67,7 @@ class MinibenchRunner(Runner):
         with pushing(model.files, model, self._device):
             self._pushed = self._device.put(model.path, progress)
             findings = model_findings(model.files, model)
+        findings.problems += outputs.failed_export(self._model)
         findings.provenance["app_build"] = digests.combined([apk]) if apk else version
         findings.provenance["application_id"] = PACKAGE
         findings.refused = sorted(self._device.settings_lacked())

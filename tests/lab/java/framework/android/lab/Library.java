@@ -43,6 +43,12 @@ public final class Library {
     return Phone.sensor("call_ms") == null ? new Link() : null;
   }
 
+  /** The real runtime even under `call_ms`, if this process's job saves outputs. Otherwise null. */
+  public static Link connectForOutputs() {
+    boolean saves = Phone.job != null && Phone.read(Phone.job).matches("(?s).*\"save_outputs\":\\s*true.*");
+    return saves ? new Link() : null;
+  }
+
   /** What the runtime has logged so far, oldest first. */
   public static String earlierLog() {
     String log = Phone.sensor("earlier_log");

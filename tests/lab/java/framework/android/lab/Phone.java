@@ -19,6 +19,9 @@ public final class Phone {
   /** Whether this is a process of the shell, which has no installed APK. */
   static boolean isShell;
 
+  /** The path of the job that this process was started with, or null. */
+  static String job;
+
   /** Where the app writes while a hook waits to see its reply before the host does. */
   private static File held;
 

@@ -25,6 +25,7 @@ public final class Zygote implements Thread.UncaughtExceptionHandler {
     Thread.setDefaultUncaughtExceptionHandler(new Zygote());
     if (arguments[2].equals("--main")) {
       Phone.isShell = true;
+      Phone.job = arguments.length > 5 ? arguments[5] : null;
       Object rest = Arrays.copyOfRange(arguments, 4, arguments.length);
       Class.forName(arguments[3]).getMethod("main", String[].class).invoke(null, rest);
       return;
@@ -34,6 +35,7 @@ public final class Zygote implements Thread.UncaughtExceptionHandler {
     for (int i = 3; i + 1 < arguments.length; i += 2) {
       intent.putExtra(arguments[i], arguments[i + 1]);
     }
+    Phone.job = intent.getStringExtra("job");
     Bundle saved = intent.getBooleanExtra("lab-restored", false) ? new Bundle() : null;
     Activity activity = (Activity) make(arguments[2]);
     activity.launch(intent, saved, Phone.sensor("in_front").equals("true"));
