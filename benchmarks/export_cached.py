@@ -19,9 +19,11 @@ TARGET_S = 0.3
 # Start-up is what any command that takes options pays. Importing the exporter is counted.
 TIMED = """
 import json, sys, time
-from orchestrator import cli, option_values, progress
+from orchestrator import cli
+from orchestrator.base import progress
+from orchestrator.options import validation
 cli.build()
-options = option_values.single({"model": sys.argv[1]})
+options = validation.single({"model": sys.argv[1]})
 start = time.perf_counter()
 from orchestrator import export
 export.check(options), export.describe(options), export.obtain(options, progress.Progress())

@@ -26,7 +26,7 @@ OURS = """
 import json, re, sys, time
 from pathlib import Path
 from orchestrator.platforms.android import PLATFORM, device
-from orchestrator.progress import Progress
+from orchestrator.base.progress import Progress
 
 def counter(file, name):
     return int(re.search(name + r":\\s*(\\d+)", Path("/proc/self", file).read_text())[1])

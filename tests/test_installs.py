@@ -52,7 +52,8 @@ def test_base_install_runs_a_ready_llm_on_a_phone(phone, counting_llm, tmp_path,
         lambda: call(sys.executable, "-m", "uv", "pip", "install", "-p", bin / "python", source(tmp_path))
     )
     probe = (
-        "import importlib.util as u; from orchestrator import installation as i; print(u.find_spec('torch'), "
+        "import importlib.util as u; from orchestrator.base import installation as i; "
+        "print(u.find_spec('torch'), "
     )
     probe += "all(any(i.resource(n).iterdir()) for n in ('templates', 'android_app', 'ios_app')))"
     assert call(bin / "python", "-c", probe, cwd=tmp_path) == "None True\n"

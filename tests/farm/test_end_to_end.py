@@ -72,7 +72,7 @@ def test_a_job_installs_this_tool_without_torch_and_gives_a_rack_s_series(pocket
     kept = [path.read_bytes() for path in storage.home().rglob("*") if path.is_file()]
     assert not [text for text in (*kept, job.console.encode()) if b"X-Amz-Signature" in text]
     # Installed from a wheel, the tool can package itself again.
-    again = "import pathlib, orchestrator.wheel as w; w.write(pathlib.Path('again'))"
+    again = "import pathlib, orchestrator.commands.wheel as w; w.write(pathlib.Path('again'))"
     subprocess.run(["venv/bin/python", "-c", again], cwd=(package := job.folder / "test package"), check=True)
     assert filecmp.cmp(package / "tool" / wheel.file_name(), package / "again" / wheel.file_name())
     _, rack = pocketbench.json("run", *suite, "--shard")

@@ -198,7 +198,7 @@ def test_an_upload_that_keeps_failing_schedules_nothing_and_shows_no_url(pocketb
     farm.faults["PUT"] += [RefusalError("AccessDenied", status=403)] * 3
     done = pocketbench(*start, *PIXEL)
     assert (done.exit_code, farm.runs) == (1, {})
-    assert "Cannot upload app.apk in 3 tries: the storage answered HTTP 403" in done.stderr
+    assert "Cannot upload app.apk in 3 tries: the server answered HTTP 403" in done.stderr
     assert_no_secret(done.output)
 
 
@@ -342,7 +342,7 @@ def test_the_documented_policy_grants_exactly_the_calls_that_are_made():
     policy = json.loads(
         re.search(r"```json(.*?)```", (root / "docs/farm.md").read_text("utf-8"), re.DOTALL)[1]
     )
-    source = "".join(path.read_text("utf-8") for path in (root / "orchestrator/farm").glob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in (root / "orchestrator/commands/farm").glob("*.py"))
     calls = re.findall(r'farm\.(?:call|listing)\(\s*"(\w+)"', source)
     assert set(policy["Statement"][0]["Action"]) == {
         f"devicefarm:{c.title().replace('_', '')}" for c in calls

@@ -49,7 +49,7 @@ def test_a_login_from_netrc_is_not_sent_to_the_storage(url, tmp_path, monkeypatc
 
 def test_a_download_that_is_always_cut_leaves_no_file(farm, url, tmp_path):
     farm.faults["GET"] += ["cut"] * transfer.ATTEMPTS
-    with pytest.raises(PocketbenchError, match="cut short"):
+    with pytest.raises(PocketbenchError, match="broke before the end"):
         transfer.download(url, tmp_path / "out" / "got", "it", Progress())
     assert not list((tmp_path / "out").iterdir())
 
@@ -57,5 +57,5 @@ def test_a_download_that_is_always_cut_leaves_no_file(farm, url, tmp_path):
 def test_an_address_that_is_not_the_web_s_is_refused(farm, tmp_path):
     (tmp_path / "local").touch()
     for address in ("", (tmp_path / "local").as_uri()):
-        with pytest.raises(PocketbenchError, match="no usable web address"):
+        with pytest.raises(PocketbenchError, match="the URL or the response is malformed"):
             transfer.download(address, tmp_path / "got", "it", Progress())
