@@ -175,12 +175,22 @@ class Judgement:
                 continue
             confirmed = not too_few and self._nights(level.start, span.stop) >= change_points.CONFIRMING
             if index in standing:
+                confirmed = confirmed and not self._may_have_been_the_condition(before)
                 self._add("regression" if confirmed else "suspected", fit, before, level)
             elif (
                 level.value < before.value
                 and self._nights(before.start, before.end) >= change_points.CONFIRMING
             ):
                 self._add("improvement", fit, before, level, recovery=index in recoveries)
+
+    def _may_have_been_the_condition(self, before: change_points.Level) -> bool:
+        """Whether the condition has ended, and the nights since are no worse than those before the drop."""
+        assert self.fit is not None
+        now = self.fit.levels[-1]
+        if not self.points[before.start].conditions or self.points[now.start].conditions:
+            return False
+        lasted = self._nights(now.start, now.end) >= change_points.CONFIRMING
+        return lasted and not self.fit.worse(before, now)
 
     def _add_change_of_method(self, fit: change_points.Fit, before: change_points.Level) -> None:
         """At the night after the last of `before`, if the figure moved there."""

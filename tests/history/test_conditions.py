@@ -42,7 +42,8 @@ def test_the_step_is_put_down_to_the_condition(since, tmp_path):
         ([(20, 50, CLEAN), (9, 40, LOW), (5, 25, LOW)], [("regression", 29), ("method", 20)]),
         ([(20, 50, CLEAN), (9, 40, LOW), (5, 25, LOW), (3, 50, CLEAN)], []),
         ([(20, 50, LOW), (5, 40, LOW)], [("regression", 20)]),
-        ([(20, 50, LOW), (5, 40, LOW), (5, 60, CLEAN)], [("regression", 20), ("method", 25)]),
+        ([(20, 50, LOW), (5, 40, LOW), (5, 60, CLEAN)], [("suspected", 20), ("method", 25)]),
+        ([(20, 50, LOW), (5, 40, LOW), (5, 40, CLEAN)], [("regression", 20)]),
         ([(20, 50, CLEAN), (2, 30, LOW), (4, 40, CLEAN)], [("regression", 22)]),
         ([(20, 50, CLEAN), (4, 40, CLEAN), (1, 40, LOW)], [("regression", 20)]),
         (
@@ -124,6 +125,22 @@ def test_each_database_migrates_its_rows(db):
         about = {"time": night(2), "run_id": "run-2", "case": case_of(row(2, 5).series)}
         connection.execute(schema.problems.insert(), warning | about)
     assert history.read(db).rows == [row(1, 5), row(2, 5, **LOW)]
+
+
+def test_an_early_end_is_migrated_for_the_total_time_alone(db):
+    stored = [row(1, 5, metric=name) for name in ("generate_time(ms)", "tokens/s")]
+    history.record(Results(stored), db)
+    with database.transaction(db, write=True) as connection:
+        connection.exec_driver_sql("ALTER TABLE pocketbench_points DROP COLUMN conditions")
+        connection.exec_driver_sql(f"UPDATE {schema.VERSION_TABLE} SET version_num = '0001'")
+        about = {"time": night(1), "run_id": "run-1", "case": case_of(stored[0].series), "tags": "[]"}
+        for name in ("stopped-early", "no-warmup"):
+            warning = {"digest": name, "id": name, "severity": "warning", "message": ""}
+            connection.execute(schema.problems.insert(), warning | about)
+    assert {each.metric: each.conditions for each in history.read(db).rows} == {
+        "generate_time(ms)": ("no-warmup", "stopped-early"),
+        "tokens/s": ("no-warmup",),
+    }
 
 
 def test_an_older_store_that_cannot_be_written_still_opens(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ down_revision = "0001"
 
 _CONDITIONS = (
     "app-not-in-front", "clocks-capped", "debuggable-build", "low-battery", "memory-pressure", "power-saving",
+    "no-warmup", "stopped-early",
 )  # fmt: skip
 
 
@@ -23,17 +24,22 @@ def upgrade() -> None:
     warned: dict[tuple[str, str], set[str]] = {}
     for name, run_id, case in connection.execute(sa.select(problems).where(problems.c.id.in_(_CONDITIONS))):
         warned.setdefault((run_id, case), set()).add(name)
-    cases = {number: _case(name) for number, name in connection.execute(sa.select(series))}
+    names = {found.id: found.series for found in connection.execute(sa.select(series))}
     runs = sa.select(problems.c.run_id).where(problems.c.id.in_(_CONDITIONS))
     query = sa.select(points.c.id, points.c.run_id, points.c.series_id).where(points.c.run_id.in_(runs))
     changes = [
         {"point": number, "stood": json.dumps(sorted(stood))}
         for number, run_id, series_id in connection.execute(query)
-        if (stood := warned.get((run_id, cases[series_id])))
+        if (stood := _of_series(warned.get((run_id, _case(names[series_id])), set()), names[series_id]))
     ]
     if changes:
         update = points.update().where(points.c.id == sa.bindparam("point"))
         connection.execute(update.values(conditions=sa.bindparam("stood")), changes)
+
+
+def _of_series(warnings: set[str], series: str) -> set[str]:
+    """An answer that ends early changes its total time, and no other figure."""
+    return warnings if series.endswith("|generate_time(ms)") else warnings - {"stopped-early"}
 
 
 def _case(series: str) -> str:
