@@ -100,6 +100,9 @@ def _doubts(a: CaseRecord, b: CaseRecord, force: bool) -> list[Problem]:
         found = comparison.check_alike(comparison.facts(a), comparison.facts(b), force)
     except UsageError as error:
         raise UsageError(error.id, f"{fact}. {error.message}") if differences else error from None
+    if rounds.standing_conditions(a) != rounds.standing_conditions(b) and not force:
+        message = f"{fact}, so a ratio would not be the model's. Run one again, or pass --force."
+        raise UsageError("not-comparable", message)
     if differences:
         message = f"{fact}, which the ratios include. If that is not what you are comparing, run one again."
         found.append(Problem("settings-differ", "warning", message, b.model, b.device))
@@ -136,6 +139,7 @@ def _surroundings(case: CaseRecord) -> dict[str, object]:
         "the default thread count": None
         if "threads" in case.options
         else rounds.settings(case).get("threads"),
+        "their conditions": ", ".join(rounds.standing_conditions(case)) or "none",
         "the OS": case.provenance.get("os"),
         "the runtime's version": comparison.runtime_version(case),
     }

@@ -68,3 +68,12 @@ def test_another_default_thread_count_and_another_os_are_both_named(chosen_by_us
             entry.reply = Reply(version=1, job_id="j", build_id="b", status="ok", threads=threads)
     said = compare([a], [b]).problems["not-comparable" if chosen_by_us else "settings-differ"]["message"]
     assert "the default thread count (4 and 2), the OS (Android 14 and Android 15)" in said
+
+
+def test_a_condition_in_one_run_is_not_put_down_to_the_model():
+    slow = case("a", latency=10.0)
+    for entry in slow.rounds:
+        entry.reported_conditions = ["power-saving"]
+    ran = compare([sound("a")], [slow])
+    assert (ran.code, ran.errors) == (2, ["not-comparable"])
+    assert "their conditions (none and power-saving)" in ran.problems["not-comparable"]["message"]
