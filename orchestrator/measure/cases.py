@@ -50,6 +50,10 @@ class Case:
         self.record.state = "skipped" if error.severity == "skipped" else "failed"
         self.report(error.problem())
 
+    @property
+    def wrong_outputs(self) -> list[Problem]:
+        return rounds.wrong_outputs(self.record)
+
     def resume(self, old: CaseRecord) -> None:
         """Take over what an interrupted run stored for this case."""
         new = self.record
@@ -59,7 +63,9 @@ class Case:
             return
         old.group, old.baseline = new.group, new.baseline
         if old.state != "measured":
-            old.state, old.problems = new.state, new.problems
+            # The rounds stay, and so does the reason why their times are withheld.
+            withheld = rounds.wrong_outputs(old) if rounds.timed(old) else []
+            old.state, old.problems = new.state, new.problems + withheld
         self.record = old
 
     def start_again(self) -> None:

@@ -84,6 +84,7 @@ class Executor:
         if _has_changed(record, findings) or record.files_hash not in (None, files_hash):
             case.start_again()
             record.provenance, record.values, record.profile = {}, {}, None
+            record.problems = [each for each in record.problems if each not in case.wrong_outputs]
         record.files_hash = files_hash
         record.emulated = info.emulated
         case.learn(findings)
@@ -105,6 +106,14 @@ class Executor:
     def keep_pilot(self, case: Case, entry: RoundRecord) -> None:
         self.policy.spent_s += entry.charged_s
         self.context.folder.add_round(case.record, entry)
+
+    def check_outputs(self, case: Case) -> None:
+        """This comes before the timed rounds, so that a run that is cut short gives no unchecked time."""
+        self._describe(case, "checking")
+        if (findings := _retrying(case, self.runners[case].check_outputs)) is not None:
+            self._reading = None
+            self.thermostat.note_launch()
+            case.learn(findings)
 
     def untimed_jobs(self, case: Case) -> None:
         """Outputs, memory and the profile."""

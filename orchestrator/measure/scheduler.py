@@ -70,16 +70,14 @@ class _Scheduler:
         self._save()
 
     def _size(self, cases: Sequence[Case]) -> None:
-        """Settle the threads and the length of a round. A policy may have the untimed jobs come here."""
+        """Settle the threads and the length of a round, and check the outputs."""
         executor = self._executor
         threads.choose(executor, cases)
         for case in executor.pending(cases):
             with ending_on_failure(case):
-                if self._policy.untimed_first:
-                    executor.untimed_jobs(case)
-                    if case.errors:
-                        raise PocketbenchError(case.errors[0].id, case.errors[0].message)
                 sizing.run_pilots(executor, case)
+                if not self._context.past_deadline():
+                    self._check(case)
         if self._group.check and any(executor.pending(cases)):
             try:
                 self._group.check(self._group)
@@ -89,6 +87,15 @@ class _Scheduler:
             self._counts[case] = sizing.settle_counts(case, executor.runners[case], self._policy.room_s())
         turn_s = sum(sizing.expected_s(case, self._counts[case]) for case in self._group.pending)
         self._policy.expect(turn_s, sum(executor.runners[case].hold_s for case in self._group.pending))
+
+    def _check(self, case: Case) -> None:
+        """End a case whose outputs are wrong, before it is timed."""
+        self._executor.check_outputs(case)
+        # Whoever asked for the outputs of a wrong model still gets them.
+        if self._policy.untimed_first or (case.wrong_outputs and case.options.output):
+            self._executor.untimed_jobs(case)
+        if errors := case.errors if self._policy.untimed_first else case.wrong_outputs:
+            raise PocketbenchError(errors[0].id, errors[0].message)
 
     def _take_turn(self, cases: Sequence[Case]) -> bool:
         """Give each case one round. False if the deadline came first."""

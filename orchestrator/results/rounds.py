@@ -10,6 +10,7 @@ from typing import Any
 
 from orchestrator import parse
 from orchestrator.base import metrics
+from orchestrator.base.problems import Problem
 from orchestrator.results import conditions
 from orchestrator.results.record import CaseRecord, RoundRecord
 
@@ -38,6 +39,11 @@ def counted(case: CaseRecord) -> list[RoundRecord]:
     of_rounds = [conditions.of_round(case, entry) for entry in cool]
     usual = conditions.usual(of_rounds)
     return [entry for entry, found in zip(cool, of_rounds, strict=True) if found == usual]
+
+
+def wrong_outputs(case: CaseRecord) -> list[Problem]:
+    """The problems for which the case's times are withheld."""
+    return [problem for problem in case.problems if problem.id in ("output-mismatch", "output-nan")]
 
 
 def standing_conditions(case: CaseRecord) -> tuple[str, ...]:

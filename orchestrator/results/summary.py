@@ -75,7 +75,9 @@ def _summarize_case(run: RunRecord, case: CaseRecord) -> CaseSummary:
         for problem in (*case.problems, *advice.problems(case, figures))
     ]
     if not has_speed(case):
-        figures = {name: figures[name] for name in figures if name == metrics.OUTPUT_ERROR.name}
+        name = metrics.OUTPUT_ERROR.name
+        explains = name in case.values and rounds.wrong_outputs(case)
+        figures = {name: Estimate(case.values[name], None, None, "single", 0)} if explains else {}
     elif case.baseline is not None and 0 <= case.baseline < len(run.cases):
         if has_speed(run.cases[case.baseline]):
             figures |= _against_baseline(case, run.cases[case.baseline])
@@ -88,8 +90,7 @@ def _summarize_case(run: RunRecord, case: CaseRecord) -> CaseSummary:
 
 def has_speed(case: CaseRecord) -> bool:
     """A model that was not timed has none, and neither has one whose outputs are wrong."""
-    wrong = any(problem.id in ("output-mismatch", "output-nan") for problem in case.problems)
-    return bool(rounds.counted(case)) and not wrong
+    return bool(rounds.counted(case)) and not rounds.wrong_outputs(case)
 
 
 def estimates(case: CaseRecord) -> dict[str, Estimate]:

@@ -122,6 +122,9 @@ class AppRunner(Runner):
             )
         return Outcome(reply=reply)
 
+    def check_outputs(self) -> Findings | None:
+        return self._workload.check_outputs(self._execute_into)
+
     def finish(self, folder: Path, progress: Progress) -> Findings:
         findings = Findings()
         if self._options.measure_memory:
@@ -130,12 +133,11 @@ class AppRunner(Runner):
             samples = parse.reply_samples(reply)
             wanted = (metrics.LOAD_MEMORY.name, metrics.RUN_MEMORY.name)
             findings.values |= {name: samples[name][0] for name in wanted if name in samples}
-
-        def execute(into: Path, extra_s: float = 0.0, **changes: Any) -> Reply:
-            return self._execute(self._job, self._timeout_s + extra_s, into, **changes)
-
-        self._workload.finish(execute, folder, findings, progress)
+        self._workload.finish(self._execute_into, folder, findings, progress)
         return findings
+
+    def _execute_into(self, into: Path, extra_s: float = 0.0, **changes: Any) -> Reply:
+        return self._execute(self._job, self._timeout_s + extra_s, into, **changes)
 
     @property
     def _timeout_s(self) -> float:

@@ -86,6 +86,10 @@ class Runner(ABC):
     def round(self, counts: Counts) -> Outcome:
         """One fresh process. A failure raises `DeviceError`, and never gives a number."""
 
+    def check_outputs(self) -> Findings | None:
+        """Whether the model computes what it should. None if there is nothing to check that by."""
+        return None
+
     def finish(self, folder: Path, progress: Progress) -> Findings:
         """The rounds that must not disturb the timed ones: outputs, memory, the profile."""
         return Findings()

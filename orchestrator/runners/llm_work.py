@@ -95,6 +95,10 @@ class LlmWork:
     def check_round(self, reply: Reply) -> None:
         """A reply holds no logits to check."""
 
+    def check_outputs(self, execute: Callable[..., Reply]) -> Findings | None:
+        """Only the export could be checked, and `calibrate` has reported that."""
+        return None
+
     def finish(
         self, execute: Callable[..., Reply], folder: Path, findings: Findings, progress: Progress
     ) -> None:

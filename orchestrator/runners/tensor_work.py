@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from orchestrator import export, parse
@@ -105,24 +105,28 @@ class TensorWork:
         reference = self._check.reference if self._check and not self._examples else {}
         output_check.refuse_nan(reply, self._method, reference, bool(self._options.input_file))
 
-    def finish(
-        self, execute: Callable[..., Reply], folder: Path, findings: Findings, progress: Progress
-    ) -> None:
-        options = self._options
-        pull = cache(partial(self._pull, execute))
-        if self._chosen:
-            self._save(pull(2).values, options.output_folder or folder, progress)
+    def check_outputs(self, execute: Callable[..., Reply]) -> Findings | None:
+        options, findings = self._options, Findings(problems=list(self._problems))
         if self._check:
             hint = ""
             if options.reference and not (options.input_file or self._inputs.from_export):
                 hint = " The inputs were made up: if the reference is for others, give --input-file."
             if self._examples:
-                pull = cache(partial(self._pull, partial(execute, inputs=self._pushed_examples)))
-            self._check.run(pull, findings, hint)
-        findings.problems += self._problems
-        found = any(problem.id == "output-mismatch" for problem in findings.problems)
-        if not (found or outputs.to_be_checked(options)):
+                execute = partial(execute, inputs=self._pushed_examples)
+            self._check.run(partial(self._pull, execute), findings, hint)
+        found = {problem.id for problem in findings.problems}
+        # Only the user's own limit, or a check of theirs that saw every output, overrules the export's check.
+        overruled = options.tolerance is not None or (outputs.to_be_checked(options) and not found)
+        if "output-mismatch" not in found and not overruled:
             findings.problems += outputs.failed_export(self._model)
+        return findings if self._check or findings.problems else None
+
+    def finish(
+        self, execute: Callable[..., Reply], folder: Path, findings: Findings, progress: Progress
+    ) -> None:
+        options = self._options
+        if self._chosen:
+            self._save(self._pull(execute, 2).values, options.output_folder or folder, progress)
         if options.run_individual or options.trace:
             with tempfile.TemporaryDirectory() as scratch:
                 self._profile(execute, Path(scratch), findings)

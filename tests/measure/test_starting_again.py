@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from orchestrator.base.errors import DeviceLostError
-from orchestrator.results import rounds
+from orchestrator.base.problems import Problem
+from orchestrator.results import rounds, summary
 from orchestrator.runners.base import Findings
 from tests.measure.test_scheduler import LATENCY, Bench, raising
 
@@ -91,3 +92,30 @@ def test_a_model_rebuilt_for_another_backend_is_not_filed_under_the_old_one(benc
     new.resume(old.record)
     bench.run(new)
     assert (roles(new), bench.rows["m", LATENCY].backend) == ("sstttt", "portable")
+
+
+WRONG = Problem("output-mismatch", "error", "Wrong.")
+
+
+def test_outputs_are_checked_before_any_round_that_a_cut_run_could_report(bench):
+    case = bench.case("m", **FOUR)
+    case.make_runner(None).check_outputs = lambda: Findings(problems=[WRONG])
+    bench.run(case)
+    assert (case.record.state, case.errors[0].id, roles(case)) == ("failed", WRONG.id, "")
+
+
+def test_resuming_does_not_release_withheld_times(bench):
+    (old,) = cut_short(bench)
+    old.report(WRONG)
+    case = Bench().case("m", **FOUR)
+    case.resume(old.record)
+    assert rounds.counted(case.record) and not summary.has_speed(case.record)
+
+
+def test_a_mended_model_is_no_longer_taken_for_wrong(bench):
+    (case,) = cut_short(bench)
+    case.report(WRONG)
+    finds(case, provenance={"model_hash": "new"})
+    bench.run(case)
+    assert summary.has_speed(case.record)
+    assert not case.errors

@@ -66,7 +66,8 @@ def measure(tmp_path):
 
         measure.jobs = []
         work.check_round(execute(tmp_path))
-        work.finish(execute, tmp_path, findings := Findings(), Progress())
+        findings = work.check_outputs(execute) or Findings()
+        work.finish(execute, tmp_path, findings, Progress())
         return findings
 
     return measure
@@ -113,6 +114,8 @@ def test_a_model_with_state_is_judged_by_its_first_call(measure):
 def test_a_mismatch_at_export_stands_where_the_device_can_show_less(measure):
     failed = {"problems": (Problem("export-mismatch", "warning", "It differs."),)}
     assert ids(measure(lambda _: [RIGHT], reference=None, model=failed)) == ["output-mismatch"]
+    same_sum = {"method": {"stateful": True}, "model": failed, "check_outputs": True}
+    assert "output-mismatch" in ids(measure(lambda n: [WRONG * n], **same_sum))
 
 
 @pytest.mark.parametrize("spoiled", [0, 1, 2, 3])
