@@ -57,7 +57,7 @@ def as_markdown(results: Results) -> str:
             words.short(row.commit or ""),
             words.case(row),
             words.metric(row),
-            wording.number(row.value) + (f" ({marks})" if (marks := words.marks(row)) else ""),
+            wording.marked_value(row),
             wording.interval(row),
         )
         for row in results.rows
@@ -74,7 +74,7 @@ def nights(results: Results) -> RenderableType:
     for rows in Files(results, Filters()).series():
         lines = [
             (row.time, words.short(row.commit or ""), wording.number(row.value), wording.half_width(row),
-             words.marks(row))
+             wording.marks(row))
             for row in rows
         ]  # fmt: skip
         lines += [(failure.time, "", "failed", "", failure.id) for failure in failures.of(rows)]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from orchestrator.base.problems import Problem
 from orchestrator.report import wording
-from orchestrator.results.rows import Results, Row
+from orchestrator.results.rows import Results
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~&$!#@]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)")
 
@@ -41,15 +41,10 @@ def results(found: Results, details: str = "") -> str:
             wording.device(row),
             wording.settings(row.settings),
             row.metric,
-            _value(row),
+            wording.marked_value(row),
             wording.interval(row),
             row.rounds,
         )
         for row in found.rows
     ]
     return table(headers, lines, numbers=headers[4:]) + details + problems(found.problems)
-
-
-def _value(row: Row) -> str:
-    marks = ("throttled", *row.conditions) if row.throttled else row.conditions
-    return wording.number(row.value) + (f" ({', '.join(marks)})" if marks else "")

@@ -32,11 +32,6 @@ def metric(of: Row | Change) -> str:
     return name if of.metric and name.startswith(f"{of.metric}:") else of.metric or ""
 
 
-def marks(row: Row) -> str:
-    """What sets a row apart from the ordinary nights."""
-    return ", ".join(("throttled", *row.conditions) if row.throttled else row.conditions)
-
-
 def short(value: Any) -> str:
     """Hashes as git abbreviates them."""
     text = "none" if value is None else value if isinstance(value, str) else json.dumps(value)

@@ -102,3 +102,12 @@ def by_case(rows: Sequence[Row]) -> list[list[Row]]:
     for row in rows:
         cases.setdefault((row.time, row.run_id, row.model, row.device, case_of(row.series)), []).append(row)
     return list(cases.values())
+
+
+def marks(row: Row) -> str:
+    """What sets a row apart from the ordinary nights."""
+    return ", ".join(("throttled", *row.conditions) if row.throttled else row.conditions)
+
+
+def marked_value(row: Row) -> str:
+    return number(row.value) + (f" ({found})" if (found := marks(row)) else "")
