@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 from orchestrator.base import interrupts
 
 CLEAN_LOCK = "pocketbench-clean.lock"
-PRIVATE = 0o700
+PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
+"""The modes that let only the owner in."""
 
 
 def home() -> Path:
@@ -30,7 +31,7 @@ def cache() -> Path:
 def make_folder(path: Path) -> None:
     """Make a folder and its parents. A home that has to be made is the user's alone: runs hold prompts."""
     if path.absolute().is_relative_to(home()):
-        home().mkdir(mode=PRIVATE, parents=True, exist_ok=True)
+        home().mkdir(mode=PRIVATE_FOLDER, parents=True, exist_ok=True)
     path.mkdir(parents=True, exist_ok=True)
 
 

@@ -58,9 +58,8 @@ def eager_outputs(recipe: Recipe, inputs: Path, progress: Progress) -> Path:
     recipe = replace(recipe, source=recipe.source.fetched(progress))
     title = f"Running {recipe.source.name} in PyTorch"
     folder = storage.cache() / "exports" / "eager"
-    folder.mkdir(
-        mode=storage.PRIVATE, parents=True, exist_ok=True
-    )  # These outputs come from the user's inputs.
+    # These outputs come from the user's inputs.
+    folder.mkdir(mode=storage.PRIVATE_FOLDER, parents=True, exist_ok=True)
     with one_process() as child, progress.task(title) as task:
         ask = partial(child.ask, title, progress, task)
         return Path(ask("eager", recipe=_packed(recipe), inputs=str(inputs), folder=str(folder)))

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from orchestrator.base import interrupts
+from orchestrator.base import interrupts, storage
 from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import DeviceLostError, PocketbenchError, TransientError, UnsupportedError
 from orchestrator.base.problems import Problem
@@ -20,7 +20,7 @@ from orchestrator.measure.cooling import Clock, Thermostat
 from orchestrator.results import conditions
 from orchestrator.results.record import CaseRecord, RoundRecord
 from orchestrator.results.rows import SeriesKey, series_key, timestamp
-from orchestrator.results.run_folder import PRIVATE_FOLDER, Folder
+from orchestrator.results.run_folder import Folder
 from orchestrator.runners.base import Counts, Findings, Runner
 
 T = TypeVar("T")
@@ -120,7 +120,7 @@ class Executor:
         self._describe(case, "checking" if self.policy.untimed_first else "finishing")
         folder = self.context.folder.path / f"case-{case.record.request[:8]}"
         if case.options.output and not case.options.output_folder:
-            folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
+            folder.mkdir(storage.PRIVATE_FOLDER, exist_ok=True)
         self._reading = None  # These jobs warm the device too.
         self.thermostat.note_launch()
         case.learn(_retrying(case, lambda: self.runners[case].finish(folder, self.context.progress)))

@@ -21,8 +21,6 @@ from orchestrator.results.record import CaseRecord, RoundRecord, RunRecord
 RESULT = "result.json"
 JOURNAL = "rounds.jsonl"
 MAX_RESULT_BYTES = 1 << 30
-PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
-"""A run holds the user's prompts, and what the model made of them."""
 HELD_ROUNDS = 100
 """Between two saves, a case keeps only this many new rounds in memory too, so that memory stays flat."""
 
@@ -49,12 +47,13 @@ class Folder:
             if self._unsaved:  # Otherwise any journal is an earlier process's, whose cases may have moved.
                 _add_from_journal(self.run, self.path / JOURNAL)
             self._unsaved.clear()
-            self.path.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
+            # A run holds the user's prompts, and what the model made of them.
+            self.path.mkdir(storage.PRIVATE_FOLDER, parents=True, exist_ok=True)
             if self.path.parent == root():  # This also closes the runs of earlier releases.
                 with suppress(OSError):  # It may be another account's, or on a file system with no modes.
-                    root().chmod(PRIVATE_FOLDER)
+                    root().chmod(storage.PRIVATE_FOLDER)
             with storage.replacing(self.path / RESULT) as temporary:
-                temporary.touch(PRIVATE_FILE)
+                temporary.touch(storage.PRIVATE_FILE)
                 temporary.write_bytes(self.run.model_dump_json().encode())
             (self.path / JOURNAL).unlink(missing_ok=True)
 
@@ -73,7 +72,7 @@ class Folder:
             if self._unsaved[place] < HELD_ROUNDS:
                 case.rounds.append(finished)
             line = _Entry(case=place, index=index, round=finished).model_dump_json()
-            (self.path / JOURNAL).touch(PRIVATE_FILE)
+            (self.path / JOURNAL).touch(storage.PRIVATE_FILE)
             with (self.path / JOURNAL).open("ab") as journal:
                 journal.write(f"\n{line}\n".encode())  # With two newlines, a cut line spoils only itself.
             self._unsaved[place] += 1

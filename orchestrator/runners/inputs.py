@@ -180,7 +180,7 @@ def _cached(data: bytes, name: str) -> Path:
     path = storage.cache() / "inputs" / hashlib.sha256(data).hexdigest()[:32] / name
     storage.make_folder(storage.cache())
     for folder in (path.parent.parent, path.parent):
-        folder.mkdir(mode=storage.PRIVATE, exist_ok=True)
+        folder.mkdir(mode=storage.PRIVATE_FOLDER, exist_ok=True)
     if not path.is_file() or path.read_bytes() != data:
         with storage.replacing(path) as temporary:
             temporary.write_bytes(data)

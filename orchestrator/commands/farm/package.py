@@ -106,7 +106,7 @@ def order(
 @storage.using_cache()
 def build(wanted: Order, folder: Path, progress: Progress) -> Package:
     """A benchmark that cannot be packaged is a problem in the manifest, unless none can."""
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=storage.PRIVATE_FOLDER, parents=True, exist_ok=True)
     (folder / manifest.NAME).unlink(missing_ok=True)  # Written last, so that it vouches for the rest.
     with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder) as scratch:
         stage = Path(scratch)
@@ -145,7 +145,7 @@ def build(wanted: Order, folder: Path, progress: Progress) -> Package:
 def _private(path: Path) -> Iterator[Path]:
     """Write a file that only the user can read: a package holds prompts, inputs and signed URLs."""
     with storage.replacing(path) as part:
-        part.touch(mode=0o600)
+        part.touch(mode=storage.PRIVATE_FILE)
         yield part
 
 

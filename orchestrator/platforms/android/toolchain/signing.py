@@ -25,7 +25,7 @@ def key() -> Path:
         if not path.exists():
             with tempfile.TemporaryDirectory(dir=path.parent) as private:
                 _generate(Path(private))
-                Path(private, KEY_FILE).chmod(0o600)
+                Path(private, KEY_FILE).chmod(storage.PRIVATE_FILE)
                 Path(private, KEY_FILE).replace(path)
     return path
 
