@@ -33,11 +33,17 @@ class Revision:
 def detect() -> Revision:
     """Never fails: what cannot be learned is left empty."""
     ci = _from_ci()
-    head = next(iter(_git("rev-parse", "--verify", "--quiet", "HEAD")), None)
+    head = next(iter(git("rev-parse", "--verify", "--quiet", "HEAD")), None)
     if head is None or (ci.commit and not head.startswith(ci.commit)):
         return ci
-    branch = ci.branch or next(iter(_git("symbolic-ref", "--quiet", "--short", "HEAD")), None)
-    return Revision(head, branch, tuple(dict.fromkeys([*ci.tags, *_git("tag", "--points-at", "HEAD")])))
+    branch = ci.branch or next(iter(git("symbolic-ref", "--quiet", "--short", "HEAD")), None)
+    return Revision(head, branch, tuple(dict.fromkeys([*ci.tags, *git("tag", "--points-at", "HEAD")])))
+
+
+def default_branch() -> str | None:
+    """The remote's default branch, as far as the checkout knows it."""
+    found = git("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+    return found[0].removeprefix("refs/remotes/origin/") if found else None
 
 
 def _from_ci() -> Revision:
@@ -56,7 +62,8 @@ def _from_ci() -> Revision:
     return Revision()
 
 
-def _git(*arguments: str) -> list[str]:
+def git(*arguments: str) -> list[str]:
+    """The lines that git prints in the working folder, or none if it fails."""
     try:
         done = subprocess.run(
             ["git", *arguments],

@@ -15,6 +15,10 @@ from orchestrator.base.problems import Problem
 
 LAUNCH_HOLD = "launch_hold_s"
 """The key in provenance for the seconds that each round waited after its launch. Absent means none."""
+COMMIT_TIME = "commit_time"
+"""The key in provenance for when the commit was made, in UTC. It orders commits where git is not at hand."""
+UNCOMMITTED = "uncommitted_changes"
+"""The key in provenance that is `yes` if tracked files differed from the commit."""
 SAFE_THREADS = 4
 """A higher default is tried against this count, because some chips decode far more slowly above it."""
 
