@@ -1,6 +1,6 @@
 """How well `check` finds regressions, beside a fixed 5% rule and Apache Otava. Seeded, and not timed.
 
-    python -m benchmarks.detection [--series N] [--otava PYTHON] [--only PART]
+    python -m benchmarks.detection [--series N] [--seed N] [--otava PYTHON] [--only PART]
 
 Otava pins its own NumPy, so it runs in another environment: `--otava` names a Python that has
 `apache-otava`. The detector's constants were chosen on other seeds than the one reported here.
@@ -17,13 +17,18 @@ from functools import cache
 
 import numpy as np
 
-from orchestrator.history.judging import MIN_POINTS, Judgement, Rules
-from orchestrator.results.rows import Row, timestamp
+from orchestrator import history
+from orchestrator.history import weighing
+from orchestrator.history.judging import Judgement
+from orchestrator.history.nights import MIN_NIGHTS
+from orchestrator.history.series import Series
+from orchestrator.results.rows import Results, Row, case_key, series_key, timestamp
 from tests import captures
 
 SEED = 20260
 NIGHTS, WITHIN = 60, 3
-F1_AT_LEAST, FLAT_AT_MOST = 0.94, 0.02
+F1_AT_LEAST, FLAT_AT_MOST, DELAY_AT_MOST = 0.95, 0.02, 5
+PHONES = 4
 DATA = captures.FOLDER
 
 OTAVA = """
@@ -48,6 +53,8 @@ class Shape:
     rounded: bool = False
     two_speeds: bool = False
     nights: int = NIGHTS
+    largest_cv: float = 0.08
+    drops: bool = True
 
 
 OTHER_SHAPES = {
@@ -69,7 +76,7 @@ def generate(count, shape, seed=SEED):
     """Tokens/s by night, each with the night of its drop. Every other series is flat, and has None."""
     random, n = np.random.default_rng(seed), shape.nights
     for index in range(count):
-        cv = random.uniform(0.015, 0.08)
+        cv = random.uniform(0.015, shape.largest_cv)
         if shape.noise == "t":
             noise = random.standard_t(4, n) / np.sqrt(2)
         elif shape.noise == "skewed":
@@ -81,7 +88,7 @@ def generate(count, shape, seed=SEED):
                 shape.correlation * noise[night - 1] + np.sqrt(1 - shape.correlation**2) * noise[night]
             )
         values, drop = np.maximum(1 + cv * noise, 0.05), None
-        if index % 2:
+        if shape.drops and index % 2:
             drop = int(random.integers(10, n - 10 + 1))
             values[drop:] *= 1 - cv * random.uniform(2, 4)
         hot = random.random(n) < shape.throttled
@@ -100,20 +107,48 @@ def night_time(night):
     return timestamp(datetime(2026, 1, 1, 2, tzinfo=UTC) + timedelta(days=night))
 
 
-def as_rows(values):
-    """No night is marked as throttled: the check has to see that for itself."""
-    return [Row(time=night_time(n), series="s", metric="tokens/s", value=v) for n, v in enumerate(values)]
+def lab_rows(every):
+    """Each series' rows, as models on four phones. The check has to see for itself which nights were hot."""
+    found = []
+    for index, values in enumerate(every):
+        labels = {
+            "model": f"model-{index // PHONES}",
+            "device": f"phone-{index % PHONES}",
+            "metric": "tokens/s",
+        }
+        name = series_key(case_key(labels["model"], None, None, labels["device"], None), "tokens/s")
+        found.append([Row(time=night_time(n), series=name, value=v, **labels) for n, v in enumerate(values)])
+    return found
 
 
-def regressions(rows):
-    changes = Judgement(rows, Rules(), rows[-1].time).changes
-    return [change for change in changes if change.verdict == "regression"]
+def regressions(every):
+    """For each series, from one check of them all."""
+    rows = lab_rows(every)
+    found = {own[0].series: [] for own in rows}
+    for change in history.check(results=Results([row for own in rows for row in own])).having("regression"):
+        found[change.series].append(change)
+    return list(found.values())
 
 
-def ours(values):
-    rows = as_rows(values)
-    times = [row.time for row in rows]
-    return [times.index(change.time) for change in regressions(rows)]
+def nights_of(changes):
+    first = datetime.fromisoformat(night_time(0))
+    return [(datetime.fromisoformat(change.time) - first).days for change in changes]
+
+
+def ours(every):
+    return [nights_of(changes) for changes in regressions(every)]
+
+
+def judge(rows):
+    """The first half of a check, which can be kept for many checks that share this series."""
+    judgement = Judgement(Series(rows, "higher", 1, {}), None, {})
+    return judgement.findings, judgement.judged
+
+
+def weigh(judgements):
+    """The second half of a check."""
+    findings = [replace(finding) for own, _ in judgements for finding in own]
+    return [finding.change for finding in weighing.weigh(findings, [judged for _, judged in judgements])]
 
 
 def fixed_rule(values):
@@ -158,9 +193,10 @@ def show(name, scores):
 
 
 def once(options):
-    every, drops = zip(*generate(options.series, Shape()), strict=True)
+    every, drops = zip(*generate(options.series, Shape(), options.seed), strict=True)
     print(f"One check at night {NIGHTS}, {options.series} series:")
-    scores = score([ours(values) for values in every], drops)
+    changes = regressions(every)
+    scores = score(list(map(nights_of, changes)), drops)
     show("pocketbench", scores)
     show("fixed 5% rule", score([fixed_rule(values) for values in every], drops))
     if options.otava:
@@ -170,8 +206,8 @@ def once(options):
         print("  Apache Otava was not run: give --otava")
     covered = [
         change.earliest <= night_time(drop) <= change.latest
-        for values, drop in zip(every, drops, strict=True)
-        for change in (regressions(as_rows(values)) if drop else ())
+        for own, drop in zip(changes, drops, strict=True)
+        for change in (own if drop else ())
     ]
     print(f"  the 95% range of nights holds the true one in {np.mean(covered):.1%} of regressions")
     met = scores[2] >= F1_AT_LEAST and scores[3] <= FLAT_AT_MOST
@@ -180,38 +216,33 @@ def once(options):
 
 
 def nightly(options):
-    delays, flat, red_nights, suspected, checks, dropped = [], [], 0, 0, 0, 0
-    for values, drop in generate(options.series, Shape()):
-        rows = as_rows(values)
-        if drop is None:
-            verdicts = [
-                {change.verdict for change in Judgement(rows[:n], Rules(), rows[n - 1].time).changes}
-                for n in range(MIN_POINTS, NIGHTS + 1)
-            ]
-            flat.append(any("regression" in found for found in verdicts))
-            red_nights += sum("regression" in found for found in verdicts)
-            suspected += sum("suspected" in found for found in verdicts)
-            checks += len(verdicts)
-            continue
-        dropped += 1
-        for n in range(drop + 1, NIGHTS + 1):
-            if any(change.time >= night_time(drop - WITHIN) for change in regressions(rows[:n])):
-                delays.append(n - drop)
-                break
-    median, p90 = np.percentile(delays, (50, 90))
+    every, drops = zip(*generate(options.series, Shape(), options.seed), strict=True)
+    rows = lab_rows(every)
+    dropped = {own[0].series: drop for own, drop in zip(rows, drops, strict=True) if drop is not None}
+    delays, flat = {}, set()
+    for night in range(MIN_NIGHTS, NIGHTS + 1):
+        for change in weigh([judge(own[:night]) for own in rows]):
+            drop = dropped.get(change.series)
+            if change.verdict == "regression" and drop is None:
+                flat.add(change.series)
+            elif change.verdict == "regression" and drop < night and change.time >= night_time(drop - WITHIN):
+                delays.setdefault(change.series, night - drop)
+    waits = [delays.get(name, np.inf) for name in dropped]
+    median, p90 = np.percentile(waits, (50, 90), method="higher")
     print(f"A check every night, {options.series} series:")
-    print(f"  drops found {len(delays) / dropped:.1%}; bad nights until then: median {median:g}, p90 {p90:g}")
-    print(f"  flat series ever alarmed {np.mean(flat):.1%}")
-    print(f"  checks of flat series that say regression {red_nights / checks:.2%}")
-    print(f"  checks of flat series that say suspected {suspected / checks:.1%}")
-    return True
+    print(
+        f"  drops found {len(delays) / len(waits):.1%}; bad nights until then: median {median:g}, p90 {p90:g}"
+    )
+    print(f"  flat series ever alarmed {len(flat) / (len(rows) - len(dropped)):.1%}")
+    print(f"  target, a median of {DELAY_AT_MOST} nights: {'met' if median <= DELAY_AT_MOST else 'MISSED'}")
+    return median <= DELAY_AT_MOST
 
 
 def shapes(options):
     print(f"Other noise, {options.series // 2} series each:")
     for name, shape in OTHER_SHAPES.items():
-        every, drops = zip(*generate(options.series // 2, shape), strict=True)
-        show(name, score([ours(values) for values in every], drops))
+        every, drops = zip(*generate(options.series // 2, shape, options.seed), strict=True)
+        show(name, score(ours(every), drops))
     return True
 
 
@@ -231,9 +262,8 @@ def labelled_series(folder):
 
 def all_steps(values):
     """In either direction, as the labels are."""
-    rows = [replace(row, metric="time(ms)") for row in as_rows(values)]
-    levels = Judgement(rows, Rules(), rows[-1].time).fit.levels
-    return [level.start for level in levels[1:]]
+    (rows,) = lab_rows([values])
+    return [level.start for level in Series(rows, "lower", 1, {}).fit.levels[1:]]
 
 
 def labelled(options):
@@ -257,6 +287,7 @@ def main():
     parts = {part.__name__: part for part in (once, labelled, shapes, nightly)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--series", type=int, default=2000)
+    parser.add_argument("--seed", type=int, default=SEED)
     parser.add_argument("--otava", metavar="PYTHON", default=os.environ.get("OTAVA_PYTHON"))
     parser.add_argument("--only", choices=parts, action="append")
     options = parser.parse_args()

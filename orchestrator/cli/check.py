@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from orchestrator.cli import common
-from orchestrator.cli.filters import DbFlag, chosen
+from orchestrator.cli.filters import DbFlag, DeviceLabelFlag, chosen
 from orchestrator.options.reading import FilterOptions, RuleOptions, SpellingOptions
 
 if TYPE_CHECKING:
@@ -45,17 +45,19 @@ def check(
         CheckFormat, typer.Option(help="How to print the result.", callback=common.by_suffix)
     ] = CheckFormat.table,
     out: common.OutFlag = None,
+    device_label: DeviceLabelFlag = None,
     **values: Any,
 ) -> None:
     """Say whether anything got slower, and since which commit. Exits 3 while a regression stands."""
-    with common.command(format, ("changes",)) as progress:
+    with common.command(format, ("changes", "events")) as progress:
         from orchestrator import history
         from orchestrator.report import check as check_report
 
         common.spare_inputs(out, sources or ())
         results = _read(sources, db, values, format, progress)
         with progress.task("Checking"):
-            findings = history.check(db, results=results, **chosen(values, FilterOptions, RuleOptions))
+            choices = chosen(values, FilterOptions, RuleOptions)
+            findings = history.check(db, results=results, device_label=device_label, **choices)
         if format is CheckFormat.json:
             common.print_json(findings.to_json(), findings.problems, out)
         else:
@@ -76,6 +78,7 @@ def report(
     ),
     db: DbFlag = None,
     title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's heading.")] = None,
+    device_label: DeviceLabelFlag = None,
     format: common.FormatFlag = common.Format.table,
     **values: Any,
 ) -> None:
@@ -89,13 +92,15 @@ def report(
         choices = chosen(values, FilterOptions, RuleOptions)
         findings, said = CheckResult(), ""
         if sources and len(sources) == 1 and (run := html.named_run(sources[0])):
-            if choices or db:
+            if choices or db or device_label:
                 raise UsageError("bad-option", "A run is drawn whole. Leave out --db and the filters.")
             html.write_run(out, run, title)
         else:
             results = _read(sources, db, values, format, progress)
             with progress.task("Drawing"):
-                findings = html.write_history(out, db, results, title=title, **choices)
+                findings = html.write_history(
+                    out, db, results, title=title, device_label=device_label, **choices
+                )
             said = " " + check_report.summary(findings)
         if format is common.Format.json:
             common.print_json({"file": str(out), **findings.to_json()}, findings.problems)

@@ -14,6 +14,10 @@ DbFlag = Annotated[
     str | None,
     typer.Option("--db", metavar="URL", help="A SQLite file or a postgresql:// URL (or POCKETBENCH_DB)."),
 ]
+DeviceLabelFlag = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Take all the rows for those of one device, whose id kept changing."),
+]
 
 
 def chosen(values: Mapping[str, Any], *groups: type) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import typer
 
 from orchestrator.cli import check, common
 from orchestrator.cli.common import Format, FormatFlag, OutFlag, RowFormat, RowFormatFlag
-from orchestrator.cli.filters import DbFlag, chosen
+from orchestrator.cli.filters import DbFlag, DeviceLabelFlag, chosen
 from orchestrator.options.reading import FilterOptions, LabelOptions, RuleOptions, SpellingOptions
 
 if TYPE_CHECKING:
@@ -37,6 +37,11 @@ def import_(
         list[str], typer.Argument(metavar="FILE", help="Runs' folders, or anything that `parse` reads.")
     ],
     db: DbFlag = None,
+    replace: Annotated[
+        bool,
+        typer.Option("--replace", help="Correct the stored rows that differ only in their value."),
+    ] = False,
+    device_label: DeviceLabelFlag = None,
     format: FormatFlag = Format.table,
     **values: Any,
 ) -> None:
@@ -48,19 +53,22 @@ def import_(
         from orchestrator.base.revision import Revision
         from orchestrator.formats import files
         from orchestrator.formats.hints import Hints
-        from orchestrator.history.sources import dated, unnamed
+        from orchestrator.history.sources import conflicting, dated, on_one_device, unnamed
         from orchestrator.report import history as history_report
 
         hints = Hints(**chosen(values, LabelOptions, SpellingOptions))
         results = files.read(sources, hints, progress)
         check.stop_if_unreadable(results, format, "rows")
-        results = dated(results)
+        results = dated(results if device_label is None else on_one_device(results, device_label))
         with progress.task("Writing the history"):
-            written = history.add(results, db, Revision(hints.commit, hints.branch, hints.tag))
+            written = history.add(results, db, Revision(hints.commit, hints.branch, hints.tag), replace)
         # A night that failed is history, and importing it is a success.
         ours = [problem for problem in results.problems if not problem.time or problem.file]
         ours += unnamed(results.rows)
-        _finish(format, results.to_json() | asdict(written), history_report.imported(written, results), ours)
+        if written.conflicting and not replace:
+            ours.append(conflicting(written.conflicting))
+        said = history_report.imported(written, results, replace)
+        _finish(format, results.to_json() | asdict(written), said, ours)
     raise typer.Exit(int(any(problem.severity == "error" and not problem.time for problem in ours)))
 
 

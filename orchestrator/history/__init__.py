@@ -7,19 +7,20 @@ SQLAlchemy and NumPy are imported only when they are used.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.base import metrics
 from orchestrator.base.errors import UsageError
 from orchestrator.history.filters import Filters
-from orchestrator.history.sources import Files, Listed, Source, nothing_matched
+from orchestrator.history.sources import Files, Listed, Source, nothing_matched, on_one_device
 from orchestrator.results.rows import Results
 
 if TYPE_CHECKING:
     from orchestrator.base.revision import Revision
     from orchestrator.history.changes import Change, CheckResult
+    from orchestrator.history.judging import Judgement
     from orchestrator.history.writing import Written
 
 _ORDER = {name: place for place, name in enumerate(metrics.ALL)}
@@ -52,12 +53,17 @@ def listing(db: str | None = None, **filters: Any) -> list[Listed]:
         return [Listed(rows[-1], len(rows), rows[0].time) for rows in source.series()]
 
 
-def add(results: Results, db: str | None = None, revision: Revision | None = None) -> Written:
-    """Import results, all or nothing. What the store already holds is not added again."""
+def add(
+    results: Results, db: str | None = None, revision: Revision | None = None, replace: bool = False
+) -> Written:
+    """Import results, all or nothing. What the store already holds is not added again.
+
+    With `replace`, a row takes the place of stored ones that differ from it only in their value.
+    """
     from orchestrator.history import database, writing
 
     with database.transaction(db, write=True, create=True) as connection:
-        return writing.merge(connection, results, revision)
+        return writing.merge(connection, results, revision, replace)
 
 
 def remove(db: str | None = None, *, dry_run: bool = False, **filters: Any) -> tuple[int, int]:
@@ -68,31 +74,45 @@ def remove(db: str | None = None, *, dry_run: bool = False, **filters: Any) -> t
         return store.Store(connection, Filters.of(filters)).remove(dry_run)
 
 
-def check(db: str | None = None, *, results: Results | None = None, **options: Any) -> CheckResult:
-    """Judge each series of the store, or of `results`. Steps under `min_change` percent are ignored."""
-    from orchestrator.history import checking, judging
+def check(
+    db: str | None = None,
+    *,
+    results: Results | None = None,
+    device_label: str | None = None,
+    watcher: Callable[[Source], Callable[[Judgement], None]] | None = None,
+    **options: Any,
+) -> CheckResult:
+    """Judge the series of the store, or of `results`. Steps under `min_change` percent are ignored.
 
-    rules = judging.Rules.take(options)
-    with opened(db, results, Filters.of(options)) as source:
-        return checking.check(source, rules)
+    `watcher` is given the source, and returns a function that is shown each series.
+    """
+    from orchestrator.history import checking
+    from orchestrator.history.rules import Rules
+
+    rules, filters = Rules.take(options), Filters.of(options)
+    with opened(db, results, filters.on_any_branch) as source:
+        if device_label is not None:
+            whole = Results([row for rows in source.series() for row in rows], source.problems())
+            whole.problems += source.reading_problems()
+            source = Files(on_one_device(whole, device_label), Filters())
+        return checking.check(source, rules, filters.branch, watcher(source) if watcher else None)
 
 
 def accept(db: str | None = None, *, note: str | None = None, **options: Any) -> list[Change]:
     """Take the present level of each matching series that got worse as its new normal."""
-    from orchestrator.history import checking, database, judging, store
+    from orchestrator.history import accepting, database
+    from orchestrator.history.rules import Rules
+    from orchestrator.history.store import Store
 
-    rules = judging.Rules.take(options)
-    accepted: list[Change] = []
+    rules, filters = Rules.take(options), Filters.of(options)
     with database.transaction(db, write=True) as connection:
-        source = store.Store(connection, Filters.of(options))
-
-        def take(judgement: judging.Judgement) -> None:
-            if found := judgement.acceptance(note):
-                source.accept(found[0])
-                accepted.extend(found[1])
-
-        findings = checking.check(source, rules, take)
-    if findings.empty:
+        matching = Store(connection, filters.on_any_branch)
+        whole = Store(connection, filters.on_any_branch.of_any_series)
+        only = None if matching.filters == whole.filters else matching.names
+        result, accepted = accepting.accept(matching, rules, filters.branch, note, only)
+        if only:  # Some regressions stand only because other series bear them out.
+            accepted += accepting.accept(whole, rules, filters.branch, note, only)[1]
+    if result.empty:
         raise UsageError("history-empty", nothing_matched(filtered=bool(options)).message)
     return accepted
 

@@ -1,79 +1,106 @@
-"""A whole history: every series judged in turn, so that memory holds only one."""
+"""A whole history. Each series is read in turn, so that memory holds only one, and then all are weighed."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from orchestrator.base import metrics
-from orchestrator.base.problems import Problem
-from orchestrator.history import nights, staleness
-from orchestrator.history.changes import VERDICTS, CheckResult
-from orchestrator.history.judging import MIN_POINTS, Judgement, Rules
+from orchestrator.history import doubts, events, nights, staleness, weighing
+from orchestrator.history.branches import Branches
+from orchestrator.history.changes import VERDICTS, Change, CheckResult
+from orchestrator.history.commit_order import CommitOrder
+from orchestrator.history.findings import Finding, Judged
+from orchestrator.history.judging import Judgement
+from orchestrator.history.rules import Rules
+from orchestrator.history.series import Series
 from orchestrator.history.sources import Acceptance, Source, nothing_matched
 from orchestrator.results.rows import Row
 
 
-def check(source: Source, rules: Rules, each: Callable[[Judgement], None] | None = None) -> CheckResult:
-    findings = CheckResult(problems=source.reading_problems())
-    failures, now = nights.Failures(source.failures()), source.now()
-    acceptances: dict[str, list[Acceptance]] = {}
-    for acceptance in source.acceptances():
-        acceptances.setdefault(acceptance.series, []).append(acceptance)
+def check(
+    source: Source, rules: Rules, asked: Sequence[str] = (), each: Callable[[Judgement], None] | None = None
+) -> CheckResult:
+    """`source` holds every branch, and `asked` the patterns of --branch. `each` is shown every series."""
+    checker = _Checker(source, rules, asked)
     for rows in source.series():
         if rows[0].metric == metrics.FIRST_LOAD_TIME.name:
             continue  # It is a compile only on a phone's first run of a model, so it steps by design.
-        failed = failures.of(rows)
-        judgement = Judgement(rows, rules, now, failed, acceptances.get(rows[0].series, ()))
-        findings.changes += judgement.changes
-        if all(change.verdict != "stale" for change in judgement.changes):
-            findings.problems += _doubts(rows[-1], failed)
-        if judgement.fit and judgement.direction:
-            findings.judged += 1
-        else:
-            findings.unjudged += 1
-            findings.problems.append(_not_judged(judgement))
-        if each:
-            each(judgement)
-    for case, errors in failures.unclaimed().items():
-        if change := staleness.never_measured(case, errors, now):
-            findings.changes.append(change)
-    if findings.empty:
-        findings.problems.append(nothing_matched(filtered=not source.filters.empty))
-    findings.problems = list(dict.fromkeys(findings.problems))
-    findings.changes.sort(key=lambda c: (VERDICTS.index(c.verdict), -nights.seconds(c.time), c.series))
-    return findings
+        for branch, own in checker.branches.split(checker.without_misdated(rows)).items():
+            judgement = checker.judge(own, branch)
+            if each:
+                each(judgement)
+    return checker.finish(filtered=bool(asked) or not source.filters.empty)
 
 
-def _doubts(newest: Row, failed: Sequence[Problem]) -> Iterator[Problem]:
-    """What a verdict on the figures alone would hide."""
-    about = partial(Problem, severity="warning", model=newest.model, device=newest.device)
-    if failed and (failed[-1].time or "") > (newest.time or ""):
-        cause = staleness.cause(failed[-1])
-        yield about("newest-run-failed", message=f"Its run of {failed[-1].time} gave no figure: {cause}")
-    if nights.seconds(newest.time) > time.time() + nights.DAY_S:
-        yield about(
-            "time-in-future",
-            message=f"It has a row dated {newest.time}, which hides that it may be stale. Correct that date, "
-            "or remove the row with `history remove --since`.",
+class _Checker:
+    def __init__(self, source: Source, rules: Rules, asked: Sequence[str]) -> None:
+        runs = source.runs()
+        self.branches, self._order = Branches(runs, asked), CommitOrder(runs)
+        self._rules, self._now = rules, source.now()
+        self._result = CheckResult(problems=source.reading_problems(), trunk=self.branches.trunk)
+        failed = [(problem, self.branches.of(branch)) for problem, branch in source.failures()]
+        names = {self.branches.of(run.branch) for run in runs} | {name for _, name in failed} or {None}
+        self._result.branches = sorted(filter(self.branches.sets_exit_code, names), key=str)
+        self._failures = {
+            name: nights.Failures(problem for problem, branch in failed if branch == name)
+            for name in self._result.branches
+        }
+        self._acceptances: dict[tuple[str, str | None], list[Acceptance]] = {}
+        for accepted in source.acceptances():
+            key = accepted.series, self.branches.of(accepted.branch)
+            self._acceptances.setdefault(key, []).append(accepted)
+        self._findings: dict[str | None, list[Finding]] = {}
+        self._judged: dict[str | None, list[Judged]] = {}
+        self._short: list[doubts.Short] = []
+
+    def without_misdated(self, rows: Sequence[Row]) -> Sequence[Row]:
+        misdated = nights.misdated(rows)
+        if nights.in_future(rows[-1].time):
+            self._result.problems.append(doubts.of_future_rows(rows, left_out=bool(misdated)))
+        return rows[: len(rows) - misdated]
+
+    def judge(self, rows: Sequence[Row], branch: str | None) -> Judgement:
+        result, places = self._result, self._order.places
+        failed = self._failures[branch].of(rows) if branch in self._failures else []
+        series = Series(rows, self._rules.direction(rows[-1]), self._rules.min_change, places)
+        judgement = Judgement(
+            series, branch, places, self._acceptances.get((rows[0].series, branch), ()), failed
         )
+        if judgement.judged:
+            self._findings.setdefault(branch, []).extend(judgement.findings)
+            self._judged.setdefault(branch, []).append(judgement.judged)
+        if branch not in result.branches:
+            return judgement  # Most other branches are short, and then fall silent.
+        result.judged += judgement.judged is not None
+        result.unjudged += judgement.judged is None
+        if stale := staleness.change(series, failed, self._now):
+            result.changes.append(replace(stale, branch=branch))
+        result.problems += doubts.of_series(judgement, stale is not None, self._order.known)
+        if series.fit is None:
+            self._short.append(doubts.too_short(judgement))
+        return judgement
 
+    def finish(self, filtered: bool) -> CheckResult:
+        result = self._result
+        for branch, judged in self._judged.items():
+            findings = weighing.weigh(self._findings[branch], judged)
+            result.events += events.group(findings, judged)
+            for change in (finding.change for finding in findings):
+                (result.bad_nights if change.verdict == "bad-night" else result.changes).append(change)
+        for branch, failures in self._failures.items():
+            for case, errors in failures.unclaimed().items():
+                if stale := staleness.never_measured(case, errors, self._now):
+                    result.changes.append(replace(stale, branch=branch))
+        result.problems += doubts.of_short_series(self._short)
+        if result.empty:
+            result.problems.append(nothing_matched(filtered))
+        result.problems = list(dict.fromkeys(result.problems))
+        result.changes.sort(key=self._gravest_first)
+        result.bad_nights.sort(key=lambda change: (-abs(change.percent or 0), change.series))
+        result.events.sort(key=lambda event: (event.branch not in result.branches, events.worst_first(event)))
+        return result
 
-def _not_judged(judgement: Judgement) -> Problem:
-    row = judgement.rows[-1]
-    if judgement.fit is None:
-        return Problem(
-            "too-few-points",
-            "warning",
-            f"Too few points to judge: {len(judgement.points)} of the {MIN_POINTS} that tell a series' "
-            "noise. Check again after more nights.",
-            model=row.model,
-            device=row.device,
-        )
-    return Problem(
-        "direction-unknown",
-        "warning",
-        f"Which way {row.metric} is better is unknown, so it was not judged. Name it in --lower-is-better or "
-        "--higher-is-better.",
-    )
+    def _gravest_first(self, change: Change) -> tuple[bool, int, float, str]:
+        elsewhere = change.branch not in self._result.branches
+        return elsewhere, VERDICTS.index(change.verdict), -nights.seconds(change.time), change.series

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from orchestrator.history.change_points import CONFIRMING
-from orchestrator.history.nights import Point
+from orchestrator.history.noise import CONFIRMING
+from orchestrator.history.points import Point
 
 
 def split(points: Sequence[Point]) -> list[list[Point]]:

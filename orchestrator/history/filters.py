@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -52,6 +52,14 @@ class Filters(FilterOptions):
     @property
     def picks_runs(self) -> bool:
         return bool(self.run or self.commit or self.branch or self.tag or self.since or self.until)
+
+    @property
+    def on_any_branch(self) -> Filters:
+        return replace(self, branch=())
+
+    @property
+    def of_any_series(self) -> Filters:
+        return replace(self, series=(), model=(), device=(), backend=(), quant=(), metric=())
 
     def admits_series(self, row: Any) -> bool:
         """For a `Row`, or anything with its labels."""

@@ -9,8 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from orchestrator.base import metrics
-from orchestrator.history import change_points
-from orchestrator.history.nights import Point
+from orchestrator.history import change_points, drift, noiseless
+from orchestrator.history.nights import MIN_NIGHTS
+from orchestrator.history.noise import Fit, Level, Values
+from orchestrator.history.points import Point
 from orchestrator.results.rows import LAUNCH_HOLD, SAFE_THREADS
 
 LARGEST_THREADS_STEP = math.log(2)
@@ -38,18 +40,24 @@ def split(points: Sequence[Point]) -> list[list[Point]]:
     return list(found.values())
 
 
-def fit(y: change_points.Values, starts: Sequence[int], min_change: float, enough: int) -> change_points.Fit:
+def fit(y: Values, starts: Sequence[int], min_change: float, exact: bool) -> Fit:
     """Fit each method's values alone. `starts` are where the second and later methods begin in `y`.
 
-    A method with under `enough` points cannot tell its own noise, and borrows that of the whole series.
+    A method with too few points to tell its own noise borrows that of the whole series.
+    `exact` says that the series has no noise.
     """
-    if not starts:
-        return change_points.fit(y, min_change)
-    parts = np.split(y, starts)
-    shared = change_points.fit(np.concatenate([part - np.median(part) for part in parts]), min_change).noise
+    parts, shared = np.split(y, starts), None
+    if not exact and min(map(len, parts)) < MIN_NIGHTS:
+        centred = np.concatenate([part - np.median(part) for part in parts])
+        shared = change_points.fit(centred, min_change).noise
     levels = []
     for offset, part in zip((0, *starts), parts, strict=True):
-        found = change_points.fit(part, min_change, None if len(part) >= enough else shared)
+        if exact:
+            found = noiseless.fit(part, min_change)
+        elif len(part) < MIN_NIGHTS:
+            found = change_points.fit(part, min_change, shared)
+        else:
+            found = drift.with_drifts(part, change_points.fit(part, min_change))
         levels += [
             replace(
                 level,
@@ -57,13 +65,14 @@ def fit(y: change_points.Values, starts: Sequence[int], min_change: float, enoug
                 end=level.end + offset,
                 earliest=level.earliest + offset,
                 latest=level.latest + offset,
+                reached=level.reached + offset if level.reached else 0,
             )
             for level in found.levels
         ]
     return replace(found, levels=levels)
 
 
-def explains(points: Sequence[Point], y: change_points.Values, found: change_points.Fit, start: int) -> bool:
+def explains(points: Sequence[Point], y: Values, found: Fit, start: int) -> bool:
     """Whether the method that begins at `start` may be why the figure got worse there."""
     if points[start - 1].conditions != points[start].conditions:
         return True
@@ -83,9 +92,9 @@ def explains(points: Sequence[Point], y: change_points.Values, found: change_poi
     return not (was > now == SAFE_THREADS or (now > was == SAFE_THREADS and step > LARGEST_THREADS_STEP))
 
 
-def joined(found: change_points.Fit, starts: Sequence[int]) -> change_points.Fit:
+def joined(found: Fit, starts: Sequence[int]) -> Fit:
     """With each method's levels shifted to go on where the method before it ended."""
-    levels: list[change_points.Level] = []
+    levels: list[Level] = []
     shift = 0.0
     for level in found.levels:
         if level.start in starts:

@@ -1,15 +1,13 @@
-"""From a series' rows to the points that are judged, and the nights on which it failed."""
+"""The nights of a series: which runs share one, and those on which it failed."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
-from orchestrator.base import metrics
 from orchestrator.base.problems import Problem
 from orchestrator.results.rows import Row, SeriesKey, case_of
 
@@ -17,16 +15,8 @@ HOUR_S = 3600
 DAY_S = 24 * HOUR_S
 PAUSE_S = 6 * HOUR_S
 NIGHT_S = 12 * HOUR_S
-_UNMOVED_BY_CONDITIONS = (metrics.MODEL_SIZE.name, metrics.OUTPUT_ERROR.name)
-
-
-@dataclass(frozen=True, slots=True)
-class Point:
-    night: int
-    time: str
-    row: Row
-    conditions: tuple[str, ...] = ()
-    """Those of its row that can move its metric."""
+MIN_NIGHTS = 8
+"""With fewer, a series' noise is a guess."""
 
 
 @lru_cache(4096)
@@ -37,18 +27,32 @@ def seconds(time: str | None) -> float:
 def number_nights(times: Sequence[str | None]) -> list[int]:
     """Which night each of these sorted times belongs to, counting from 0.
 
-    Runs of one night share its heat and its background tasks, so they do not confirm each other. Where runs
-    never pause, or all come from a sitting or two, there are no nights to tell apart, and each is its own.
+    Runs of one night share its heat and its background tasks, so they do not confirm each other. Where all
+    runs come from a short sitting or two, there are no nights to tell apart, and each is its own.
     """
     moments = [seconds(time) for time in times]
     pauses = sum(later - earlier > PAUSE_S for earlier, later in pairwise(moments))
-    length = NIGHT_S if pauses >= 2 else 0
+    busy_s = sum(later - earlier for earlier, later in pairwise(moments) if later - earlier <= PAUSE_S)
+    length = NIGHT_S if pauses >= 2 or busy_s >= MIN_NIGHTS * NIGHT_S else 0
     numbers, night, began = [], 0, moments[0] if moments else 0
     for moment in moments:
         if moment > began and moment >= began + length:
             night, began = night + 1, moment
         numbers.append(night)
     return numbers
+
+
+def in_future(time: str | None) -> bool:
+    """By more than a time zone can explain."""
+    return seconds(time) > datetime.now(UTC).timestamp() + DAY_S
+
+
+def misdated(rows: Sequence[Row]) -> int:
+    """How many of the newest rows leap over a week into the future, as under a wrong clock."""
+    future = sum(1 for _ in takewhile(lambda row: in_future(row.time), reversed(rows)))
+    if future in (0, len(rows)):
+        return 0
+    return future if seconds(rows[-future].time) - seconds(rows[-future - 1].time) > 7 * DAY_S else 0
 
 
 def comparable(rows: Sequence[Row]) -> list[Row]:
@@ -61,23 +65,6 @@ def comparable(rows: Sequence[Row]) -> list[Row]:
     for row in rows:
         chosen[row.time] = max(chosen.get(row.time, row.statistic), row.statistic, key=ranks.__getitem__)
     return [row for row in rows if row.statistic == chosen[row.time]]
-
-
-def points(rows: Sequence[Row], higher_is_better: bool) -> list[Point]:
-    """One for each commit of each night: the median of its runs, or the better of the middle two.
-
-    Runs under unlike conditions give a point each.
-    """
-    usable = [row for row in rows if not row.throttled]
-    groups: dict[tuple[int, str | None, tuple[str, ...]], list[Row]] = {}
-    for night, row in zip(number_nights([row.time for row in usable]), usable, strict=True):
-        conditions = () if row.metric in _UNMOVED_BY_CONDITIONS else row.conditions
-        groups.setdefault((night, row.commit, conditions), []).append(row)
-    found = []
-    for (night, _, conditions), group in groups.items():
-        ordered = sorted(group, key=lambda row: row.value, reverse=higher_is_better)
-        found.append(Point(night, group[0].time or "", ordered[(len(group) - 1) // 2], conditions))
-    return found
 
 
 class Failures:

@@ -16,7 +16,7 @@ from sqlalchemy import (
     Text,
 )
 
-REVISION = "0002"
+REVISION = "0003"
 # Every name has a prefix, since a team's database may hold other tables, and Alembic's own.
 VERSION_TABLE = "pocketbench_version"
 
@@ -95,4 +95,6 @@ acceptances = Table(
     Column("until", String(20), nullable=False),
     Column("time", String(20), nullable=False),
     Column("note", Text),
+    # Empty for the trunk, so that an acceptance outlives a change of the trunk's name.
+    Column("branch", Text),
 )

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.history.filters import Dated, Filters
-from orchestrator.results.rows import Results, Row, case_of, timestamp
+from orchestrator.history.nights import in_future
+from orchestrator.results.rows import COMMIT_TIME, Results, Row, SeriesKey, case_of, series_key, timestamp
+
+MAX_LABEL = 100
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,17 @@ class Acceptance:
     until: str
     time: str
     note: str | None = None
+    branch: str | None = None
+    """None is the trunk, whatever it is called."""
+
+
+class Run(NamedTuple):
+    """When something was measured, and on what code."""
+
+    time: str
+    commit: str | None
+    branch: str | None
+    commit_time: str | None
 
 
 @dataclass(frozen=True)
@@ -38,11 +53,16 @@ class Source(ABC):
         """The rows of each series, oldest first. Series come in the order of their names."""
 
     @abstractmethod
+    def runs(self) -> list[Run]:
+        """Those that the rows come from."""
+
+    @abstractmethod
     def problems(self) -> list[Problem]:
         """Those that have a time, oldest first."""
 
-    def failures(self) -> list[Problem]:
-        return [problem for problem in self.problems() if problem.severity == "error"]
+    @abstractmethod
+    def failures(self) -> list[tuple[Problem, str | None]]:
+        """The errors among them, each with its run's branch."""
 
     def cases_with(self, id: str) -> set[str | None]:
         """The cases that ever had this problem."""
@@ -74,6 +94,15 @@ class Files(Source):
     def series(self) -> Iterator[list[Row]]:
         return (self._series[name] for name in sorted(self._series))
 
+    def runs(self) -> list[Run]:
+        rows = (row for series in self._series.values() for row in series)
+        found = (Run(row.time or "", row.commit, row.branch, row.provenance.get(COMMIT_TIME)) for row in rows)
+        return list(dict.fromkeys(found))
+
+    def failures(self) -> list[tuple[Problem, str | None]]:
+        branches = {row.run_id: row.branch for row in self._results.rows if row.run_id}
+        return [(p, branches.get(p.run_id or "")) for p in self.problems() if p.severity == "error"]
+
     def problems(self) -> list[Problem]:
         cases = {case_of(name) for name in self._series}
         runs = {row.run_id: (row.commit, row.branch, row.tags) for row in self._results.rows if row.run_id}
@@ -93,7 +122,7 @@ class Files(Source):
 
     def now(self) -> str:
         times = [row.time for row in self._dated] + [problem.time for problem in self.problems()]
-        return max(filter(None, times), default=timestamp())
+        return max((time for time in times if time and not in_future(time)), default=timestamp())
 
 
 def dated(results: Results) -> Results:
@@ -111,6 +140,30 @@ def dated(results: Results) -> Results:
     return Results(rows, [*results.problems, error.problem()])
 
 
+def on_one_device(results: Results, label: str) -> Results:
+    """As if every run had been given this --device-label."""
+    if not label.strip() or len(label) > MAX_LABEL:
+        raise UsageError("bad-option", f"--device-label needs a name of 1 to {MAX_LABEL} characters.")
+    devices: dict[tuple[str, str | None], str | None] = {}
+
+    def renamed(series: str) -> str:
+        return str(replace(SeriesKey.parse(series), device=label))
+
+    rows = [replace(row, series=renamed(row.series), device=label) for row in results.rows]
+    for old, new in zip(results.rows, rows, strict=True):
+        if (other := devices.setdefault((new.series, new.time), old.device)) != old.device:
+            raise UsageError(
+                "bad-option",
+                f"{other} and {old.device} both ran at {old.time}, so they are not one device. Leave out "
+                "--device-label, or give it only the rows of one.",
+            )
+    problems = [
+        replace(p, device=p.device and label, case=p.case and renamed(series_key(p.case)).removesuffix("|"))
+        for p in results.problems
+    ]
+    return Results(rows, problems)
+
+
 def unnamed(rows: Sequence[Row]) -> list[Problem]:
     """A warning if rows could end in one series with those of other models or phones."""
     flags = [f"--{name}" for name in ("model", "device") if not all(getattr(row, name) for row in rows)]
@@ -119,6 +172,14 @@ def unnamed(rows: Sequence[Row]) -> list[Problem]:
         f"such rows. Unless that is right, remove them and import them again with {' and '.join(flags)}."
     )
     return [Problem("series-unnamed", "warning", message)] if flags else []
+
+
+def conflicting(count: int) -> Problem:
+    message = (
+        f"The history held {count:,} other {'value' if count == 1 else 'values'} for the same series, time "
+        "and commit, and now holds both. If this import is a correction, run it again with --replace."
+    )
+    return Problem("rows-conflict", "warning", message)
 
 
 def nothing_matched(filtered: bool) -> Problem:

@@ -6,15 +6,31 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from orchestrator.base.problems import Problem
-from orchestrator.history import nights
+from orchestrator.history import describing, nights
 from orchestrator.history.changes import Change
+from orchestrator.history.series import Series
 from orchestrator.results.rows import Row, SeriesKey, series_key
 
 MISSED = 3
 """Nights in a row without a figure to judge."""
 
 
-def reason(rows: Sequence[Row], failures: Sequence[Problem], now: str) -> str | None:
+def change(series: Series, failures: Sequence[Problem], now: str) -> Change | None:
+    if (reason := _reason(series.rows, failures, now)) is None:
+        return None
+    last = series.points[-1].parts[-1].row if series.points else series.rows[-1]
+    return Change(
+        **describing.labels(series.rows[-1]),
+        time=last.time or "",
+        before=last.value if series.points else None,
+        after=None,
+        verdict="stale",
+        commit_before=last.commit,
+        reason=reason,
+    )
+
+
+def _reason(rows: Sequence[Row], failures: Sequence[Problem], now: str) -> str | None:
     """Why a series is stale, if it is."""
     good = [row.time or "" for row in rows if not row.throttled]
     last = good[-1] if good else ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -11,8 +12,8 @@ import sqlalchemy as sa
 from orchestrator.base.problems import Problem
 from orchestrator.history import cells, schema, writing
 from orchestrator.history.filters import Dated, Filters
-from orchestrator.history.sources import Acceptance, Source
-from orchestrator.results.rows import Row, case_of
+from orchestrator.history.sources import Acceptance, Run, Source
+from orchestrator.results.rows import COMMIT_TIME, Row, case_of
 
 SERIES_PER_QUERY = 25
 """Few enough to keep memory flat, and enough to spare a distant server its round trips."""
@@ -29,14 +30,36 @@ class Store(Source):
                 self._labels[line.id] = {name: getattr(line, name) for name in writing.LABELS}
                 self._ids.setdefault(line.series, []).append(line.id)
 
+    @property
+    def names(self) -> set[str]:
+        """Of the series that match."""
+        return set(self._ids)
+
     def series(self) -> Iterator[list[Row]]:
         return ([row for _, row in numbered] for numbered in self._numbered())
 
     def problems(self) -> list[Problem]:
-        return list(self._problems().values())
+        return [problem for problem, _ in self._problems().values()]
+
+    def runs(self) -> list[Run]:
+        table = schema.points
+        labels = (table.c.time, table.c.run_id, table.c.commit, table.c.branch, table.c.tags)
+        query = sa.select(*labels, sa.func.max(table.c.provenance)).group_by(*labels)
+        found = []
+        for ids in writing.batches(list(self._labels)):
+            for time, run_id, commit, branch, tags, provenance in self._connection.execute(
+                query.where(table.c.series_id.in_(ids))
+            ):
+                with suppress(*cells.DAMAGE):  # Reading its rows reports that, and names their series.
+                    cells.check_run(time, run_id, commit, branch)
+                    if self.filters.admits_run(Dated(time, run_id, commit, branch, cells.texts(tags))):
+                        found.append(
+                            Run(time, commit, branch, str(cells.mapping(provenance).get(COMMIT_TIME)))
+                        )
+        return list(dict.fromkeys(found))
 
     # A year's warnings may outnumber its rows, so these two leave them in the database.
-    def failures(self) -> list[Problem]:
+    def failures(self) -> list[tuple[Problem, str | None]]:
         return list(self._problems(schema.problems.c.severity == "error").values())
 
     def cases_with(self, id: str) -> set[str | None]:
@@ -110,7 +133,8 @@ class Store(Source):
             **self._labels[series_id],
         )
 
-    def _problems(self, *conditions: sa.ColumnElement[bool]) -> dict[str, Problem]:
+    def _problems(self, *conditions: sa.ColumnElement[bool]) -> dict[str, tuple[Problem, str | None]]:
+        """By their digests, each with its run's branch."""
         table = schema.problems
         cases = set(map(case_of, self._ids))
         query = sa.select(table).where(*conditions).order_by(table.c.time, table.c.digest)
@@ -123,5 +147,5 @@ class Store(Source):
             except cells.DAMAGE:
                 raise cells.damaged("a problem", line.run_id, line.time) from None
             if self.filters.admits_run(dated) and self.filters.admits_problem(problem, cases):
-                found[line.digest] = problem
+                found[line.digest] = problem, line.branch
         return found

@@ -29,6 +29,8 @@ class Written:
     added: int = 0
     updated: int = 0
     unchanged: int = 0
+    conflicting: int = 0
+    """Stored rows that differ from a row of the import only in their value."""
 
 
 def replace_runs(connection: sa.Connection, results: Results, revision: Revision | None = None) -> Written:
@@ -39,15 +41,23 @@ def replace_runs(connection: sa.Connection, results: Results, revision: Revision
     return merge(connection, results, revision)
 
 
-def merge(connection: sa.Connection, results: Results, revision: Revision | None = None) -> Written:
-    """Add what is new. A file may hold only part of a run, so the rest of that run stays."""
+def merge(
+    connection: sa.Connection, results: Results, revision: Revision | None = None, replace: bool = False
+) -> Written:
+    """Add what is new. A file may hold only part of a run, so the rest of that run stays.
+
+    With `replace`, a row also takes the place of those that it conflicts with.
+    """
     written = Written()
     series_ids = _series_ids(connection, results.rows)
     changed: set[tuple[str | None, str | None]] = set()
-    for batch in batches(list(_identified(results.rows).items())):
+    identified, conflicting = _identified(results.rows), set[str]()
+    for batch in batches(list(identified.items())):
         lines = {digest: _point(row, digest, series_ids[_labels(row)]) for digest, row in batch}
         query = sa.select(schema.points).where(schema.points.c.digest.in_(lines))
         stored = {line["digest"]: line for line in connection.execute(query).mappings()}
+        same_moments = _at_the_same_moments(connection, list(lines.values()))
+        conflicting.update(digest for digest in same_moments if digest not in identified)
         fresh = []
         for digest, row in batch:
             if digest in stored and all(stored[digest][k] == v for k, v in lines[digest].items()):
@@ -62,8 +72,25 @@ def merge(connection: sa.Connection, results: Results, revision: Revision | None
         delete(connection, schema.points.c.digest, [p["digest"] for p in fresh if p["digest"] in stored])
         if fresh:
             connection.execute(schema.points.insert(), fresh)
+    if replace:
+        delete(connection, schema.points.c.digest, list(conflicting))
+    written.conflicting = len(conflicting)
     _merge_problems(connection, results, changed, revision or Revision())
     return written
+
+
+def _at_the_same_moments(connection: sa.Connection, lines: Sequence[dict[str, Any]]) -> set[str]:
+    """The digests of the stored rows that only their values tell from these, since neither has a run."""
+    table, names = schema.points, ("series_id", "time", "statistic", "commit")
+    wanted = {tuple(line[name] for name in names) for line in lines if not line["run_id"]}
+    if not wanted:
+        return set()
+    query = sa.select(table.c.digest, *(table.c[name] for name in names)).where(
+        table.c.series_id.in_({key[0] for key in wanted}),
+        table.c.time.in_({key[1] for key in wanted}),
+        table.c.run_id.is_(None),
+    )
+    return {digest for digest, *key in connection.execute(query) if tuple(key) in wanted}
 
 
 def _merge_problems(

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, fields
 from itertools import groupby
 
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.padding import Padding
+from rich.segment import Segment
 
-from orchestrator.history.changes import HARMLESS, VERDICTS, Change, CheckResult, Verdict
-from orchestrator.report import markdown, terminal
+from orchestrator.history.changes import HARMLESS, VERDICTS, Change, CheckResult, Event, Verdict
+from orchestrator.report import markdown, terminal, wording
 from orchestrator.report import series_wording as words
 
 HEADINGS: dict[Verdict, str] = {
     "regression": "Regressions",
-    "suspected": "Suspected: too recent to confirm",
+    "suspected": "Suspected: not yet sure",
     "stale": "Stale",
     "method": "Changes of method: the launch hold, the thread count or a condition",
     "improvement": "Improvements",
@@ -28,6 +29,8 @@ STYLES = {
     "improvement": "green",
 }
 NEWEST_HARMLESS = 10
+BRIEFLY = 5
+"""How many are named of the series of a phone that moved, of single bad nights, and of other branches."""
 MARKDOWN_LINES = 40
 """For each verdict, so that the whole fits in a comment on a pull request."""
 NEXT_STEP = (
@@ -42,7 +45,9 @@ def summary(findings: CheckResult) -> str:
         return f"Nothing could be judged{''.join(f'; {part}' for part in found)}."
     if not findings.having("regression"):
         found.insert(0, "no regression")
-    return f"In {words.count(findings.judged, 'series')}: {', '.join(found)}{unjudged}."
+    named = ", ".join(filter(None, findings.branches[:BRIEFLY]))
+    on = f" on {named}" if named else ""
+    return f"In {words.count(findings.judged, 'series')}{on}: {', '.join(found)}{unjudged}."
 
 
 def _counted(number: int, verdict: Verdict) -> str:
@@ -71,8 +76,11 @@ def accepted(taken: Sequence[Change]) -> str:
 def _shown(findings: CheckResult, verdict: Verdict, most: int | None) -> tuple[list[Change], str]:
     found = findings.having(verdict)
     shown = found[: NEWEST_HARMLESS if verdict in HARMLESS else most]
-    left = len(found) - len(shown)
-    return shown, f"And {left:,} more, which --format json lists." if left else ""
+    return shown, _more(len(found) - len(shown))
+
+
+def _more(left: int) -> str:
+    return f"And {left:,} more, which --format json lists." if left else ""
 
 
 def _by_case(changes: Sequence[Change]) -> list[tuple[str, list[Change]]]:
@@ -85,25 +93,96 @@ def _by_case(changes: Sequence[Change]) -> list[tuple[str, list[Change]]]:
 def _terminal(findings: CheckResult) -> RenderableType:
     parts: list[RenderableType] = []
     for verdict, heading in HEADINGS.items():
-        shown, more = _shown(findings, verdict, None)
-        if not shown:
-            continue
-        parts.append(terminal.text(heading, STYLES[verdict]))
-        for case, changes in _by_case(shown):
-            parts.append(Padding.indent(terminal.text(case, "bold"), 2))
-            # The metrics of a case tend to move together, and then their story is told once.
-            for story, same in groupby(changes, _story):
-                if verdict == "stale":
-                    lines = [", ".join(filter(None, map(words.metric, same)))]
-                else:
-                    lines = [f"{words.metric(change)}  {words.size(change)}" for change in same]
-                parts += [Padding.indent(terminal.text(line), 4) for line in lines if line]
-                parts += [Padding.indent(terminal.text(line, "dim"), 6) for line in story]
-        parts += [Padding.indent(terminal.text(more), 2), ""] if more else [""]
+        if lines := list(_section(findings, verdict)):
+            parts += [terminal.text(heading, STYLES[verdict]), *lines, ""]
+    for line in _asides(findings):
+        parts += [terminal.text(line, "dim"), ""]
     parts.append(terminal.text(summary(findings), "bold"))
     if findings.having("regression"):
         parts.append(terminal.text(NEXT_STEP))
     return Group(*parts)
+
+
+def _line(text: str, indent: int, style: str = "") -> RenderableType:
+    return Padding.indent(terminal.text(text, style), indent)
+
+
+def _events(findings: CheckResult, verdict: Verdict) -> list[Event]:
+    return [e for e in findings.events if e.verdict == verdict and e.branch in findings.branches]
+
+
+def _section(findings: CheckResult, verdict: Verdict) -> Iterator[RenderableType]:
+    """Regressions and suspicions go by event, the worst first. The rest go by case, the newest first."""
+    if verdict not in ("regression", "suspected"):
+        shown, more = _shown(findings, verdict, None)
+        yield from _cases(shown)
+        yield from [_line(more, 2)] if more else []
+        return
+    for event in _events(findings, verdict):
+        if words.is_shared(event):
+            yield _line(words.event(event), 2, "bold")
+            yield from (_line(line, 4, "dim") for line in words.event_story(event))
+            shown = event.changes[: BRIEFLY if event.cause in ("os", "phone") else MARKDOWN_LINES]
+            for change in shown:
+                yield _line(f"{words.case(change)}  {_measure(change, verdict)}", 4)
+            yield from [_line(more, 4)] if (more := _more(len(event.changes) - len(shown))) else []
+        else:
+            yield from _cases(event.changes, verdict)
+        if event.command:
+            yield _line("To find the commit:", 4, "dim")
+            yield _Unbroken(" " * 6 + wording.printable(event.command))
+
+
+class _Unbroken:
+    """A line that is not wrapped, so that it can be pasted."""
+
+    def __init__(self, line: str) -> None:
+        self._line = line
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield Segment(self._line + "\n")
+
+
+def _measure(change: Change, section: Verdict | None) -> str:
+    """The changes of one event may be unequally sure."""
+    lesser = f", {change.verdict.replace('-', ' ')}" if section not in (None, change.verdict) else ""
+    return f"{words.metric(change)}  {words.size(change)}{lesser}"
+
+
+def _cases(changes: Sequence[Change], section: Verdict | None = None) -> Iterator[RenderableType]:
+    for case, own in _by_case(changes):
+        yield _line(case, 2, "bold")
+        # The metrics of a case tend to move together, and then their story is told once.
+        for story, same in groupby(own, _story):
+            if own[0].verdict == "stale":
+                lines = [", ".join(filter(None, map(words.metric, same)))]
+            else:
+                lines = [_measure(change, section) for change in same]
+            yield from (_line(line, 4) for line in lines if line)
+            yield from (_line(line, 6, "dim") for line in story)
+
+
+def _asides(findings: CheckResult) -> Iterator[str]:
+    """What does not count towards the verdict, in a line each."""
+    for event in _events(findings, "bad-night"):
+        yield f"{words.event(event)} {words.event_story(event)[0]}"
+    told = {id(change) for event in findings.events for change in event.changes}
+    if alone := [change for change in findings.having("bad-night") if id(change) not in told]:
+        yield f"One bad night, which is most often a hot phone: {_briefly(alone, words.case)}."
+    if findings.elsewhere:
+        named = _briefly(findings.elsewhere, lambda change: f"{words.case(change)} in {change.branch}")
+        yield f"Regressions on other branches, which `check --branch NAME` shows: {named}."
+
+
+def _briefly(changes: Sequence[Change], name: Callable[[Change], str]) -> str:
+    worst: dict[str, Change] = {}
+    for change in changes:
+        worst.setdefault(name(change), change)
+    named = [
+        f"{text}, {words.metric(change)} {words.percent(change)}".strip() for text, change in worst.items()
+    ]
+    more = [f"and {len(named) - BRIEFLY:,} more"] if len(named) > BRIEFLY else []
+    return "; ".join(named[:BRIEFLY] + more)
 
 
 def _story(change: Change) -> list[str]:
@@ -136,9 +215,18 @@ def _markdown(findings: CheckResult) -> str:
         ]
         if verdict == "stale":
             headers, *lines = ([line[column] for column in (0, 1, 4, 6)] for line in (headers, *lines))
-        parts += [f"### {heading}\n", markdown.table(headers, lines, ["change"])]
+        parts.append(f"### {heading}\n")
+        for event in filter(words.is_shared, _events(findings, verdict)[:BRIEFLY]):
+            story = " ".join(words.event_story(event))
+            parts.append(f"**{markdown.escape(words.event(event))}** {markdown.escape(story)}\n")
+        parts.append(markdown.table(headers, lines, ["change"]))
         if more:
             parts.append(more + "\n")
+    parts += [markdown.escape(line) + "\n" for line in _asides(findings)]
+    if commands := [event.command for event in _events(findings, "regression") if event.command]:
+        # Indented code has no fence that a name could close.
+        block = "".join(f"    {wording.printable(command)}\n" for command in commands[:MARKDOWN_LINES])
+        parts += ["To find the commits:\n", block]
     if findings.having("regression"):
         names = dict.fromkeys(change.series for change in _shown(findings, "regression", MARKDOWN_LINES)[0])
         parts += [NEXT_STEP + "\n", markdown.table(["series to accept"], [[name] for name in names], [])]

@@ -20,11 +20,13 @@ if TYPE_CHECKING:
     from orchestrator.history.writing import Written
 
 
-def imported(written: Written, results: Results) -> str:
+def imported(written: Written, results: Results, replaced: bool) -> str:
     failures = sum(problem.severity == "error" and bool(problem.time) for problem in results.problems)
     parts = [f"Added {words.count(written.added, 'row')}"]
     if written.updated:
         parts.append(f"updated {written.updated:,}")
+    if replaced:
+        parts.append(f"removed {words.count(written.conflicting, 'row')} with another value")
     if written.unchanged:
         parts.append(f"{written.unchanged:,} already there")
     if failures:

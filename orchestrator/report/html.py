@@ -10,10 +10,7 @@ from markupsafe import Markup
 from orchestrator import history
 from orchestrator.base import installation, storage
 from orchestrator.base.errors import UsageError
-from orchestrator.history import checking
 from orchestrator.history.changes import CheckResult
-from orchestrator.history.filters import Filters
-from orchestrator.history.judging import Rules
 from orchestrator.report import check, html_history, series_wording, wording
 from orchestrator.results.rows import Results, timestamp
 
@@ -31,10 +28,9 @@ def write_history(
 ) -> CheckResult:
     """Draw the store or, if they are given, `results`. Returns what `history.check` would."""
     _check_name(out)
-    rules = Rules.take(options)
-    with history.opened(db, results, Filters.of(options)) as source:
-        page = html_history.Page(source)
-        findings = checking.check(source, rules, page.add)
+    page = html_history.Page()
+    findings = history.check(db, results=results, watcher=page.watch, **options)
+    page.finish(findings)
     _write(
         out,
         "history.html.j2",

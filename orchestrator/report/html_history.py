@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
@@ -12,8 +13,9 @@ from markupsafe import Markup
 
 from orchestrator.base import metrics
 from orchestrator.history import nights
-from orchestrator.history.changes import HARMLESS, VERDICTS
-from orchestrator.history.judging import MIN_POINTS, Judgement
+from orchestrator.history.changes import HARMLESS, VERDICTS, Change, CheckResult
+from orchestrator.history.judging import Judgement
+from orchestrator.history.series import Series
 from orchestrator.history.sources import Source
 from orchestrator.report import series_wording as words
 from orchestrator.report import wording
@@ -22,10 +24,11 @@ from orchestrator.results.rows import case_of
 _METRIC_ORDER = {name: place for place, name in enumerate(dict.fromkeys((*metrics.HEADLINES, *metrics.ALL)))}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Card:
-    rank: tuple[Any, ...]
-    anchor: str
+    series: str
+    branch: str | None
+    order: tuple[Any, ...]
     subject: str
     variant: str
     model: str
@@ -33,24 +36,50 @@ class Card:
     metric: str
     newest: str
     better: str | None
+    judged: bool
     badges: list[tuple[str, str]]
     """Each a style and a text."""
-    data: Markup
+    marks: dict[str, tuple[str, str]]
+    """By time, each a style and a text."""
+    packed: str
+    """The chart's data as a JSON object, without what only the verdicts of all series can tell."""
+    rank: int = len(VERDICTS)
+    stale_at: int | None = None
+
+    @property
+    def data(self) -> Markup:
+        marks = [[_seconds(time), *mark] for time, mark in self.marks.items()]
+        return Markup(self.packed[:-1] + "," + _packed({"marks": marks, "stale_at": self.stale_at})[1:])
 
 
 class Page:
-    def __init__(self, source: Source) -> None:
-        self._now = source.now()
+    def __init__(self) -> None:
         self._devices: dict[str | None, str] = {}
-        self._cards: list[Card] = []
         self._texts: dict[Hashable, int] = {None: 0}
-        self._emulated = source.cases_with("emulator")
-        self.failures = source.failures()[::-1]
+        self.cards: list[Card] = []
 
-    @property
-    def cards(self) -> list[Card]:
-        """Regressions first."""
-        return sorted(self._cards, key=lambda card: card.rank)
+    def watch(self, source: Source) -> Callable[[Judgement], None]:
+        self._now = source.now()
+        self._emulated = source.cases_with("emulator")
+        self.failures = [problem for problem, _ in reversed(source.failures())]
+        return self._add
+
+    def finish(self, findings: CheckResult) -> None:
+        """Give the cards their verdicts, and put regressions first."""
+        self._trunk = findings.trunk
+        changes: dict[tuple[str, str | None], list[Change]] = {}
+        for change in sorted(findings.changes + findings.bad_nights, key=lambda change: change.time):
+            changes.setdefault((change.series, change.branch), []).append(change)
+        # A short branch gets no card of its own, unless nothing else shows its series.
+        main = {card.series for card in self.cards if card.branch in findings.branches}
+        self.cards = [
+            c for c in self.cards if c.judged or c.branch in findings.branches or c.series not in main
+        ]
+        for card in self.cards:
+            self._give_verdicts(card, changes.get((card.series, card.branch), []))
+            if card.branch != findings.trunk:
+                card.badges.append(("plain", f"branch {card.branch}"))
+        self.cards.sort(key=lambda card: (card.branch not in findings.branches, card.rank, card.order))
 
     @property
     def texts(self) -> list[Hashable]:
@@ -58,7 +87,7 @@ class Page:
         return list(self._texts)
 
     def choices(self, label: str) -> list[str]:
-        names = {getattr(card, label) for card in self._cards}
+        names = {getattr(card, label) for card in self.cards}
         if label == "model":
             names |= {failure.model for failure in self.failures}
         if label == "device":
@@ -69,51 +98,65 @@ class Page:
         """A problem knows its device only by its id."""
         return self._devices.get(id, id or "")
 
-    @staticmethod
-    def anchor(series: str) -> str:
+    def anchor(self, of: Card | Change) -> str:
         """The same in every night's page, so that a link to a chart lasts."""
-        return "s" + hashlib.sha256(series.encode("utf-8", "backslashreplace")).hexdigest()[:12]
+        name = of.series if of.branch == self._trunk else f"{of.series} {of.branch}"
+        return "s" + hashlib.sha256(name.encode("utf-8", "backslashreplace")).hexdigest()[:12]
 
-    def add(self, judgement: Judgement) -> None:
-        row = judgement.rows[-1]
+    def _add(self, judgement: Judgement) -> None:
+        row = judgement.series.rows[-1]
         self._devices[row.device] = wording.device(row)
-        grave = [VERDICTS.index(c.verdict) for c in judgement.changes if c.verdict not in HARMLESS]
-        order = _METRIC_ORDER.get(row.metric, len(_METRIC_ORDER))
-        self._cards.append(
+        self.cards.append(
             Card(
-                rank=(min(grave, default=len(VERDICTS)), words.case(row), order, row.series),
-                anchor=self.anchor(row.series),
+                series=row.series,
+                branch=judgement.branch,
+                order=(words.case(row), _METRIC_ORDER.get(row.metric, len(_METRIC_ORDER)), row.series),
                 subject=words.subject(row),
                 variant=words.variant(row),
                 model=row.model or "",
                 device=wording.device(row),
                 metric=words.metric(row),
                 newest=wording.number(row.value),
-                better=judgement.direction,
+                better=judgement.series.direction,
+                judged=judgement.judged is not None,
                 badges=self._badges(judgement),
-                data=htmlsafe_json_dumps(self._data(judgement), separators=(",", ":"), allow_nan=False),
+                marks=_steps(judgement),
+                packed=_packed(self._data(judgement)),
             )
         )
 
-    def _badges(self, judgement: Judgement) -> list[tuple[str, str]]:
-        newest = {change.verdict: change for change in judgement.changes}
-        found: list[tuple[str, str]] = [
-            (verdict, f"{verdict} {words.percent(newest[verdict])}".strip())
-            for verdict in VERDICTS
-            if verdict in newest
+    def _give_verdicts(self, card: Card, changes: Sequence[Change]) -> None:
+        newest = {change.verdict: change for change in changes}
+        verdicts = [verdict for verdict in VERDICTS if verdict in newest]
+        card.badges[:0] = [
+            (verdict, f"{verdict} {words.percent(newest[verdict])}".strip()) for verdict in verdicts
         ]
+        card.rank = min((VERDICTS.index(v) for v in verdicts if v not in HARMLESS), default=card.rank)
+        for change in changes:
+            if change.verdict == "stale":  # Its chart runs on to today, so that its silence shows.
+                card.stale_at = _seconds(self._now)
+            else:
+                card.marks[change.time] = (
+                    change.verdict,
+                    f"{change.verdict.replace('-', ' ')}, {words.size(change)}",
+                )
+
+    def _badges(self, judgement: Judgement) -> list[tuple[str, str]]:
+        series, found = judgement.series, []
         if judgement.failures:
             found.append(("failed", f"{len(judgement.failures)} failed"))
-        if judgement.fit is None:
-            found.append(("plain", f"not judged: {len(judgement.points)} of {MIN_POINTS} points"))
-        elif judgement.direction is None:
+        if series.fit is None:
+            found.append(("plain", f"not judged: {len(series.points)} of {nights.MIN_NIGHTS} points"))
+        elif series.direction is None:
             found.append(("plain", "not judged: no direction"))
-        if case_of(judgement.rows[-1].series) in self._emulated:
+        if series.two_speeds:
+            found.append(("suspected", "unsteady: two speeds"))
+        if case_of(series.rows[-1].series) in self._emulated:
             found.append(("suspected", "emulated: not a phone's figures"))
         return found
 
     def _data(self, judgement: Judgement) -> dict[str, Any]:
-        rows = judgement.rows
+        rows = judgement.series.rows
         times = [_seconds(row.time) for row in rows]
         bounded = any(row.low is not None for row in rows)
         return {
@@ -128,41 +171,44 @@ class Page:
                 [_seconds(failure.time), self._text(f"{failure.id}: {failure.message[:200]}")]
                 for failure in judgement.failures
             ],
-            # The chart of a stale series runs on to today, so that its silence shows.
-            "stale_at": _seconds(self._now) if any(change.reason for change in judgement.changes) else None,
-            **_steps(judgement),
+            "levels": list(_levels(judgement.series)),
         }
 
     def _text(self, text: str | None) -> int:
         return self._texts.setdefault(text, len(self._texts))
 
 
-def _steps(judgement: Judgement) -> dict[str, Any]:
-    """The fitted levels, and a mark at each step between them."""
-    points, levels = judgement.points, judgement.fit.levels if judgement.fit else []
-    marks = {}
-    for index, level in enumerate(levels[1:], 1):
-        if level.start in judgement.seams:
-            continue  # If the figure moved there, a change of method marks it below.
-        kind, text = "step", "step"
-        if index in judgement.accepted:
-            kind, text = "accepted", ": ".join(filter(None, ("accepted", judgement.accepted[index].note)))
-        sizes = " to ".join(wording.number(judgement.value(side)) for side in (levels[index - 1], level))
-        marks[points[level.start].time] = [kind, f"{text}, {sizes}"]
-    for change in judgement.changes:
-        if change.verdict != "stale":
-            marks[change.time] = [change.verdict, f"{change.verdict}, {words.size(change)}"]
-    return {
-        "levels": [
-            [
-                _seconds(points[lv.start].time),
-                _seconds(points[lv.end - 1].time),
-                _rounded(judgement.value(lv)),
-            ]
-            for lv in levels
-        ],
-        "marks": [[_seconds(time), *mark] for time, mark in marks.items()],
-    }
+def _steps(judgement: Judgement) -> dict[str, tuple[str, str]]:
+    """A mark at each step between two levels. One that has a verdict gets that instead."""
+    series, marks = judgement.series, {}
+    for before, level in pairwise(series.fit.levels if series.fit else []):
+        if level.start in series.seams:
+            continue  # If the figure moved there, a change of method marks it.
+        kind, text = "step", "drift" if level.reached else "step"
+        if accepted := judgement.accepted.get(level.start):
+            kind, text = "accepted", ": ".join(filter(None, ("accepted", accepted.note)))
+        sizes = " to ".join(wording.number(series.value(side.value)) for side in (before, level))
+        marks[series.points[level.start].time] = kind, f"{text}, {sizes}"
+    return marks
+
+
+def _levels(series: Series) -> Iterator[list[float | None]]:
+    """Straight lines, each as its two times and its two values."""
+
+    def line(first: int, last: int, *values: float) -> list[float | None]:
+        times = (_seconds(series.points[index].row.time) for index in (first, last))
+        return [*times, *(_rounded(series.value(value)) for value in values)]
+
+    before = 0.0
+    for level in series.fit.levels if series.fit else []:
+        if level.reached:
+            yield line(level.start - 1, level.reached, before, level.value)
+        yield line(max(level.start, level.reached), level.end - 1, level.value, level.value)
+        before = level.value
+
+
+def _packed(data: dict[str, Any]) -> str:
+    return str(htmlsafe_json_dumps(data, separators=(",", ":"), allow_nan=False))
 
 
 def _seconds(time: str | None) -> int:

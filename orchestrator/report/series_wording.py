@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from orchestrator.history.changes import Change
+from orchestrator.history.changes import Change, Event
 from orchestrator.report import wording
 from orchestrator.results.rows import Row, SeriesKey
 
@@ -52,7 +52,7 @@ def levels(change: Change) -> str:
 
 
 def size(change: Change) -> str:
-    noise = "" if change.noise_percent is None else f"noise {change.noise_percent:.1f}%"
+    noise = "" if not change.noise_percent else f"noise {change.noise_percent:.1f}%"
     details = ", ".join(filter(None, (percent(change), noise)))
     return levels(change) + (f" ({details})" if details else "")
 
@@ -64,17 +64,56 @@ def commits(change: Change) -> str:
     return f"up to {short(after)}" if after else ""
 
 
+def is_shared(event: Event) -> bool:
+    """Whether it says more than the changes of one case do."""
+    return len({case(change) for change in event.changes}) > 1
+
+
+def event(event: Event) -> str:
+    """What moved, and the likely cause."""
+    phones = sorted({wording.device(change) for change in event.changes})
+    where = phones[0] if len(phones) == 1 else count(len(phones), "phone")
+    cause = {
+        "commit": "A change in the code",
+        "runtime": "A new runtime",
+        "os": f"A new OS on {where}",
+        "phone": f"Something on {where} itself",
+        "unknown": "An unknown cause",
+    }[event.cause]
+    moved = f"{count(len(event.changes), 'series')} of {count(len(event.models), 'model')}"
+    if event.cause not in ("os", "phone"):
+        moved += f" on {where}"
+    by = "" if event.percent is None else f", by about {event.percent:.1f}%"
+    return f"{cause} {'improved' if event.verdict == 'improvement' else 'worsened'} {moved}{by}."
+
+
+def event_story(event: Event) -> list[str]:
+    first = {"improvement": "Since", "bad-night": "One bad night,"}.get(event.verdict, "First bad night")
+    blamed = event.commit_range and event.cause in ("commit", "runtime")
+    commits = f"; commits {short(event.commit_range)}" if blamed else ""
+    return [
+        f"{first} {moment(event.time)}{commits}.",
+        *([_also_changed(event)] if event.also_changed else []),
+    ]
+
+
+def _also_changed(of: Change | Event) -> str:
+    each = (f"{key} {short(old)} to {short(new)}" for key, (old, new) in of.also_changed.items())
+    return f"Also changed: {'; '.join(each)}."
+
+
 def notes(change: Change) -> list[str]:
     """Sentences that qualify a change."""
     found = []
     if change.reason:
         found.append(change.reason)
-    if change.earliest != change.latest:
+    if change.shape == "drift":
+        found.append(f"It came gradually, until {moment(change.latest)}.")
+    elif change.earliest != change.latest:
         span = f"It may have begun from {moment(change.earliest)} to {moment(change.latest)}"
         found.append(f"{span}{f' ({short(change.commit_range)})' if change.commit_range else ''}.")
     if change.also_changed:
-        each = (f"{key} {short(old)} to {short(new)}" for key, (old, new) in change.also_changed.items())
-        found.append(f"Also changed: {'; '.join(each)}.")
+        found.append(_also_changed(change))
     if change.verdict == "method":
         found.append("The two sides were measured differently, so the step says nothing of the code.")
     elif change.conditions:

@@ -34,7 +34,7 @@ def render(renderable: RenderableType, plain: bool = False, width: int | None = 
     colors: Literal["auto"] | None = None if plain else "auto"
     target = Console(markup=False, highlight=False, emoji=False, color_system=colors, width=width)
     with target.capture() as captured:
-        target.print(renderable)
+        target.print(renderable, crop=False)
     return "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
 
 

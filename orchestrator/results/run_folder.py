@@ -8,7 +8,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -124,8 +124,18 @@ def load(path: Path) -> RunRecord:
 
 
 def newest_first() -> Iterator[Path]:
-    files = sorted(root().glob(f"*/{RESULT}"), key=lambda f: (f.parent.name[:15], f.stat().st_mtime_ns))
-    return (file.parent for file in reversed(files))
+    """A run that is dated in the future had a wrong clock, and comes last."""
+
+    def age(file: Path) -> tuple[bool, str, int]:
+        return not is_from_the_future(file.parent), file.parent.name[:15], file.stat().st_mtime_ns
+
+    return (file.parent for file in sorted(root().glob(f"*/{RESULT}"), key=age, reverse=True))
+
+
+def is_from_the_future(folder: Path) -> bool:
+    """A run's id starts with its date and time."""
+    tomorrow = f"{datetime.now(UTC) + timedelta(days=1):%Y%m%d-%H%M%S}"
+    return folder.name[:8].isdecimal() and folder.name[:15] > tomorrow
 
 
 def lookup(reference: str) -> Path | None:

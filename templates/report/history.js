@@ -61,7 +61,7 @@ drawWhenNear((chart, data) => {
     runs([...hot], { mode: "markers", marker: { symbol: "circle-open", size: 7, color: color("suspected") } }),
     {
       x: data.levels.flatMap(([start, end]) => [stamp(start), stamp(end), null]),
-      y: data.levels.flatMap(([, , level]) => [level, level, null]),
+      y: data.levels.flatMap(([, , first, last]) => [first, last, null]),
       mode: "lines",
       line: { color: color("ink"), width: 1.5 },
       hoverinfo: "skip",

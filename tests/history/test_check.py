@@ -236,7 +236,7 @@ def test_verdicts_depend_on_neither_the_unit_nor_the_way_a_speed_is_put(seed, un
 
 def test_accuracy_on_simulated_phones():
     every, drops = zip(*detection.generate(300, detection.Shape(), seed=7), strict=True)
-    *_, f1, flat = detection.score([detection.ours(values) for values in every], drops)
+    *_, f1, flat = detection.score(detection.ours(every), drops)
     assert f1 >= detection.F1_AT_LEAST
     assert flat <= detection.FLAT_AT_MOST
 
