@@ -48,6 +48,7 @@ def to_json(plan: Plan) -> list[dict[str, Any]]:
             "devices": [device.info.id for device in group.devices],
             "runner": case.record.runner,
             "settings": case.record.settings,
+            "require": list(case.options.require),
             "state": case.record.state,
             "source": plan.exports[case].action if case in plan.exports else "ready",
             "size_bytes": plan.exports[case].size_bytes if case in plan.exports else None,
@@ -64,12 +65,11 @@ def renderable(plan: Plan) -> RenderableType:
         work = ACTIONS[case["source"]].replace(
             "push", "run" if case["devices"] == ["host"] else "push" + size
         )
+        shown = wording.settings(case["settings"], [n for n in case["settings"] if n != "baseline_name"])
         cells = (
             wording.model(planned.record),
             ", ".join(case["devices"]) or case["device"] or "",
-            wording.settings(
-                case["settings"], [name for name in case["settings"] if name != "baseline_name"]
-            ),
+            ", ".join(filter(None, (shown, *case["require"]))),
             {"pending": work, "skipped": "skip", "failed": "fail"}[case["state"]],
         )
         table.add_row(*map(terminal.text, cells))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from orchestrator.base.progress import Progress
 from orchestrator.commands import overwriting
 from orchestrator.commands import run as run_command
 from orchestrator.measure import planning
-from orchestrator.options import Options, RunOptions, validation
+from orchestrator.options import RunOptions, validation
 from orchestrator.options import suite as suites
 from orchestrator.report import junit
+from orchestrator.results import requirements
 from orchestrator.results.record import RunRecord
 from orchestrator.results.rows import Results
 from orchestrator.results.summary import Summary, summarize
@@ -34,7 +36,7 @@ def run(
     with reporting_failure(values, suite, out) as report:
         requests, options = run_command.requested(values, suite)
         _report_failure(report, UNFINISHED)  # A run that is killed gets no later chance.
-        fallback = _may_fall_back(requests, options, suite)
+        fallback = _may_fall_back(options, suite)
         return measured(
             lambda: run_command.run(requests, options, progress, fallback=fallback, may_skip_all=bool(suite)),
             options.junit,
@@ -47,17 +49,17 @@ def dry_run(
     """The plan of that run, what is wrong with it, and the exit code that the run would have for that."""
     with reporting_failure(values, suite, out):
         requests, options = run_command.requested(values, suite)
-    plan = planning.plan(requests, options, fallback=_may_fall_back(requests, options, suite))
-    problems = [*plan.problems, *(problem for case in plan.cases for problem in case.record.problems)]
-    failed = any(problem.severity == "error" for problem in problems)
-    if not any(case.pending for case in plan.cases):
-        return plan, problems, UsageError.exit_code
-    return plan, problems, PocketbenchError.exit_code if failed else 0
+    plan = planning.plan(requests, options, fallback=_may_fall_back(options, suite))
+    cases = [case.record for case in plan.cases]
+    summary = summarize(RunRecord(run_id="", time="", cases=cases, problems=plan.problems))
+    problems = [replace(problem, time=None, run_id=None) for problem in summary.problems]
+    ending = [] if any(case.pending for case in plan.cases) else [run_command.NO_CASE_RAN]
+    return plan, problems, failure_code(Results(problems=problems + ending))
 
 
-def _may_fall_back(requests: Sequence[Options], options: RunOptions, suite: Path | None) -> bool:
+def _may_fall_back(options: RunOptions, suite: Path | None) -> bool:
     """Where a program reads the outcome, nobody would see the notice that the host stood in for a phone."""
-    return not (suite or options.junit or any(request.strict for request in requests))
+    return not (suite or options.junit)
 
 
 def measured(measure: Callable[[], RunRecord], junit_file: Path | None = None) -> Summary:
@@ -84,8 +86,11 @@ def exit_code(summary: Summary, fail_on_regression: bool = False) -> int:
 
 
 def failure_code(results: Results) -> int:
-    if any(problem.id == run_command.NO_CASE_RAN.id for problem in results.problems):
+    ids = {problem.id for problem in results.problems}
+    if run_command.NO_CASE_RAN.id in ids:
         return UsageError.exit_code
+    if requirements.BROKEN in ids:
+        return EXIT_REGRESSION
     return PocketbenchError.exit_code if results.failed else 0
 
 

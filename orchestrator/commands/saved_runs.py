@@ -7,7 +7,7 @@ from dataclasses import replace
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.options import Options, declared, flag
-from orchestrator.results import comparison, rounds
+from orchestrator.results import comparison, requirements, rounds
 from orchestrator.results.record import CaseRecord, RunRecord
 from orchestrator.results.summary import Summary, has_speed, summarize
 
@@ -57,7 +57,8 @@ def _failures(side: str, run: RunRecord) -> list[Problem]:
         replace(problem, message=f"In run {side}: {problem.message}")
         for case in summarize(run).cases
         for problem in case.problems
-        if problem.severity == "error"
+        # A run's limits are no part of a comparison with another.
+        if problem.severity == "error" and problem.id not in (requirements.BROKEN, requirements.UNJUDGED)
     ]
 
 

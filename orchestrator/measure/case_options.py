@@ -22,7 +22,7 @@ from orchestrator.runners.tensor_work import LLM_OPTIONS
 
 NOT_FOR_A_BASELINE = (
     "weights", "baseline", "baseline_name", "output", "output_folder", "text_output", "trace",
-    "run_individual", "check_outputs", "reference", "tolerance", "measure_memory",
+    "run_individual", "check_outputs", "reference", "tolerance", "measure_memory", "require",
 )  # fmt: skip
 SET_AT_EXPORT = ("backend", "quant", "context_length", "compute_units")
 
@@ -71,6 +71,16 @@ def files_hash(options: Options) -> str:
 
 def without(options: Options, names: Iterable[str]) -> Options:
     return replace(options, **{name: declared(Options)[name].default for name in names})
+
+
+def anywhere(options: Options) -> Options:
+    """What is to be measured, apart from where, and from the limits that its figures are held to."""
+    return replace(options, device=None, require=())
+
+
+def forbids_fallback(options: Options) -> bool:
+    """Whether harm is done if the host stands in for a missing phone: its figures would pass the gate."""
+    return bool(options.strict or options.require)
 
 
 def baseline_of(options: Options) -> Options:

@@ -334,6 +334,9 @@ class Options(
             run_only=True,
         ),
     ] = 0.0
+    require: Annotated[
+        tuple[str, ...], Opt("Exit 3 unless this holds, as in 'tokens/s>=20'. May repeat.", SUITES, "LIMIT")
+    ] = ()
     baseline: Annotated[
         str | None, Opt("Measure this model in turn, and track the ratio.", SUITES, "MODEL", run_only=True)
     ] = None

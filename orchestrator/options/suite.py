@@ -120,10 +120,14 @@ def _document(path: Path) -> dict[str, Any]:
     if _ENDLESS_KEY.search(toml):
         raise _too_deep(path)
     try:
-        return tomllib.loads(toml)
+        document = tomllib.loads(toml)
     except ValueError as error:
         advice = _advice(toml, str(error))
         raise UsageError("bad-suite", f"{path} is not valid TOML: {error!s:.200}. {advice}") from None
+    defaults = document.setdefault("defaults", {})
+    if "require" in document and isinstance(defaults, dict) and "require" not in defaults:
+        defaults["require"] = document.pop("require")  # A budget for the whole suite may stand at its top.
+    return document
 
 
 def _too_deep(path: Path) -> UsageError:

@@ -15,9 +15,10 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.base.errors import UsageError
-from orchestrator.options import Declared, Options, RunOptions, declared, flag
+from orchestrator.options import Declared, Options, RunOptions, declared, flag, limits
 
 MAX_CASES = 10_000
+MAX_LIMITS = 100
 CAFFE2_DEFAULT_BACKENDS = ("builtin", "default")
 CAFFE2_BACKENDS = {"nnpack": "xnnpack", "eigen": "portable", "mkl": "xnnpack", "cuda": "vulkan"}
 EXCLUSIVE = (
@@ -116,12 +117,30 @@ def listed(name: str, value: Any) -> list[Any]:
 
 def _choices(option: Declared, value: Any, label: Label) -> list[Any]:
     items = listed(option.name, value)
+    if option.name == "require":
+        return [_limits(items, label)]
     if get_origin(option.type) is tuple:
         return [checked(option, items, label)]
     if not items or (len(items) > 1 and not option.opt.axis):
         wanted = "at least one value" if option.opt.axis else "one value, not a list"
         raise UsageError("bad-option", f"{label(option.name)} takes {wanted}.")
     return list(dict.fromkeys(checked(option, item, label) for item in items))
+
+
+def _limits(items: list[Any], label: Label) -> tuple[str, ...]:
+    """Each limit once, in its one spelling."""
+    if len(items) > MAX_LIMITS:
+        raise UsageError("bad-option", f"{label('require')} takes at most {MAX_LIMITS} limits. Give fewer.")
+    found = []
+    for item in items:
+        try:
+            if not isinstance(item, str):
+                raise ValueError(f"a limit is text, {limits.EXAMPLE}")
+            found.append(str(limits.parse(item)))
+        except ValueError as error:
+            reason = str(error) if str(error).endswith("?") else f"{error}."
+            raise UsageError("bad-option", f"{label('require')} cannot be {item!r:.80}: {reason}") from None
+    return tuple(dict.fromkeys(found))
 
 
 def _comma_parts(item: Any) -> list[Any]:

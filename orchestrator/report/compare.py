@@ -7,7 +7,7 @@ from dataclasses import fields
 from rich.console import Group, RenderableType
 
 from orchestrator.formats import own_csv
-from orchestrator.report import markdown, terminal, wording
+from orchestrator.report import markdown, requirements, terminal, wording
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.summary import Summary
 
@@ -20,7 +20,8 @@ def render(summary: Summary, format: str, plain: bool = False) -> str:
         comparisons = [one.to_json() for one in summary.comparisons]
         return wording.as_json({"comparisons": comparisons, **summary.to_json()}, summary.problems)
     if format == "markdown":
-        return "\n".join(map(_as_markdown, summary.pairs)) + markdown.problems(summary.problems)
+        tables = [*map(_as_markdown, summary.pairs), *requirements.as_markdown(summary)]
+        return "\n".join(tables) + markdown.problems(summary.problems)
     return _as_csv(summary.comparisons) if format == "csv" else terminal.render(_tables(summary), plain)
 
 
@@ -35,7 +36,7 @@ def _tables(summary: Summary) -> RenderableType:
         heading = terminal.text(_heading(pair[0]), "bold")
         parts += [*([""] if parts else []), heading, table]
         parts += [terminal.text(sentence(one), "bold") for one in pair if one.headline]
-    return Group(*parts)
+    return Group(*parts, *requirements.for_terminal(summary))
 
 
 def _as_markdown(pair: list[Comparison]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element, SubElement
 from orchestrator.base import storage
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
-from orchestrator.report import wording
+from orchestrator.report import requirements, wording
 from orchestrator.results.record import RunRecord
 from orchestrator.results.rows import Row, timestamp
 from orchestrator.results.summary import Summary
@@ -58,7 +58,9 @@ def _suites(summary: Summary) -> list[Element]:
     for case in summary.cases:
         seconds = sum(one.duration_s + one.waited_s for one in case.record.rounds)
         test = add(case.record.device or "no device", wording.model(case.record, case.variant), seconds)
-        _fill(test, case.record.state, list(dict.fromkeys(case.problems)), case.rows.values())
+        output = [*map(_figure, case.rows.values())]
+        output += [f"limit {one.limit}: {requirements.verdict(one)}\n" for one in case.requirements]
+        _fill(test, case.record.state, list(dict.fromkeys(case.problems)), "".join(output))
         properties = suites[test.attrib["classname"]][0]  # That schema allows none in a test.
         for row in case.rows.values():
             name = f"{test.attrib['name']}: {row.metric}"
@@ -66,11 +68,11 @@ def _suites(summary: Summary) -> list[Element]:
     # A failure that belongs to no case must still turn the report red.
     for problem in summary.problems:
         if problem.case is None and problem.severity != "warning":
-            _fill(add(problem.device or "run", problem.model or problem.id), "skipped", [problem], [])
+            _fill(add(problem.device or "run", problem.model or problem.id), "skipped", [problem])
     return list(suites.values())
 
 
-def _fill(test: Element, state: str, problems: Sequence[Problem], rows: Collection[Row]) -> None:
+def _fill(test: Element, state: str, problems: Sequence[Problem], output: str = "") -> None:
     errors = [problem for problem in problems if problem.severity == "error"]
     if errors or state == "failed":
         cause = errors[0] if errors else Problem("run-failed", "error", "The case failed.")
@@ -78,8 +80,8 @@ def _fill(test: Element, state: str, problems: Sequence[Problem], rows: Collecti
     elif state != "measured":
         reasons = [problem.message for problem in problems if problem.severity == "skipped"]
         SubElement(test, "skipped", message=" ".join(reasons) or "The run ended before this case.")
-    if rows:
-        SubElement(test, "system-out").text = "".join(map(_figure, rows))
+    if output:
+        SubElement(test, "system-out").text = output
     if warnings := [problem for problem in problems if problem.severity == "warning"]:
         SubElement(test, "system-err").text = _told(warnings)
 

@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Group, RenderableType
 
 from orchestrator.base import metrics
-from orchestrator.report import markdown, profile, terminal, wording
+from orchestrator.report import markdown, profile, requirements, terminal, wording
 from orchestrator.results import rounds, sustained
 from orchestrator.results.rows import Row
 from orchestrator.results.summary import CaseSummary, Summary
@@ -43,7 +43,7 @@ def render(summary: Summary, format: str, plain: bool = False, table: RowTable |
         parts += ["", _overview(headlines)]
     for sweep in summary.sweeps:
         parts += ["", terminal.text(verdict(sweep))]
-    return terminal.render(Group(*parts), plain)
+    return terminal.render(Group(*parts, *requirements.for_terminal(summary)), plain)
 
 
 def _to_json(summary: Summary) -> dict[str, Any]:
@@ -64,7 +64,8 @@ def _to_json(summary: Summary) -> dict[str, Any]:
 
 
 def _as_markdown(summary: Summary) -> str:
-    parts = [markdown.escape(lead + text) + "\n" for lead, text in _generations(summary)]
+    parts = requirements.as_markdown(summary)
+    parts += [markdown.escape(lead + text) + "\n" for lead, text in _generations(summary)]
     for title, details in _details(summary):
         parts += [f"**{markdown.escape(title)}**\n", textwrap.indent(quoted(details), "    ")]
     parts += [markdown.escape(verdict(sweep)) + "\n" for sweep in summary.sweeps]

@@ -161,7 +161,7 @@ def _alike(first: list[Output], second: list[Output]) -> bool:
 
 
 def _work(case: CaseRecord) -> Found:
-    if (tokens := rounds.stopped_early(case)) is not None:
+    if (tokens := conditions.stopped_early(case, rounds.counted(case))) is not None:
         wanted = case.settings["max_new_tokens"]
         yield (
             "stopped-early",

@@ -1,16 +1,21 @@
-"""What, other than heat, held the device back in a round. Each condition is named by its problem's id."""
+"""What, other than heat, sets a round or a figure apart. Each condition is named by its problem's id."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from orchestrator import parse
+from orchestrator.base import metrics
 from orchestrator.base.protocol import Environment
 from orchestrator.results.record import CaseRecord, RoundRecord
 
 IDS = (
     "app-not-in-front", "clocks-capped", "debuggable-build", "low-battery", "memory-pressure", "power-saving",
 )  # fmt: skip
+"""The conditions that a round can be under."""
+NO_WARMUP = "no-warmup"
+STOPPED_EARLY = "stopped-early"
 LOW_BATTERY_PERCENT = 25
 """Below this, phones shed peak power even on a charger. AndroidX Benchmark uses the same level."""
 CAPPED_CLOCKS = 0.8
@@ -40,6 +45,22 @@ def usual(of_rounds: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
     """The conditions that the most rounds share. Of two that are as common, the milder."""
     counts = Counter(of_rounds)
     return min(counts, key=lambda found: (-counts[found], len(found), found), default=())
+
+
+def of_figure(case: CaseRecord, counted: Sequence[RoundRecord], metric: str) -> set[str]:
+    """The conditions of a metric's estimate from these rounds."""
+    # Earlier releases kept what an outside runner saw with the case, and not with the round.
+    found = {problem.id for problem in case.problems if problem.id in (*IDS, NO_WARMUP)}
+    # Fewer tokens take less time, which must not pass for a faster model. The rates are unharmed.
+    if metric == metrics.GENERATE_TIME.name and stopped_early(case, counted) is not None:
+        found.add(STOPPED_EARLY)
+    return found.union(usual(of_round(case, entry) for entry in counted))
+
+
+def stopped_early(case: CaseRecord, counted: Sequence[RoundRecord]) -> int | None:
+    """The fewest tokens of any generation, if that is fewer than were asked for."""
+    tokens = [parse.token_count(g) for entry in counted if entry.reply for g in entry.reply.generations]
+    return min(tokens) if tokens and min(tokens) < case.settings.get("max_new_tokens", 0) else None
 
 
 def environment(entry: RoundRecord) -> Environment:

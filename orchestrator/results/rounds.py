@@ -89,12 +89,6 @@ def settings(case: CaseRecord) -> dict[str, Any]:
     return used
 
 
-def stopped_early(case: CaseRecord) -> int | None:
-    """The fewest tokens of any generation, if that is fewer than were asked for."""
-    tokens = [parse.token_count(g) for entry in counted(case) if entry.reply for g in entry.reply.generations]
-    return min(tokens) if tokens and min(tokens) < case.settings.get("max_new_tokens", 0) else None
-
-
 def pairs(a: CaseRecord, b: CaseRecord) -> dict[str, tuple[list[float], list[float]]]:
     """For each metric, A's and B's values from the turns in which both gave one.
 

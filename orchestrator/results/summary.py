@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrator import parse
 from orchestrator.base import metrics
 from orchestrator.base.problems import Problem
-from orchestrator.results import advice, conditions, ratios, rounds, statistics, sustained, sweeps
+from orchestrator.results import (
+    advice,
+    conditions,
+    ratios,
+    requirements,
+    rounds,
+    statistics,
+    sustained,
+    sweeps,
+)
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.record import CaseRecord, RunRecord
+from orchestrator.results.requirements import Requirement
 from orchestrator.results.rows import Results, Row, SeriesKey, series_key
 from orchestrator.results.statistics import Estimate
 
@@ -24,6 +35,12 @@ class CaseSummary:
     rows: dict[str, Row]
     """The estimates, by metric."""
     problems: list[Problem]
+    requirements: list[Requirement] = field(default_factory=list)
+    """The limits that bind it, each with its verdict."""
+
+    @property
+    def failed(self) -> bool:
+        return self.record.state == "failed" or any(problem.severity == "error" for problem in self.problems)
 
     @property
     def variant(self) -> list[str]:
@@ -59,21 +76,44 @@ class Summary(Results):
     def sweeps(self) -> list[sweeps.Sweep]:
         return sweeps.sweeps(self.run)
 
+    def to_json(self) -> dict[str, Any]:
+        judged = [
+            {"case": case.record.key, "model": case.record.model, "device": case.record.device}
+            | one.to_json()
+            for case in self.cases
+            for one in case.requirements
+        ]
+        return super().to_json() | {"requirements": judged}
+
 
 def summarize(run: RunRecord) -> Summary:
-    cases = [_summarize_case(run, case) for case in run.cases]
+    cases = _with_requirements(run, [_summarize_case(run, case) for case in run.cases])
     problems = [replace(problem, time=run.time, run_id=run.run_id) for problem in run.problems]
     problems += [problem for case in cases for problem in case.problems]
     return Summary([row for case in cases for row in case.rows.values()], problems, run=run, cases=cases)
 
 
+def _with_requirements(run: RunRecord, cases: list[CaseSummary]) -> list[CaseSummary]:
+    judged = [requirements.judge(case.record, case.rows, case.failed) for case in cases]
+    # A run that can run no case fails for that, unless it is one job of a farm whose other phones can.
+    if any(case.rows or case.record.state == "pending" for case in cases):
+        judged = requirements.across_cases(judged)
+    for case, found in zip(cases, judged, strict=True):
+        case.requirements.extend(found)
+        case.problems.extend(_stamped(run, case.record, requirements.problems(case.record, found)))
+    return cases
+
+
+def _stamped(run: RunRecord, case: CaseRecord, problems: Iterable[Problem]) -> list[Problem]:
+    about: dict[str, Any] = {"time": run.time, "run_id": run.run_id, "case": case.key}
+    return [
+        replace(advice.enforced(p, case), model=case.model, device=case.device, **about) for p in problems
+    ]
+
+
 def _summarize_case(run: RunRecord, case: CaseRecord) -> CaseSummary:
     figures = estimates(case)
-    about: dict[str, Any] = {"time": run.time, "run_id": run.run_id, "case": case.key}
-    problems = [
-        replace(advice.enforced(problem, case), model=case.model, device=case.device, **about)
-        for problem in (*case.problems, *advice.problems(case, figures))
-    ]
+    problems = _stamped(run, case, (*case.problems, *advice.problems(case, figures)))
     if not has_speed(case):
         name = metrics.OUTPUT_ERROR.name
         explains = name in case.values and rounds.wrong_outputs(case)
@@ -147,7 +187,7 @@ def _against_baseline(case: CaseRecord, baseline: CaseRecord) -> dict[str, Estim
 def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dict[str, Row]:
     settings, provenance = rounds.settings(case), _provenance(case)
     throttled = _ran_hot(case)
-    standing = _conditions(case)
+    counted = rounds.counted(case)
     rows = {
         metric: Row(
             time=run.time,
@@ -171,29 +211,21 @@ def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dic
             statistic=figures[metric].statistic,
             settings=settings,
             throttled=throttled,
-            conditions=tuple(sorted(standing)),
+            conditions=tuple(sorted(conditions.of_figure(case, counted, metric))),
             provenance=provenance,
         )
         for metric in metrics.ordered(figures)
     }
     if (ratio := rows.get(metrics.BASELINE_SPEED.name)) and case.baseline is not None:
         baseline = run.cases[case.baseline]
-        of_both = tuple(sorted(standing | _conditions(baseline)))
+        of_baseline = conditions.of_figure(baseline, rounds.counted(baseline), ratio.metric)
+        of_both = tuple(sorted(of_baseline.union(ratio.conditions)))
         rows[ratio.metric] = replace(ratio, throttled=throttled or _ran_hot(baseline), conditions=of_both)
-    if (whole := rows.get(metrics.GENERATE_TIME.name)) and rounds.stopped_early(case) is not None:
-        # Fewer tokens take less time, which must not pass for a faster model. The rates are unharmed.
-        rows[whole.metric] = replace(whole, conditions=tuple(sorted(standing | {"stopped-early"})))
     return rows
 
 
 def _ran_hot(case: CaseRecord) -> bool:
     return any(entry.throttled for entry in rounds.counted(case)) or sustained.began_hot(case)
-
-
-def _conditions(case: CaseRecord) -> set[str]:
-    # Earlier releases kept what an outside runner saw with the case, and not with the round.
-    reported = {problem.id for problem in case.problems if problem.id in (*conditions.IDS, "no-warmup")}
-    return reported | set(rounds.standing_conditions(case))
 
 
 def _case_key(run: RunRecord, case: CaseRecord, metric: str) -> str:
