@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 GROUPED = [name for group in (AppOptions, RoundOptions, ConditionOptions) for name in declared(group)]
 SHARED = (
-    "device", "threads", *(name for name in GROUPED if name not in ("runner", "sustained")),
+    "device", "device_label", "threads", *(name for name in GROUPED if name not in ("runner", "sustained")),
     "launch_hold", "wait_for_lock", "wait_for_device", "run_dir",
     *(name for name, option in declared(RunOptions).items() if option.opt.group == HISTORY),
 )  # fmt: skip

@@ -136,7 +136,9 @@ def _other_surroundings(a: CaseRecord, b: CaseRecord) -> list[str]:
 
 
 def _surroundings(case: CaseRecord) -> dict[str, object]:
+    serial = case.provenance.get("serial")
     return {
+        "the device behind their label": serial if "device_label" in case.options else None,
         "the default thread count": None
         if "threads" in case.options
         else rounds.settings(case).get("threads"),

@@ -79,8 +79,8 @@ def anywhere(options: Options) -> Options:
 
 
 def forbids_fallback(options: Options) -> bool:
-    """Whether harm is done if the host stands in for a missing phone: its figures would pass the gate."""
-    return bool(options.strict or options.require)
+    """Whether the host, standing in for a missing phone, would pass its gate or join its series."""
+    return bool(options.strict or options.require or options.device_label)
 
 
 def baseline_of(options: Options) -> Options:

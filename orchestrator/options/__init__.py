@@ -294,6 +294,9 @@ class Options(
     device: Annotated[
         str | None, Opt("host, a serial or UDID, a platform's name, or all.", DEVICE, "DEVICE", ("-d",), True)
     ] = None
+    device_label: Annotated[
+        str | None, Opt("The device's name in series, where its id changes, as on CI hosts.", DEVICE, "NAME")
+    ] = None
     threads: Annotated[
         int | None, Opt("Threads of the runtime.", DEVICE, "N[,N...]", (), True, True, 1, 1024)
     ] = None

@@ -93,6 +93,11 @@ def _cases(defaults: _Table, benchmark: _Table, flags: Mapping[str, Any]) -> lis
     values: dict[str, Any] = {}
     for layer in (validation.split(defaults.values)[0], benchmark.values, flags):
         replaced = {other for name in layer for other in REPLACES.get(name, ())}
+        if "device" in layer and values.get("device") not in (
+            None,
+            validation.listed("device", layer["device"]),
+        ):
+            replaced.add("device_label")  # It was given for another device.
         values = {name: value for name, value in values.items() if name not in replaced} | dict(layer)
     if "model" not in values:
         raise UsageError("bad-suite", f'{benchmark.title} names no model. Add one, as in model = "mv2".')

@@ -19,6 +19,7 @@ from orchestrator.options import Declared, Options, RunOptions, declared, flag, 
 
 MAX_CASES = 10_000
 MAX_LIMITS = 100
+MAX_LABEL_LENGTH = 100
 CAFFE2_DEFAULT_BACKENDS = ("builtin", "default")
 CAFFE2_BACKENDS = {"nnpack": "xnnpack", "eigen": "portable", "mkl": "xnnpack", "cuda": "vulkan"}
 EXCLUSIVE = (
@@ -164,6 +165,10 @@ def checked(option: Declared, value: Any, label: Label = flag) -> Any:
         typed = _adapter(option.type).validate_python(value)
         if low is not None and not (math.isfinite(typed) and low <= typed <= (high or math.inf)):
             raise ValueError(f"it must lie between {low} and {high}" if high else f"it must be {low} or more")
+        if option.name == "device_label":
+            typed = typed.strip()
+            if len(typed) > MAX_LABEL_LENGTH or not typed.isprintable():
+                raise ValueError(f"it must be one line of at most {MAX_LABEL_LENGTH} characters")
         if isinstance(typed, str) and (not typed or "\0" in typed):
             raise ValueError("it must not be empty or hold a NUL")
     except (ValueError, OverflowError) as error:

@@ -15,7 +15,7 @@ from orchestrator.runners import prompts
 
 _OF_THE_SCHEDULER = {
     "model", "name", "device", "runner", "rounds", "precision", "max_time", "baseline", "baseline_name",
-    "require", *declared(ConditionOptions),
+    "require", "device_label", *declared(ConditionOptions),
 }  # fmt: skip
 _OF_THE_EXPORT = {"backend", "quant", "context_length", "compute_units"}
 

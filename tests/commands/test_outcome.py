@@ -87,10 +87,12 @@ def test_the_api_raises_on_a_failure_and_hands_over_what_was_measured(monkeypatc
     [
         ("run", MODEL, "--junit", "junit.xml"),
         ("run", MODEL, "--strict"),
+        ("run", MODEL, "--device-label", "ci"),
         ("run", MODEL, "--require", "model_size<=1"),
         ("run", MODEL, "--strict", "--dry-run"),
         ("compare", MODEL, MODEL, "--fail-on-regression"),
         ("compare", MODEL, MODEL, "--strict"),
+        ("overhead", "--mode", "executorch", "--device-label", "ci"),
         ("overhead", "--mode", "executorch", "--strict"),
     ],
 )

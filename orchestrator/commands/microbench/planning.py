@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator.commands.microbench.pytorch_runner import PytorchRunner
 from orchestrator.devices import Device
+from orchestrator.measure import case_options
 from orchestrator.measure.cases import Case
 from orchestrator.measure.planning import PlanBuilder
 from orchestrator.measure.policies import RunPolicy
@@ -34,7 +35,7 @@ class MicrobenchBuilder(PlanBuilder):
         self.options = validation.single(settings)
         super().__init__(validation.run_options(run_values), CheckFirstPolicy)
         # `--device cpu` is how the older tools say it.
-        fallback = not self.options.strict
+        fallback = not case_options.forbids_fallback(self.options)
         chosen = (self.finder.choose(HOST if name == "cpu" else name, fallback) for name in names)
         self.devices = list(dict.fromkeys(device for devices in chosen for device in devices))
         (self.host,) = self.finder.choose(HOST)
