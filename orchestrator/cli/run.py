@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperOption
 
 from orchestrator.cli import common
 from orchestrator.cli.common import OutFlag, RowFormat, RowFormatFlag, VerboseFlag
-from orchestrator.options import Options, RunOptions, declared
+from orchestrator.options import BuiltIn, Options, RunOptions, declared
 
 if TYPE_CHECKING:
     from orchestrator.base.progress import Progress
@@ -17,16 +19,36 @@ if TYPE_CHECKING:
     from orchestrator.results.summary import Summary
 
 MODEL_HELP = (
-    "A .pte, a .pt2, FILE.py:FUNCTION, hf:OWNER/NAME, a folder, or a built-in: "
-    "mv2, mv3, resnet18, tiny-llama, smollm2-135m."
+    f"A .pte, a .pt2, FILE.py:FUNCTION, hf:OWNER/NAME, a folder, or a built-in: {', '.join(BuiltIn)}."
 )
+OPTIONS = declared(Options) | declared(RunOptions)
+MAIN_OPTIONS = (
+    "name", "backend", "quant", "tokenizer", "prompt", "prompt_tokens", "max_new_tokens", "device",
+    "device_label", "threads", "rounds", "max_time", "require", "junit", "db",
+)  # fmt: skip
+"""--help describes these, and only names the others."""
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(run)
+    others = [option for name, option in OPTIONS.items() if name not in MAIN_OPTIONS]
+    parameters = inspect.signature(run).parameters
+    for option in others:
+        parameters[option.name].default.hidden = True
+    flags = " ".join(flag for option in others for flag in (option.flag, *option.opt.aliases))
+    app.command(epilog=f"--help-all describes the other flags:\n\n{flags}")(run)
 
 
-@common.with_options([*declared(Options), *declared(RunOptions)])
+def _show_all_help(context: typer.Context, asked: bool) -> None:
+    if asked:
+        context.command.epilog = None
+        for parameter in context.command.params:
+            if isinstance(parameter, TyperOption):
+                parameter.hidden = False
+        typer.echo(context.get_help())
+        raise typer.Exit
+
+
+@common.with_options(OPTIONS)
 def run(
     models: Annotated[list[str] | None, typer.Argument(metavar="MODEL", help=MODEL_HELP)] = None,
     suite: Annotated[Path | None, typer.Option(metavar="FILE", help="Run the cases of a TOML suite.")] = None,
@@ -34,6 +56,9 @@ def run(
     format: RowFormatFlag = RowFormat.table,
     out: OutFlag = None,
     verbose: VerboseFlag = False,
+    help_all: Annotated[
+        bool, typer.Option("--help-all", help="Describe every flag.", callback=_show_all_help, is_eager=True)
+    ] = False,
     **values: Any,
 ) -> None:
     """Benchmark models on a phone, or on this computer.
@@ -44,6 +69,7 @@ def run(
       pocketbench run mv2
       pocketbench run model.pte -d host --threads 1,2,4
       pocketbench run tiny-llama --prompt-tokens 16,128 --max-new-tokens 32
+      pocketbench run mv2 --require 'inference_latency<=20'
       pocketbench run --suite bench.toml -d all --junit junit.xml
     """
     with common.command(format, verbose=verbose, out=out) as progress:
@@ -67,7 +93,6 @@ def finish(
         common.print_report(run_report.render(summary, format, out is not None, table), summary, format, out)
     else:
         common.print_results(summary, format, out)
-    unsaved = any(problem.id in ("host-disk-full", "host-io") for problem in summary.run.problems)
-    if summary.rows and not unsaved:
+    if summary.rows and summary.run.saved:
         progress.note(f"Saved as run {summary.run.run_id}.")
     raise typer.Exit(outcome.exit_code(summary))

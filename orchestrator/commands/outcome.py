@@ -12,7 +12,7 @@ from typing import Any
 from orchestrator.base.errors import PocketbenchError, UsageError, from_os_error
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
-from orchestrator.commands import overwriting
+from orchestrator.commands import history_check, overwriting
 from orchestrator.commands import run as run_command
 from orchestrator.measure import planning
 from orchestrator.options import RunOptions, validation
@@ -33,8 +33,8 @@ def run(
     values: Mapping[str, Any], suite: Path | None, progress: Progress, out: Path | None = None
 ) -> Summary:
     """`values` are loose options, by declared name. `out` is where the caller will write the result."""
-    with reporting_failure(values, suite, out) as report:
-        requests, options = run_command.requested(values, suite)
+    with reporting_failure(values, suite, out) as (report, suite_file):
+        requests, options = run_command.requested(values, suite_file)
         _report_failure(report, UNFINISHED)  # A run that is killed gets no later chance.
         fallback = _may_fall_back(options, suite)
         return measured(
@@ -47,11 +47,12 @@ def dry_run(
     values: Mapping[str, Any], suite: Path | None, out: Path | None = None
 ) -> tuple[planning.Plan, list[Problem], int]:
     """The plan of that run, what is wrong with it, and the exit code that the run would have for that."""
-    with reporting_failure(values, suite, out):
-        requests, options = run_command.requested(values, suite)
+    with reporting_failure(values, suite, out) as (_, suite_file):
+        requests, options = run_command.requested(values, suite_file)
     plan = planning.plan(requests, options, fallback=_may_fall_back(options, suite))
     cases = [case.record for case in plan.cases]
-    summary = summarize(RunRecord(run_id="", time="", cases=cases, problems=plan.problems))
+    doubts = plan.problems + history_check.before_run(options)
+    summary = summarize(RunRecord(run_id="", time="", cases=cases, problems=doubts))
     problems = [replace(problem, time=None, run_id=None) for problem in summary.problems]
     ending = [] if any(case.pending for case in plan.cases) else [run_command.NO_CASE_RAN]
     return plan, problems, failure_code(Results(problems=problems + ending))
@@ -97,13 +98,14 @@ def failure_code(results: Results) -> int:
 @contextmanager
 def reporting_failure(
     values: Mapping[str, Any], suite: Path | None, out: Path | None
-) -> Iterator[Path | None]:
+) -> Iterator[tuple[Path | None, suites.SuiteFile | None]]:
     """Refuse outputs that would destroy something. Then let no failure leave yesterday's JUnit file standing.
 
-    It yields that file's path. The values and the suite may be faulty.
+    It yields that file's path, and the suite as it was read. The values and the suite may be faulty.
     """
     flags = validation.recognized(values)
-    defaults, *benchmarks = suites.peek(suite) if suite else [{}]
+    suite_file = suites.SuiteFile(suite) if suite else None
+    defaults, *benchmarks = suites.peek(suite_file) if suite_file else [{}]
     tables = [defaults | flags, *benchmarks]
     names = validation.listed("junit", tables[0].get("junit"))
     report = Path(names[0]) if names and isinstance(names[0], str | os.PathLike) else None
@@ -113,7 +115,7 @@ def reporting_failure(
     overwriting.check([table | {"trace": None} for table in tables], inputs=[suite])
     try:
         overwriting.check(tables, out, [suite])
-        yield report
+        yield report, suite_file
     except (PocketbenchError, OSError) as error:
         _report_failure(report, error if isinstance(error, PocketbenchError) else from_os_error(error))
         raise

@@ -19,6 +19,7 @@ from orchestrator.base.errors import UsageError
 from orchestrator.base.progress import Progress
 from orchestrator.export import file_checks, hub, llama, tiny_llama, tokenizer
 from orchestrator.export.recipes import LoadedModel, ModelSource, Recipe, Stage, context_length
+from orchestrator.options import BuiltIn
 
 Loading = AbstractContextManager[LoadedModel]
 
@@ -169,12 +170,12 @@ class HubLlm(ModelSource):
 BUILT_IN = {
     source.name: source
     for source in (
-        Torchvision("mv2", "mobilenet_v2"),
-        Torchvision("mv3", "mobilenet_v3_small"),
-        Torchvision("resnet18", "resnet18"),
-        TinyLlama("tiny-llama", prompt=tiny_llama.PROMPT),
+        Torchvision(BuiltIn.MV2.value, "mobilenet_v2"),
+        Torchvision(BuiltIn.MV3.value, "mobilenet_v3_small"),
+        Torchvision(BuiltIn.RESNET18.value, "resnet18"),
+        TinyLlama(BuiltIn.TINY_LLAMA.value, prompt=tiny_llama.PROMPT),
         HubLlm(
-            "smollm2-135m",
+            BuiltIn.SMOLLM2.value,
             "HuggingFaceTB/SmolLM2-135M-Instruct",
             # Pinned, so that the name always means the same weights and a cached export needs no network.
             "12fd25f77366fa6b3b4b768ec3050bf629380bac",

@@ -1,9 +1,10 @@
 """Every option, declared once. Flags, suite keys and the Python API are three views of this.
 
-`--help` imports this module, so it stays free of pydantic; `option_values` validates after parsing.
+`--help` imports this module, so it stays free of pydantic; `validation` checks them after parsing.
 """
 
 from dataclasses import dataclass, fields
+from enum import StrEnum
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args
@@ -11,6 +12,16 @@ from typing import Annotated, Any, Literal, TypeVar, cast, get_args
 Backend = Literal["xnnpack", "portable", "coreml", "vulkan"]
 Quantization = Literal["none", "int8", "8da4w"]
 Group = TypeVar("Group")
+
+
+class BuiltIn(StrEnum):
+    """The names of the models that need no file. `export/sources.py` says what each is."""
+
+    MV2 = "mv2"
+    MV3 = "mv3"
+    RESNET18 = "resnet18"
+    TINY_LLAMA = "tiny-llama"
+    SMOLLM2 = "smollm2-135m"
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 import os
 import re
 import tomllib
@@ -10,6 +11,7 @@ import unicodedata
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
@@ -48,15 +50,38 @@ class Suite:
 
 
 @dataclass(frozen=True)
+class SuiteFile:
+    """A suite's file, which is read only once: it may be a pipe, or be replaced while the run begins."""
+
+    path: Path
+
+    @cached_property
+    def contents(self) -> tuple[str, dict[str, Any]] | UsageError:
+        """Its text and its TOML document, or why it has none."""
+        try:
+            return _read(self.path)
+        except UsageError as error:
+            return error
+        except RecursionError:
+            return _too_deep(self.path)
+
+
+Source = Path | SuiteFile
+
+
+@dataclass(frozen=True)
 class _Table:
     title: str
     values: dict[str, Any]
+    lines: dict[str, int]
+    """By key, where that is known."""
 
     def place(self, key: str) -> str:
-        return f"{self.title}: '{key:.60}'"
+        line = f"line {self.lines[key]}, " if key in self.lines else ""
+        return f"{line}{self.title}: '{key:.60}'"
 
 
-def load(path: Path, overrides: Mapping[str, Any], built_in: Collection[str] = ()) -> Suite:
+def load(source: Source, overrides: Mapping[str, Any], built_in: Collection[str] = ()) -> Suite:
     """Read a suite, or raise with all of its faults. `overrides` are flags, which beat the file.
 
     `built_in` are the names of models that need no file, and so are never taken for paths.
@@ -64,11 +89,11 @@ def load(path: Path, overrides: Mapping[str, Any], built_in: Collection[str] = (
     flags, run_flags = validation.split(overrides)
     for name, value in (flags | run_flags).items():
         _check(name, value, flag)
-    reader = _Reader(Path(path), built_in)
+    reader = _Reader(source if isinstance(source, SuiteFile) else SuiteFile(Path(source)), built_in)
     try:
         defaults, benchmarks = reader.tables()
     except RecursionError:
-        raise _too_deep(path) from None
+        raise _too_deep(reader.path) from None
     requests: dict[Options, None] = {}
     for benchmark in benchmarks:
         with reader.noting():
@@ -81,10 +106,10 @@ def load(path: Path, overrides: Mapping[str, Any], built_in: Collection[str] = (
     return Suite(list(requests), validation.run_options(run_values))
 
 
-def peek(path: Path) -> list[dict[str, Any]]:
+def peek(file: SuiteFile) -> list[dict[str, Any]]:
     """The sound values of [defaults], then of each benchmark, even of a suite that `load` refuses."""
     try:
-        return _Reader(Path(path), ()).sound_values()
+        return _Reader(file, ()).sound_values()
     except (UsageError, RecursionError):
         return [{}]
 
@@ -116,7 +141,7 @@ def _check(name: str, value: Any, label: validation.Label) -> None:
         validation.expand({name: value} | companion, label)
 
 
-def _document(path: Path) -> dict[str, Any]:
+def _read(path: Path) -> tuple[str, dict[str, Any]]:
     try:
         toml = re.sub(r"\r\n?", "\n", text.read(path, MAX_BYTES))
     except ValueError as cause:
@@ -132,7 +157,25 @@ def _document(path: Path) -> dict[str, Any]:
     defaults = document.setdefault("defaults", {})
     if "require" in document and isinstance(defaults, dict) and "require" not in defaults:
         defaults["require"] = document.pop("require")  # A budget for the whole suite may stand at its top.
-    return document
+    return toml, document
+
+
+def _key_lines(toml: str) -> dict[str, dict[str, int]]:
+    """For each table's title, the lines of its keys. tomllib keeps none, so only plain layouts get them."""
+    if '"""' in toml or "'''" in toml:  # A line of such a string may look like a key or a table.
+        return {}
+    tables: dict[str, dict[str, int]] = {}
+    keys: dict[str, int] = {}
+    benchmarks = itertools.count(1)
+    for number, line in enumerate(toml.split("\n"), 1):
+        bare = re.sub(r"""[\s"']""", "", line)
+        if bare.startswith("[[benchmark]]"):
+            keys = tables[f"benchmark {next(benchmarks)}"] = {}
+        elif bare.startswith("[defaults]"):
+            keys = tables["[defaults]"] = {}
+        elif key := re.match(r"([\w-]+)=", bare):
+            keys.setdefault(key[1], number)
+    return tables
 
 
 def _too_deep(path: Path) -> UsageError:
@@ -152,10 +195,14 @@ def _advice(toml: str, complaint: str) -> str:
 
 
 class _Reader:
-    def __init__(self, path: Path, built_in: Collection[str]) -> None:
+    def __init__(self, file: SuiteFile, built_in: Collection[str]) -> None:
+        if isinstance(file.contents, UsageError):
+            raise file.contents
+        toml, self._document = file.contents
+        self._lines = _key_lines(toml)
         self._built_in = built_in
-        self.path = path
-        self.folder = path.absolute().parent
+        self.path = file.path
+        self.folder = file.path.absolute().parent
         self.faults: list[str] = []
 
     @contextmanager
@@ -175,7 +222,7 @@ class _Reader:
 
     def tables(self) -> tuple[_Table, list[_Table]]:
         """[defaults], and those benchmarks whose keys are all sound."""
-        document = _document(self.path)
+        document = dict(self._document)
         defaults, listed = document.pop("defaults", {}), document.pop("benchmark", [])
         for key in document:
             near = difflib.get_close_matches(key.lower(), {"defaults", "benchmark"}, 1)
@@ -196,13 +243,12 @@ class _Reader:
         return shared, [t for t, raw in zip(tables, listed, strict=True) if len(t.values) == len(raw)]
 
     def sound_values(self) -> list[dict[str, Any]]:
-        document = _document(self.path)
-        listed = document.get("benchmark")
-        tables = [document.get("defaults"), *(listed if isinstance(listed, list) else [])]
+        listed = self._document.get("benchmark")
+        tables = [self._document.get("defaults"), *(listed if isinstance(listed, list) else [])]
         return [self._table("", raw, shared=True).values if isinstance(raw, dict) else {} for raw in tables]
 
     def _table(self, title: str, raw: Mapping[str, Any], shared: bool = False) -> _Table:
-        table = _Table(title, {})
+        table = _Table(title, {}, self._lines.get(title, {}))
         for key, value in raw.items():
             with self.noting():
                 self._add(table, key, value, shared)

@@ -57,7 +57,7 @@ def canonical(key: str, label: Label = flag) -> str:
     if name in _names():
         return _names()[name]
     near = difflib.get_close_matches(name, _names(), 1, 0.5)
-    advice = f"Did you mean '{near[0]}'?" if near else "`pocketbench run --help` lists the options."
+    advice = f"Did you mean '{near[0]}'?" if near else "`pocketbench run --help-all` lists the options."
     raise UsageError("bad-option", f"{label(key)} is not an option. {advice}")
 
 
@@ -167,7 +167,7 @@ def checked(option: Declared, value: Any, label: Label = flag) -> Any:
             raise ValueError(f"it must lie between {low} and {high}" if high else f"it must be {low} or more")
         if option.name == "device_label":
             typed = typed.strip()
-            if len(typed) > MAX_LABEL_LENGTH or not typed.isprintable():
+            if len(typed) > MAX_LABEL_LENGTH or len(typed.splitlines()) > 1:
                 raise ValueError(f"it must be one line of at most {MAX_LABEL_LENGTH} characters")
         if isinstance(typed, str) and (not typed or "\0" in typed):
             raise ValueError("it must not be empty or hold a NUL")

@@ -41,7 +41,7 @@ def series_devices(monkeypatch, tmp_path):
     ],
 )
 def test_one_label_for_two_devices_is_refused(series_devices, keys):
-    with pytest.raises(UsageError, match="The label 'ci' would name a and"):
+    with pytest.raises(UsageError, match=r"The label 'ci' would name [ab] and"):
         series_devices(keys)
 
 

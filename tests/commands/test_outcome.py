@@ -1,14 +1,17 @@
 """The command line and the API follow the same rules."""
 
 import errno
+import os
+import shutil
 
 import pytest
 
 import orchestrator
-from orchestrator import platforms
+from orchestrator import history, platforms
 from orchestrator.commands import outcome
 from orchestrator.commands import run as run_command
-from orchestrator.measure import rack
+from orchestrator.history import database
+from orchestrator.measure import planning, rack
 from orchestrator.results import run_folder
 from orchestrator.runners.conformance import expected
 from tests.command import ONE_SHORT_ROUND, pocketbench
@@ -104,13 +107,67 @@ def test_the_host_never_stands_in_for_a_phone_in_a_job_that_gates(words, monkeyp
     assert (ran.code, ran.errors) == (2, ["device-not-found"])
 
 
+def unreachable(*_, **__):
+    raise orchestrator.PocketbenchError("history-unreachable", "The server is down.")
+
+
+@pytest.mark.parametrize(
+    ("db", "problem"),
+    [
+        ("mysql://host/db", "bad-database"),
+        (".", "bad-database"),
+        ("notes.txt/history.sqlite", "bad-database"),
+        ("notes.txt", "history-damaged"),
+    ],
+)
+def test_a_history_that_can_never_be_used_is_refused_before_the_export(db, problem, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delattr(planning, "export_models")
+    (tmp_path / "notes.txt").write_text("This is no database. " * 9, "utf-8")
+    for words in (("run", "mv2"), ("run", "mv2", "--dry-run"), ("compare", "mv2", "mv3")):
+        ran = pocketbench(*words, "-d", "host", "--db", db)
+        assert (ran.code, ran.errors) == (2, [problem])
+    assert pocketbench("run", "mv2", "-d", "host", "--db", db, "--no-history", "--dry-run").code == 0
+
+
+def test_a_history_that_is_out_of_reach_only_warns_before_the_run(tmp_path, monkeypatch):
+    (tmp_path / "history").touch()
+    monkeypatch.setattr(database, "transaction", unreachable)
+    ran = pocketbench("run", "mv2", "-d", "host", "--db", tmp_path / "history", "--dry-run")
+    assert (ran.code, ran.problems["history-unreachable"]["severity"]) == (0, "warning")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="names a pipe by its descriptor")
+def test_a_suite_is_read_once_so_it_may_be_a_pipe():
+    reading, writing = os.pipe()
+    os.write(writing, b"[[benchmark]]\nmodel = 'mv2'")
+    os.close(writing)
+    ran = pocketbench("run", "--suite", f"/dev/fd/{reading}", "-d", "host", "--dry-run")
+    os.close(reading)
+    assert [case["model"] for case in ran.json["cases"]] == ["mv2"]
+
+
+@pytest.mark.parametrize("folder", ["run", "file/run"])
+def test_a_run_is_said_to_be_saved_if_it_was_whatever_else_failed(folder, monkeypatch, tmp_path):
+    def measure(groups, *_):
+        groups[0].cases[0].record.rounds = stored_run().cases[0].rounds
+        if folder != "run":
+            shutil.rmtree(tmp_path / "file")
+            (tmp_path / "file").touch()
+        raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(rack, "measure", measure)
+    ran = pocketbench("run", MODEL, "-d", "host", "--run-dir", tmp_path / folder, "--no-history")
+    assert (ran.errors, "Saved as run" in ran.stderr) == (["host-io"], folder == "run")
+
+
 def test_a_run_that_could_not_be_saved_is_not_said_to_be_kept(monkeypatch, tmp_path):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(run_folder.Folder, "save", full)
-    (tmp_path / "history").write_text("This is no database. " * 9, "utf-8")
-    ran = pocketbench("run", MODEL, "-d", "host", "--run-dir", tmp_path, "--db", tmp_path / "history")
+    monkeypatch.setattr(history, "record", unreachable)
+    ran = pocketbench("run", MODEL, "-d", "host", "--run-dir", tmp_path)
     assert (ran.code, ran.errors[0], len(ran.errors)) == (1, "host-disk-full", 2)
     assert "is kept" not in ran.stdout and "could not be saved" in ran.stdout
 

@@ -34,7 +34,7 @@ def pocketbench():
     return Terminal()
 
 
-def canned(job):
+def canned(job, **options):
     """A host that returns six rounds without running anything."""
     model = job.record["device"]["name"]
     time = "2026-03-01T02:17:00Z"
@@ -43,6 +43,7 @@ def canned(job):
         model="net",
         device=model,
         state="measured",
+        options=options,
         rounds=[RoundRecord(time=time, turn=n, samples={"inference_latency(ms)": [5.0]}) for n in range(6)],
     )
     folder = job.logs / manifest.RESULTS_FOLDER

@@ -83,6 +83,19 @@ def test_the_job_s_suite_needs_no_file_of_this_machine_and_gives_the_same_series
         assert "5ecre7" not in (tmp_path / "farm-package" / name).read_text("utf-8")
 
 
+def test_the_job_gets_each_case_s_limits_and_no_device_label(build, tmp_path, apk):
+    llm = models.llm("counting")
+    text = "[defaults]\ndevice_label = 'ci'\nrequire = ['tokens/s>=20', 'model_size<=9']\n"
+    text += benchmark(models.pte("add")) + benchmark(llm.pte, tokenizer=llm.tokenizer)
+    assert build(text + benchmark("mv3", device="ios"), "--apk", apk)[0] == 0
+    assert [
+        (o.require, o.device_label) for o in suite.load(tmp_path / "job" / "suite.toml", {}).requests
+    ] == [
+        (("model_size(mb)<=9",), None),
+        (("tokens/s>=20", "model_size(mb)<=9"), None),
+    ]
+
+
 def test_what_cannot_be_packaged_is_named_and_the_rest_is_kept(build, tmp_path, apk):
     text = '[defaults]\ndb = "postgresql://me:pw@db/x"\n' + benchmark([models.pte("add"), "gone.pte"])
     text += benchmark("mv2", backend="coreml") + benchmark("mv3", device="ios")

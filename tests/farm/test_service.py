@@ -63,6 +63,13 @@ def test_a_run_is_scheduled_without_video_fetched_and_recorded(pocketbench, farm
     assert_no_secret(done.output)
 
 
+def test_a_limit_that_a_phone_breaks_is_exit_3(pocketbench, farm, start):
+    farm.host = lambda job: canned(job, require=["inference_latency(ms)<=4"])
+    code, printed = pocketbench.json(*start, *PIXEL)
+    assert (code, ids(printed)) == (3, ["requirement-failed"])
+    assert [(one["device"], one["value"]) for one in printed["requirements"]] == [("Google Pixel 8", 5)]
+
+
 @pytest.mark.parametrize(("most", "minutes"), [(None, 60), (2, 40)])
 def test_a_dry_run_counts_a_pool_s_phones_and_uploads_nothing(pocketbench, farm, start, most, minutes):
     farm.pool |= {"maxDevices": most} if most else {}

@@ -66,6 +66,12 @@ def test_the_first_release_s_suite_still_gives_the_same_cases():
     assert (last["sustained"], last.get("rounds")) == (300, None)
 
 
+def test_a_fault_names_its_line(fault):
+    text = f"# x = 1\r\n[defaults]\r\nround = 1\n{ONE}iter = 1\n\n{ONE}  'iter' = 0\n"
+    assert "line 3, [defaults]: 'round'" in fault(text) and "line 10, benchmark 2: 'iter'" in fault(text)
+    assert "line" not in fault(f"{ONE}prompt = '''\niter = 1\n'''\niter = 0").partition(".toml")[2]
+
+
 def test_the_example_loads():
     assert len(suite.load(ROOT / "examples" / "suite.toml", {}).requests) == 9
 
