@@ -50,10 +50,13 @@ def dry_run(
     with reporting_failure(values, suite, out) as (_, suite_file):
         requests, options = run_command.requested(values, suite_file)
     plan = planning.plan(requests, options, fallback=_may_fall_back(options, suite))
-    cases = [case.record for case in plan.cases]
-    doubts = plan.problems + history_check.before_run(options)
-    summary = summarize(RunRecord(run_id="", time="", cases=cases, problems=doubts))
-    problems = [replace(problem, time=None, run_id=None) for problem in summary.problems]
+    problems = plan.problems + history_check.before_run(options)
+    problems += [problem for case in plan.cases for problem in case.record.problems]
+    if any(case.options.require for case in plan.cases):
+        foreseen = summarize(
+            RunRecord(run_id="", time="", cases=[case.record for case in plan.cases])
+        ).problems
+        problems += [replace(p, time=None, run_id=None) for p in foreseen if p.id == requirements.UNJUDGED]
     ending = [] if any(case.pending for case in plan.cases) else [run_command.NO_CASE_RAN]
     return plan, problems, failure_code(Results(problems=problems + ending))
 

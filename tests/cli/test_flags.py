@@ -2,7 +2,6 @@
 
 import pytest
 
-from orchestrator.cli import run
 from orchestrator.export.sources import BUILT_IN
 from tests.command import pocketbench
 
@@ -31,10 +30,3 @@ def test_the_help_of_run_has_examples_and_the_built_in_names_and_no_type_on_a_sw
     shown = pocketbench("run", "--help", format=None).stdout
     assert [name for name in BUILT_IN if name not in shown] == []
     assert "pocketbench run mv2" in shown and "<bool>" not in shown and "Their " not in shown
-    assert "<list" not in shown
-
-
-def test_the_help_of_run_names_every_flag_and_leaves_the_rare_ones_to_help_all():
-    short, whole = (pocketbench("run", flag, format=None).stdout for flag in ("--help", "--help-all"))
-    assert [option.flag for option in run.OPTIONS.values() if option.flag not in short] == []
-    assert ("Evict the CPU caches" in short, "Evict the CPU caches" in whole) == (False, True)

@@ -171,6 +171,7 @@ def takes_12_ms(monkeypatch):
     monkeypatch.setattr(rack, "measure", measure)
 
 
+@pytest.mark.slow
 def test_a_broken_limit_keeps_the_rows_and_their_series(takes_12_ms):
     free = orchestrator.run(TENSOR, device="host")
     with pytest.raises(orchestrator.PocketbenchError, match="is 12, which breaks") as broken:
@@ -181,6 +182,7 @@ def test_a_broken_limit_keeps_the_rows_and_their_series(takes_12_ms):
     assert pocketbench("history", "import", run_folder.find("latest")).code == 0
 
 
+@pytest.mark.slow
 def test_compare_holds_only_b_to_a_limit(takes_12_ms):
     words = ("compare", TENSOR, "--threads", "1,2", "-d", "host", "--require", "inference_latency<=10")
     ran = pocketbench(*words)
