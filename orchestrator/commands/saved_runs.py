@@ -7,7 +7,7 @@ from dataclasses import replace
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.options import Options, declared, flag
-from orchestrator.results import comparison, rounds
+from orchestrator.results import comparison, requirements, rounds
 from orchestrator.results.record import CaseRecord, RunRecord
 from orchestrator.results.summary import Summary, has_speed, summarize
 
@@ -57,7 +57,8 @@ def _failures(side: str, run: RunRecord) -> list[Problem]:
         replace(problem, message=f"In run {side}: {problem.message}")
         for case in summarize(run).cases
         for problem in case.problems
-        if problem.severity == "error"
+        # A run's limits are no part of a comparison with another.
+        if problem.severity == "error" and problem.id not in (requirements.BROKEN, requirements.UNJUDGED)
     ]
 
 
@@ -135,7 +136,9 @@ def _other_surroundings(a: CaseRecord, b: CaseRecord) -> list[str]:
 
 
 def _surroundings(case: CaseRecord) -> dict[str, object]:
+    serial = case.provenance.get("serial")
     return {
+        "the device behind their label": serial if "device_label" in case.options else None,
         "the default thread count": None
         if "threads" in case.options
         else rounds.settings(case).get("threads"),

@@ -1,9 +1,10 @@
 """Every option, declared once. Flags, suite keys and the Python API are three views of this.
 
-`--help` imports this module, so it stays free of pydantic; `option_values` validates after parsing.
+`--help` imports this module, so it stays free of pydantic; `validation` checks them after parsing.
 """
 
 from dataclasses import dataclass, fields
+from enum import StrEnum
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args
@@ -11,6 +12,16 @@ from typing import Annotated, Any, Literal, TypeVar, cast, get_args
 Backend = Literal["xnnpack", "portable", "coreml", "vulkan"]
 Quantization = Literal["none", "int8", "8da4w"]
 Group = TypeVar("Group")
+
+
+class BuiltIn(StrEnum):
+    """The names of the models that need no file. `export/sources.py` says what each is."""
+
+    MV2 = "mv2"
+    MV3 = "mv3"
+    RESNET18 = "resnet18"
+    TINY_LLAMA = "tiny-llama"
+    SMOLLM2 = "smollm2-135m"
 
 
 @dataclass(frozen=True)
@@ -294,6 +305,9 @@ class Options(
     device: Annotated[
         str | None, Opt("host, a serial or UDID, a platform's name, or all.", DEVICE, "DEVICE", ("-d",), True)
     ] = None
+    device_label: Annotated[
+        str | None, Opt("The device's name in series, where its id changes, as on CI hosts.", DEVICE, "NAME")
+    ] = None
     threads: Annotated[
         int | None, Opt("Threads of the runtime.", DEVICE, "N[,N...]", (), True, True, 1, 1024)
     ] = None
@@ -334,6 +348,9 @@ class Options(
             run_only=True,
         ),
     ] = 0.0
+    require: Annotated[
+        tuple[str, ...], Opt("Exit 3 unless this holds, as in 'tokens/s>=20'. May repeat.", SUITES, "LIMIT")
+    ] = ()
     baseline: Annotated[
         str | None, Opt("Measure this model in turn, and track the ratio.", SUITES, "MODEL", run_only=True)
     ] = None

@@ -15,9 +15,11 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.base.errors import UsageError
-from orchestrator.options import Declared, Options, RunOptions, declared, flag
+from orchestrator.options import Declared, Options, RunOptions, declared, flag, limits
 
 MAX_CASES = 10_000
+MAX_LIMITS = 100
+MAX_LABEL_LENGTH = 100
 CAFFE2_DEFAULT_BACKENDS = ("builtin", "default")
 CAFFE2_BACKENDS = {"nnpack": "xnnpack", "eigen": "portable", "mkl": "xnnpack", "cuda": "vulkan"}
 EXCLUSIVE = (
@@ -55,7 +57,7 @@ def canonical(key: str, label: Label = flag) -> str:
     if name in _names():
         return _names()[name]
     near = difflib.get_close_matches(name, _names(), 1, 0.5)
-    advice = f"Did you mean '{near[0]}'?" if near else "`pocketbench run --help` lists the options."
+    advice = f"Did you mean '{near[0]}'?" if near else "`pocketbench run --help-all` lists the options."
     raise UsageError("bad-option", f"{label(key)} is not an option. {advice}")
 
 
@@ -116,12 +118,30 @@ def listed(name: str, value: Any) -> list[Any]:
 
 def _choices(option: Declared, value: Any, label: Label) -> list[Any]:
     items = listed(option.name, value)
+    if option.name == "require":
+        return [_limits(items, label)]
     if get_origin(option.type) is tuple:
         return [checked(option, items, label)]
     if not items or (len(items) > 1 and not option.opt.axis):
         wanted = "at least one value" if option.opt.axis else "one value, not a list"
         raise UsageError("bad-option", f"{label(option.name)} takes {wanted}.")
     return list(dict.fromkeys(checked(option, item, label) for item in items))
+
+
+def _limits(items: list[Any], label: Label) -> tuple[str, ...]:
+    """Each limit once, in its one spelling."""
+    if len(items) > MAX_LIMITS:
+        raise UsageError("bad-option", f"{label('require')} takes at most {MAX_LIMITS} limits. Give fewer.")
+    found = []
+    for item in items:
+        try:
+            if not isinstance(item, str):
+                raise ValueError(f"a limit is text, {limits.EXAMPLE}")
+            found.append(str(limits.parse(item)))
+        except ValueError as error:
+            reason = str(error) if str(error).endswith("?") else f"{error}."
+            raise UsageError("bad-option", f"{label('require')} cannot be {item!r:.80}: {reason}") from None
+    return tuple(dict.fromkeys(found))
 
 
 def _comma_parts(item: Any) -> list[Any]:
@@ -145,6 +165,10 @@ def checked(option: Declared, value: Any, label: Label = flag) -> Any:
         typed = _adapter(option.type).validate_python(value)
         if low is not None and not (math.isfinite(typed) and low <= typed <= (high or math.inf)):
             raise ValueError(f"it must lie between {low} and {high}" if high else f"it must be {low} or more")
+        if option.name == "device_label":
+            typed = typed.strip()
+            if len(typed) > MAX_LABEL_LENGTH or len(typed.splitlines()) > 1:
+                raise ValueError(f"it must be one line of at most {MAX_LABEL_LENGTH} characters")
         if isinstance(typed, str) and (not typed or "\0" in typed):
             raise ValueError("it must not be empty or hold a NUL")
     except (ValueError, OverflowError) as error:
