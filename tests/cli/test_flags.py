@@ -1,7 +1,11 @@
 """Repeated flags, and --help."""
 
 import pytest
+import typer
+from typer.testing import CliRunner
 
+from orchestrator import cli
+from orchestrator.cli import parsing
 from orchestrator.export.sources import BUILT_IN
 from tests.command import pocketbench
 
@@ -30,3 +34,13 @@ def test_the_help_of_run_has_examples_and_the_built_in_names_and_no_type_on_a_sw
     shown = pocketbench("run", "--help", format=None).stdout
     assert [name for name in BUILT_IN if name not in shown] == []
     assert "pocketbench run mv2" in shown and "<bool>" not in shown and "Their " not in shown
+
+
+@pytest.mark.parametrize(
+    "words", ["--help", "history --help", "history list --help", "farm run --help", "rn"]
+)
+def test_dropping_the_flags_of_other_commands_changes_nothing_that_is_shown(words):
+    whole, lean = cli.build(), cli.build()
+    parsing.drop_unused_flags(lean, words.split())
+    assert CliRunner().invoke(lean, words).output == CliRunner().invoke(whole, words).output
+    assert typer.main.get_command(lean).commands["compare"].params == []
