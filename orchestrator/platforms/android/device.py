@@ -1,34 +1,31 @@
-"""One Android phone as a Device: a handset, and our app on it."""
+"""One Android phone as a Device: a handset, and our app on it.
+
+The app's modules are imported late. They take 11 MB, which listing phones or pushing a file does not need.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from orchestrator import push
 from orchestrator.base.errors import DeviceError, PocketbenchError
 from orchestrator.base.progress import Progress
 from orchestrator.devices import ANY_MODEL, App, Check, Device, ModelKind, Support
-from orchestrator.options import AppOptions, Options
-from orchestrator.platforms.android import (
-    abilities,
-    apk,
-    assumptions,
-    checks,
-    packages,
-)
-from orchestrator.platforms.android.app import AndroidApp, reply_folder
-from orchestrator.platforms.android.build import Build
+from orchestrator.platforms.android import packages
 from orchestrator.platforms.android.handset import DROP_CACHES_SDK, FIXED_PERFORMANCE_SDK, Handset
 from orchestrator.platforms.android.shell import TIMEOUT_S, quote
-from orchestrator.platforms.android.shell_app import ShellApp
-from orchestrator.platforms.android.store import (
-    ROOT,
-)
+from orchestrator.platforms.android.store import ROOT
+
+if TYPE_CHECKING:
+    from orchestrator.options import AppOptions, Options
 
 
 class AndroidDevice(Handset, Device):
     def support(self, options: Options, kind: ModelKind = ANY_MODEL) -> Support:
+        from orchestrator.platforms.android import abilities
+
         return abilities.support(options, kind)
 
     def settings_lacked(self) -> Mapping[str, str]:
@@ -40,6 +37,9 @@ class AndroidDevice(Handset, Device):
         return lacked
 
     def check_can_run(self, options: Options, kind: ModelKind) -> None:
+        from orchestrator.platforms.android import abilities
+        from orchestrator.platforms.android.build import Build
+
         build = Build(options, Progress(), kind.backends)
         # A phone that does not answer now may do so after the export, and the scheduler waits for it.
         with suppress(DeviceError):
@@ -53,11 +53,18 @@ class AndroidDevice(Handset, Device):
                     raise
 
     def obtain_app(self, options: AppOptions, progress: Progress, kind: ModelKind = ANY_MODEL) -> None:
+        from orchestrator.platforms.android.build import Build
+
         build = Build(options, progress, kind.backends)
         if not packages.is_installed(self, build):
             build.obtain()
 
     def app(self, options: AppOptions, progress: Progress, kind: ModelKind = ANY_MODEL) -> App:
+        from orchestrator.platforms.android import abilities
+        from orchestrator.platforms.android.app import AndroidApp
+        from orchestrator.platforms.android.build import Build
+        from orchestrator.platforms.android.shell_app import ShellApp
+
         build = Build(options, progress, kind.backends)
         abilities.check_phone(self, build)
         if options.runner == "shell":
@@ -70,6 +77,9 @@ class AndroidDevice(Handset, Device):
         return AndroidApp(self, package, build.expected.build_id, build.expected.provenance)
 
     def clean(self) -> list[str]:
+        from orchestrator.platforms.android import apk
+        from orchestrator.platforms.android.app import reply_folder
+
         with self.leased():
             replies = f"{reply_folder(self.user(), apk.APPLICATION_ID + '*')}/*"
             listing = self.shell.run(f"find {ROOT}/files {replies} -type f -exec stat -c %s {{}} +").stdout
@@ -78,7 +88,12 @@ class AndroidDevice(Handset, Device):
         return [f"{ROOT}: {push.amount(len(sizes), sum(sizes))}"] if sizes else []
 
     def checks(self, options: Options) -> list[Check]:
+        from orchestrator.platforms.android import checks
+        from orchestrator.platforms.android.build import Build
+
         return checks.phone(self, Build(options, Progress()))
 
     def assumptions(self, options: Options, progress: Progress) -> list[Check]:
+        from orchestrator.platforms.android import assumptions
+
         return assumptions.verify(self, lambda: self.app(options, progress), progress)

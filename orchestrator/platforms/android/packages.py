@@ -5,14 +5,17 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from orchestrator.base import interrupts
 from orchestrator.base.errors import DeviceError, PocketbenchError
 from orchestrator.base.progress import Progress
-from orchestrator.platforms.android.build import Build
 from orchestrator.platforms.android.handset import Handset
 from orchestrator.platforms.android.shell import ShellTimeout, quote
 from orchestrator.platforms.android.store import PhoneStore
+
+if TYPE_CHECKING:
+    from orchestrator.platforms.android.build import Build
 
 INSTALL_TIMEOUT_S = 300.0
 

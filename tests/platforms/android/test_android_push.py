@@ -1,5 +1,6 @@
 import hashlib
 import os
+import subprocess
 import sys
 
 import pytest
@@ -170,3 +171,9 @@ def test_sizes_do_not_wrap_at_4_gib(bare, device):
     assert store.holds(key, "big.pte", size, False)
     bare.run(f"truncate -s 5 {FILES}/{key}/big.pte")
     assert not store.holds(key, "big.pte", size, False)
+
+
+def test_pushing_imports_nothing_of_the_app():
+    code = "import sys, orchestrator.platforms.android.device; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert {"pydantic", "orchestrator.platforms.android.build"}.isdisjoint(loaded)
