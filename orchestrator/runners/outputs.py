@@ -79,9 +79,25 @@ def _itemsize(output: Output) -> int:
     return arrays.storage_dtype(output.dtype).itemsize
 
 
+def spare_inputs(options: Options, indices: Sequence[int]) -> None:
+    """Refuse to save these outputs over the reference or a file of inputs."""
+    if not options.output_folder:
+        return
+    read = [*options.input_file, *(_saved_files(Path(options.reference)) if options.reference else ())]
+    for index in indices:
+        target = _file(options.output_folder, index, options.text_output)
+        if target.exists() and any(file.exists() and file.samefile(target) for file in read):
+            raise UsageError(
+                "bad-option", f"{target} is an input, and would be lost. Give --output-folder another folder."
+            )
+
+
+def _file(folder: Path, index: int, as_text: bool) -> Path:
+    return folder / f"output{index}.{'txt' if as_text else 'npy'}"
+
+
 def save(array: Array, index: int, folder: Path, as_text: bool) -> None:
-    path = folder / f"output{index}.{'txt' if as_text else 'npy'}"
-    with storage.replacing(path) as temporary, temporary.open("wb") as file:
+    with storage.replacing(_file(folder, index, as_text)) as temporary, temporary.open("wb") as file:
         if as_text:
             style = "%d" if array.dtype.kind != "f" else "%.17g" if array.dtype.itemsize > 4 else "%.9g"
             np.savetxt(file, array.reshape(-1), style, header=f"{array.dtype.name} {list(array.shape)}")
@@ -91,14 +107,18 @@ def save(array: Array, index: int, folder: Path, as_text: bool) -> None:
 
 def saved(path: Path) -> dict[int, Array] | None:
     """The outputs in a .npy, an .npz or a folder that --output filled; None if `path` is none of these."""
-    if path.suffix in (".npy", ".npz"):
-        files = [path]
-    elif not (path.is_dir() and (files := sorted(path.glob("output*.npy")))):
+    if not (files := _saved_files(path)):
         return None
     found = [(name, array) for file in files for name, array in arrays.load(file).items()]
     numbers = [re.fullmatch(r"(?:output|arr_)(\d+)", name) for name, _ in found]
     indices = [int(number[1]) for number in numbers if number] if all(numbers) else range(len(found))
     return {index: array for index, (_, array) in zip(indices, found, strict=True)}
+
+
+def _saved_files(path: Path) -> list[Path]:
+    if path.suffix in (".npy", ".npz"):
+        return [path]
+    return sorted(path.glob("output*.npy")) if path.is_dir() else []
 
 
 def aligned(reference: dict[int, Array], method: Method) -> dict[int, Array]:

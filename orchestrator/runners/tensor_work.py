@@ -43,6 +43,7 @@ class TensorWork:
                 )
         self._inputs = inputs.make(options, model, self._method)
         self._chosen = outputs.chosen(options.output, self._method) if options.output else []
+        outputs.spare_inputs(options, self._chosen)
         self._check: OutputCheck | None = None
         self._examples: inputs.Inputs | None = None
         """The export's inputs, where the check needs them and others are timed."""
