@@ -58,6 +58,8 @@ def read(stream: IO[bytes], name: str, hints: Hints, path: Path | None = None, s
     json_first = start is not None and not head[: start.start()].strip()
     try:
         if size > limits.STREAMED_JSON_BYTES and _is_export(head):
+            if _holds_more(stream, encoding, '"metric"', limits.FIGURES):
+                raise limits.exceeded(f"{name} has more than {limits.FIGURES:,} figures")
             with _text(stream, encoding) as text:
                 own_rows.read_items(collector, json_stream.items(text))
         elif json_first:
@@ -140,12 +142,17 @@ def _check_table(
             f"{collector.name} has a header that runs past its first {HEAD_BYTES:,} bytes",
             "Remove the columns that are not needed.",
         )
-    lines = -header.line
+    if _holds_more(stream, encoding, "\n", limits.FIGURES + header.line):
+        raise limits.exceeded(f"{collector.name} has more than {limits.FIGURES:,} lines")
+
+
+def _holds_more(stream: IO[bytes], encoding: str, mark: str, most: int) -> bool:
+    """Whether `mark` occurs more than `most` times. Counting takes a fraction of the time of parsing."""
+    count = 0
     with _text(stream, encoding, "replace") as text:
-        while block := text.read(limits.MIB):
-            lines += block.count("\n")
-            if lines > limits.FIGURES:
-                raise limits.exceeded(f"{collector.name} has more than {limits.FIGURES:,} lines")
+        while count <= most and (block := text.read(limits.MIB)):
+            count += block.count(mark)
+    return count > most
 
 
 def _read_json(collector: RowCollector, stream: IO[bytes], encoding: str, size: int) -> None:
