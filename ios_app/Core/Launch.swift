@@ -1,6 +1,7 @@
 import Foundation
 
-/// What one launch of the app does, by its arguments: `job ID`, `admit HASH NAME`, `clean` or `fill-memory`.
+/// What one launch of the app does, by its arguments: `job ID`, `admit HASH NAME`, `remove HASH...`, `clean`
+/// or `fill-memory`.
 struct Launch {
   /// The app's Info.plist.
   let info: [String: Any]
@@ -14,6 +15,7 @@ struct Launch {
       switch (arguments.first, arguments.count) {
       case ("job", 2): try answer(jobId: arguments[1])
       case ("admit", 3): try store.admit(hash: arguments[1], name: text(base64: arguments[2]), phone: phone)
+      case ("remove", 2...): try store.remove(hashes: Set(arguments.dropFirst()))
       case ("clean", 1): try store.clean()
       case ("fill-memory", 1): fillMemory()
       default: throw Failure(.job, "Unknown arguments: \(arguments)")

@@ -14,6 +14,7 @@ struct Store {
   private var documents: URL { resolve("Documents") }
   /// Not plain `pocketbench`: on some phones that name is taken by a folder of root's.
   private var root: URL { documents.appendingPathComponent("\(Self.prefix)-store") }
+  private var stored: URL { root.appendingPathComponent("files") }
   private var replies: URL { root.appendingPathComponent("replies") }
 
   func resolve(_ path: String) -> URL {
@@ -22,11 +23,7 @@ struct Store {
 
   /// Take the job, and remove what earlier jobs and interrupted copies left.
   func takeJob(id: String) throws -> Data {
-    defer {
-      for leftover in entries(Self.jobPrefix) + entries(Self.incomingPrefix) + [replies] {
-        try? FileManager.default.removeItem(at: leftover)
-      }
-    }
+    defer { removeLeftovers() }
     return try Data(contentsOf: documents.appendingPathComponent("\(Self.jobPrefix)\(id).json"))
   }
 
@@ -42,10 +39,19 @@ struct Store {
     defer { for leftover in entries(Self.incomingPrefix) { try? files.removeItem(at: leftover) } }
     let source = documents.appendingPathComponent(Self.incomingPrefix + hash)
     guard try phone.sha256(of: source) == hash else { return }
-    let folder = root.appendingPathComponent("files").appendingPathComponent(hash)
+    let folder = stored.appendingPathComponent(hash)
     try create(folder)
     try? files.removeItem(at: folder.appendingPathComponent(name))
     try files.moveItem(at: source, to: folder.appendingPathComponent(name))
+  }
+
+  /// Remove the stored files that have these hashes, and the last job's outputs.
+  func remove(hashes: Set<String>) throws {
+    removeLeftovers()
+    let present = (try? FileManager.default.contentsOfDirectory(atPath: stored.path)) ?? []
+    for hash in hashes.intersection(present) {
+      try FileManager.default.removeItem(at: stored.appendingPathComponent(hash))
+    }
   }
 
   /// Remove our files, and the models that Core ML has compiled from them. No app can empty a folder of
@@ -57,6 +63,12 @@ struct Store {
       guard FileManager.default.fileExists(atPath: path.path, isDirectory: &isFolder) else { continue }
       if isFolder.boolValue && !FileManager.default.isWritableFile(atPath: path.path) { continue }
       try FileManager.default.removeItem(at: path)
+    }
+  }
+
+  private func removeLeftovers() {
+    for leftover in entries(Self.jobPrefix) + entries(Self.incomingPrefix) + [replies] {
+      try? FileManager.default.removeItem(at: leftover)
     }
   }
 

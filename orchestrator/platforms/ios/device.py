@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from orchestrator import push
-from orchestrator.base import interrupts
+from orchestrator.base import digests, interrupts
 from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import DeviceError, DeviceLostError, PocketbenchError
 from orchestrator.base.problems import Problem
@@ -37,7 +37,8 @@ class IosDevice(Device):
         self.link = link
         self._apps: dict[object, IosApp] = {}
         self._current: IosApp | None = None
-        self._borrowers: dict[str, IosApp] = {}
+        self._lent: dict[IosApp, set[str]] = {}
+        """The hashes of the user's private files that each app holds."""
         self._can_have_app: set[object] = set()
 
     def support(self, options: Options, kind: ModelKind = ANY_MODEL) -> Support:
@@ -66,11 +67,11 @@ class IosDevice(Device):
             self._take_back()
 
     def _take_back(self) -> None:
-        """The app can remove only all of its files at once. After a failure, the next session tries again."""
-        for bundle_id, app in list(self._borrowers.items()):
+        """After a failure, the next session tries again."""
+        for app, hashes in list(self._lent.items()):
             with interrupts.shielded(), suppress(PocketbenchError):
-                app.chore("clean")
-                del self._borrowers[bundle_id]
+                app.chore("remove", *sorted(hashes))
+                del self._lent[app]
 
     def app(self, options: AppOptions, progress: Progress, kind: ModelKind = ANY_MODEL) -> IosApp:
         key = _app_key(options)
@@ -85,7 +86,7 @@ class IosDevice(Device):
 
     def lend(self, path: Path, progress: Progress) -> str:
         app = self._current or self.app(Options(), progress)
-        self._borrowers[app.bundle_id] = app
+        self._lent.setdefault(app, set()).add(digests.digest(path, Files.algorithm))
         return self.put(path, progress)
 
     def conditions(self) -> Conditions:

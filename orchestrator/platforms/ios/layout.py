@@ -6,7 +6,7 @@ into `Documents`, which always exists, and the app makes every folder.
 
 from __future__ import annotations
 
-VERSION = 2
+VERSION = 3
 """`PocketbenchLayout` in the app's Info.plist. It rises when these paths or the app's arguments change."""
 DOCUMENTS = "Documents"
 PREFIX = f"{DOCUMENTS}/pocketbench"

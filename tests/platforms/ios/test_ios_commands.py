@@ -47,7 +47,7 @@ def test_a_tensor_model_from_an_empty_phone_with_the_probing_flags(
     [pulled] = (tmp_path / "out").rglob("*.npy")
     [expected] = np.load(linear_outputs).values()
     np.testing.assert_allclose(np.load(pulled), expected, atol=1e-4)
-    assert not list(phone.container("*").parent.rglob("input0.bin")), "the user's inputs have left"
+    assert phone.files() == [linear_pte.name], "the user's inputs and their outputs have left"
 
 
 def test_a_run_outlasts_the_faults_of_a_healthy_phone(mac, add_pte):
