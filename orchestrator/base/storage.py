@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock, Timeout
 
 from orchestrator.base import interrupts
 
@@ -55,6 +54,8 @@ def write_text(path: Path, text: str) -> None:
 @contextmanager
 def locked(path: Path, while_waiting: Callable[[], None] = lambda: None) -> Iterator[None]:
     """Hold a lock that all processes share. `while_waiting` is called now and then, and may raise."""
+    from filelock import FileLock, Timeout
+
     make_folder(path.parent)
     lock = FileLock(path)
     while not lock.is_locked:
@@ -72,6 +73,8 @@ def locked(path: Path, while_waiting: Callable[[], None] = lambda: None) -> Iter
 @contextmanager
 def using_cache() -> Iterator[None]:
     """Keep `clean` away from the cache for the length of the block. Any number of users may do so at once."""
+    from filelock import FileLock
+
     mark = FileLock(cache() / "locks" / f"in-use-{uuid.uuid4().hex}.lock", thread_local=False)
     # A full or read-only cache cannot be marked, and whatever writes to it will say so.
     with suppress(OSError), locked(cache() / "locks" / CLEAN_LOCK):
@@ -87,6 +90,8 @@ def using_cache() -> Iterator[None]:
 @contextmanager
 def keeping_users_out() -> Iterator[bool]:
     """Let nobody start to use the cache during the block. Yields False if somebody uses it already."""
+    from filelock import FileLock, Timeout
+
     with locked(cache() / "locks" / CLEAN_LOCK):
         try:
             for mark in (cache() / "locks").glob("in-use-*.lock"):

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from orchestrator import push
 from orchestrator.base import digests, interrupts
@@ -19,7 +19,6 @@ from orchestrator.base.errors import DeviceError, PocketbenchError, UnsupportedE
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.devices import READY, Completed
-from orchestrator.options import ConditionOptions
 from orchestrator.platforms import cores
 from orchestrator.platforms.android import adb, conditions, discovery
 from orchestrator.platforms.android.lease import Lease
@@ -32,6 +31,9 @@ from orchestrator.platforms.android.store import (
     make_folders,
     removal,
 )
+
+if TYPE_CHECKING:
+    from orchestrator.options import ConditionOptions
 
 FIXED_PERFORMANCE = "cmd power set-fixed-performance-mode-enabled"
 FIXED_PERFORMANCE_SDK = 30
