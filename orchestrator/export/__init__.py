@@ -108,9 +108,7 @@ def to_file(options: ExportOptions, out: Path | None, progress: Progress) -> Mod
     return save(obtain(options, progress), out)
 
 
-def eager_outputs(
-    options: ExportOptions, inputs_npz: Path, progress: Progress, arguments: Mapping[str, Any] | None = None
-) -> Path:
+def eager_outputs(options: ExportOptions, inputs_npz: Path, progress: Progress) -> Path:
     """An .npz of what the source model gives in eager PyTorch, unquantized, for these tensor inputs."""
     source = sources.parse(options.model)
     if source.exported:
@@ -120,7 +118,7 @@ def eager_outputs(
             "with saved outputs.",
         )
     # The options may be those of a .pte whose reference this is, so only the method carries over.
-    recipe = recipes.resolve(source, ExportOptions(method=options.method, quant="none"), arguments)
+    recipe = recipes.resolve(source, ExportOptions(method=options.method, quant="none"))
     recipes.check(recipe, None)
     return build.eager_outputs(recipe, inputs_npz, progress)
 

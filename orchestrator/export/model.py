@@ -49,8 +49,6 @@ class Method:
 
 @dataclass(frozen=True, kw_only=True)
 class LlmConstants:
-    max_seq_len: int
-    """The most tokens that one prefill step takes."""
     max_context_len: int
     vocab_size: int | None = None
     eos_ids: tuple[int, ...] = ()

@@ -261,7 +261,6 @@ def _llm(constants: dict[str, list[Any]], methods: dict[str, Method]) -> LlmCons
     outputs = methods["forward"].outputs[:1] if "forward" in methods else ()
     logits = [out.shape[-1] for out in outputs if out.shape and "float" in (out.dtype or "")]
     return LlmConstants(
-        max_seq_len=longest[0],
         max_context_len=context[0],
         vocab_size=next((size for size in integers("get_vocab_size") + logits if size > 0), None),
         eos_ids=tuple(integers("get_eos_ids")),

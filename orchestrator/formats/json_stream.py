@@ -1,4 +1,7 @@
-"""Our own JSON, one row at a time, so that a whole history never has to fit in memory as text."""
+"""Our own JSON, one row at a time, so that a whole history never has to fit in memory as text.
+
+ijson is too strict for this: it refuses NaN, integers past 64 bits, and the marks between joined files.
+"""
 
 from __future__ import annotations
 
@@ -9,13 +12,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
 from orchestrator.base.problems import Problem
-from orchestrator.formats import limits
+from orchestrator.formats import json_text, limits
 from orchestrator.results.rows import Results, Row
 
 BLOCK_CHARS = limits.MIB
 START = re.compile(r'[\s\ufeff]*\{\s*"rows"\s*:\s*\[')
-
-_NOT_SPACE = re.compile(r"[^\s\ufeff\x1a]")
 
 
 def write(results: Results) -> str:
@@ -58,7 +59,7 @@ class _Cursor:
 
     def peek(self) -> str:
         """The next character that is no space. It is empty at the end."""
-        while not (found := _NOT_SPACE.search(self._text, self._at)):
+        while not (found := json_text.NOT_SPACE.search(self._text, self._at)):
             self._at = len(self._text)
             if not self._read_more():
                 return ""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _DECODER = json.JSONDecoder()
-_NOT_SPACE = re.compile(r"[^\s\ufeff\x1a]")  # Joined files keep their BOMs; DOS's `copy` ends with Ctrl-Z.
+NOT_SPACE = re.compile(r"[^\s\ufeff\x1a]")  # Joined files keep their BOMs; DOS's `copy` ends with Ctrl-Z.
 
 
 class TooDeepError(ValueError):
@@ -24,7 +24,7 @@ def value_at(text: str, start: int = 0) -> tuple[Any, int]:
 
 
 def values(text: str, start: int = 0) -> Iterator[Any]:
-    while following := _NOT_SPACE.search(text, start):
+    while following := NOT_SPACE.search(text, start):
         found, start = value_at(text, following.start())
         yield found
 

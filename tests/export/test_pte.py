@@ -42,7 +42,7 @@ def edited(data, edits):
 
 def test_an_llm_without_optional_constants_gets_the_runners_defaults(file):
     program = pte.read(file(LLM))
-    assert program.llm == LlmConstants(max_seq_len=128, max_context_len=128, vocab_size=512)
+    assert program.llm == LlmConstants(max_context_len=128, vocab_size=512)
     assert list(program.methods) == ["forward"]
     assert (program.backends, program.export_info.quantization) == (("xnnpack",), "int8")
 
@@ -127,7 +127,7 @@ class TestRealFiles:
         assert {f.stem for f in files if pte.read(f).methods["forward"].stateful} == {"stateful", "random"}
 
     def test_llm_constants(self, eos_llm):
-        expected = LlmConstants(max_seq_len=1024, max_context_len=1024, vocab_size=258, eos_ids=(257,))
+        expected = LlmConstants(max_context_len=1024, vocab_size=258, eos_ids=(257,))
         assert pte.read(eos_llm.pte).llm == expected
 
     @pytest.mark.parametrize(

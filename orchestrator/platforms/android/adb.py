@@ -156,8 +156,8 @@ class Server:
             connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return Connection(connected, timeout_s)
 
-    def ask(self, service: str, timeout_s: float = REQUEST_TIMEOUT_S) -> str:
-        with self.connect(timeout_s) as connection:
+    def ask(self, service: str) -> str:
+        with self.connect(REQUEST_TIMEOUT_S) as connection:
             connection.request(service)
             return str(connection.read_string_block())
 

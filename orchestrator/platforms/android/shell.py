@@ -152,9 +152,9 @@ class Shell:
             f"pocketbench doctor -d {quote(self.device_id)}",
         )
 
-    def pull(self, remote: str, local: Path, timeout_s: float = 3600.0) -> None:
+    def pull(self, remote: str, local: Path) -> None:
         """Copy a file to this machine. A failure leaves nothing at `local`."""
-        self.save(f"cat {quote(remote)}", local, f"read {remote}", timeout_s)
+        self.save(f"cat {quote(remote)}", local, f"read {remote}")
 
     def save(self, script: str, local: Path, doing: str, timeout_s: float = 3600.0) -> None:
         """Keep a script's standard output as a file, if the script succeeds."""
