@@ -168,12 +168,11 @@ def _work(case: CaseRecord) -> Found:
             f"Generation ended after {tokens} of {wanted} tokens, at an end-of-text token or the end of "
             "the context. The figures use the real count. For a longer run, change the prompt.",
         )
-    pilots = rounds.pilots(case)
-    if pilots and "warmup" not in case.options and not rounds.settling(rounds.times(pilots[-1])).settled:
+    if rounds.warmup_unsettled(case):
         yield (
             "warmup-unsettled",
             "Calls were still getting faster when the warm-up reached its bound, so the figure may be slow. "
-            f"Pass a longer one, such as --warmup {2 * len(rounds.times(pilots[-1]))}.",
+            f"Pass a longer one, such as --warmup {2 * len(rounds.times(rounds.pilots(case)[-1]))}.",
         )
 
 

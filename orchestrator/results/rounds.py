@@ -157,6 +157,12 @@ class Settling:
     settled: bool
 
 
+def warmup_unsettled(case: CaseRecord) -> bool:
+    """Whether the warm-up was chosen from a pilot whose calls were still getting faster at its end."""
+    taken = pilots(case)
+    return bool(taken) and "warmup" not in case.options and not settling(times(taken[-1])).settled
+
+
 def settling(times: Sequence[float]) -> Settling:
     """Compare running medians with the level of the last half. Only a slower start is warm-up."""
     half = len(times) // 2
