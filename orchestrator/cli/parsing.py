@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import typer
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand, TyperGroup, TyperOption
 from typer.main import get_command_name
-from typer.models import CommandInfo
 
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
@@ -46,6 +45,14 @@ class Command(TyperCommand):
             raise
 
 
+class Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        parameters = super().get_params(ctx)
+        for parameter in parameters:
+            parameter.metavar = ""  # A group's only flags are switches.
+        return parameters
+
+
 def _replace_junit(values: Mapping[str, Any], refusal: Any) -> None:
     """A command line that typer refuses must not leave yesterday's JUnit file standing."""
     from orchestrator.commands import outcome
@@ -56,9 +63,11 @@ def _replace_junit(values: Mapping[str, Any], refusal: Any) -> None:
 
 
 def apply(app: typer.Typer) -> None:
-    """Make each command of this app, and of its groups, a `Command`."""
-    for command in _commands(app):
-        command.cls = Command
+    """Make this app and each of its groups a `Group`, and each of their commands a `Command`."""
+    for group in _groups(app):
+        group.info.cls = Group
+        for command in group.registered_commands:
+            command.cls = Command
 
 
 def drop_unused_flags(app: typer.Typer, words: Collection[str]) -> None:
@@ -67,7 +76,7 @@ def drop_unused_flags(app: typer.Typer, words: Collection[str]) -> None:
     Otherwise typer converts the hundreds of flags of all commands, at every start.
     """
     named = set(map(get_command_name, words))
-    for command in _commands(app):
+    for command in (command for group in _groups(app) for command in group.registered_commands):
         assert command.callback
         command.name = command.name or get_command_name(command.callback.__name__)
         if command.name not in named:
@@ -75,8 +84,8 @@ def drop_unused_flags(app: typer.Typer, words: Collection[str]) -> None:
             command.callback = lambda: None
 
 
-def _commands(app: typer.Typer) -> Iterator[CommandInfo]:
-    yield from app.registered_commands
+def _groups(app: typer.Typer) -> Iterator[typer.Typer]:
+    yield app
     for group in app.registered_groups:
         if group.typer_instance:
-            yield from _commands(group.typer_instance)
+            yield from _groups(group.typer_instance)

@@ -44,3 +44,8 @@ def test_dropping_the_flags_of_other_commands_changes_nothing_that_is_shown(word
     parsing.drop_unused_flags(lean, words.split())
     assert CliRunner().invoke(lean, words).output == CliRunner().invoke(whole, words).output
     assert typer.main.get_command(lean).commands["compare"].params == []
+
+
+@pytest.mark.parametrize("words", ["--help", "history --help"])
+def test_the_help_of_a_group_shows_no_type_on_a_switch(words):
+    assert "<bool>" not in pocketbench(*words.split(), format=None).stdout
