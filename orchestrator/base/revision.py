@@ -1,26 +1,21 @@
-"""Which commit is being measured: from the CI's variables, else from git in the working folder."""
+"""Which commit is being measured: from git in the working folder, and from the CI's variables."""
 
 from __future__ import annotations
 
 import os
 import subprocess
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
 
-GIT_TIMEOUT_S = 10
+from orchestrator.base import ci
+from orchestrator.base.problems import Problem
 
-# The variables that hold a commit, a branch (the first that is set; a pull request's own comes first) and
-# a tag. CI checks out a detached head, so git alone would not know the branch.
-CI_VARIABLES = (
-    ("GITHUB_SHA", ("GITHUB_HEAD_REF", "GITHUB_REF"), None),
-    ("CI_COMMIT_SHA", ("CI_MERGE_REQUEST_SOURCE_BRANCH_NAME", "CI_COMMIT_BRANCH"), "CI_COMMIT_TAG"),
-    ("CIRCLE_SHA1", ("CIRCLE_BRANCH",), "CIRCLE_TAG"),
-    ("BUILDKITE_COMMIT", ("BUILDKITE_BRANCH",), "BUILDKITE_TAG"),
-    ("BITRISE_GIT_COMMIT", ("BITRISE_GIT_BRANCH",), "BITRISE_GIT_TAG"),
-    ("BITBUCKET_COMMIT", ("BITBUCKET_BRANCH",), "BITBUCKET_TAG"),
-    ("BUILD_SOURCEVERSION", ("SYSTEM_PULLREQUEST_SOURCEBRANCH", "BUILD_SOURCEBRANCH"), None),
-    ("TRAVIS_COMMIT", ("TRAVIS_PULL_REQUEST_BRANCH", "TRAVIS_BRANCH"), "TRAVIS_TAG"),
-    ("GIT_COMMIT", ("CHANGE_BRANCH", "BRANCH_NAME", "GIT_LOCAL_BRANCH", "GIT_BRANCH"), "TAG_NAME"),
-)
+GIT_TIMEOUT_S = 60
+"""`git status` may have to read every model of a fresh checkout."""
+ORIGIN = "refs/remotes/origin/"
 
 
 @dataclass(frozen=True)
@@ -28,42 +23,174 @@ class Revision:
     commit: str | None = None
     branch: str | None = None
     tags: tuple[str, ...] = ()
+    time: str | None = None
+    """When the commit was made, in UTC."""
+    uncommitted: bool = False
+    """What was measured is not quite the commit."""
+    problems: tuple[Problem, ...] = ()
+    """Warnings that the history will not file the run where the user may expect it."""
 
 
-def detect() -> Revision:
-    """Never fails: what cannot be learned is left empty."""
-    ci = _from_ci()
-    head = next(iter(git("rev-parse", "--verify", "--quiet", "HEAD")), None)
-    if head is None or (ci.commit and not head.startswith(ci.commit)):
-        return ci
-    branch = ci.branch or next(iter(git("symbolic-ref", "--quiet", "--short", "HEAD")), None)
-    return Revision(head, branch, tuple(dict.fromkeys([*ci.tags, *git("tag", "--points-at", "HEAD")])))
+class _GitError(Exception):
+    """With git's reason."""
+
+
+def detect(
+    commit: str | None = None, branch: str | None = None, tags: Sequence[str] = (), models: Iterable[str] = ()
+) -> Revision:
+    """The revision of a run of `models`. What the user gives stands, and what cannot be learned is empty."""
+    job = ci.job()
+    try:
+        found = _from_git(job, commit, branch, models)
+    except _GitError as error:
+        found = _from_ci(job)
+        if not commit and _is_in_a_checkout(str(error)):
+            found = replace(found, problems=(_git_failed(str(error), found.commit),))
+    return replace(
+        found, commit=commit or found.commit, branch=branch or found.branch, tags=tuple(tags) or found.tags
+    )
 
 
 def default_branch() -> str | None:
-    """The remote's default branch, as far as the checkout knows it."""
-    found = git("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
-    return found[0].removeprefix("refs/remotes/origin/") if found else None
-
-
-def _from_ci() -> Revision:
-    for commit_name, branch_names, tag_name in CI_VARIABLES:
-        if commit := os.environ.get(commit_name):
-            ref = next(filter(None, map(os.environ.get, branch_names)), "")
-            tag = os.environ.get(tag_name) if tag_name else None
-            if ref.startswith("refs/tags/"):
-                tag = ref.removeprefix("refs/tags/")
-            branch = ref.removeprefix("refs/heads/").removeprefix("origin/")
-            is_branch = branch and branch != tag and not branch.startswith("refs/")
-            # A build that was started by hand on Buildkite names its commit HEAD.
-            return Revision(
-                None if commit == "HEAD" else commit, branch if is_branch else None, (tag,) if tag else ()
-            )
-    return Revision()
+    """The remote's default branch. CI is asked first, since a clone does not notice a renaming."""
+    job = ci.job()
+    if job and job.default_branch:
+        return job.default_branch
+    return _first("symbolic-ref", "--quiet", f"{ORIGIN}HEAD").removeprefix(ORIGIN) or None
 
 
 def git(*arguments: str) -> list[str]:
     """The lines that git prints in the working folder, or none if it fails."""
+    try:
+        return _ask(*arguments)
+    except _GitError:
+        return []
+
+
+def _from_ci(job: ci.Job | None) -> Revision:
+    return Revision(job.commit, job.branch, (job.tag,) if job.tag else ()) if job else Revision()
+
+
+def _from_git(job: ci.Job | None, named: str | None, branch: str | None, models: Iterable[str]) -> Revision:
+    head = "".join(_ask("rev-parse", "--verify", "--quiet", "HEAD"))
+    if not head:
+        return _from_ci(job)
+    measured = _resolved(named) if named else head
+    problems = []
+    if not branch:
+        branch, is_astray = _branch_of(measured or head, head, job)
+        if is_astray and job:
+            problems.append(_other_commit(measured or head, branch))
+    if not measured:  # It may be a commit of another repository, such as the runtime's.
+        return Revision(named, branch, _from_ci(job).tags, problems=tuple(problems))
+    # A build that makes a script executable has changed nothing that is measured.
+    status = ("status", "--porcelain", "--untracked-files=no", "--ignore-submodules=untracked")
+    changed = _ask("-c", "core.fileMode=false", "--no-optional-locks", *status) if measured == head else []
+    if changed and job:
+        problems.append(_uncommitted(changed[0][3:]))
+    job_tags = _from_ci(job).tags if job and measured.startswith(job.commit or "") else ()
+    return Revision(
+        measured,
+        branch,
+        tuple(dict.fromkeys([*job_tags, *git("tag", "--points-at", measured)])),
+        _time_of(measured),
+        bool(changed) or (measured == head and not job and any(map(_is_untracked_source, models))),
+        tuple(problems),
+    )
+
+
+def _branch_of(commit: str, head: str, job: ci.Job | None) -> tuple[str | None, bool]:
+    """Its branch, and whether it is off the one that the run started from. None counts as the trunk."""
+    checked_out = _first("symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")
+    if job and job.pull_request:  # Whether the job takes the change as it is, or merges it first.
+        return job.branch, False
+    if job and job.commit:
+        at_job_s_commit = head.startswith(job.commit)
+        branch, tip = job.branch or (checked_out if at_job_s_commit else ""), job.commit
+    else:
+        branch, tip = checked_out or (job and job.branch) or "", head
+    if branch and (commit.startswith(tip) or _holds(tip, commit)):
+        return branch, False
+    trunk = default_branch()
+    if not branch:
+        refs = (ORIGIN + trunk, f"refs/heads/{trunk}") if trunk else ()
+        tips = [found for found in map(_resolved, refs) if found]
+        if any(_holds(found, commit) for found in tips) if tips else commit.startswith(tip):
+            return None, False
+    remote = git("for-each-ref", "--points-at", commit, "--format=%(refname:lstrip=3)", ORIGIN)
+    names = [checked_out if commit == head else "", *remote]
+    name = next((name for name in names if name not in ("", "HEAD")), None)
+    # Such a name proves nothing: a fork has a `main` too.
+    if name in (branch, trunk, *ci.USUAL_TRUNKS) and name:
+        name = f"checkout/{name}"
+    return name or f"detached/{commit:.12}", True
+
+
+def _holds(tip: str, commit: str) -> bool:
+    """Whether git shows that `commit` is `tip` or one of its ancestors. A shallow clone may not."""
+    return _first("merge-base", tip, commit) == commit
+
+
+def _resolved(name: str) -> str:
+    return "" if name.startswith("-") else _first("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+
+
+def _time_of(commit: str) -> str | None:
+    seconds = _first("rev-list", "--timestamp", "--max-count=1", commit, "--").partition(" ")[0]
+    with suppress(ValueError, OverflowError, OSError):
+        return f"{datetime.fromtimestamp(int(seconds), UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return None
+
+
+def _is_untracked_source(model: str) -> bool:
+    """Only FILE.py:FUNCTION counts, since an untracked .pte is most often what the commit's build made."""
+    file = model.rpartition(":")[0]
+    listing = ("--literal-pathspecs", "ls-files", "--others", "--exclude-standard", "--", file)
+    return file.endswith(".py") and bool(git(*listing))
+
+
+def _is_in_a_checkout(reason: str) -> bool:
+    try:
+        marked = any((folder / ".git").exists() for folder in (Path.cwd(), *Path.cwd().parents))
+    except OSError:  # The working folder was deleted.
+        return False
+    return marked and "not a git repository (or any" not in reason
+
+
+def _git_failed(reason: str, commit_of_job: str | None) -> Problem:
+    effect = "is filed under the CI's commit, unchecked" if commit_of_job else "has no commit"
+    return Problem(
+        "git-failed",
+        "warning",
+        f"git cannot read this checkout, so the run {effect}. Mend that, or pass --commit and --branch. "
+        f"The reason: {reason:.500}",
+    )
+
+
+def _other_commit(commit: str, branch: str | None) -> Problem:
+    return Problem(
+        "other-commit",
+        "warning",
+        f"git does not show commit {commit:.12} to be on the branch that this job started from, so the run is "
+        f"filed under the branch {branch}. To choose another, pass --branch.",
+    )
+
+
+def _uncommitted(file: str) -> Problem:
+    return Problem(
+        "uncommitted-changes",
+        "warning",
+        f"This job changed tracked files, such as {file:.200}, so `check` judges the run apart from those of "
+        "clean commits. Restore them before the run, or stop tracking what the build writes.",
+    )
+
+
+def _first(*arguments: str) -> str:
+    return next(iter(git(*arguments)), "")
+
+
+def _ask(*arguments: str) -> list[str]:
+    """A failure that git gives no reason for, as under --quiet, is an answer of no lines."""
     try:
         done = subprocess.run(
             ["git", *arguments],
@@ -72,8 +199,10 @@ def git(*arguments: str) -> list[str]:
             encoding="utf-8",
             errors="replace",
             timeout=GIT_TIMEOUT_S,
-            check=True,
+            env=os.environ | {"LC_ALL": "C"},
         )
-    except (OSError, subprocess.SubprocessError):
-        return []
-    return done.stdout.splitlines()
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        raise _GitError(error) from None
+    if done.returncode and done.stderr.strip():
+        raise _GitError(" ".join(done.stderr.split()))
+    return [] if done.returncode else done.stdout.splitlines()

@@ -10,6 +10,8 @@ from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.protocol import Reply
+from orchestrator.base.revision import Revision
+from orchestrator.results.rows import COMMIT_TIME, UNCOMMITTED
 
 FORMAT_VERSION = 1
 
@@ -98,12 +100,24 @@ class RunRecord(Stored):
     commit: str | None = None
     branch: str | None = None
     tags: list[str] = []
+    commit_time: str | None = None
+    uncommitted_changes: bool = False
     versions: dict[str, str] = {}
     request: str = ""
     """A hash of what was asked for, by which --resume finds the run."""
     finished: bool = False
     cases: list[CaseRecord] = []
     problems: list[Problem] = []
+
+    def file_under(self, revision: Revision) -> None:
+        self.commit, self.branch, self.tags = revision.commit, revision.branch, list(revision.tags)
+        self.commit_time, self.uncommitted_changes = revision.time, revision.uncommitted
+
+    @property
+    def provenance(self) -> dict[str, str]:
+        """What each of its rows says of the commit. It is no case's own, so comparisons do not see it."""
+        facts = {COMMIT_TIME: self.commit_time, UNCOMMITTED: "yes" if self.uncommitted_changes else None}
+        return {name: value for name, value in facts.items() if value}
 
 
 def from_json(document: Any, source: str) -> RunRecord:

@@ -75,7 +75,10 @@ def ready(tmp_path):
     folder = tmp_path / "ready"
     folder.mkdir()
     about = manifest.Manifest(
-        platform="android", timeout_minutes=20, cases=1, revision=Revision("abc123", "main")
+        platform="android",
+        timeout_minutes=20,
+        cases=1,
+        revision=Revision("abc123", "main", time="2026-02-28T09:00:00Z", uncommitted=True),
     )
     (folder / manifest.NAME).write_text(about.model_dump_json(), "utf-8")
     (folder / "testspec.yml").write_text("version: 0.1", "utf-8")

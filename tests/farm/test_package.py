@@ -13,10 +13,10 @@ import pytest
 import yaml
 
 from orchestrator import platforms
-from orchestrator.commands.farm import package
+from orchestrator.commands.farm import manifest, package
 from orchestrator.measure import planning
 from orchestrator.options import RunOptions, suite
-from tests import models
+from tests import checkouts, models
 from tests.farm import host
 
 pytestmark = pytest.mark.slow
@@ -224,3 +224,15 @@ def test_only_the_user_can_read_a_package(build, tmp_path, apk):
     build(benchmark(URL), "--apk", apk)
     folder = tmp_path / "farm-package"
     assert [path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())] == [0] * 5
+
+
+def test_the_package_says_when_its_commit_was_made_and_that_the_tree_had_changes(
+    build, tmp_path, monkeypatch, apk
+):
+    checkouts.isolate(monkeypatch, tmp_path)
+    checkouts.git("init", "-q", "-b", "main")
+    head = checkouts.commit({"net.pte": "an older model"}, date="2026-03-04T05:06:07Z")
+    (tmp_path / "net.pte").write_bytes(models.pte("linear").read_bytes())
+    assert build(benchmark("net.pte", apk=apk)) == (0, [])
+    found = manifest.read(tmp_path / "job" / manifest.NAME).revision
+    assert (found.commit, found.time, found.uncommitted) == (head, "2026-03-04T05:06:07Z", True)

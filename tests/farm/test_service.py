@@ -54,6 +54,8 @@ def test_a_run_is_scheduled_without_video_fetched_and_recorded(pocketbench, farm
     ]
     assert 0 <= done.stderr.index("at most 40 device-minutes") < done.stderr.index("Scheduled arn:")
     rows = json.loads(done.stdout)["rows"]
+    about_the_commit = {"commit_time": "2026-02-28T09:00:00Z", "uncommitted_changes": "yes"}
+    assert all(row["provenance"].items() >= about_the_commit.items() for row in rows)
     assert [(r["device"], r["value"], r["commit"]) for r in rows] == [
         ("Google Pixel 8", 5, "abc123"),
         ("Xiaomi 13", 5, "abc123"),

@@ -158,8 +158,7 @@ def _keep(
 def _label(run: RunRecord, job: Json, packaged: Manifest | None) -> None:
     """With what the farm's host could not know."""
     if packaged:
-        revision = packaged.revision
-        run.commit, run.branch, run.tags = revision.commit, revision.branch, list(revision.tags)
+        run.file_under(packaged.revision)
     for case in run.cases:
         case.provenance |= {"farm_instance": job["instanceArn"]} if job.get("instanceArn") else {}
         case.problems = [replace(p, message=OUT_OF_TIME) if p.id == "deadline" else p for p in case.problems]

@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -106,20 +106,23 @@ def order(
 @storage.using_cache()
 def build(wanted: Order, folder: Path, progress: Progress) -> Package:
     """A benchmark that cannot be packaged is a problem in the manifest, unless none can."""
+    whole, models = wanted.suite.whole, {options.model for options in wanted.suite.requests}
+    found = revision.detect(whole.commit, whole.branch, whole.tag, models)
     folder.mkdir(mode=storage.PRIVATE_FOLDER, parents=True, exist_ok=True)
     (folder / manifest.NAME).unlink(missing_ok=True)  # Written last, so that it vouches for the rest.
     with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder) as scratch:
         stage = Path(scratch)
         staged = staging.stage(wanted.suite, wanted.platform, stage, progress)
-        whole, found = wanted.suite.whole, revision.detect()
-        # Git's branch and tags belong to git's commit, and not to one that a flag names.
-        found = found if whole.commit in (None, found.commit) else revision.Revision(whole.commit)
         about = Manifest(
             platform=wanted.platform,
             timeout_minutes=wanted.timeout_minutes,
             cases=staged.cases,
-            revision=revision.Revision(found.commit, whole.branch or found.branch, whole.tag or found.tags),
-            problems=staged.problems + ([EXPERIMENTAL] if wanted.platform == "ios" else []),
+            revision=replace(found, problems=()),
+            problems=[
+                *staged.problems,
+                *found.problems,
+                *([EXPERIMENTAL] if wanted.platform == "ios" else []),
+            ],
         )
         package = Package(folder, about)
         wheel.write(stage / "tool")
