@@ -171,8 +171,8 @@ def _other_commit(commit: str, branch: str | None) -> Problem:
     return Problem(
         "other-commit",
         "warning",
-        f"git does not show commit {commit:.12} to be on the branch that this job started from, so the run is "
-        f"filed under the branch {branch}. To choose another, pass --branch.",
+        f"git does not show commit {commit:.12} to be on the branch that this job started from, so the run "
+        f"is filed under the branch {branch}. To choose another, pass --branch.",
     )
 
 

@@ -1,4 +1,4 @@
-"""`init`: a starter suite, and its nightly schedule."""
+"""`init`: a starter suite, and what runs it every night or for each pull request."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import common
+from orchestrator.cli import common, compare_base
 
 
 class Scheduler(StrEnum):
@@ -16,8 +16,13 @@ class Scheduler(StrEnum):
     cron = "cron"
 
 
+class Forge(StrEnum):
+    github = "github"
+
+
 def register(app: typer.Typer) -> None:
     app.command()(init)
+    compare_base.register(app)  # The workflow for pull requests calls it.
 
 
 def init(
@@ -28,13 +33,21 @@ def init(
         Scheduler | None, typer.Option(help="Also write a GitHub workflow, or print a cron line.")
     ] = None,
     farm: Annotated[bool, typer.Option("--farm", help="Run the nights on AWS Device Farm.")] = False,
+    pull_request: Annotated[
+        Forge | None,
+        typer.Option(help="Also write a workflow that compares each pull request with its base."),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option("--model", metavar="MODEL", help="What --pull-request compares, in place of a suite."),
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a file that exists.")] = False,
 ) -> None:
-    """Write a commented starter suite, and with --nightly what runs it every night."""
+    """Write a commented starter suite, and what runs it every night or for each pull request."""
     with common.command() as progress:
         from orchestrator.commands import init as init_command
 
-        outcome = init_command.init(suite, nightly, farm, force)
+        outcome = init_command.init(suite, nightly, farm, force, pull_request, model)
         for path in outcome.written:
             progress.note(f"Wrote {path}")
         if outcome.cron:

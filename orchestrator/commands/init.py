@@ -1,4 +1,4 @@
-"""What `init` writes: a starter suite, and a workflow or a cron line that runs it every night."""
+"""What `init` writes: a starter suite, and what runs it every night or for each pull request."""
 
 from __future__ import annotations
 
@@ -6,17 +6,20 @@ import json
 import os
 import shlex
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from orchestrator.base import downloads, installation, storage
 from orchestrator.base.errors import UsageError
-from orchestrator.commands import wheel
+from orchestrator.commands import compare_base, wheel
+from orchestrator.export import sources
 from orchestrator.options import suite as suites
 
 STARTER_NAME = "pocketbench.toml"
 WORKFLOW = Path(".github", "workflows", "pocketbench-nightly.yml")
+PULL_REQUEST_WORKFLOW = WORKFLOW.with_name("pocketbench-pull-request.yml")
 WHEEL_FOLDER = Path(".github", "pocketbench")
 HISTORY_BRANCH = "pocketbench-history"
 LONGEST_NIGHT_S = 5 * 3600
@@ -30,36 +33,65 @@ class Outcome:
     advice: list[str] = field(default_factory=list)
 
 
-def init(suite: Path, nightly: str | None = None, farm: bool = False, force: bool = False) -> Outcome:
-    """With `nightly`, a suite that exists is the one to run, and is never replaced."""
+def init(
+    suite: Path,
+    nightly: str | None = None,
+    farm: bool = False,
+    force: bool = False,
+    pull_request: str | None = None,
+    model: str | None = None,
+) -> Outcome:
+    """With `nightly` or `pull_request`, a suite that exists is the one to run, and is never replaced."""
     if farm and not nightly:
         raise UsageError(
             "bad-option", "--farm has no effect without --nightly. Add --nightly github or cron."
         )
+    if model is not None and not pull_request:
+        raise UsageError(
+            "bad-option", "--model has no effect without --pull-request. Add --pull-request github."
+        )
     if suite.is_dir():
         suite /= STARTER_NAME
-    if not str(suite).isprintable() or "${{" in str(suite):
-        raise UsageError(
-            "bad-option", f"{str(suite)!r} cannot be written in a schedule. Choose a plainer name."
-        )
+    for name in (str(suite), model or ""):
+        if not name.isprintable() or "${{" in name:
+            raise UsageError(
+                "bad-option", f"{name!r} cannot be written in a schedule. Choose a plainer name."
+            )
     outcome = Outcome()
     files: dict[Path, str] = {}
     deadline_s: float = LONGEST_NIGHT_S
-    if nightly and suite.exists():
+    needs_suite = nightly or model is None
+    if needs_suite and (nightly or pull_request) and suite.exists():
         deadline_s = min(deadline_s, suites.load(suite, {}).whole.deadline or deadline_s)
-    else:
+    elif needs_suite:
         starter = (installation.resource("templates") / "init" / "suite.toml").read_text("utf-8")
         files[suite] = starter.replace(STARTER_NAME, shlex.quote(str(suite)))
         outcome.advice.append(f"Next: pocketbench run --suite {shlex.quote(str(suite))} --dry-run")
+        if pull_request and not model:
+            outcome.advice.append("Add your own models to the suite: no pull request changes a built-in one.")
     root = _repository(suite)
+    if pull_request:
+        subject = (
+            {"model": _in_repository(_own_model(model), root)}
+            if model is not None
+            else {"suite": _in_repository(suite, root)}
+        )
+        files[root / PULL_REQUEST_WORKFLOW] = _workflow(
+            "pull-request.yml.j2", "[export]", {"model": None} | subject
+        )
     if nightly == "github":
-        files[root / WORKFLOW] = _workflow(Path(os.path.relpath(suite, root)), farm, deadline_s)
-        outcome.advice.append("Commit these files. The workflow's first lines say what it needs.")
+        facts = {"farm": farm, "deadline_s": f"{deadline_s:g}", "branch": HISTORY_BRANCH}
+        extras = "[export,aws,postgres]" if farm else "[export,postgres]"
+        files[root / WORKFLOW] = _workflow(
+            "github.yml.j2", extras, facts | {"suite": _in_repository(suite, root)}
+        )
     elif nightly:
         outcome.cron = _cron_line(suite.absolute(), farm)
         outcome.advice.append(
             "Add that line with `crontab -e`" + (", with your project and pool." if farm else ".")
         )
+    if on_github := "github" in (nightly, pull_request):
+        outcome.advice.append("Commit these files. A workflow's first lines say what it needs.")
     for path in files:
         if path.exists() and not force:
             raise UsageError(
@@ -68,7 +100,7 @@ def init(suite: Path, nightly: str | None = None, farm: bool = False, force: boo
     for path, text in files.items():
         storage.write_text(path, text)
     outcome.written = list(files)
-    if nightly == "github" and _public_origin() is None:
+    if on_github and _public_origin() is None:
         outcome.written.append(wheel.write(root / WHEEL_FOLDER))
     return outcome
 
@@ -79,10 +111,26 @@ def _repository(suite: Path) -> Path:
     return Path(os.path.relpath(roots[0])) if roots else Path()
 
 
-def _workflow(suite: Path, farm: bool, deadline_s: float) -> str:
-    if ".." in suite.parts:
-        raise UsageError("bad-option", f"A workflow cannot reach {suite}. Put the suite in the repository.")
-    extras = "[export,aws,postgres]" if farm else "[export,postgres]"
+def _own_model(model: str) -> Path:
+    """As a path. It need not exist yet, since a step of the workflow may build it."""
+    if not compare_base.is_local(model):
+        raise UsageError(
+            "bad-option",
+            f"No pull request can change {model:.200}. Give a file of the repository, or FILE.py:FUNCTION.",
+        )
+    sources.parse(model)  # It refuses what is no model.
+    return Path(model)
+
+
+def _in_repository(path: Path, root: Path) -> str:
+    """The path from the repository's root, as YAML."""
+    relative = Path(os.path.relpath(path, root))
+    if ".." in relative.parts:
+        raise UsageError("bad-option", f"A workflow cannot reach {path}. Put it in the repository.")
+    return json.dumps(relative.as_posix(), ensure_ascii=False)
+
+
+def _workflow(template: str, extras: str, facts: Mapping[str, object]) -> str:
     origin = _public_origin()
     requirement = (
         f"{installation.DISTRIBUTION}{extras} @ {origin}"
@@ -97,12 +145,8 @@ def _workflow(suite: Path, farm: bool, deadline_s: float) -> str:
         variable_start_string="<<",
         variable_end_string=">>",
     )
-    return environment.get_template("github.yml.j2").render(
-        farm=farm,
-        deadline_s=f"{deadline_s:g}",
-        branch=HISTORY_BRANCH,
-        suite=json.dumps(suite.as_posix(), ensure_ascii=False),
-        requirement=json.dumps(requirement, ensure_ascii=False),
+    return environment.get_template(template).render(
+        facts, requirement=json.dumps(requirement, ensure_ascii=False)
     )
 
 

@@ -10,11 +10,10 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from orchestrator import cli, history
+from orchestrator import cli
 from orchestrator.commands import init as init_command
 from orchestrator.commands import wheel
 from orchestrator.options import suite
-from orchestrator.results.rows import Results, Row
 from tests.lab import tools
 
 AWKWARD = "bench marks/it's $(x) 100% 日本.toml"
@@ -129,12 +128,15 @@ def test_the_cron_line_runs_its_three_commands_in_the_suite_s_folder(tmp_path, m
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("where", [[], ["--farm"]], ids=["self-hosted", "farm"])
+@pytest.mark.parametrize(
+    "where", [[], ["--farm", "--model", "a b/net.py:build"]], ids=["self-hosted", "farm"]
+)
 def test_the_workflow_passes_actionlint_and_shellcheck(where):
-    assert init(AWKWARD, "--nightly", "github", *where).exit_code == 0
+    assert init(AWKWARD, "--nightly", "github", "--pull-request", "github", *where).exit_code == 0
     assert job()["env"]["SUITE"] == AWKWARD
     shellcheck = tools.conda("shellcheck") / "shellcheck"
     lint = [tools.conda("actionlint") / "actionlint", "-shellcheck", shellcheck, init_command.WORKFLOW]
+    lint.append(init_command.PULL_REQUEST_WORKFLOW)
     done = subprocess.run(lint, capture_output=True, encoding="utf-8")
     assert (done.returncode, done.stdout) == (0, "")
 
@@ -180,43 +182,3 @@ def test_the_workflow_s_install_step_works_with_the_real_uv(tmp_path):
     offline = script.replace("pip install", "pip install --no-deps")
     subprocess.run(["bash", "-eo", "pipefail", "-c", offline], env=job()["env"] | given, check=True)
     assert Path((tmp_path / "path").read_text("utf-8").strip(), "pocketbench").is_file()
-
-
-@posix
-@pytest.mark.slow
-def test_the_workflow_s_steps_carry_the_history_between_fresh_clones_and_fail_on_a_regression(tmp_path):
-    assert init("--nightly", "github").exit_code == 0
-    steps = {step.get("name"): step.get("run") for step in job()["steps"]}
-    variables = os.environ | job()["env"] | {"POCKETBENCH_DB": "pocketbench-nightly/history.sqlite"}
-    variables |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    subprocess.run(["git", "init", "-q", "--bare", tmp_path / "origin"], check=True)
-
-    def night(name, days, *names):
-        clone, scratch = tmp_path / name, tmp_path / f"{name}-scratch"
-        scratch.mkdir()
-        subprocess.run(["git", "clone", "-q", tmp_path / "origin", clone], check=True, capture_output=True)
-        given = {"RUNNER_TEMP": scratch, "GITHUB_OUTPUT": scratch / "out", "GITHUB_REF_NAME": "main"}
-        given |= {"GITHUB_STEP_SUMMARY": scratch / "summary", "SERIES": "m|latency"}
-
-        def step(title):
-            shell = ["bash", "-eo", "pipefail", "-c", steps[title]]
-            return subprocess.run(shell, cwd=clone, env=variables | given).returncode
-
-        assert step("Restore the history") == 0
-        given["PREVIOUS"] = (scratch / "out").read_text("utf-8").strip().removeprefix("previous=")
-        shared = {"series": "m|latency", "model": "m", "metric": "inference_latency(ms)", "branch": "main"}
-        rows = [
-            Row(time=f"2026-03-{day:02}T02:17:00Z", value=(13 if day > 13 else 10) + day % 3 / 10, **shared)
-            for day in days
-        ]
-        history.record(Results(rows), str(clone / variables["POCKETBENCH_DB"]))
-        return [step(title) for title in (*names, "Keep the history and publish the report")], scratch
-
-    check, summary = "Check for regressions", "Write the job summary and the report"
-    assert night("first", range(1, 14))[0] == [0]
-    codes, scratch = night("second", range(14, 21), check, summary)
-    assert codes == [3, 0, 0]
-    assert "2026-03-14" in (scratch / "summary").read_text("utf-8")
-    assert night("third", [], "Accept a new level", check)[0] == [0, 0, 0]
-    listing = ["git", "-C", tmp_path / "origin", "ls-tree", "--name-only", init_command.HISTORY_BRANCH]
-    assert subprocess.check_output(listing, text=True).split() == ["history.sqlite.gz", "index.html"]

@@ -1,0 +1,257 @@
+"""`compare-base`: each case as the working folder has it, against the same case in a checkout of its base."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import chdir, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from orchestrator import export
+from orchestrator.base import digests, downloads
+from orchestrator.base.errors import PocketbenchError, UnsupportedError, UsageError
+from orchestrator.base.problems import Problem
+from orchestrator.base.progress import Progress
+from orchestrator.commands import compare, outcome, overwriting, run
+from orchestrator.export import sources
+from orchestrator.measure import case_options, planning
+from orchestrator.options import (
+    ExportOptions,
+    Options,
+    RunOptions,
+    compare_options,
+    declared,
+    flag,
+    given,
+    only,
+)
+from orchestrator.options import suite as suites
+from orchestrator.platforms.selection import Finder
+from orchestrator.report.compare_base import CaseOutcome
+
+SIDE_FILES = ("weights", "tokenizer", "aar", "apk", "binary")
+"""The files, beside the model, that each side takes from its own checkout."""
+NOT_COMPARED = ("device", "reference", "check_outputs")
+"""One phone measures every case, and the change's expected outputs need not be the base's."""
+
+
+@dataclass(frozen=True)
+class _Side:
+    root: Path
+    options: Options
+
+
+def compare_base(
+    base: Path,
+    suite: Path | None,
+    values: Mapping[str, Any],
+    progress: Progress,
+    *,
+    threshold: float,
+    out: Path | None = None,
+) -> list[CaseOutcome]:
+    """`values` are loose options, laid over the suite. `out` is where the caller will write the result."""
+    here, base = Path.cwd(), base.resolve()
+    if not base.is_dir() or base == here:
+        raise UsageError(
+            "bad-option",
+            f"{base} is not another checkout. Give one, such as `git worktree add ../base COMMIT` makes.",
+        )
+    if not (suite or values.get("model")):
+        raise UsageError("bad-option", "Nothing was named to compare. Pass --suite FILE, or --model MODEL.")
+    overwriting.check([values, *(suites.peek(suite) if suite else ())], out, [suite])
+    requests, whole = run.requested(values, suite)
+    devices = list(dict.fromkeys(options.device for options in requests))
+    if values.get("device") and len(devices) > 1:
+        raise UsageError("bad-option", "A change is compared with its base on one phone. Give one --device.")
+    cases = _cases(case_options.fitted(requests), here)
+    moved = [_moved(options, here, base) for options in cases]
+    dropped = [options for options in _cases_of_the_base(base, suite, values) if options not in moved]
+    outcomes = []
+    with tempfile.TemporaryDirectory(prefix="pocketbench-") as scratch:
+        comparer = _Comparer(Path(scratch), devices[0], whole, threshold, progress)
+        for options, earlier in zip(cases, moved, strict=True):
+            sides = _Side(base, _as_it_was(earlier, dropped)), _Side(here, options)
+            outcomes.append(found := comparer.outcome(*sides))
+            if found.summary and found.summary.interrupted:
+                break
+    return outcomes
+
+
+def exit_code(outcomes: Sequence[CaseOutcome], fail_on_regression: bool) -> int:
+    """The highest of the cases' codes: a signal's, then a regression's, then a failure's."""
+    codes = [outcome.exit_code(one.summary, fail_on_regression) for one in outcomes if one.summary]
+    failed = any(one.state == "failed" for one in outcomes)
+    nothing_ran = all(one.state == "skipped" for one in outcomes)
+    return max([*codes, PocketbenchError.exit_code * failed, UsageError.exit_code * nothing_ran])
+
+
+def _cases(requests: Sequence[Options], root: Path) -> list[Options]:
+    """With whole paths, and without what a comparison has no use for. Cases that are then equal are one."""
+    unused = [*(declared(Options).keys() - {"model", *compare_options()}), *NOT_COMPARED]
+    cases = (_moved(case_options.without(options, unused), root, root) for options in requests)
+    return list(dict.fromkeys(cases))
+
+
+def _cases_of_the_base(base: Path, suite: Path | None, values: Mapping[str, Any]) -> list[Options]:
+    with suppress(UsageError):  # The change may be the one that adds the suite, or mends it.
+        if suite:
+            requests, _ = run.requested(values, Path(_moved_path(suite, Path.cwd(), base)))
+            return _cases(case_options.fitted(requests), base)
+    return []
+
+
+def _as_it_was(options: Options, dropped: Sequence[Options]) -> Options:
+    """A change may edit the suite itself, so that a benchmark takes another file or quantization."""
+    alike = [old for old in dropped if (old.name or old.model) == (options.name or options.model)]
+    alike = [old for old in alike if case_options.work(old) == case_options.work(options)] or alike
+    if len(alike) != 1:
+        return options
+    return replace(
+        options, **{name: getattr(alike[0], name) for name in (*declared(ExportOptions), *SIDE_FILES)}
+    )
+
+
+def _moved(options: Options, root: Path, other: Path) -> Options:
+    """The same case, with its files that are under `root` taken from `other`."""
+
+    def move(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(move, value))
+        return type(value)(_moved_path(value, root, other)) if value and is_local(str(value)) else value
+
+    return replace(options, **{name: move(getattr(options, name)) for name in ("model", *SIDE_FILES)})
+
+
+def _moved_path(location: str | Path, root: Path, other: Path) -> str:
+    path = Path(os.path.normpath(root / os.path.expanduser(location)))  # noqa: PTH111  It never raises.
+    return str(other / path.relative_to(root) if path.is_relative_to(root) else path)
+
+
+def is_local(location: str) -> bool:
+    return not (location in sources.BUILT_IN or location.startswith("hf:") or downloads.is_url(location))
+
+
+def _files(options: Options) -> list[str]:
+    """The model, and then its other files."""
+    values = (getattr(options, name) for name in ("model", *SIDE_FILES))
+    return [
+        str(item) for value in values if value for item in (value if isinstance(value, tuple) else [value])
+    ]
+
+
+def _missing(options: Options) -> str | None:
+    """The first file of this case that does not exist."""
+    paths = (
+        file.rpartition(":")[0] if ".py:" in file else file for file in _files(options) if is_local(file)
+    )
+    return next((path for path in paths if not os.path.exists(path)), None)  # noqa: PTH110  It never raises.
+
+
+def _contents(options: Options) -> list[str]:
+    """What decides the speed of an exported case, wherever its files lie."""
+
+    def content(path: Path) -> str:
+        files = sorted(path.iterdir()) if path.is_dir() else [path]
+        return digests.combined([file for file in files if file.is_file()])
+
+    return [content(Path(file)) if is_local(file) else file for file in _files(options)]
+
+
+@contextmanager
+def _inside(root: Path) -> Iterator[None]:
+    """Let a model's code find the files and the packages of its own checkout, and not the other's."""
+    before = os.environ.get("PYTHONPATH", "")
+    own = [_moved_path(entry, Path.cwd(), root) for entry in before.split(os.pathsep) if entry]
+    os.environ["PYTHONPATH"] = os.pathsep.join([*own, str(root), str(root / "src")])
+    try:
+        with chdir(root):
+            yield
+    finally:
+        os.environ["PYTHONPATH"] = before
+
+
+class _Comparer:
+    def __init__(
+        self, scratch: Path, device: str | None, whole: RunOptions, threshold: float, progress: Progress
+    ) -> None:
+        self._scratch, self._device, self._threshold, self._progress = scratch, device, threshold, progress
+        self._waits = {"wait_for_lock": whole.wait_for_lock, "wait_for_device": whole.wait_for_device}
+        self._exports: dict[tuple[Path, ExportOptions], str] = {}
+        self._phone: str | None = None
+
+    def outcome(self, base: _Side, change: _Side) -> CaseOutcome:
+        name = _name(change.options)
+        details = {"backend": change.options.backend, "quant": change.options.quant}
+        details = {key: value for key, value in details.items() if value} | case_options.work(change.options)
+        title = ", ".join([name, *(f"{key}={value}" for key, value in details.items())])
+        try:
+            return self._outcome(title, base, change)
+        except PocketbenchError as error:
+            problems = [error.problem(model=name)]
+            return CaseOutcome(title, "skipped" if error.severity == "skipped" else "failed", problems)
+
+    def _outcome(self, title: str, base: _Side, change: _Side) -> CaseOutcome:
+        if not planning.is_foreign(change.options):
+            export.check(change.options)
+        if base.options == change.options:
+            return CaseOutcome(title, "unchanged")
+        new = self._exported(change)
+        try:
+            if file := _missing(base.options):
+                raise UsageError("no-base", f"It has no {os.path.relpath(file, base.root)}.")
+            old = self._exported(base)
+        except PocketbenchError as error:  # The change may be the one that adds the model, or mends it.
+            message = f"The base gives no model to compare with. {error.message}"
+            return CaseOutcome(title, "new", [Problem("no-base", "warning", message, _name(change.options))])
+        if _contents(old) == _contents(new):
+            return CaseOutcome(title, "unchanged")
+        values = _for_both(old, new, _name(change.options)) | self._waits | {"no_history": True}
+        values["device"] = self._one_phone()
+        summary = compare.compare(
+            [old.model, new.model], values, self._progress, threshold=self._threshold, fallback=False
+        )
+        return CaseOutcome(title, "failed" if summary.failed else "compared", summary.problems, summary)
+
+    def _exported(self, side: _Side) -> Options:
+        """Each export has a process of its own, since Python would keep one side's modules for the other."""
+        options = side.options
+        if planning.is_foreign(options) or sources.parse(options.model).exported:
+            return options
+        if (key := (side.root, only(ExportOptions, options))) not in self._exports:
+            file = self._scratch / str(len(self._exports)) / "model.pte"
+            with _inside(side.root):
+                self._exports[key] = str(export.to_file(options, file, self._progress).path)
+        return replace(options, model=self._exports[key])
+
+    def _one_phone(self) -> str:
+        """Of several, as with a suite's `all`, it is the same one each time."""
+        if self._phone is None:
+            self._phone = min(device.info.id for device in Finder().choose(self._device, fallback=False))
+        return self._phone
+
+
+def _name(options: Options) -> str:
+    with suppress(UsageError):
+        return options.name or sources.parse(options.model).name
+    return options.name or Path(case_options.public(options.model)).name
+
+
+def _for_both(old: Options, new: Options, name: str) -> dict[str, Any]:
+    """The flags of `compare` for these two exported cases."""
+    values = given(case_options.without(new, ("model", *case_options.SET_AT_EXPORT)))
+    values["name"] = [f"{name} (base)", f"{name} (change)"]
+    for option in SIDE_FILES:
+        sides = [getattr(side, option) for side in (old, new)]
+        if any(sides) and (not all(sides) or (option == "weights" and set(map(len, sides)) != {1})):
+            raise UnsupportedError(
+                "not-comparable",
+                f"`compare` takes one {flag(option)} for each side or none, which this case does not have. "
+                "Run it in each checkout, and compare the saved runs.",
+            )
+        if any(sides):
+            values[option] = [side[0] for side in sides] if option == "weights" else sides
+    return values

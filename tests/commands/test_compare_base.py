@@ -1,0 +1,62 @@
+"""Which of a base's files `compare-base` sets against the change's."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests import checkouts, models
+from tests.command import ONE_SHORT_ROUND, pocketbench
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def checkout(tmp_path, monkeypatch):
+    for side in ("base", "change"):
+        (tmp_path / side).mkdir()
+        shutil.copy(models.pte("linear"), tmp_path / side / "v1.pte")
+    shutil.copy(models.pte("altered_linear"), tmp_path / "change" / "v2.pte")
+    checkouts.isolate(monkeypatch, tmp_path / "change")
+
+
+def compare(*flags):
+    return pocketbench("compare-base", "../base", *ONE_SHORT_ROUND, *flags)
+
+
+def verdicts(ran):
+    return ran.code, {
+        case["name"]: (case["verdict"], bool(case["comparisons"])) for case in ran.json["cases"]
+    }
+
+
+def test_a_new_model_and_an_unchanged_one_pass_and_need_no_phone():
+    ran = compare("--model", "v1.pte", "--model", "v2.pte", "-d", "no-such-phone")
+    assert verdicts(ran) == (0, {"v1": ("unchanged", False), "v2": ("new", False)})
+    assert "It has no v2.pte" in ran.problems["no-base"]["message"]
+
+
+def test_a_benchmark_that_the_change_points_at_another_file_is_compared_with_the_old_one():
+    for suite, model in (("../base/s.toml", "v1.pte"), ("s.toml", "v2.pte")):
+        Path(suite).write_text(f'[[benchmark]]\nname = "net"\nmodel = "{model}"\nbaseline = "mv2"', "utf-8")
+    assert verdicts(compare("--suite", "s.toml", "-d", "host")) == (0, {"net": ("inconclusive", True)})
+    assert verdicts(compare("--suite", "s.toml", "-d", "no-such-phone")) == (1, {"net": ("failed", False)})
+
+
+def test_a_model_that_is_missing_on_both_sides_fails():
+    assert verdicts(compare("--model", "v3.pte")) == (1, {"v3": ("failed", False)})
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [".", "--model", "v1.pte"],
+        ["../nowhere", "--model", "v1.pte"],
+        ["../base"],
+        ["../base", "--model", "v1.pte", "-d", "a", "-d", "b"],
+        ["../base", "--model", "v1.pte", "-o", "v1.pte"],
+    ],
+)
+def test_bad_usage_is_refused(arguments):
+    refused = pocketbench("compare-base", *arguments)
+    assert (refused.code, refused.errors) == (2, ["bad-option"])
