@@ -230,7 +230,8 @@ class _Comparer:
     def _one_phone(self) -> str:
         """Of several, as with a suite's `all`, it is the same one each time."""
         if self._phone is None:
-            self._phone = min(device.info.id for device in Finder().choose(self._device, fallback=False))
+            devices = Finder().choose(self._device, fallback=False)
+            self._phone = min(devices, key=lambda device: device.info.identity).info.id
         return self._phone
 
 
