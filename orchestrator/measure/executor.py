@@ -17,7 +17,7 @@ from orchestrator.devices import Device
 from orchestrator.measure import case_options, cooling
 from orchestrator.measure.cases import Case, Group
 from orchestrator.measure.cooling import Clock, Thermostat
-from orchestrator.results import conditions
+from orchestrator.results import arguments, conditions
 from orchestrator.results.record import CaseRecord, RoundRecord
 from orchestrator.results.rows import SeriesKey, series_key, timestamp
 from orchestrator.results.run_folder import Folder
@@ -86,6 +86,7 @@ class Executor:
             record.provenance, record.values, record.profile = {}, {}, None
             record.problems = [each for each in record.problems if each not in case.wrong_outputs]
         record.files_hash = files_hash
+        record.provenance = record.provenance | arguments.as_provenance(case.options)
         record.emulated = info.emulated
         case.learn(findings)
         case.report(*info.problems)
