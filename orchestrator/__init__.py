@@ -9,12 +9,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from orchestrator.api import check_history, compare, list_devices, read_history, read_results, run
+    from orchestrator.api import bisect, check_history, compare, list_devices, read_history, read_results, run
     from orchestrator.base.errors import PocketbenchError, UsageError
 
 __all__ = [
     "PocketbenchError",
     "UsageError",
+    "bisect",
     "check_history",
     "compare",
     "list_devices",

@@ -1,8 +1,8 @@
 """The functions of the public API. Each returns a DataFrame whose `attrs["problems"]` lists the problems.
 
-Keyword options are the command line's flags with underscores. Bad input raises `UsageError`. Where `run` or
-`compare` would exit with 1, it raises `PocketbenchError`, whose `rows` is the frame of what was measured. Any
-other problem that means a missing row is issued as a warning, so that it never goes unnoticed.
+Keyword options are the command line's flags with underscores. Bad input raises `UsageError`. Where `run`,
+`compare` or `bisect` would exit with 1, it raises `PocketbenchError`, whose `rows` is the frame of what was
+measured. Any other problem that means a missing row is issued as a warning, so that it never goes unnoticed.
 """
 
 from __future__ import annotations
@@ -72,6 +72,36 @@ def compare(
     columns = [field.name for field in fields(Comparison)]
     records = [one.to_json() for one in result.comparisons]
     return _unless_failed(_frame(records, columns, result.problems, warn=not result.failed), result)
+
+
+def bisect(
+    *models: Source,
+    good: str | None = None,
+    bad: str | None = None,
+    build: str | None = None,
+    metric: str | None = None,
+    threshold: float | None = None,
+    force: bool = False,
+    progress: bool = False,
+    **options: Any,
+) -> DataFrame:
+    """Find the first slow one of a list, or of the commits from `good` to `bad`. One row for each step.
+
+    `attrs["culprit"]` and `attrs["candidates"]` hold the answer.
+    """
+    from orchestrator.commands import bisect as bisect_command
+    from orchestrator.results.bisection import Step
+
+    question = bisect_command.Question(good, bad, build, metric, threshold, force)
+    with _working(progress) as shown:
+        result = bisect_command.bisect([os.fspath(model) for model in models], options, question, shown)
+    if result.interrupted:
+        raise KeyboardInterrupt
+    answer = result.to_json()
+    columns = [field.name for field in fields(Step)]
+    frame = _frame(answer.pop("steps"), columns, result.problems, warn=not result.exit_code)
+    frame.attrs |= answer
+    return _unless_failed(frame, Results(problems=result.problems))
 
 
 def read_results(*files: Source, **hints: Any) -> DataFrame:

@@ -108,6 +108,8 @@ class Device(ABC):
     """
 
     info: DeviceInfo
+    removes_new_apps = False
+    """If set, an app that the device did not have before is removed again when the session ends."""
 
     @abstractmethod
     def support(self, options: Options, kind: ModelKind = ANY_MODEL) -> Support:

@@ -10,8 +10,8 @@ import typer
 from orchestrator.cli import parsing, streams
 
 COMMAND_MODULES = (
-    "run", "compare", "export", "devices", "doctor", "clean", "cores", "parse", "history", "microbench",
-    "init", "app", "farm",
+    "run", "compare", "bisect", "export", "devices", "doctor", "clean", "cores", "parse", "history",
+    "microbench", "init", "app", "farm",
 )  # fmt: skip
 
 

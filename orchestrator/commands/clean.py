@@ -30,8 +30,9 @@ CACHED = {
     "exports": rf"{_HEX}{{32}}|{_PART}",
     "apps": rf"pocketbench-{_HEX}{{16}}(-{_HEX}{{8}})?\.(apk|lock|log)|(ios|libraries)-{_HEX}{{16}}"
     rf"|(classes2?|declarations|src|tools)-{_HEX}{{16}}\.jar|ios-signing\.json|{_PART}",
+    "bisect": rf"{_HEX}{{32}}(\.worktree|\.log)?|{_PART}",
     "inputs": rf"{_HEX}{{32}}",
-    "locks": rf"(export|in-use)-{_HEX}{{32}}\.lock|ios-build\.lock",
+    "locks": rf"(bisect|export|in-use)-{_HEX}{{32}}\.lock|ios-build\.lock",
 }
 CACHE = "cache"
 

@@ -6,6 +6,7 @@ import math
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -85,14 +86,17 @@ def execute(
     request: str = "",
     started: float | None = None,
     may_skip_all: bool = False,
+    always_resume: bool = False,
 ) -> RunRecord:
     """Carry a plan out. If its input is so bad that nothing can run, raise `UsageError` and keep nothing.
 
     With `may_skip_all`, a run whose every case is skipped is kept, as a farm needs it of each phone.
+    With `always_resume`, an interrupted run of the same request goes on without --resume.
     """
     _raise_if_no_case_can_run(planned, may_skip_all)
-    resumed = _resumed(planned, run_options, request, progress) if run_options.resume else None
-    folder = resumed or _new(planned, run_options, request)
+    resume = run_options.resume or always_resume
+    resumed = _resumed(planned, run_options, request, progress) if resume else None
+    folder = resumed or _new(planned, replace(run_options, resume=resume), request)
     context = Context(folder, progress)
     context.deadline = (started or context.clock.now()) + (run_options.deadline or math.inf)
     for problem in planned.problems:
@@ -108,7 +112,8 @@ def execute(
         rack.measure(planned.groups, context, run_options)
         record.finished = True
     except KeyboardInterrupt as interrupt:
-        message = "Interrupted. The finished rounds are kept; the same command with --resume goes on."
+        again = "the same command" if always_resume else "the same command with --resume"
+        message = f"Interrupted. The finished rounds are kept; {again} goes on."
         record.problems.append(Problem("interrupted", "error", message))
         _keep(folder, run_options)
         raise Stopped(record, getattr(interrupt, "exit_code", 130)) from None
@@ -176,7 +181,8 @@ def _resumed(
     if record is None or (
         record.finished and all(p.id != "deadline" for c in record.cases for p in c.problems)
     ):
-        progress.note("No interrupted run of these cases was found, so this is a new one.")
+        if run_options.resume:
+            progress.note("No interrupted run of these cases was found, so this is a new one.")
         return None
     if record.commit != (run_options.commit or revision.detect().commit):
         progress.note(f"Run {record.run_id} measured another commit, so it is not resumed.")
@@ -187,6 +193,11 @@ def _resumed(
         if (old := earlier.pop(case.record.request, None)) is None:
             continue
         case.resume(old)
+    for old in list(earlier.values()):
+        if added := planned.rejoin(old):
+            added.record.group = old.group
+            planned.groups[old.group].cases.append(added)
+            added.resume(earlier.pop(old.request))
     # What is left ran on a phone that has gone since. Its rounds stay.
     for old in earlier.values():
         old.group, old.baseline = len(planned.groups), None

@@ -21,6 +21,7 @@ from orchestrator.export.load import save
 from orchestrator.export.model import Model, Planned
 from orchestrator.export.process import one_process
 from orchestrator.export.sources import BUILT_IN
+from orchestrator.export.worktree import FunctionInWorktree, Worktree
 from orchestrator.options import ExportOptions
 
 __all__ = ["BUILT_IN", "check", "describe", "eager_outputs", "obtain", "one_process", "save", "to_file"]
@@ -72,12 +73,16 @@ def obtain(
     progress: Progress,
     arguments: Mapping[str, Any] | None = None,
     content: str | None = None,
+    worktree: Worktree | None = None,
 ) -> Model:
     """Export, download or just read the model. `arguments` are JSON values for FUNCTION's keywords.
 
     `content` stands for all that decides FUNCTION's model, so that the cache can find it with no trace.
+    With `worktree`, FUNCTION runs there, and its imports come from there.
     """
     source = sources.parse(options.model)
+    if worktree and isinstance(source, sources.Function):
+        source = FunctionInWorktree(source.name, source.location, source.member, worktree=worktree)
     name = options.name or source.name
     tokenizer = downloads.local_path(options.tokenizer, progress) if options.tokenizer else None
     if source.exported:

@@ -178,6 +178,9 @@ class Policy(ABC):
         for number in sorted(turns):
             self.count(turns[number])
 
+    def note_round(self, case: Case, entry: RoundRecord) -> None:  # noqa: B027
+        """Learn whose each new round is, before `count` gets its turn."""
+
     def count(self, turn: Sequence[RoundRecord]) -> None:
         """Take note of a finished turn's rounds."""
         self.turn = turn[0].turn + 1

@@ -36,6 +36,8 @@ class Plan:
     paired: bool = False
     exporter: Callable[[Options, Progress], Model] | None = None
     """Takes the place of `export.obtain`, for a command whose models need arguments."""
+    rejoin: Callable[[CaseRecord], Case | None] = lambda record: None
+    """On resuming: makes anew a case that a policy had added to its group, from its stored record."""
 
     @property
     def cases(self) -> list[Case]:
@@ -72,6 +74,17 @@ def plan(
             if options.baseline and case.pending:
                 _mark_baseline(builder.add(group_key, case_options.baseline_of(options), pool), case)
     return _name_unchecked_llms(builder.finish(), requests)
+
+
+def further_side(group: Group, options: Options, progress: Progress) -> Case:
+    """A case that a policy can add to its group, with its app and its model ready. It may have ended."""
+    builder = PlanBuilder(RunOptions(), policies.RunPolicy)
+    case = builder.add(None, options, group.devices)
+    planned = builder.finish()
+    case.record.settings["paired"] = True
+    obtain_apps(planned, progress)
+    export_models(planned, progress, lambda: True)
+    return case
 
 
 class PlanBuilder:

@@ -178,8 +178,7 @@ class ComparePolicy(RunPolicy):
         pairs = self._planned - self._done
         if self._wall_turn_s and pairs > 1 and not self._told_time_left:
             self._told_time_left = True
-            total_s = pairs * self._wall_turn_s
-            span = f"{total_s / 60:.0f} minutes" if total_s >= 100 else f"{math.ceil(total_s)} s"
+            span = rough_time(pairs * self._wall_turn_s)
             self.tell_user(f"{pairs}{' more' if self._done else ''} pairs will take about {span}.")
         return super().next_turn()
 
@@ -206,6 +205,10 @@ class ComparePolicy(RunPolicy):
 
     def _allowed_s(self) -> float:
         return self._options.max_time or COMPARISON_TIME_S
+
+
+def rough_time(seconds: float) -> str:
+    return f"{seconds / 60:.0f} minutes" if seconds >= 100 else f"{math.ceil(seconds)} s"
 
 
 def comparison_failure(group: Group) -> PocketbenchError | None:

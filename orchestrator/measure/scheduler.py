@@ -108,6 +108,7 @@ class _Scheduler:
             with ending_on_failure(case):
                 turn.append(self._executor.round(case, self._counts[case], waited_s))
                 self._context.folder.add_round(case.record, turn[-1])
+                self._policy.note_round(case, turn[-1])
         if turn:
             self._last_turn_s = sum(entry.duration_s for entry in turn)
             self._policy.count(turn)

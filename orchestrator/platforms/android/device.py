@@ -64,6 +64,10 @@ class AndroidDevice(Handset, Device):
             return ShellApp(self, build.obtain(), progress)
         package = build.expected.application_id
         if not packages.is_installed(self, build):
+            if self.removes_new_apps and packages.version_name(self, package) is None:
+                # Recorded first, so that no moment leaves the app on the phone with nothing to remove it.
+                removal = f"pm uninstall --user {self.user()} {quote(package)} || true"
+                self._record_undo(f"uninstall-{package}", removal)
             packages.install(self, build.obtain(), progress, package)
             # Otherwise Android compiles the app some night, and the cost of each call's Java changes with it.
             self.shell.run(f"cmd package compile -m speed {quote(package)}", 5 * TIMEOUT_S)
