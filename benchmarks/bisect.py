@@ -16,7 +16,7 @@ from benchmarks.phone_noise import Noise, phone_series
 from orchestrator.options import Options
 from orchestrator.results import comparison, ratios, rounds
 from tests import simulated
-from tests.bisect import simulation
+from tests.bisecting import simulation
 
 COMMITS, STEP, NOISE, DRIFT = 64, 0.05, 0.03, 0.20
 LEAST_FOUND, MOST_WRONG = 0.95, 0.02

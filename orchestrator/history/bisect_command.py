@@ -6,7 +6,6 @@ import shlex
 from typing import get_args
 
 from orchestrator.base import metrics, revision
-from orchestrator.export.sources import BUILT_IN
 from orchestrator.options import Backend, Options, Quantization, compare_options, declared, flag
 from orchestrator.results import arguments
 from orchestrator.results.rows import Row, SeriesKey
@@ -51,7 +50,7 @@ def _files(row: Row) -> dict[str, list[str]]:
     """By option: the model, and the other files that the run was given."""
     files = arguments.from_provenance(row.provenance)
     if len(files.get("model", ())) != 1:
-        files["model"] = [str(row.model) if row.model in BUILT_IN else "MODEL"]
+        files["model"] = [str(row.model) if _is_built_in(row.model) else "MODEL"]
     if "aar_sha256" in row.provenance and "apk" not in files:
         files.setdefault("aar", ["AAR"])
     if row.runner == "binary":
@@ -61,7 +60,7 @@ def _files(row: Row) -> dict[str, list[str]]:
 
 def _needs_a_build(model: str, files: dict[str, list[str]], commit: str) -> bool:
     """Whether the commit holds none of the files that are measured, or lacks a runtime of the repository."""
-    own_model = [] if model in BUILT_IN or model.startswith("hf:") else [arguments.split_function(model)[0]]
+    own_model = [] if _is_built_in(model) or model.startswith("hf:") else [arguments.split_function(model)[0]]
     runtimes = [path for name in ("aar", "apk", "binary") for path in files.get(name, ())]
     lacked = {
         path: not path.endswith(".py")
@@ -72,6 +71,12 @@ def _needs_a_build(model: str, files: dict[str, list[str]], commit: str) -> bool
     return any(lacked[path] for path in runtimes if path not in placeholders) or set(lacked.values()) == {
         True
     }
+
+
+def _is_built_in(model: str | None) -> bool:
+    from orchestrator.export import BUILT_IN  # Late, so that a `check` with nothing to report stays quick.
+
+    return model in BUILT_IN
 
 
 def _workload(row: Row, files: dict[str, list[str]]) -> list[str]:

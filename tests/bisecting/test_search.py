@@ -13,7 +13,7 @@ from orchestrator.base.errors import DeviceError, DeviceLostError
 from orchestrator.commands.bisect.search import MOST_FAILURES, Search
 from orchestrator.results import rounds
 from tests import simulated
-from tests.bisect.simulation import Simulation
+from tests.bisecting.simulation import Simulation
 
 
 def step(at, size=0.1):

@@ -16,7 +16,7 @@ from orchestrator.base import interrupts, storage
 from orchestrator.history.bisect_command import bisect_command
 from orchestrator.results import rounds, run_folder
 from orchestrator.results.rows import Row
-from tests.bisect.conftest import Repo
+from tests.bisecting.conftest import Repo
 from tests.command import pocketbench
 from tests.export import handmade
 
