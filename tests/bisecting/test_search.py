@@ -12,6 +12,8 @@ from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import DeviceError, DeviceLostError
 from orchestrator.commands.bisect.search import MOST_FAILURES, Search
 from orchestrator.results import rounds
+from orchestrator.results.bisection import Culprit
+from orchestrator.runners.base import Outcome
 from tests import simulated
 from tests.bisecting.simulation import Simulation
 
@@ -153,3 +155,19 @@ def test_an_end_that_crashes_is_an_error_that_names_it():
     result = simulation(crashing).run()
     assert (result.exit_code, result.culprit, len(result.candidates)) == (1, None, 8)
     assert [each.message for each in result.problems] == ["The bad end, 8, cannot be measured. Crashed."]
+
+
+@pytest.mark.parametrize(("metric", "problems"), [(None, []), ("peak_memory(mb)", ["metric-missing"] * 2)])
+def test_a_rate_is_worse_where_it_is_lower_and_keeps_its_own_ratio(metric, problems):
+    class Generating(simulated.SimulatedRunner):
+        takes_counts = False
+
+        def round(self, counts):
+            return Outcome(samples={"tokens/s": [self.calls]})
+
+    clock = simulated.VirtualClock()
+    search = Simulation(9, lambda place: Generating(clock, 20 if place < 6 else 16), clock)
+    search.inquiry.metric = metric
+    result = search.run()
+    assert [problem.id for problem in result.problems] == problems
+    assert result.culprit == (None if problems else Culprit("5", "6", "tokens/s", *[pytest.approx(0.8)] * 3))
