@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
 from typing import Annotated
 
@@ -10,8 +11,8 @@ import typer
 from orchestrator.cli import parsing, streams
 
 COMMAND_MODULES = (
-    "run", "compare", "export", "devices", "doctor", "clean", "cores", "parse", "history", "microbench",
-    "init", "app", "farm",
+    "run", "compare", "bisect", "export", "devices", "doctor", "clean", "cores", "parse", "history",
+    "microbench", "init", "app", "farm",
 )  # fmt: skip
 
 
@@ -48,4 +49,6 @@ def build() -> typer.Typer:
 
 def main() -> None:
     streams.prepare()
-    build()(prog_name="pocketbench")
+    app = build()
+    parsing.drop_unused_flags(app, sys.argv[1:])
+    app(prog_name="pocketbench")

@@ -89,18 +89,16 @@ def report(
         from orchestrator.report import check as check_report
         from orchestrator.report import html, wording
 
-        choices = chosen(values, FilterOptions, RuleOptions)
+        choices = chosen(values, FilterOptions, RuleOptions) | common.given({"device_label": device_label})
         findings, said = CheckResult(), ""
         if sources and len(sources) == 1 and (run := html.named_run(sources[0])):
-            if choices or db or device_label:
+            if choices or db:
                 raise UsageError("bad-option", "A run is drawn whole. Leave out --db and the filters.")
             html.write_run(out, run, title)
         else:
             results = _read(sources, db, values, format, progress)
             with progress.task("Drawing"):
-                findings = html.write_history(
-                    out, db, results, title=title, device_label=device_label, **choices
-                )
+                findings = html.write_history(out, db, results, title=title, **choices)
             said = " " + check_report.summary(findings)
         if format is common.Format.json:
             common.print_json({"file": str(out), **findings.to_json()}, findings.problems)

@@ -113,7 +113,11 @@ def given(values: Mapping[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def command(
-    format: str = "table", keys: Iterable[str] = ("rows",), verbose: bool = False, out: Path | None = None
+    format: str = "table",
+    keys: Iterable[str] = ("rows",),
+    verbose: bool = False,
+    out: Path | None = None,
+    nulls: Iterable[str] = (),
 ) -> Iterator[Progress]:
     """The frame of every command: live progress, signals, and one clear message for a failure.
 
@@ -138,7 +142,7 @@ def command(
         for target in dict.fromkeys((None, out)):
             with suppress(PocketbenchError, OSError):
                 if not (target and _holds_something_else(target, keys)):
-                    print_json({key: [] for key in keys}, [problem], target)
+                    print_json(dict.fromkeys(nulls) | {key: [] for key in keys}, [problem], target)
     print_problems([problem])
     raise typer.Exit(code)
 

@@ -16,7 +16,9 @@ from orchestrator.cli.common import Format, FormatFlag, OutFlag, RowFormat, RowF
 from orchestrator.options import Options, declared
 
 FARM = "Farm"
-CASE_OPTIONS = [name for name in declared(Options) if name not in ("model", "device", "output_folder")]
+CASE_OPTIONS = [
+    name for name in declared(Options) if name not in ("model", "device", "device_label", "output_folder")
+]
 PACKAGE_OPTIONS = [*CASE_OPTIONS, "deadline", "commit", "branch", "tag"]
 RESULT_OPTIONS = ["junit", "db", "no_history"]
 

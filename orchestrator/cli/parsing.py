@@ -24,6 +24,8 @@ class Command(TyperCommand):
         for parameter in parameters:
             if isinstance(parameter, TyperOption) and parameter.is_flag:
                 parameter.metavar = ""  # A switch takes no value, so its help shows no type.
+            elif parameter.param_type_name == "argument":  # Its name says more than `<list[str]>`.
+                vars(parameter)["display_type_rich"] = lambda ctx: None
         return parameters
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:

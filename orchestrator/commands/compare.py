@@ -135,6 +135,7 @@ def _sides(subjects: Sequence[str], settings: dict[str, Any]) -> list[Options]:
     for device in validation.listed("device", settings.get("device")) or [None]:
         for side, model in enumerate((subjects[0], subjects[-1])):
             own = {name: found[side] for name, found in twice.items()} | {"model": model, "device": device}
+            own |= {} if side else {"require": None}  # B may be the very change that mends a broken limit.
             given = {name: value for name, value in (settings | own).items() if value is not None}
             sides.append(validation.single(given))
     return sides

@@ -6,6 +6,7 @@ import math
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,12 +16,13 @@ from orchestrator.base import installation, revision, storage
 from orchestrator.base.errors import PocketbenchError, UsageError, from_os_error
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
+from orchestrator.commands import history_check
 from orchestrator.export.sources import BUILT_IN
 from orchestrator.measure import case_options, planning, rack
 from orchestrator.measure.cooling import Clock
 from orchestrator.measure.executor import Context
 from orchestrator.measure.planning import Plan
-from orchestrator.options import OUR_RUNNERS, Options, RunOptions, validation
+from orchestrator.options import OUR_RUNNERS, Options, RunOptions, suite, validation
 from orchestrator.results import comparison, rounds, run_folder, summary
 from orchestrator.results.record import RunRecord
 from orchestrator.results.rows import timestamp
@@ -44,12 +46,12 @@ class Stopped(KeyboardInterrupt):
         self.run, self.exit_code = run, exit_code
 
 
-def requested(values: Mapping[str, Any], suite_file: Path | None = None) -> tuple[list[Options], RunOptions]:
+def requested(
+    values: Mapping[str, Any], suite_file: suite.Source | None = None
+) -> tuple[list[Options], RunOptions]:
     """The cases that loose values ask for, alone or laid over a suite."""
     settings, run_values = validation.split(values)
     if suite_file:
-        from orchestrator.options import suite
-
         loaded = suite.load(suite_file, settings | run_values, BUILT_IN)
         return loaded.requests, loaded.whole
     if not settings.get("model"):
@@ -85,19 +87,24 @@ def execute(
     request: str = "",
     started: float | None = None,
     may_skip_all: bool = False,
+    always_resume: bool = False,
 ) -> RunRecord:
     """Carry a plan out. If its input is so bad that nothing can run, raise `UsageError` and keep nothing.
 
     With `may_skip_all`, a run whose every case is skipped is kept, as a farm needs it of each phone.
+    With `always_resume`, an interrupted run of the same request goes on without --resume.
     """
     _raise_if_no_case_can_run(planned, may_skip_all)
-    resumed = _resumed(planned, run_options, request, progress) if run_options.resume else None
-    folder = resumed or _new(planned, run_options, request)
+    resume = run_options.resume or always_resume
+    resumed = _resumed(planned, run_options, request, progress) if resume else None
+    folder = resumed or _new(planned, replace(run_options, resume=resume), request)
     context = Context(folder, progress)
     context.deadline = (started or context.clock.now()) + (run_options.deadline or math.inf)
     for problem in planned.problems:
         if problem.id == "host-fallback":  # Said now too, so that nobody waits for the wrong figures.
             progress.note(problem.message)
+    for doubt in history_check.before_run(run_options):
+        progress.note(doubt.message)
     record = folder.run
     try:
         planning.obtain_apps(planned, progress)
@@ -108,7 +115,8 @@ def execute(
         rack.measure(planned.groups, context, run_options)
         record.finished = True
     except KeyboardInterrupt as interrupt:
-        message = "Interrupted. The finished rounds are kept; the same command with --resume goes on."
+        again = "the same command" if always_resume else "the same command with --resume"
+        message = f"Interrupted. The finished rounds are kept; {again} goes on."
         record.problems.append(Problem("interrupted", "error", message))
         _keep(folder, run_options)
         raise Stopped(record, getattr(interrupt, "exit_code", 130)) from None
@@ -150,14 +158,10 @@ def _new(planned: Plan, run_options: RunOptions, request: str) -> run_folder.Fol
             f"{run_options.run_dir} already holds a run. Name another folder"
             + ("." if run_options.resume else ", or pass --resume."),
         )
-    checkout = revision.detect()
     record = RunRecord(
         run_id=run_folder.new_id(),
         time=timestamp(),
         request=request,
-        commit=run_options.commit or checkout.commit,
-        branch=run_options.branch or checkout.branch,
-        tags=list(run_options.tag or checkout.tags),
         versions={
             "pocketbench": installation.version(),
             "python": platform.python_version(),
@@ -165,7 +169,15 @@ def _new(planned: Plan, run_options: RunOptions, request: str) -> run_folder.Fol
         cases=[case.record for case in planned.cases],
         problems=list(planned.problems),
     )
+    checkout = _revision(planned, run_options)
+    record.file_under(checkout)
+    record.problems += () if run_options.no_history else checkout.problems
     return run_folder.Folder(record, run_options.run_dir)
+
+
+def _revision(planned: Plan, run_options: RunOptions) -> revision.Revision:
+    models = {case.options.model for case in planned.cases}
+    return revision.detect(run_options.commit, run_options.branch, run_options.tag, models)
 
 
 def _resumed(
@@ -176,17 +188,24 @@ def _resumed(
     if record is None or (
         record.finished and all(p.id != "deadline" for c in record.cases for p in c.problems)
     ):
-        progress.note("No interrupted run of these cases was found, so this is a new one.")
+        if run_options.resume:
+            progress.note("No interrupted run of these cases was found, so this is a new one.")
         return None
-    if record.commit != (run_options.commit or revision.detect().commit):
+    if record.commit != (checkout := _revision(planned, run_options)).commit:
         progress.note(f"Run {record.run_id} measured another commit, so it is not resumed.")
         return None
     progress.note(f"Resuming run {record.run_id}.")
+    record.uncommitted_changes |= checkout.uncommitted
     earlier = {case.request: case for case in record.cases}
     for case in planned.cases:
         if (old := earlier.pop(case.record.request, None)) is None:
             continue
         case.resume(old)
+    for old in list(earlier.values()):
+        if added := planned.rejoin(old):
+            added.record.group = old.group
+            planned.groups[old.group].cases.append(added)
+            added.resume(earlier.pop(old.request))
     # What is left ran on a phone that has gone since. Its rounds stay.
     for old in earlier.values():
         old.group, old.baseline = len(planned.groups), None
@@ -226,6 +245,7 @@ def _keep(folder: run_folder.Folder, run_options: RunOptions) -> None:
     later = f"The run is kept: `pocketbench history import {folder.path}` records it later."
     try:
         folder.save()
+        record.saved = True
     except OSError as error:
         later = "The run's folder could not be saved either, so keep any figures that are shown here."
         if (problem := from_os_error(error).problem()).id not in [known.id for known in record.problems]:

@@ -16,15 +16,17 @@ from orchestrator.formats import json_text, own_rows, tables
 from orchestrator.formats.cells import quoted
 from orchestrator.formats.collector import RowCollector, SeriesTemplate
 from orchestrator.formats.collector import text as collected_text
-from orchestrator.results.rows import COLUMNS, Row
+from orchestrator.results.rows import COLUMNS, COMMIT_TIME, UNCOMMITTED, Row
 
 _OTHER_NAMES = {
     "date": "time", "timestamp": "time", "datetime": "time", "date_time": "time",
     "model_name": "model", "metric_name": "metric", "quant": "quantization", "sha": "commit", "tag": "tags",
 }  # fmt: skip
-_PROVENANCE = frozenset({"os", "runtime_version", "model_hash", "app_build"})
+_PROVENANCE = frozenset({"os", "runtime_version", "model_hash", "app_build", COMMIT_TIME, UNCOMMITTED})
+_YES_OR_NO = dict.fromkeys(("yes", "true", "1"), "yes") | dict.fromkeys(("no", "false", "0"), "")
 _STRUCTURED = ("settings", "provenance", "tags")
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+_COMMIT_TIME = re.compile(rf'"{COMMIT_TIME}": "([0-9TZ:-]+)"')
 _REMEMBERED = 50_000
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -136,15 +138,20 @@ class _Known:
 
 
 def _template(collector: RowCollector, cells: dict[str, str], line: int, known: _Known) -> SeriesTemplate:
-    """In an exported history the settings differ every night, and all else about a series stays."""
-    rest = tuple(text for name, text in cells.items() if name != "settings")
+    """In an exported history the settings and the commit's time differ every night, and all else stays."""
+    stamp = _COMMIT_TIME.search(cells.get("provenance", ""))
+    steady = cells | {"provenance": stamp.string.replace(stamp[0], COMMIT_TIME)} if stamp else cells
+    rest = tuple(text for name, text in steady.items() if name != "settings")
     if alike := known.by_series.get(rest):
         with suppress(ValueError):  # Worded below.
             settings = json_text.value(cells["settings"])
             if isinstance(settings, dict) and own_rows.finite(settings):
                 settings = {sys.intern(name): value for name, value in settings.items()}
-                return replace(alike, fields=alike.fields | {"settings": settings})
-    fields = _fields(cells)
+                provenance = alike.fields["provenance"] | (
+                    {COMMIT_TIME: sys.intern(stamp[1])} if stamp else {}
+                )
+                return replace(alike, fields=alike.fields | {"settings": settings, "provenance": provenance})
+    fields = _fields(cells | _about_the_commit(collector, cells, line))
     if not fields.get("series"):
         _unify_names(collector, fields, known.spellings, line)
     template = own_rows.template(collector, fields, line)
@@ -155,6 +162,14 @@ def _template(collector: RowCollector, cells: dict[str, str], line: int, known: 
     ):
         known.by_series[rest] = template
     return template
+
+
+def _about_the_commit(collector: RowCollector, cells: dict[str, str], line: int) -> dict[str, str]:
+    """These two columns, spelled as a run writes them."""
+    changed = _YES_OR_NO.get(cells.get(UNCOMMITTED, "").strip().lower() or "no")
+    if changed is None:
+        raise ValueError(f"{UNCOMMITTED} is {quoted(cells[UNCOMMITTED])}, and not yes or no")
+    return {UNCOMMITTED: changed, COMMIT_TIME: collector.cells.time(cells.get(COMMIT_TIME, ""), line) or ""}
 
 
 def _unify_names(

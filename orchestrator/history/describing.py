@@ -14,6 +14,7 @@ from orchestrator.history.locating import Place
 from orchestrator.history.noise import Fit, Level
 from orchestrator.history.points import Point
 from orchestrator.history.series import Series
+from orchestrator.results import arguments
 from orchestrator.results.rows import COMMIT_TIME, Row
 
 
@@ -81,7 +82,7 @@ def differences(earlier: Sequence[Point], later: Sequence[Point]) -> dict[str, l
     before, after = ([point.row for point in side] for side in (earlier, later))
     old, new = before[-1].provenance, after[0].provenance
     found = {key: [old.get(key), new.get(key)] for key in old | new if old.get(key) != new.get(key)}
-    found.pop(COMMIT_TIME, None)
+    found = {key: pair for key, pair in found.items() if not _explains_nothing(key)}
     # Some settings, such as the time spent cooling, differ every night, and explain nothing.
     sides = [[_settings(row) for row in side] for side in (before, after)]
     for key in sides[0][-1] | sides[1][0]:
@@ -89,6 +90,10 @@ def differences(earlier: Sequence[Point], later: Sequence[Point]) -> dict[str, l
         if was[0] != became[0] and all(side.count(side[0]) == len(side) for side in (was, became)):
             found.setdefault(key, [was[0], became[0]])
     return found
+
+
+def _explains_nothing(key: str) -> bool:
+    return key == COMMIT_TIME or key.endswith(arguments.SUFFIX)
 
 
 def _settings(row: Row) -> dict[str, Any]:

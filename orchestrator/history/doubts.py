@@ -19,7 +19,7 @@ _REMEDIES = {
     "device": "Give `pocketbench run` a --device-label NAME, so that the device keeps one name. The same "
     "flag on `check`, `report` and `history import` joins the rows that you have.",
     "model": "A series is named after the model's file, so give the file the same name each night.",
-    "workload": "Keep the options the same each night. `pocketbench history list` shows those of each series.",
+    "workload": "Keep the options the same each night. `pocketbench history list` shows them.",
 }
 
 

@@ -17,7 +17,7 @@ from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.devices import Device, ModelKind
 from orchestrator.export.model import Model, Planned
-from orchestrator.measure import case_options, policies
+from orchestrator.measure import case_limits, case_options, device_labels, policies
 from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
 from orchestrator.platforms.selection import Finder
@@ -36,6 +36,8 @@ class Plan:
     paired: bool = False
     exporter: Callable[[Options, Progress], Model] | None = None
     """Takes the place of `export.obtain`, for a command whose models need arguments."""
+    rejoin: Callable[[CaseRecord], Case | None] = lambda record: None
+    """On resuming: makes anew a case that a policy had added to its group, from its stored record."""
 
     @property
     def cases(self) -> list[Case]:
@@ -52,26 +54,38 @@ def plan(
     builder = PlanBuilder(run_options, policies.ComparePolicy if paired else policies.RunPolicy)
     wanted = list(requests if paired else dict.fromkeys(case_options.fitted(requests)))
     names = dict.fromkeys(options.device for options in wanted)
+    fallback = fallback and not any(map(case_options.forbids_fallback, wanted))
     chosen = {name: _or_error(builder.finder.choose, name, fallback) for name in names}
     asked_of: dict[Options, dict[Device, None]] = {}
     for options in wanted if run_options.shard else ():
         if isinstance(devices := chosen[options.device], list):
-            asked_of.setdefault(replace(options, device=None), {}).update(dict.fromkeys(devices))
-    added = set()
+            asked_of.setdefault(case_options.anywhere(options), {}).update(dict.fromkeys(devices))
+    added: dict[object, Case] = {}
     for number, options in enumerate(wanted):
-        devices, anywhere = chosen[options.device], replace(options, device=None)
+        devices, anywhere = chosen[options.device], case_options.anywhere(options)
         error = devices if isinstance(devices, PocketbenchError) else None
         side = number % 2 if paired else 0
         for pool in _pools(devices, asked_of.get(anywhere, {})):
             place = tuple(pool) or options.device
             if (identity := (side if paired else anywhere, place)) in added:
-                continue  # The user gave two names for one phone.
-            added.add(identity)
+                case_limits.add(added[identity], options.require)
+                continue  # The user gave two names for one phone, or two sets of limits.
             group_key = (None if paired else _sweep_of(options), place)
-            case = builder.add(group_key, options, pool, error, side)
+            case = added[identity] = builder.add(group_key, options, pool, error, side)
             if options.baseline and case.pending:
                 _mark_baseline(builder.add(group_key, case_options.baseline_of(options), pool), case)
     return _name_unchecked_llms(builder.finish(), requests)
+
+
+def further_side(group: Group, options: Options, progress: Progress) -> Case:
+    """A case that a policy can add to its group, with its app and its model ready. It may have ended."""
+    builder = PlanBuilder(RunOptions(), policies.RunPolicy)
+    case = builder.add(None, options, group.devices)
+    planned = builder.finish()
+    case.record.settings["paired"] = True
+    obtain_apps(planned, progress)
+    export_models(planned, progress, lambda: True)
+    return case
 
 
 class PlanBuilder:
@@ -111,9 +125,7 @@ class PlanBuilder:
     def add_unchecked(self, group_key: object, options: Options, pool: list[Device], side: int = 0) -> Case:
         """Cases with one `group_key` take turns, on any one device of `pool`."""
         info = pool[0].info if pool else None
-        device = options.device if info is None else info.identity
-        if info and self.run_options.shard and info.id != "host":
-            device = info.name
+        device = device_labels.series_device(options, pool, self.run_options.shard)
         stored = case_options.stored(options)
         model = case_options.public(options.model)
         anywhere = {name: value for name, value in stored.items() if name != "device"}
@@ -135,6 +147,8 @@ class PlanBuilder:
 
     def finish(self) -> Plan:
         self._plan.groups, self._plan.problems = list(self._groups.values()), list(self.finder.problems)
+        device_labels.refuse_shared(self._plan.groups, self.run_options.shard)
+        case_limits.bind(self._plan.cases, self._plan.exports)
         _refuse_relabelling(self._plan)
         _name_unused_llm_options(self._plan)
         _number(self._plan)
@@ -213,7 +227,7 @@ def _sweep_of(options: Options) -> Options:
     """Cases that differ only in threads or token counts take turns."""
     swept = ("threads", "calling_threads", "prompt_tokens", "max_new_tokens")
     alone = options.sustained or options.baseline
-    return case_options.without(options, ("device",) if alone else ("device", *swept))
+    return case_options.without(case_options.anywhere(options), () if alone else swept)
 
 
 def _or_error(function: Callable[..., T], *arguments: object) -> T | PocketbenchError:

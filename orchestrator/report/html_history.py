@@ -61,7 +61,8 @@ class Page:
     def watch(self, source: Source) -> Callable[[Judgement], None]:
         self._now = source.now()
         self._emulated = source.cases_with("emulator")
-        self.failures = [problem for problem, _ in reversed(source.failures())]
+        # A run that broke a limit was measured.
+        self.failures = [p for p, _ in reversed(source.failures()) if p.id != "requirement-failed"]
         return self._add
 
     def finish(self, findings: CheckResult) -> None:
@@ -71,9 +72,9 @@ class Page:
         for change in sorted(findings.changes + findings.bad_nights, key=lambda change: change.time):
             changes.setdefault((change.series, change.branch), []).append(change)
         # A short branch gets no card of its own, unless nothing else shows its series.
-        main = {card.series for card in self.cards if card.branch in findings.branches}
+        shown = {card.series for card in self.cards if card.branch in findings.branches}
         self.cards = [
-            c for c in self.cards if c.judged or c.branch in findings.branches or c.series not in main
+            c for c in self.cards if c.judged or c.branch in findings.branches or c.series not in shown
         ]
         for card in self.cards:
             self._give_verdicts(card, changes.get((card.series, card.branch), []))

@@ -106,6 +106,8 @@ class RunRecord(Stored):
     request: str = ""
     """A hash of what was asked for, by which --resume finds the run."""
     finished: bool = False
+    saved: bool = Field(default=False, exclude=True)
+    """Whether the process that ran it could write its folder at the end. This is not stored."""
     cases: list[CaseRecord] = []
     problems: list[Problem] = []
 

@@ -185,9 +185,9 @@ def _against_baseline(case: CaseRecord, baseline: CaseRecord) -> dict[str, Estim
 
 
 def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dict[str, Row]:
-    settings, provenance = rounds.settings(case), _provenance(case)
-    throttled = _ran_hot(case)
-    counted = rounds.counted(case)
+    settings, provenance = rounds.settings(case), _provenance(case) | run.provenance
+    throttled, counted = _ran_hot(case), rounds.counted(case)
+    warmup = _warmup_conditions(case)
     rows = {
         metric: Row(
             time=run.time,
@@ -211,7 +211,7 @@ def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dic
             statistic=figures[metric].statistic,
             settings=settings,
             throttled=throttled,
-            conditions=tuple(sorted(conditions.of_figure(case, counted, metric))),
+            conditions=tuple(sorted(conditions.of_figure(case, counted, metric) | warmup)),
             provenance=provenance,
         )
         for metric in metrics.ordered(figures)
@@ -219,13 +219,17 @@ def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dic
     if (ratio := rows.get(metrics.BASELINE_SPEED.name)) and case.baseline is not None:
         baseline = run.cases[case.baseline]
         of_baseline = conditions.of_figure(baseline, rounds.counted(baseline), ratio.metric)
-        of_both = tuple(sorted(of_baseline.union(ratio.conditions)))
+        of_both = tuple(sorted(of_baseline.union(ratio.conditions, _warmup_conditions(baseline))))
         rows[ratio.metric] = replace(ratio, throttled=throttled or _ran_hot(baseline), conditions=of_both)
     return rows
 
 
 def _ran_hot(case: CaseRecord) -> bool:
     return any(entry.throttled for entry in rounds.counted(case)) or sustained.began_hot(case)
+
+
+def _warmup_conditions(case: CaseRecord) -> set[str]:
+    return {"warmup-unsettled"} if rounds.warmup_unsettled(case) else set()
 
 
 def _case_key(run: RunRecord, case: CaseRecord, metric: str) -> str:

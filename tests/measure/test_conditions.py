@@ -6,8 +6,10 @@ import pytest
 
 from orchestrator.base.problems import Problem
 from orchestrator.base.protocol import Environment
+from orchestrator.options import Options
 from orchestrator.results import comparison, rounds
 from orchestrator.results.summary import summarize
+from tests import simulated
 from tests.measure.test_scheduler import LATENCY, Bench
 from tests.report.test_run_report import run_with_every_part
 
@@ -127,6 +129,15 @@ def test_a_baseline_whose_outputs_are_wrong_gives_no_ratio(bench):
 def test_a_figure_with_no_warmup_says_so_on_its_row(bench):
     bench.run(bench.case(call_s=3, max_time=1))
     assert bench.rows["m", LATENCY].conditions == ("no-warmup",)
+
+
+def test_a_figure_that_is_slow_for_want_of_warmup_says_so_on_its_row(bench):
+    runner = simulated.SimulatedRunner(
+        bench.clock, lambda count: [0.01 + 0.02 * 0.99**n for n in range(count)]
+    )
+    bench.run(simulated.case("m", Options(rounds=3), runner))
+    row = bench.rows["m", LATENCY]
+    assert (row.value > 12, row.conditions) == (True, ("warmup-unsettled",))
 
 
 def test_an_early_end_is_a_condition_of_the_generate_time_alone():

@@ -54,7 +54,7 @@ def fetch(
         farm_run, jobs = follow.look(farm, arn)
     except PocketbenchError as error:
         raise follow.resumable(error, arn) from None
-    everything = Results()
+    everything = summary.Summary(run=RunRecord(run_id="", time=""))
     # Only the run's own message says why a phone was skipped. With no jobs, the verdict below quotes it.
     if jobs and (said := State.of(farm_run).message):
         everything.problems.append(Problem("farm-message", "warning", f"The farm says of this run: {said}"))
@@ -75,6 +75,7 @@ def fetch(
             _record(results.run, results, run_options)
         parts.append(results)
         everything.extend(results)
+        everything.cases += results.cases
     if all(_could_run_no_case(part.run) for part in parts):
         parts[-1].problems.append(NO_CASE_RAN)
         everything.problems.append(NO_CASE_RAN)

@@ -10,6 +10,7 @@ from typing import Any
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
+from orchestrator.commands import history_check
 from orchestrator.commands.farm import collect, follow, launch, package, targets
 from orchestrator.commands.farm.manifest import Manifest
 from orchestrator.commands.farm.service import Service
@@ -46,6 +47,7 @@ class FarmRun:
         else:
             self._source = package.order(suite, values, job_timeout, test_host)
             self._run_options = self._source.suite.whole
+        history_check.before_run(self._run_options)  # A bad one is refused before the farm is paid.
         self._farm = Service()
 
     @property

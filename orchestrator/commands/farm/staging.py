@@ -33,6 +33,7 @@ RESULTS_LINK = "results"
 FOREIGN_BACKEND = {"android": "coreml", "ios": "vulkan"}
 LEFT_HERE = (
     "device",
+    "device_label",
     "output_folder",
     "aar",
     "runtime_commit",
@@ -57,13 +58,15 @@ def stage(suite: Suite, platform: str, folder: Path, progress: Progress) -> Stag
     """Write suite.toml and its files. A case that fails here is left out with its problem, unless all do."""
     stager = _Stager(platform, folder, progress)
     ours = [o for o in suite.requests if o.device not in platforms.PHONES or o.device == platform]
-    asked = {replace(options, device=None) for options in ours}
+    asked = {case_options.anywhere(options) for options in ours}
     other = UnsupportedError(
         "option-unsupported", f"The suite asks for it on another platform than {platform}."
     )
     errors: list[tuple[str, PocketbenchError]] = [
         (name, other)
-        for _, name in _named([o for o in suite.requests if replace(o, device=None) not in asked])
+        for _, name in _named(
+            [replace(o, require=()) for o in suite.requests if case_options.anywhere(o) not in asked]
+        )
     ]
     tables = []
     with export.one_process():
@@ -83,7 +86,9 @@ def stage(suite: Suite, platform: str, folder: Path, progress: Progress) -> Stag
 
 def _named(requests: list[Options]) -> list[tuple[Options, str]]:
     """Each case with the name that a rack would give it. Planning for the host asks for no phone."""
-    planned = planning.plan([replace(options, device=platforms.HOST) for options in requests], RunOptions())
+    planned = planning.plan(
+        [replace(options, device=platforms.HOST, device_label=None) for options in requests], RunOptions()
+    )
     own = [case for case in planned.cases if "baseline_name" not in case.record.settings]
     return [(case.options, case.record.model) for case in own]
 
@@ -107,7 +112,7 @@ class _Stager:
                 values[key] = f"{RESULTS_LINK}/{value.name}"
             elif isinstance(value, Path):
                 values[key] = self._file(value)
-            elif isinstance(value, tuple):
+            elif isinstance(value, tuple) and key != "require":
                 values[key] = [self._files(p, "*.so*") if p.is_dir() else self._file(p) for p in value]
         values["name"] = name
         values["model"], model = self._model(options)

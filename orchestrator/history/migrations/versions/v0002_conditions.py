@@ -10,7 +10,7 @@ down_revision = "0001"
 
 _CONDITIONS = (
     "app-not-in-front", "clocks-capped", "debuggable-build", "low-battery", "memory-pressure", "power-saving",
-    "no-warmup", "stopped-early",
+    "no-warmup", "stopped-early", "warmup-unsettled",
 )  # fmt: skip
 
 
