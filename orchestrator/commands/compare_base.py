@@ -62,7 +62,7 @@ def compare_base(
         )
     if not (suite or values.get("model")):
         raise UsageError("bad-option", "Nothing was named to compare. Pass --suite FILE, or --model MODEL.")
-    overwriting.check([values, *(suites.peek(suite) if suite else ())], out, [suite])
+    overwriting.check([values, *(suites.peek(suites.SuiteFile(suite)) if suite else ())], out, [suite])
     requests, whole = run.requested(values, suite)
     devices = list(dict.fromkeys(options.device for options in requests))
     if values.get("device") and len(devices) > 1:

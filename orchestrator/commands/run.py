@@ -172,6 +172,7 @@ def _new(planned: Plan, run_options: RunOptions, request: str) -> run_folder.Fol
     checkout = _revision(planned, run_options)
     record.file_under(checkout)
     record.problems += () if run_options.no_history else checkout.problems
+    record.problems += run_folder.misdated_runs()
     return run_folder.Folder(record, run_options.run_dir)
 
 

@@ -83,11 +83,17 @@ def bad_nights(y: Values, found: Fit) -> Level | None:
     """The newest points, if each is well above the last level."""
     last = found.levels[-1]
     residuals = y - fitted(found.levels)
-    noise = near(residuals, len(y) - 1, found.noise) if residuals[-1] > found.noise.sigma else found.noise
-    gap, start = max(found.min_change, BAD_NIGHT_SIGMAS * noise.sigma), len(y)
-    while start - 1 > last.start and residuals[start - 1] >= gap:
-        start -= 1
-    if start == len(y):
+
+    def first_bad(noise: Noise) -> int:
+        gap, start = max(found.min_change, BAD_NIGHT_SIGMAS * noise.sigma), len(y)
+        while start - 1 > last.start and residuals[start - 1] >= gap:
+            start -= 1
+        return start
+
+    if (start := first_bad(found.noise)) == len(y):
+        return None
+    noise = near(residuals[:start], start, found.noise)
+    if (start := first_bad(noise)) == len(y):
         return None
     tail = Level(start, len(y), float(np.mean(y[start:])), len(y) - start, start, start)
     return tail if noise.z(last, tail) > DISTINCT_Z else None

@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from orchestrator.history import change_points
+from orchestrator.history.change_points import FAINT_Z, evidence_of
 from orchestrator.history.changes import Verdict
 from orchestrator.history.findings import Finding, Judged, coinciding, grouped
 from orchestrator.history.nights import DAY_S
@@ -106,10 +106,9 @@ def _support_from_other_phones(steps: Sequence[Finding], judged: Sequence[Judged
             if agreeing < 2 or 2 * agreeing <= phones[model]:
                 continue
             low, high = np.median([step.when for step in group], axis=0)[[0, 2]]
-            others = np.count_nonzero((spans[:, 0] <= high) & (low <= spans[:, 2])) - len(group)
-            rarity: float = -math.log(min(1, (max(others, 0) + 0.1) / (len(judged) - phones[model] + 5)))
-            faintest = [change_points.evidence_of(change_points.FAINT_Z, step.points) for step in group]
-            each = [min(step.evidence - least, rarity) for step, least in zip(group, faintest, strict=True)]
+            others = int(np.count_nonzero((spans[:, 0] <= high) & (low <= spans[:, 2]))) - len(group)
+            rarity = -math.log(min(1, (max(others, 0) + 0.1) / (len(judged) - phones[model] + 5)))
+            each = [min(step.evidence - evidence_of(FAINT_Z, step.points), rarity) for step in group]
             choices = math.log(math.comb(phones[model] - 1, agreeing - 1))
             found |= {step: max(0, sum(each) - own - choices) for step, own in zip(group, each, strict=True)}
     return found

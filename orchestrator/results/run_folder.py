@@ -15,6 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from orchestrator.base import storage
 from orchestrator.base.errors import UsageError
+from orchestrator.base.problems import Problem
 from orchestrator.results import record
 from orchestrator.results.record import CaseRecord, RoundRecord, RunRecord
 
@@ -127,12 +128,24 @@ def newest_first() -> Iterator[Path]:
     """A run that is dated in the future had a wrong clock, and comes last."""
 
     def age(file: Path) -> tuple[bool, str, int]:
-        return not is_from_the_future(file.parent), file.parent.name[:15], file.stat().st_mtime_ns
+        return not _is_from_the_future(file.parent), file.parent.name[:15], file.stat().st_mtime_ns
 
     return (file.parent for file in sorted(root().glob(f"*/{RESULT}"), key=age, reverse=True))
 
 
-def is_from_the_future(folder: Path) -> bool:
+def misdated_runs() -> list[Problem]:
+    """A warning if a run is dated in the future, since either its clock or today's is wrong."""
+    latest = max(root().glob("[0-9]*/"), default=None)
+    if latest is None or not _is_from_the_future(latest):
+        return []
+    message = (
+        f"Run {latest.name} is dated in the future, so `latest` passes over it. If this computer's clock is "
+        f"right, delete that run's folder, and run `pocketbench history remove --run {latest.name}`."
+    )
+    return [Problem("time-in-future", "warning", message)]
+
+
+def _is_from_the_future(folder: Path) -> bool:
     """A run's id starts with its date and time."""
     tomorrow = f"{datetime.now(UTC) + timedelta(days=1):%Y%m%d-%H%M%S}"
     return folder.name[:8].isdecimal() and folder.name[:15] > tomorrow

@@ -116,11 +116,16 @@ def test_a_released_store_gets_its_conditions_from_its_warnings(fixture, tmp_pat
     ]
 
 
+def back_to_the_first_schema(connection):
+    connection.exec_driver_sql("ALTER TABLE pocketbench_points DROP COLUMN conditions")
+    connection.exec_driver_sql("ALTER TABLE pocketbench_acceptances DROP COLUMN branch")
+    connection.exec_driver_sql(f"UPDATE {schema.VERSION_TABLE} SET version_num = '0001'")
+
+
 def test_each_database_migrates_its_rows(db):
     history.record(Results([row(1, 5), row(2, 5)]), db)
     with database.transaction(db, write=True) as connection:
-        connection.exec_driver_sql("ALTER TABLE pocketbench_points DROP COLUMN conditions")
-        connection.exec_driver_sql(f"UPDATE {schema.VERSION_TABLE} SET version_num = '0001'")
+        back_to_the_first_schema(connection)
         warning = {"digest": "d", "id": "low-battery", "severity": "warning", "message": "", "tags": "[]"}
         about = {"time": night(2), "run_id": "run-2", "case": case_of(row(2, 5).series)}
         connection.execute(schema.problems.insert(), warning | about)
@@ -131,8 +136,7 @@ def test_an_early_end_is_migrated_for_the_total_time_alone(db):
     stored = [row(1, 5, metric=name) for name in ("generate_time(ms)", "tokens/s")]
     history.record(Results(stored), db)
     with database.transaction(db, write=True) as connection:
-        connection.exec_driver_sql("ALTER TABLE pocketbench_points DROP COLUMN conditions")
-        connection.exec_driver_sql(f"UPDATE {schema.VERSION_TABLE} SET version_num = '0001'")
+        back_to_the_first_schema(connection)
         about = {"time": night(1), "run_id": "run-1", "case": case_of(stored[0].series), "tags": "[]"}
         for name in ("stopped-early", "no-warmup"):
             warning = {"digest": name, "id": name, "severity": "warning", "message": ""}
