@@ -102,15 +102,17 @@ def _support_from_other_phones(steps: Sequence[Finding], judged: Sequence[Judged
     found: dict[Finding, float] = {}
     for model, own in grouped(steps, lambda step: on_any_phone(step.key)).items():
         for group in coinciding(own, lambda step: step.when):
-            agreeing = len({step.key.device for step in group})
-            if agreeing < 2 or 2 * agreeing <= phones[model]:
-                continue
-            low, high = np.median([step.when for step in group], axis=0)[[0, 2]]
-            others = int(np.count_nonzero((spans[:, 0] <= high) & (low <= spans[:, 2]))) - len(group)
-            rarity = -math.log(min(1, (max(others, 0) + 0.1) / (len(judged) - phones[model] + 5)))
-            each = [min(step.evidence - evidence_of(FAINT_Z, step.points), rarity) for step in group]
-            choices = math.log(math.comb(phones[model] - 1, agreeing - 1))
-            found |= {step: max(0, sum(each) - own - choices) for step, own in zip(group, each, strict=True)}
+            for step in group:
+                # A far larger step elsewhere is not the same step.
+                alike = [other for other in group if other is not step and other.size / step.size <= 2]
+                agreeing = len({each.key.device for each in (step, *alike)})
+                if agreeing < 2 or 2 * agreeing <= phones[model]:
+                    continue
+                low, _, high = step.when
+                others = int(np.count_nonzero((spans[:, 0] <= high) & (low <= spans[:, 2]))) - len(group)
+                rarity = -math.log(min(1, (max(others, 0) + 0.1) / (len(judged) - phones[model] + 5)))
+                gain = sum(min(each.evidence - evidence_of(FAINT_Z, each.points), rarity) for each in alike)
+                found[step] = max(0, gain - math.log(math.comb(phones[model] - 1, agreeing - 1)))
     return found
 
 
