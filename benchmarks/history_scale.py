@@ -63,6 +63,7 @@ def fill(path, count):
                 "os": "Android 15",
                 "runtime_version": f"1.{night // 90}",
                 "model_hash": "ab" * 32,
+                "commit_time": night_time(night - 1),
             },
         }
         rows = [

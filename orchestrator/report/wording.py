@@ -37,7 +37,7 @@ def number(value: float | None, like: float | None = None) -> str:
     """To four significant digits, or with the decimals that `like` would get."""
     if value is None:
         return ""
-    size = abs(value if like is None else like)
+    size = float(f"{abs(value if like is None else like):.4g}")  # So 9.9996 counts as 10.00.
     if size and not 1e-6 <= size < 1e12:
         return f"{value:.3g}"
     return f"{value:.{max(0, 3 - math.floor(math.log10(size))) if size else 0}f}"
