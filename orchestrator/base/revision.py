@@ -113,9 +113,11 @@ def _branch_of(commit: str, head: str, job: ci.Job | None) -> tuple[str | None, 
         return branch, False
     trunk = default_branch()
     if not branch:
-        refs = (ORIGIN + trunk, f"refs/heads/{trunk}") if trunk else ()
+        trunks = [trunk] if trunk else ci.USUAL_TRUNKS
+        refs = [prefix + name for name in trunks for prefix in (ORIGIN, "refs/heads/")]
         tips = [found for found in map(_resolved, refs) if found]
-        if any(_holds(found, commit) for found in tips) if tips else commit.startswith(tip):
+        is_held = any(_holds(found, commit) for found in tips)
+        if (trunk and is_held) or (commit.startswith(tip) and (is_held or not tips)):
             return None, False
     remote = git("for-each-ref", "--points-at", commit, "--format=%(refname:lstrip=3)", ORIGIN)
     names = [checked_out if commit == head else "", *remote]

@@ -143,6 +143,7 @@ def accept(
     db: DbFlag = None,
     all: AllFlag = False,
     note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why; the report shows it.")] = None,
+    device_label: DeviceLabelFlag = None,
     format: FormatFlag = Format.table,
     **values: Any,
 ) -> None:
@@ -153,7 +154,8 @@ def accept(
         from orchestrator import history
         from orchestrator.report import check as check_report
 
-        taken = history.accept(db, note=note, **chosen(values, RuleOptions), **_deliberate(values, all))
+        choices = chosen(values, RuleOptions) | _deliberate(values, all)
+        taken = history.accept(db, note=note, device_label=device_label, **choices)
         _finish(format, {"rows": [], "accepted": list(map(asdict, taken))}, check_report.accepted(taken), [])
 
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from orchestrator.base import metrics
 from orchestrator.base.errors import UsageError
 from orchestrator.history.filters import Filters
-from orchestrator.history.sources import Files, Listed, Source, nothing_matched, on_one_device
+from orchestrator.history.sources import Files, Listed, OneDevice, Source, nothing_matched
 from orchestrator.results.rows import Results
 
 if TYPE_CHECKING:
@@ -92,13 +92,13 @@ def check(
     rules, filters = Rules.take(options), Filters.of(options)
     with opened(db, results, filters.on_any_branch) as source:
         if device_label is not None:
-            whole = Results([row for rows in source.series() for row in rows], source.problems())
-            whole.problems += source.reading_problems()
-            source = Files(on_one_device(whole, device_label), Filters())
+            source = OneDevice(source, device_label)
         return checking.check(source, rules, filters.branch, watcher(source) if watcher else None)
 
 
-def accept(db: str | None = None, *, note: str | None = None, **options: Any) -> list[Change]:
+def accept(
+    db: str | None = None, *, note: str | None = None, device_label: str | None = None, **options: Any
+) -> list[Change]:
     """Take the present level of each matching series that got worse as its new normal."""
     from orchestrator.history import accepting, database
     from orchestrator.history.rules import Rules
@@ -109,9 +109,12 @@ def accept(db: str | None = None, *, note: str | None = None, **options: Any) ->
         matching = Store(connection, filters.on_any_branch)
         whole = Store(connection, filters.on_any_branch.of_any_series)
         only = None if matching.filters == whole.filters else matching.names
-        result, accepted = accepting.accept(matching, rules, filters.branch, note, only)
-        if only:  # Some regressions stand only because other series bear them out.
-            accepted += accepting.accept(whole, rules, filters.branch, note, only)[1]
+        source: Source = matching if device_label is None else OneDevice(matching, device_label)
+        if only and device_label is not None:
+            only = {rows[0].series for rows in source.series()}
+        result, accepted = accepting.accept(source, matching, rules, filters.branch, note, only)
+        if only and device_label is None:  # Some regressions stand only because other series bear them out.
+            accepted += accepting.accept(whole, whole, rules, filters.branch, note, only)[1]
     if result.empty:
         raise UsageError("history-empty", nothing_matched(filtered=bool(options)).message)
     return accepted

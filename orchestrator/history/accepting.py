@@ -8,15 +8,20 @@ from orchestrator.history import checking
 from orchestrator.history.changes import Change, CheckResult, Verdict
 from orchestrator.history.judging import Judgement
 from orchestrator.history.rules import Rules
-from orchestrator.history.sources import Acceptance
+from orchestrator.history.sources import Acceptance, Source
 from orchestrator.history.store import Store
 from orchestrator.results.rows import timestamp
 
 
 def accept(
-    store: Store, rules: Rules, branches: Sequence[str], note: str | None, only: Collection[str] | None
+    source: Source,
+    store: Store,
+    rules: Rules,
+    branches: Sequence[str],
+    note: str | None,
+    only: Collection[str] | None,
 ) -> tuple[CheckResult, list[Change]]:
-    """Check the store, and settle each series' regressions or else its suspected changes.
+    """Check `source`, a view of the store, and settle each series' regressions or else its suspected changes.
 
     If the user named `only` some series, one bad night of those can be accepted too.
     """
@@ -28,7 +33,7 @@ def accept(
             times = [part.time for point in points for part in point.parts]
             newest_levels[series.rows[-1].series, judgement.branch] = times
 
-    result = checking.check(store, rules, branches, remember)
+    result = checking.check(source, rules, branches, remember)
     verdicts: list[Verdict] = ["regression", "suspected"]
     if only is not None:
         verdicts.append("bad-night")

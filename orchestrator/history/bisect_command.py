@@ -19,9 +19,11 @@ JUDGED_BY = {
     metrics.RUN_MEMORY.name: metrics.PEAK_MEMORY.name,
 }
 """For a metric that a single round does not give, the one that moves with it. None is the headline."""
+NOT_BISECTED = (metrics.OUTPUT_ERROR.name, metrics.TIME_TO_THROTTLE.name, metrics.SUSTAINED_SPEED.name)
+"""No metric of a single round moves with these."""
 
 
-def bisect_command(row: Row, good: str, bad: str) -> str:
+def bisect_command(row: Row, good: str, bad: str, model_changed: bool = False) -> str:
     """A line for a POSIX shell, to be run at the top of the repository.
 
     What the row cannot tell is a word in capitals, such as MODEL, for the user to replace.
@@ -29,7 +31,7 @@ def bisect_command(row: Row, good: str, bad: str) -> str:
     files = _files(row)
     (model,) = files.pop("model")
     words = ["pocketbench", "bisect", model, "--good", good, "--bad", bad]
-    if _needs_a_build(model, files, bad):
+    if _needs_a_build(model, files, bad, model_changed):
         words += ["--build", "BUILD_COMMAND"]
     device = "host" if row.device_name == "host" else row.provenance.get("serial") or row.device
     words += ["-d", device or "DEVICE"]
@@ -58,8 +60,8 @@ def _files(row: Row) -> dict[str, list[str]]:
     return files
 
 
-def _needs_a_build(model: str, files: dict[str, list[str]], commit: str) -> bool:
-    """Whether the commit holds none of the files that are measured, or lacks a runtime of the repository."""
+def _needs_a_build(model: str, files: dict[str, list[str]], commit: str, model_changed: bool) -> bool:
+    """Whether the commit holds none of the measured files, or lacks a runtime or a model that changed."""
     own_model = [] if _is_built_in(model) or model.startswith("hf:") else [arguments.split_function(model)[0]]
     runtimes = [path for name in ("aar", "apk", "binary") for path in files.get(name, ())]
     lacked = {
@@ -68,9 +70,8 @@ def _needs_a_build(model: str, files: dict[str, list[str]], commit: str) -> bool
         for path in (*own_model, *runtimes)
     }
     placeholders = [name.upper() for name in files]
-    return any(lacked[path] for path in runtimes if path not in placeholders) or set(lacked.values()) == {
-        True
-    }
+    needed = [path for path in runtimes if path not in placeholders] + (own_model if model_changed else [])
+    return any(lacked[path] for path in needed) or set(lacked.values()) == {True}
 
 
 def _is_built_in(model: str | None) -> bool:

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
+from itertools import pairwise
+from statistics import median
 
-from orchestrator.base import revision
+from orchestrator.base import ci, revision
 from orchestrator.history.filters import matches
-from orchestrator.history.nights import in_future
+from orchestrator.history.nights import MIN_NIGHTS, in_future
 from orchestrator.history.sources import Run
 from orchestrator.results.rows import Row, timestamp
 
 ABANDONED_AFTER = timedelta(days=14)
 """A branch whose last run is this much older than the trunk's is left out, unless it is asked for."""
+NEVER_TRUNKS = ("pull/", "detached/", "checkout/")
+"""How the names begin that `revision` gives to runs beside the trunk."""
+STRAY_NIGHTS = 2
+"""A name that was given up may still get this many, from a job that is run again."""
 
 
 class Branches:
@@ -20,11 +26,11 @@ class Branches:
         """`asked` holds the patterns of --branch."""
         self._asked = asked
         self._times: dict[str, list[str]] = {}
+        """Runs with no branch are under the empty name."""
         for run in sorted(runs, key=lambda run: run.time):
-            if run.branch:
-                self._times.setdefault(run.branch, []).append(run.time)
+            self._times.setdefault(run.branch or "", []).append(run.time)
         self.trunk = self._choose_trunk()
-        """None if no run has a branch."""
+        """None if its runs have no branch."""
         self.earlier_names = [] if asked and not matches(asked, self.trunk) else self._earlier_names()
         times = (run.time for run in runs if self.of(run.branch) == self.trunk)
         newest = max((time for time in times if not in_future(time)), default=None)
@@ -49,26 +55,66 @@ class Branches:
             return self.sets_exit_code(name)
         return self._times[name or ""][-1] >= self._recent
 
-    def _nights(self, name: str, before: str = "9") -> int:
-        return len({time[:10] for time in self._times[name] if time < before})
+    def _days(self, name: str) -> list[int]:
+        """Those on which it ran. A trunk with no runs under its name has those with no branch."""
+        times = self._times.get(name) or self._times[""]
+        return [date.fromisoformat(day).toordinal() for day in dict.fromkeys(time[:10] for time in times)]
 
     def _choose_trunk(self) -> str | None:
-        if len(self._times) > 1 and (default := revision.default_branch()) in self._times:
-            return default
-        most = max(
-            self._times, key=lambda name: (self._nights(name), name in ("main", "master")), default=None
-        )
-        renamed = most and "main" in self._times and self._times[most][-1] < self._times["main"][0]
-        return "main" if renamed else most
+        if len(self._times) < 2:
+            return next(iter(self._times), None) or None
+        nights = {name: len(self._days(name)) for name in self._times}
+        # A few runs of a branch do not take over many runs that have none.
+        enough = min(MIN_NIGHTS, nights.get("", 0))
+        names = [name for name in nights if name and not name.startswith(NEVER_TRUNKS)]
+        names = [name for name in names if name in ci.USUAL_TRUNKS or nights[name] >= enough]
+        names.sort(key=lambda name: (nights[name], name in ci.USUAL_TRUNKS), reverse=True)
+        default = revision.default_branch()
+        most_have_none = nights.get("", 0) > max((nights[name] for name in names), default=0)
+        if default and (default in nights or most_have_none):
+            trunk = default
+        else:
+            trunk = names[0] if names else "" if "" in nights else max(nights, key=nights.__getitem__)
+        while trunk and (heir := next((n for n in names if self._took_over(n, trunk, default)), None)):
+            trunk = heir
+        return trunk or None
+
+    def _took_over(self, new: str, old: str, default: str | None) -> bool:
+        """Whether the trunk goes on under a new name. A clone still names the old one as the default."""
+        if new == old or not self._has_ended(old, new):
+            return False
+        if new == "main" and (old == "master" or old != default):
+            return True
+        return len(self._days(new)) >= MIN_NIGHTS and self._missed_runs(old, new) >= MIN_NIGHTS / 2
+
+    def _has_ended(self, old: str, new: str) -> bool:
+        """Whether the runs of one name stopped when those of the other began."""
+        began = self._times[new][0]
+        times = self._times.get(old) or self._times[""]
+        strays = len({time[:10] for time in times if time >= began})
+        if not strays:
+            return True
+        return times[0] < began and strays <= min(STRAY_NIGHTS, self._missed_runs(old, new) / 4 - 1)
+
+    def _missed_runs(self, old: str, new: str) -> float:
+        """How many runs the old name would have had, at its usual pace, while the new one ran."""
+        gaps = [later - earlier for earlier, later in pairwise(self._days(old))]
+        days = self._days(new)
+        return (days[-1] - days[0] + 1) / median(gaps or [1])
 
     def _earlier_names(self) -> list[str]:
         """A trunk that was renamed has its older runs under a name that had most nights, and then ended."""
         names: list[str] = []
         name = self.trunk
-        while name:
+        while name and name in self._times:
             began = self._times[name][0]
-            name = max(self._times, key=lambda other: self._nights(other, began))
-            if self._times[name][-1] >= began or self._nights(name) < 3:
+            before = {
+                other: len({time[:10] for time in times if time < began})
+                for other, times in self._times.items()
+                if other and not other.startswith(NEVER_TRUNKS)
+            }
+            old = max(before, key=before.__getitem__, default=name)
+            if before.get(old, 0) < 3 or not self._has_ended(old, name):
                 break
-            names.append(name)
+            names.append(name := old)
         return names

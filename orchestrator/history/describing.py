@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from orchestrator.history import nights
-from orchestrator.history.bisect_command import bisect_command
+from orchestrator.history.bisect_command import NOT_BISECTED, bisect_command
 from orchestrator.history.changes import Change, Verdict
 from orchestrator.history.findings import Span
 from orchestrator.history.locating import Place
@@ -30,8 +30,10 @@ def change(series: Series, fit: Fit, verdict: Verdict, before: Level, after: Lev
     good, bad = place.earliest[0], place.latest[1]
     percent = (new - old) / abs(old) * 100 if old else math.inf
     command = None
-    if verdict == "regression" and good.row.commit and bad.row.commit not in (None, good.row.commit):
-        command = bisect_command(bad.row, good.row.commit, bad.row.commit or "")
+    can_be_bisected = verdict == "regression" and bad.row.metric not in NOT_BISECTED
+    if can_be_bisected and good.row.commit and bad.row.commit not in (None, good.row.commit):
+        model_changed = good.row.provenance.get("model_hash") != bad.row.provenance.get("model_hash")
+        command = bisect_command(bad.row, good.row.commit, bad.row.commit or "", model_changed)
     earlier = [
         point for point in points[max(0, after.earliest - 3) : after.earliest] if point.time < good.time
     ]

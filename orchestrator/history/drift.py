@@ -98,8 +98,8 @@ def _as_one_drift(y: Values, levels: list[Level], found: Fit, floor: float) -> l
         step = start + 1 + int(np.abs(change_points.rise_at_each_place(points, weights)).argmax())
         levels = [level_of(y, start, step, noise), level_of(y, step, end, noise)]
     stairs = points - fitted(levels)
-    gain = _cost(stairs, estimate(stairs, len(levels), found.noise, floor))
-    gain -= _cost(points - low - size * way, noise)
+    gain = cost(stairs, estimate(stairs, len(levels), found.noise, floor))
+    gain -= cost(points - low - size * way, noise)
     if gain / inflation < MARGIN - FOR_EACH_STEP * (len(levels) - 2):
         return None
     begins, reached = start + last_before + 1, start + reached
@@ -135,7 +135,7 @@ def _best_ramp(points: Values) -> tuple[int, int, float, float]:
         firsts, lasts = (np.arange(end - reach, end + reach + 1, stride) for end in (first, last))
 
 
-def _cost(residuals: Values, noise: Noise) -> float:
+def cost(residuals: Values, noise: Noise) -> float:
     return float(-np.log(noise.likelihood(residuals)[1]).sum())
 
 

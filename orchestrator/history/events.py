@@ -83,19 +83,24 @@ class _Phones:
             for model in models
             for each in self._judged_of[model]
         )
-        # Phones often get an update together, so only those that moved without one point to the code.
-        moved_elsewhere = sum(
-            other.key.device != device and "os" not in other.change.also_changed
+        moved_elsewhere = [
+            other
             for model in models
             for other in self._by_model[model]
-            if other.when[0] <= high and low <= other.when[2]
-        )
-        alone = 3 * moved_elsewhere <= ran_elsewhere
-        if "os" in changed:
-            return "os" if alone and (ran_elsewhere or "runtime_version" not in changed) else None
-        if "runtime_version" in changed or "model_hash" in changed:
-            return None
+            if other.key.device != device and other.when[0] <= high and low <= other.when[2]
+        ]
+        alone = 3 * len(moved_elsewhere) <= ran_elsewhere
+        code_changed = "runtime_version" in changed or "model_hash" in changed
         same_commit = all(finding.change.commit_range and not finding.where for finding in members)
+        if "os" in changed:
+            if alone and ran_elsewhere:
+                return "os"
+            # Phones often get an update together, so only those that moved without one point to the code.
+            without_one = sum("os" not in other.change.also_changed for other in moved_elsewhere)
+            explained = not code_changed and 3 * without_one <= ran_elsewhere
+            return "os" if explained and (same_commit or self._is_whole_phone(members)) else None
+        if code_changed:
+            return None
         one_night = all(finding.change.verdict == "bad-night" for finding in members)
         return "phone" if one_night or (alone and (ran_elsewhere or same_commit)) else None
 

@@ -35,6 +35,8 @@ class Finding:
     """In seconds."""
     where: Span | None = None
     """In the order of the commits, if the commit changed."""
+    accepted: bool = False
+    """An accepted step is not reported, but still bears out the steps of other series."""
 
     @property
     def key(self) -> SeriesKey:

@@ -80,6 +80,9 @@ class Judgement:
                 self._add_change_of_method(fit, before)
             elif conditions.overruled(self._points, self._points[level.start]):
                 continue
+            elif index <= first and level.value > before.value:
+                found = self._add("suspected", fit, before, level)
+                found.kind, found.accepted = "step", True
             elif index in standing:
                 lasted = not too_few and self._nights(level.start, span.stop) >= needed
                 if lasted and not self._may_have_been_the_condition(before):
@@ -123,8 +126,9 @@ class Judgement:
             return
         before, after = levels
         is_new = all(each.until < self._points[after.earliest].time for each in self._acceptances)
-        if is_new and self._nights(after.start, after.end) >= CONFIRMING:
-            self._add("regression", fit, before, after).kind = "faint"
+        if self._nights(after.start, after.end) >= CONFIRMING:
+            found = self._add("regression", fit, before, after)
+            found.kind, found.accepted = "faint", not is_new
 
     def _may_have_been_the_condition(self, before: Level) -> bool:
         """Whether the condition has ended, and the nights since are no worse than those before the drop."""

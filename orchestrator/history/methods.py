@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from orchestrator.base import metrics
-from orchestrator.history import change_points, drift, noiseless
+from orchestrator.history import change_points, noiseless, turns
 from orchestrator.history.nights import MIN_NIGHTS
 from orchestrator.history.noise import Fit, Level, Values
 from orchestrator.history.points import Point
@@ -57,18 +57,8 @@ def fit(y: Values, starts: Sequence[int], min_change: float, exact: bool) -> Fit
         elif len(part) < MIN_NIGHTS:
             found = change_points.fit(part, min_change, shared)
         else:
-            found = drift.with_drifts(part, change_points.fit(part, min_change))
-        levels += [
-            replace(
-                level,
-                start=level.start + offset,
-                end=level.end + offset,
-                earliest=level.earliest + offset,
-                latest=level.latest + offset,
-                reached=level.reached + offset if level.reached else 0,
-            )
-            for level in found.levels
-        ]
+            found = turns.fit(part, min_change)
+        levels += [level.shifted(offset) for level in found.levels]
     return replace(found, levels=levels)
 
 

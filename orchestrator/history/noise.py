@@ -47,6 +47,11 @@ class Level:
     reached: int = 0
     """After a drift, the first point at `value`. The points from `start` to it lie on the way there."""
 
+    def shifted(self, offset: int) -> Level:
+        """The same level in a series that has this many points before those that were fitted."""
+        places = {name: getattr(self, name) + offset for name in ("start", "end", "earliest", "latest")}
+        return replace(self, **places, reached=self.reached + offset if self.reached else 0)
+
 
 @dataclass(frozen=True)
 class Noise:

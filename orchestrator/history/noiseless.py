@@ -11,19 +11,20 @@ from orchestrator.history.noise import MIN_NOISE, Fit, Level, Noise, Values, rou
 from orchestrator.results.rows import Row
 
 MAX_JITTER = 0.001
-"""Three moves in four must be this like the usual one. A size still changes a little with many commits."""
+"""A size changes a little with many commits. Three of its moves in four must be this like the usual one."""
 _NO_NOISE = Noise(1e-15, freedom=1e9)
 
 
 def is_noiseless(row: Row, y: Values) -> bool:
-    """A time or a rate is never noiseless: if it repeats, it was rounded."""
+    """A time, a rate or an amount of memory is never noiseless: however steady, it has odd nights."""
     unit = row.unit or metrics.unit(row.metric) or ""
-    if unit == "ms" or unit.endswith("/s"):
+    if unit == "ms" or unit.endswith("/s") or "mem" in row.metric.lower():
         return False
     moves = np.diff(y)
-    if np.quantile(np.abs(moves - np.median(moves)), 0.75, method="lower") > MAX_JITTER:
-        return False
-    return row.metric == metrics.MODEL_SIZE.name or rounding_floor(y) == MIN_NOISE
+    jitter = np.quantile(np.abs(moves - np.median(moves)), 0.75, method="lower")
+    if "size" in row.metric.lower():
+        return bool(jitter <= MAX_JITTER)
+    return bool(jitter < 1e-9) and rounding_floor(y) == MIN_NOISE
 
 
 def fit(y: Values, min_change: float) -> Fit:

@@ -14,6 +14,7 @@ from orchestrator.results.rows import UNCOMMITTED, Row
 
 EDITED = "-dirty"
 """Follows the commit of a run whose files had changes, as in `git describe`."""
+EDITED_TREE = "uncommitted-changes"
 _UNMOVED_BY_CONDITIONS = (metrics.MODEL_SIZE.name, metrics.OUTPUT_ERROR.name)
 
 
@@ -39,19 +40,19 @@ class Point:
 def of_commits(rows: Sequence[Row], higher_is_better: bool, places: Mapping[str, int]) -> list[Point]:
     """One for each commit of each night, in the order of `places`. Unlike conditions give a point each.
 
-    A run with uncommitted changes is an experiment on its commit, and is left out if the commit itself ran.
+    Uncommitted changes count as a condition, so such runs are judged only against each other.
     """
     usable = [row for row in rows if not row.throttled]
-    committed = {row.commit for row in usable if UNCOMMITTED not in row.provenance}
-    usable = [row for row in usable if UNCOMMITTED not in row.provenance or row.commit not in committed]
     groups: dict[tuple[int, str | None, tuple[str, ...]], list[Row]] = {}
     for night, row in zip(number_nights([row.time for row in usable]), usable, strict=True):
         conditions = () if row.metric in _UNMOVED_BY_CONDITIONS else row.conditions
+        if UNCOMMITTED in row.provenance:
+            conditions += (EDITED_TREE,)
         groups.setdefault((night, row.commit, conditions), []).append(row)
     found = []
     for (night, commit, conditions), group in groups.items():
         row = sorted(group, key=lambda row: row.value, reverse=higher_is_better)[(len(group) - 1) // 2]
-        label = commit + EDITED if commit and commit not in committed else commit
+        label = commit + EDITED if commit and EDITED_TREE in conditions else commit
         found.append(Point(night, group[0].time or "", row, label, conditions))
     return _in_order_of_code(found, places)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from orchestrator.base.errors import UsageError
@@ -125,6 +126,28 @@ class Files(Source):
         return max((time for time in times if time and not in_future(time)), default=timestamp())
 
 
+class OneDevice(Files):
+    """Another source, as if every run had been given this --device-label."""
+
+    def __init__(self, source: Source, label: str) -> None:
+        rows = [row for series in source.series() for row in series]
+        whole = Results(rows, [*source.problems(), *source.reading_problems()])
+        super().__init__(on_one_device(whole, label), Filters())
+        self._source, self._label = source, label
+        self._names = {row.series for row in rows} | self._series.keys()
+
+    def acceptances(self) -> list[Acceptance]:
+        own = (each for each in self._source.acceptances() if each.series in self._names)
+        return [replace(each, series=_on_device(each.series, self._label)) for each in own]
+
+    def now(self) -> str:
+        return self._source.now()
+
+
+def _on_device(series: str, label: str) -> str:
+    return str(replace(SeriesKey.parse(series), device=label))
+
+
 def dated(results: Results) -> Results:
     """Without the rows that have no time, which is never guessed. If that is all of them, it raises."""
     rows = [row for row in results.rows if row.time]
@@ -145,10 +168,7 @@ def on_one_device(results: Results, label: str) -> Results:
     if not label.strip() or len(label) > MAX_LABEL:
         raise UsageError("bad-option", f"--device-label needs a name of 1 to {MAX_LABEL} characters.")
     devices: dict[tuple[str, str | None], str | None] = {}
-
-    def renamed(series: str) -> str:
-        return str(replace(SeriesKey.parse(series), device=label))
-
+    renamed = partial(_on_device, label=label)
     rows = [replace(row, series=renamed(row.series), device=label) for row in results.rows]
     for old, new in zip(results.rows, rows, strict=True):
         if (other := devices.setdefault((new.series, new.time), old.device)) != old.device:

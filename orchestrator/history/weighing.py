@@ -39,8 +39,9 @@ def weigh(findings: Sequence[Finding], judged: Sequence[Judged]) -> list[Finding
     steps = [finding for finding in findings if finding.kind in ("step", "faint")]
     worse, better = ([step for step in steps if (step.size > 0) == way] for way in (True, False))
     sure = {*_sure(worse, judged), *_sure(better, judged)}
+    sure = {step for step in sure if not step.accepted}
     kept = [finding for finding in findings if finding.kind == "settled" or finding in sure]
-    unsure = [step for step in worse if step.kind == "step" and step not in sure]
+    unsure = [step for step in worse if step.kind == "step" and step not in sure and not step.accepted]
     kept += [_as(step, "suspected") for step in unsure if step.evidence > CLEAR or step.nights <= NEW_NIGHTS]
     explained = {step.change.series for step in sure if step.kind == "faint"}
     newest = [f for f in findings if f.kind == "newest" and f.change.series not in explained]

@@ -230,6 +230,12 @@ def test_outside_ci_a_detached_commit_is_the_trunk_s_only_if_the_trunk_holds_it(
     assert revision.detect().branch == "release"
 
 
+def test_with_no_default_branch_a_detached_commit_that_main_lacks_is_not_the_trunk_s(head):
+    git("checkout", "-q", "--detach")
+    other = commit({"m.pte": "second"})
+    assert seen() == (other, f"detached/{other:.12}", [])
+
+
 def test_a_named_commit_has_its_own_time_and_tags_and_not_the_tree_s_changes(head):
     git("tag", "v1")
     newest = commit(date="2026-04-01T00:00:00Z")

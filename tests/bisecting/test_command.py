@@ -243,6 +243,25 @@ def test_the_command_for_a_stored_row_runs(repo, bench):
     assert (done.returncode, repo.hashes[1][:10] in done.stdout.splitlines()[0]) == (0, True)
 
 
+def test_a_built_model_is_not_taken_for_that_of_every_commit(repo, bench):
+    program = Path(bench()[-1]).read_text()
+    for _ in range(2):
+        repo.commit({".gitignore": "out", "out/m.bin": "100\n", "bench": program})
+    flags = ["out/m.bin", *repo.ends, "-d", "host", "--runner", "binary", "--binary", "bench"]
+    ran = bisect(*flags)
+    assert (ran.code, ran.errors) == (2, ["nothing-to-bisect"])
+    assert "Neither end holds out/m.bin," in ran.problems["nothing-to-bisect"]["message"]
+
+    repo.commit({"bench": f"{program}\n"})
+    ran = bisect(*flags[:1], *repo.ends, "--binary", "bench", *SIZE)
+    assert (ran.code, list(ran.problems)) == (0, ["file-not-bisected"])
+
+    provenance = {"model_argument": "out/m.bin", "binary_argument": "bench"}
+    row = Row(series=f"m|||vm|binary|{LATENCY}", metric=LATENCY, value=1, provenance=provenance)
+    commands = [bisect_command(row, *repo.hashes[:2], changed) for changed in (False, True)]
+    assert ["--build" in command for command in commands] == [False, True]
+
+
 def test_what_a_row_cannot_tell_is_a_placeholder(repo):
     series = "net|xnnpack|8da4w|R5|app|cold=true|prompt=3fa9|sustained=60|threads=2|tokens/s"
     labels = {"model": "net", "backend": "xnnpack", "quantization": "8da4w", "device": "R5", "runner": "app"}

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from benchmarks import shapes
 from orchestrator import history
 from orchestrator.results import run_folder
@@ -26,6 +28,14 @@ def test_a_device_label_joins_the_rows_of_files_and_of_the_store(tmp_path):
         pocketbench("history", "import", FILES / "ci_hostnames.csv", "--db", tmp_path / db, *when_imported)
         changes = pocketbench("check", "--db", tmp_path / db, *when_checked).json["changes"]
         assert (changes[0]["verdict"], changes[0]["device"]) == ("regression", "ci")
+
+
+@pytest.mark.parametrize("which", [["--all"], ["--model", "mv2"]])
+def test_a_device_label_keeps_acceptances_and_staleness(which):
+    pocketbench("history", "import", FILES / "ci_hostnames.csv")
+    assert pocketbench("history", "accept", *which, "--device-label", "ci").json["accepted"]
+    ran = pocketbench("check", "--device-label", "ci")
+    assert (ran.code, [change["verdict"] for change in ran.json["changes"]]) == (0, ["stale"])
 
 
 def test_a_device_label_does_not_join_two_phones():

@@ -93,9 +93,47 @@ def test_commits_with_a_time_are_in_its_order_and_the_rest_in_that_of_their_runs
 def test_uncommitted_changes_are_not_taken_for_their_commit():
     edited = {"provenance": {UNCOMMITTED: "yes"}}
     tries = [replace(each, commit=commit(19)) for each in on("main", DROP[20:], 20, **edited)]
-    assert history.check(results=Results(on("main", DROP[:20]) + tries)).changes == []
+    (change,) = history.check(results=Results(on("main", DROP[:20]) + tries)).changes
+    assert (change.verdict, change.conditions) == ("method", ("uncommitted-changes",))
     (change,) = history.check(results=Results(on("main", DROP, **edited))).changes
     assert (change.verdict, change.commit_after) == ("regression", commit(20) + "-dirty")
+
+
+def test_runs_with_uncommitted_changes_are_judged_against_each_other():
+    edited = {"provenance": {UNCOMMITTED: "yes"}}
+    one_commit = [replace(r, commit="c") for r in on("main", DROP[:10]) + on("main", DROP[10:], 10, **edited)]
+    assert history.check(results=Results(one_commit)).exit_code() == 3
+    tried_a_fix = on("main", DROP) + on("main", [50] * 3, len(DROP), **edited)
+    assert [c.time for c in history.check(results=Results(tried_a_fix)).having("regression")] == [night(20)]
+
+
+@pytest.mark.parametrize("branch", ["pull/7", "try-this"])
+@pytest.mark.parametrize("default", [None, "main"])
+def test_a_few_runs_of_a_branch_do_not_take_over_runs_with_no_branch(branch, default):
+    if default:
+        checkouts.git("init", "-q")
+        checkouts.git("symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{default}")
+    findings = history.check(results=Results(on(None, DROP) + beside(branch, [50] * 3, len(DROP))))
+    assert (findings.trunk, findings.exit_code()) == (default, 3)
+
+
+@pytest.mark.parametrize(
+    ("new", "default", "strays"),
+    [("main", "master", 0), ("trunk", None, 0), ("trunk", "master", 0), ("main", "main", 1)],
+)
+def test_a_renamed_trunk_carries_on(new, default, strays):
+    if default:
+        checkouts.git("init", "-q")
+        checkouts.git("symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{default}")
+    rows = on("master", DROP[:20]) + on(new, noisy([40] * 10), 20) + beside("master", [40] * strays, 21)
+    findings = history.check(results=Results(rows))
+    assert (findings.trunk, findings.exit_code()) == (new, 3)
+
+
+def test_a_busy_branch_does_not_take_over_a_trunk_that_runs_weekly():
+    weekly = [row(7 * n, value, branch="main") for n, value in enumerate(DROP)]
+    rows = weekly + beside("idea", noisy([50] * 12), 7 * len(DROP) - 6)
+    assert history.check(results=Results(rows)).trunk == "main"
 
 
 def test_only_the_trunk_sets_the_exit_code(db, tmp_path):

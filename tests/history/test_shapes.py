@@ -94,6 +94,19 @@ def test_a_size_needs_no_second_night():
     assert history.check(results=series([100] * 12 + [179, 100], metric=SIZE)).exit_code() == 0
 
 
+def test_one_odd_night_of_steady_memory_is_no_regression():
+    values = [*noisy([500] * 30, cv=4e-4), 510]
+    assert history.check(results=series(values, metric="peak_memory(mb)")).exit_code() == 0
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("after", [[115] * 6, [115] * 20, [*range(102, 130)]], ids=["new", "old", "drift"])
+def test_a_long_improvement_does_not_hide_the_drop_after_it(after, seed):
+    values = noisy([*range(130, 100, -1), *after], cv=0.01, seed=seed)
+    found = history.check(results=series(values, metric="inference_latency(ms)")).having("regression")
+    assert found and found[0].after > 112 and found[-1].time >= night(27)  # The newest comes first.
+
+
 def test_a_rounded_time_is_not_taken_for_noiseless():
     assert history.check(results=series([10] * 15 + [11], metric="inference_latency(ms)")).exit_code() == 0
 

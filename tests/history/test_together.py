@@ -7,6 +7,8 @@ import pytest
 
 from benchmarks import detection, shapes
 from orchestrator import history
+from orchestrator.commands.bisect.metric import NOT_OF_A_ROUND
+from orchestrator.history.bisect_command import JUDGED_BY, NOT_BISECTED
 from orchestrator.report import check, html
 from orchestrator.results.rows import Results
 from tests.history.synthetic import commit, night, noisy, row
@@ -73,7 +75,9 @@ def test_a_lone_step_needs_more_among_many_series_and_less_on_three_phones():
 def test_a_regression_that_rests_on_other_phones_can_be_accepted_alone():
     history.add(among_others(0.035, 3, 0))
     assert [change.device for change in history.accept(device="p1")] == ["p1"]
-    assert "p1" not in {change.device for change in history.check().having("regression")}
+    assert {change.device for change in history.check().having("regression")} == {"p0", "p2"}
+    assert [change.device for change in history.accept(device="p0")] == ["p0"]
+    assert [change.device for change in history.check().having("regression")] == ["p2"]
 
 
 @pytest.mark.parametrize(
@@ -134,6 +138,24 @@ def test_an_update_does_not_take_the_blame_for_what_other_phones_show_too():
 
     findings = history.check(results=lab(moved=lambda *_: (20, 0.85), provenance=provenance))
     assert causes(findings) == [("commit", "regression", night(20), 18)]
+
+
+@pytest.mark.parametrize("phones", [1, 3])
+def test_an_update_of_every_phone_does_not_take_the_blame_for_one_model(phones):
+    results = lab(
+        phones=phones,
+        moved=lambda model, _: (20, 0.7) if model == 0 else None,
+        provenance=lambda _, night: {"os": "15" if night >= 20 else "14"},
+    )
+    (event,) = history.check(results=results).events
+    assert (event.cause, event.also_changed, bool(event.command)) == ("commit", {"os": ["14", "15"]}, True)
+
+
+def test_a_metric_that_bisect_cannot_judge_gets_no_command():
+    rows = [row(n, 0.01 if n < 20 else 0.02, metric="output_error(ratio)") for n in range(25)]
+    assert [change.command for change in history.check(results=Results(rows)).having("regression")] == [None]
+    unjudged = {each.name for each in NOT_OF_A_ROUND}
+    assert unjudged == {*JUDGED_BY, *NOT_BISECTED}
 
 
 def test_events_come_worst_first_each_with_its_command(tmp_path):

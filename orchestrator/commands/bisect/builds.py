@@ -68,6 +68,17 @@ class Builder:
             shutil.rmtree(draft, ignore_errors=True)
         return {text: folder / path.relative_to(draft) for text, path in made.items()}
 
+    def same_files(self, *commits: str) -> bool:
+        contents = (
+            {text: list(map(digests.digest, files_in(path))) for text, path in self.files(commit).items()}
+            for commit in commits
+        )
+        return len(set(map(json.dumps, contents))) == 1
+
+    def is_in_checkout(self, text: str) -> bool:
+        path = Path(os.path.realpath(_path(text)))
+        return path.is_relative_to(self._repository.top) and os.path.exists(path)  # noqa: PTH110
+
     def forget(self, commit: str) -> None:
         """For a build that ended well but lacks a file, which is a failure too."""
         shutil.rmtree(storage.cache() / "bisect" / self._key(commit), ignore_errors=True)

@@ -51,6 +51,10 @@ class Candidates(ABC):
     def remarks(self, culprit: int) -> list[Problem]:
         return []
 
+    def doubts(self) -> list[Problem]:
+        """Why the ends may differ although they measured the same."""
+        return []
+
     def short(self, place: int) -> str:
         return self.names[place][:10] if self.subjects else self.names[place]
 
@@ -104,8 +108,9 @@ class Commits(Candidates):
                 except PocketbenchError as error:
                     raise end_failure(self, place, error) from None
             self.ends_built_in_s = time.monotonic() - started
-            if not self._expected:
-                for end in (self.names[0], self.names[-1]):
+            ends = (self.names[0], self.names[-1])
+            if not self._expected or (self._untracked() and self._builder.same_files(*ends)):
+                for end in ends:
                     self._builder.forget(end)
                 raise self._nothing_to_measure()
             yield
@@ -137,12 +142,29 @@ class Commits(Candidates):
         )
         return [Problem("culprit-is-merge", "warning", message)]
 
+    def doubts(self) -> list[Problem]:
+        if not (untracked := self._untracked()):
+            return []
+        message = (
+            f"{self._absence(untracked)}, so your own copy served every commit. If it changes with the "
+            "commits, give a --build that writes it."
+        )
+        return [Problem("file-not-bisected", "warning", message)]
+
+    def _untracked(self) -> list[str]:
+        """The arguments that lie in the user's checkout but come from no commit, as a built file does."""
+        others = (text for text in self._builder.arguments if text not in self._expected)
+        return [text for text in others if self._builder.is_in_checkout(text)]
+
+    def _absence(self, arguments: Sequence[str]) -> str:
+        paths = " or ".join(map(case_options.public, arguments)) or "a built-in model"
+        return f"Neither end holds {paths}" + (", and --build did not write it" if self._has_build else "")
+
     def _nothing_to_measure(self) -> UsageError:
-        paths = " or ".join(map(case_options.public, self._builder.arguments)) or "a built-in model"
-        fact = f"Neither end holds {paths}" + (", and --build did not write it" if self._has_build else "")
+        fact = self._absence([text for text in self._builder.arguments if text not in self._expected])
         return UsageError(
             "nothing-to-bisect",
-            f"{fact}, so every commit would measure the same. Name a model, an --aar or a --binary that is "
+            f"{fact}, so the two ends would measure the same. Name a model, an --aar or a --binary that is "
             "committed, or that --build writes.",
         )
 

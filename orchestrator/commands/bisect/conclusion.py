@@ -45,6 +45,8 @@ def conclude(inquiry: Inquiry, run: RunRecord | None) -> Bisection:
         result.problems += candidates.remarks(found.span[1])
     elif result.outcome not in ("same", "better"):
         result.candidates = [candidates.names[place] for place in found.possible()]
+    if result.outcome == "same":
+        result.problems += candidates.doubts()
     if result.outcome in ("found", "hidden") and found.other_ranges():
         result.partial = True
         result.problems.append(_partial(inquiry))
