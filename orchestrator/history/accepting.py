@@ -25,13 +25,14 @@ def accept(
 
     If the user named `only` some series, one bad night of those can be accepted too.
     """
-    newest_levels: dict[tuple[str, str | None], list[str]] = {}
+    newest_levels: dict[tuple[str, str | None], tuple[str, list[str]]] = {}
+    """When the newest level began, and the times of all points, since methods may alternate."""
 
     def remember(judgement: Judgement) -> None:
         if (series := judgement.series).fit and judgement.findings:
-            points = series.points[series.fit.levels[-1].start :]
-            times = [part.time for point in points for part in point.parts]
-            newest_levels[series.rows[-1].series, judgement.branch] = times
+            began = series.points[series.fit.levels[-1].start].parts[0].time
+            times = [part.time for point in series.points for part in point.parts]
+            newest_levels[series.rows[-1].series, judgement.branch] = began, times
 
     result = checking.check(source, rules, branches, remember)
     verdicts: list[Verdict] = ["regression", "suspected"]
@@ -44,8 +45,8 @@ def accept(
     accepted = []
     for (name, branch), changes in worse.items():
         gravest = [change for change in changes if change.verdict == changes[0].verdict]
-        times = newest_levels[name, branch]
-        since = max(times[0], *(change.time for change in gravest))
+        began, times = newest_levels[name, branch]
+        since = max(began, *(change.time for change in gravest))
         # Newer points that may be a further drop are not part of this level.
         further = [change.time for change in changes if change.time > since]
         until = max([since, *(time for time in times if not further or time < min(further))])

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from benchmarks import shapes
@@ -9,7 +10,7 @@ from orchestrator import history
 from orchestrator.results import run_folder
 from orchestrator.results.rows import Results
 from tests.command import pocketbench
-from tests.history.synthetic import noisy, row, series, stored_run
+from tests.history.synthetic import night, noisy, row, series, stored_run
 from tests.history.test_shapes import FILES, check_file
 
 
@@ -90,3 +91,18 @@ def test_a_corrected_file_warns_and_can_replace_the_typo(db, tmp_path):
     assert imported(510) == imported(510) == ([], [50, 510])
     assert imported(51) == (["rows-conflict"], [50, 510, 51])
     assert imported(51, "--replace") == ([], [50, 51])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_accepting_clears_the_night_whatever_the_history(seed, db):
+    random = np.random.default_rng(seed)
+    levels = 100 * np.cumprod(np.where(random.random(40) < 0.12, random.choice([0.75, 0.8, 1.2], 40), 1))
+    threads = 4 + 2 * (np.cumsum(random.random(40) < 0.15) % 2)
+    rows = [
+        row(n, value, settings={"threads": int(threads[n])})
+        for n, value in enumerate(noisy(levels, 0.01, seed))
+    ]
+    history.add(Results(rows), db)
+    red = history.check(db, until=night(39)).exit_code() == 3
+    assert bool(history.accept(db)) >= red
+    assert history.check(db, until=night(39)).exit_code() == 0
