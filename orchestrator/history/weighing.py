@@ -39,8 +39,9 @@ def weigh(findings: Sequence[Finding], judged: Sequence[Judged]) -> list[Finding
     steps = [finding for finding in findings if finding.kind in ("step", "faint")]
     worse, better = ([step for step in steps if (step.size > 0) == way] for way in (True, False))
     sure = {*_sure(worse, judged), *_sure(better, judged)}
+    sure = {step for step in sure if not step.accepted}
     kept = [finding for finding in findings if finding.kind == "settled" or finding in sure]
-    unsure = [step for step in worse if step.kind == "step" and step not in sure]
+    unsure = [step for step in worse if step.kind == "step" and step not in sure and not step.accepted]
     kept += [_as(step, "suspected") for step in unsure if step.evidence > CLEAR or step.nights <= NEW_NIGHTS]
     explained = {step.change.series for step in sure if step.kind == "faint"}
     newest = [f for f in findings if f.kind == "newest" and f.change.series not in explained]
@@ -102,15 +103,17 @@ def _support_from_other_phones(steps: Sequence[Finding], judged: Sequence[Judged
     found: dict[Finding, float] = {}
     for model, own in grouped(steps, lambda step: on_any_phone(step.key)).items():
         for group in coinciding(own, lambda step: step.when):
-            agreeing = len({step.key.device for step in group})
-            if agreeing < 2 or 2 * agreeing <= phones[model]:
-                continue
-            low, high = np.median([step.when for step in group], axis=0)[[0, 2]]
-            others = int(np.count_nonzero((spans[:, 0] <= high) & (low <= spans[:, 2]))) - len(group)
-            rarity = -math.log(min(1, (max(others, 0) + 0.1) / (len(judged) - phones[model] + 5)))
-            each = [min(step.evidence - evidence_of(FAINT_Z, step.points), rarity) for step in group]
-            choices = math.log(math.comb(phones[model] - 1, agreeing - 1))
-            found |= {step: max(0, sum(each) - own - choices) for step, own in zip(group, each, strict=True)}
+            for step in group:
+                # A far larger step elsewhere is not the same step.
+                alike = [other for other in group if other is not step and other.size / step.size <= 2]
+                agreeing = len({each.key.device for each in (step, *alike)})
+                if agreeing < 2 or 2 * agreeing <= phones[model]:
+                    continue
+                low, _, high = step.when
+                others = int(np.count_nonzero((spans[:, 0] <= high) & (low <= spans[:, 2]))) - len(group)
+                rarity = -math.log(min(1, (max(others, 0) + 0.1) / (len(judged) - phones[model] + 5)))
+                gain = sum(min(each.evidence - evidence_of(FAINT_Z, each.points), rarity) for each in alike)
+                found[step] = max(0, gain - math.log(math.comb(phones[model] - 1, agreeing - 1)))
     return found
 
 
