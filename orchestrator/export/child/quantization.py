@@ -42,7 +42,8 @@ def static_int8(program: ExportedProgram, backend: str, dynamic_shapes: Any) -> 
     from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
     args, kwargs = program.example_inputs
-    module = prepare_pt2e(program.module(check_guards=False), _quantizer(backend))
+    module = program.module(check_guards=False)
+    module = prepare_pt2e(module, _quantizer(backend, module, (args, kwargs)))
     if not any(name.startswith("activation_post_process") for name, _ in module.named_children()):
         raise UsageError(
             "export-unsupported", f"{backend} has no int8 form of this model's operators. Use --quant none."
@@ -81,7 +82,7 @@ def _dynamic_shapes(program: ExportedProgram) -> Any:
     return shapes
 
 
-def _quantizer(backend: str) -> Any:
+def _quantizer(backend: str, module: torch.fx.GraphModule, inputs: Any) -> Any:
     if backend == "coreml":
         from coremltools.optimize.torch.quantization import LinearQuantizerConfig
         from executorch.backends.apple.coreml.quantizer import CoreMLQuantizer
@@ -93,8 +94,6 @@ def _quantizer(backend: str) -> Any:
             "weight_per_channel": True,
         }
         return CoreMLQuantizer(LinearQuantizerConfig.from_dict({"global_config": settings}))
-    from executorch.backends.xnnpack.quantizer import xnnpack_quantizer as xnnpack
+    from orchestrator.export.child.xnnpack_int8 import Quantizer
 
-    return xnnpack.XNNPACKQuantizer().set_global(
-        xnnpack.get_symmetric_quantization_config(is_per_channel=True)
-    )
+    return Quantizer(module, inputs)

@@ -1,6 +1,6 @@
 """Patches that keep PyTorch and ExecuTorch from doing the same work twice. None changes the .pte.
 
-They use private names of both libraries, so this package is imported only if `pins.installed()`. After raising
+They use private names of both libraries, so they are imported only if `pins.installed()`. After raising
 the pins, run tests/export/test_patches.py and `python -m benchmarks.export_llm`, which compare the files.
 """
 
