@@ -39,7 +39,7 @@ def export(recipe: Recipe, progress: Progress, content: str | None = None) -> En
             if content:
                 ask("trace", recipe=_packed(recipe))
             ask("lower", path=str(path))
-            problems = _delegation(recipe, path)
+            problems = []
             provenance = {}
             try:
                 error = ask("check", path=str(path))
@@ -68,16 +68,6 @@ def eager_outputs(recipe: Recipe, inputs: Path, progress: Progress) -> Path:
 def _packed(recipe: Recipe) -> str:
     """The recipe as text for the child. A pickle keeps the source's class, so a new one needs no registry."""
     return pickle.dumps(recipe).hex()
-
-
-def _delegation(recipe: Recipe, path: Path) -> list[Problem]:
-    if recipe.backend == "portable" or pte.read(path).backends:
-        return []
-    message = (
-        f"{recipe.backend} took no part of the model, so all of it runs on the portable kernels. "
-        "Check its operators and dtypes against the backend's, or say --backend portable."
-    )
-    return [Problem("nothing-delegated", "warning", message)]
 
 
 def _mismatch(recipe: Recipe, path: Path, error: float) -> list[Problem]:

@@ -56,16 +56,16 @@ class Table:
         self._fields = (reader.unpack("H", self._vtable)[0] - 4) // 2
 
     def number(self, field: int, layout: str) -> Any:
-        at = self._locate(field)
+        at = self.locate(field)
         return self._reader.unpack(layout, at)[0] if at else 0
 
     def table(self, field: int) -> Table | None:
-        at = self._locate(field)
+        at = self.locate(field)
         return Table(self._reader, self._reader.follow(at)) if at else None
 
     def span(self, field: int, item_bytes: int = 1) -> tuple[int, int]:
         """Where a vector's items start, and how many there are."""
-        if not (at := self._locate(field)):
+        if not (at := self.locate(field)):
             return 0, 0
         at = self._reader.follow(at)
         count = self._reader.unpack("I", at)[0]
@@ -94,6 +94,7 @@ class Table:
             raise Malformed("an index is out of range")
         return self._reader.root(start + 4 * index)
 
-    def _locate(self, field: int) -> int:
+    def locate(self, field: int) -> int:
+        """Where the field is in the file; 0 if it is left out, as one with its default value is."""
         offset = self._reader.unpack("H", self._vtable + 4 + 2 * field)[0] if field < self._fields else 0
         return self._at + offset if offset else 0

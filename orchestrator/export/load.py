@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.base import digests, storage
 from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.problems import Problem
-from orchestrator.export import pte, tokenizer
+from orchestrator.export import delegation, pte, tokenizer
 from orchestrator.export.model import Model, Program
 from orchestrator.options import ExportOptions
 
@@ -66,7 +66,7 @@ def load(path: Path, name: str, options: ExportOptions, given_tokenizer: Path | 
         example_inputs=companions.get(INPUTS),
         example_outputs=companions.get(OUTPUTS),
         provenance=dict(info.provenance) if info else {},
-        problems=problems,
+        problems=problems + delegation.problems(program, options.method, options.backend),
     )
 
 

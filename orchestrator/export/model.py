@@ -8,6 +8,21 @@ from typing import ClassVar, Literal
 
 from orchestrator.base.problems import Problem
 
+REWRITES = "weight_rewrites"
+"""The provenance of a tensor model's export that lists what was done to its weights, or says `none`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizeRange:
+    """The sizes that one dimension of an input was exported for."""
+
+    low: int
+    high: int | None
+    step: int = 1
+    offset: int = 0
+    symbol: str | None = None
+    """A size is `step` times this unknown, plus `offset`. Dimensions that share it change together."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Value:
@@ -21,6 +36,8 @@ class Value:
     """The upper bound, if `dynamic`."""
     dim_order: tuple[int, ...] = ()
     dynamic: bool = False
+    ranges: tuple[SizeRange, ...] = ()
+    """One for each dimension, if our exporter made the file and any input is dynamic."""
     name: str | None = None
     value: bool | int | float | None = None
     """A scalar's value at export."""
@@ -64,6 +81,7 @@ class ExportInfo:
     quantization: str
     default_prompt: str | None = None
     input_names: tuple[str, ...] = ()
+    input_ranges: tuple[tuple[SizeRange, ...], ...] = ()
     stateful: bool = False
     """It draws random numbers, which a delegate would hide."""
     error_limit: float | None = None

@@ -287,6 +287,10 @@ def _with_info(method: Method, info: ExportInfo) -> Method:
         inputs = tuple(
             replace(value, name=name) for value, name in zip(inputs, info.input_names, strict=True)
         )
+    if [len(ranges) for ranges in info.input_ranges] == [len(value.shape) for value in inputs]:
+        inputs = tuple(
+            replace(value, ranges=ranges) for value, ranges in zip(inputs, info.input_ranges, strict=True)
+        )
     return replace(
         method,
         inputs=inputs,

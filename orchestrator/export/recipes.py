@@ -16,7 +16,7 @@ from orchestrator.base.progress import Progress
 from orchestrator.export import core_ml, llama
 from orchestrator.options import ExportOptions
 
-VERSION = 2
+VERSION = 3
 """Part of every cache key. Raise it when the same recipe would now give another file."""
 LIBRARIES = ("executorch", "torch", "torchao", "torchvision")
 DEFAULT_CONTEXT = 1024

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator import parse
-from orchestrator.base import digests, metrics
+from orchestrator.base import digests, metrics, runtime_log
 from orchestrator.base.errors import DeviceError, TransientError, UnsupportedError
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Failure, Job, Reply
@@ -184,6 +184,10 @@ def explained(failure: Failure) -> DeviceError:
     remedy = REMEDIES.get(failure.code or 0, "`pocketbench doctor` checks the device and its app.")
     doing = {"load": "loading the model", "run": "running the model", "job": "reading the job"}
     text = failure.message.strip().rstrip(".")
+    if reason := runtime_log.reason(text):  # A phone's app sends the end of its log as it is.
+        text = reason
+    if runtime_log.KERNEL_FAILED in text:
+        remedy = "Change that layer of the model, or what it is given, to a form that the kernel takes."
     if len(text) > FAILURE_START + FAILURE_END:
         text = f"{text[:FAILURE_START]} ... {text[-FAILURE_END:]}"
     return DeviceError(

@@ -12,7 +12,7 @@ import numpy as np
 
 from orchestrator.base import storage
 from orchestrator.base.errors import UnsupportedError, UsageError
-from orchestrator.export.model import Method, Model, Value
+from orchestrator.export.model import Method, Model, SizeRange, Value
 from orchestrator.options import Options
 from orchestrator.runners import arrays
 from orchestrator.runners.arrays import Array
@@ -54,6 +54,7 @@ def make(options: Options, model: Model, method: Method) -> Inputs:
                 raise _mismatch(
                     f"--input-dims gives {list(shapes[index])}, but the file has {list(tensor.shape)}"
                 )
+        _check_shared_sizes("--input-file", [tensor.shape for tensor in tensors], specs)
         return Inputs(tensors, specs, False)
     if model.example_inputs and (options.method or "forward") == "forward":
         examples = list(arrays.load(model.example_inputs).values())
@@ -134,16 +135,48 @@ def _shapes(options: Options, specs: Sequence[Value], order: Sequence[int]) -> l
         except ValueError:
             raise _mismatch(f"--input-dims has {entry!r}, which is not a list such as 1,3,224,224") from None
         _check_shape("--input-dims", shapes[index], index, specs[index])
-    return [shapes[index] for index in sorted(shapes)]
+    ordered = [shapes[index] for index in sorted(shapes)]
+    _check_shared_sizes("--input-dims", ordered, specs)
+    return ordered
 
 
 def _check_shape(source: object, shape: tuple[int, ...], index: int, spec: Value) -> None:
+    if spec.dynamic and len(shape) == len(spec.ranges):
+        for axis, (size, sizes, top) in enumerate(zip(shape, spec.ranges, spec.shape, strict=True)):
+            # Outside its range the runtime may still run, but not what the module would have run.
+            if not sizes.low <= size <= top or (size - sizes.offset) % sizes.step:
+                raise _mismatch(
+                    f"{source} gives the shape {list(shape)} for input {index}, whose dimension {axis} was "
+                    f"exported for {_range_text(sizes, top)}"
+                )
     within = len(shape) == len(spec.shape) and all(
         0 < n <= top for n, top in zip(shape, spec.shape, strict=True)
     )
     if shape != spec.shape and not (spec.dynamic and within):
         takes = f"{'at most ' if spec.dynamic else ''}{list(spec.shape)}"
         raise _mismatch(f"{source} gives the shape {list(shape)} for input {index}, which takes {takes}")
+
+
+def _range_text(sizes: SizeRange, top: int) -> str:
+    if sizes.low == top:
+        return f"{top} only"
+    offset = sizes.offset % sizes.step
+    multiples = f", in multiples of {sizes.step}{f' plus {offset}' if offset else ''}"
+    return f"{sizes.low} to {top}{multiples if sizes.step > 1 else ''}"
+
+
+def _check_shared_sizes(flag: str, shapes: Sequence[tuple[int, ...]], specs: Sequence[Value]) -> None:
+    first: dict[str, tuple[int, str]] = {}
+    for index, (shape, spec) in enumerate(zip(shapes, specs, strict=True)):
+        for axis, (size, sizes) in enumerate(zip(shape, spec.ranges, strict=False)):
+            if sizes.symbol:
+                value, place = (size - sizes.offset) // sizes.step, f"dimension {axis} of input {index}"
+                known, other = first.setdefault(sizes.symbol, (value, place))
+                if value != known:
+                    raise _mismatch(
+                        f"{flag} gives {size} for {place}, which was exported to follow {other} and so "
+                        f"must be {known * sizes.step + sizes.offset}"
+                    )
 
 
 def _from_files(options: Options, specs: Sequence[Value], order: Sequence[int]) -> list[Array]:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from orchestrator.base.errors import PocketbenchError, UsageError, from_os_error
+from orchestrator.export.child import blame
 
 MAX_CAUSE = 600
 
@@ -45,7 +46,7 @@ def main() -> None:
             send(result=getattr(session, request.pop("operation"))(**request))
         except BaseException as error:  # noqa: BLE001 (the model's code may even call sys.exit)
             traceback.print_exc()
-            send(**_explain(error))
+            send(**_explain(error, session.program if session else None))
 
 
 def _listen(requests: BinaryIO, pending: queue.SimpleQueue[bytes], scratch: Path) -> None:
@@ -55,7 +56,7 @@ def _listen(requests: BinaryIO, pending: queue.SimpleQueue[bytes], scratch: Path
     os._exit(0)
 
 
-def _explain(error: BaseException) -> dict[str, Any]:
+def _explain(error: BaseException, program: Any = None) -> dict[str, Any]:
     if isinstance(error, OSError) and error.errno == errno.ENOSPC:
         error = from_os_error(error)
     if isinstance(error, PocketbenchError):
@@ -64,10 +65,7 @@ def _explain(error: BaseException) -> dict[str, Any]:
     while error.__cause__ and type(error) is Exception:
         error = error.__cause__
     paragraph = " ".join(str(error).strip().split("\n\n")[0].split())[:MAX_CAUSE]
-    libraries = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]), "<")
-    own = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(libraries)]
-    place = f" at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
-    return {"failure": f"{type(error).__name__}{place}: {paragraph}"}
+    return {"failure": f"{type(error).__name__}{blame.place(error, program)}: {paragraph}"}
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from executorch.exir.passes import MemoryPlanningPass
 from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.exir.passes.sym_shape_eval_pass import ConstraintBasedSymShapeEvalPass
 from torch.export import ExportedProgram
+from torch.utils import _pytree as pytree
 
 from orchestrator.export.recipes import Recipe, Stage
 
@@ -17,15 +18,17 @@ from orchestrator.export.recipes import Recipe, Stage
 def lower(
     program: ExportedProgram, constants: dict[str, Any], recipe: Recipe, path: Path, stage: Stage
 ) -> None:
-    llm, quantized = recipe.source.llm, recipe.quantization != "none"
+    llm = recipe.source.llm
     stage(f"lowering to {recipe.backend}")
     edge = to_edge_transform_and_lower(
         {recipe.method: program},
         partitioner=_partitioners(recipe),
         constant_methods=constants,
-        compile_config=EdgeCompileConfig(_check_ir_validity=not (llm or quantized), _skip_dim_order=llm),
+        # The check of the graph refuses sound models: it knows no complex numbers and no quantization.
+        compile_config=EdgeCompileConfig(_check_ir_validity=False, _skip_dim_order=llm),
     )
     stage("planning memory")
+    _flatten_unnamed_containers(edge.exported_program(recipe.method))
     if llm:
         config = ExecutorchBackendConfig(
             do_quant_fusion_and_const_prop=True,
@@ -42,6 +45,21 @@ def lower(
     stage("writing the file")
     with path.open("wb") as file:
         finished.write_to_file(file)
+
+
+def _flatten_unnamed_containers(program: ExportedProgram) -> None:
+    """The file describes how inputs and outputs nest, and has no name for a class such as a named tuple."""
+
+    def describable(spec: pytree.TreeSpec, flat: Any) -> pytree.TreeSpec:
+        try:
+            pytree.treespec_dumps(spec)
+        except (NotImplementedError, TypeError):
+            return pytree.tree_structure(flat)
+        return spec
+
+    call = program.module_call_graph[0].signature
+    call.in_spec = describable(call.in_spec, ((0,) * call.in_spec.num_leaves, {}))
+    call.out_spec = describable(call.out_spec, (0,) * call.out_spec.num_leaves)
 
 
 def _partitioners(recipe: Recipe) -> list[Any]:

@@ -7,17 +7,16 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from orchestrator.export import accuracy
-from orchestrator.export.recipes import Recipe
+from orchestrator.export.child import graphs
 
 
-def error_limit(program: ExportedProgram, recipe: Recipe) -> float:
-    """The module may be quantized already, or compute in 16 bits behind float32 outputs."""
-    nodes, quantization = list(program.graph.nodes), recipe.quantization
-    packed = any(hasattr(weight, "__tensor_flatten__") for weight in program.state_dict.values())
-    if quantization == "none" and (packed or any(map(_quantizes, nodes))):
-        quantization = "int8"
+def error_limit(program: ExportedProgram, scheme: str, backend: str) -> float:
+    """The module may have packed weights, or compute in 16 bits behind float32 outputs."""
+    nodes = list(program.graph.nodes)
+    if scheme == "none" and any(hasattr(w, "__tensor_flatten__") for w in program.state_dict.values()):
+        scheme = "int8"
     halves = any(dtype in (torch.float16, torch.bfloat16) for node in nodes for dtype in _dtypes(node))
-    return accuracy.limit(quantization, recipe.backend, halves)
+    return accuracy.limit(scheme, backend, halves)
 
 
 def outputs_after_a_choice(program: ExportedProgram) -> tuple[int, ...]:
@@ -30,15 +29,11 @@ def outputs_after_a_choice(program: ExportedProgram) -> tuple[int, ...]:
         sources = node.all_input_nodes
         from_floats = any(dtype.is_floating_point for source in sources for dtype in _dtypes(source))
         discrete = _dtypes(node) in ([torch.int64], [torch.int32], [torch.bool])
-        quantizing = any(map(_quantizes, (node, *sources)))
+        quantizing = any(map(graphs.quantizes, (node, *sources)))
         if after.intersection(sources) or (from_floats and discrete and not quantizing):
             after.add(node)
     names = {node.name for node in after}
     return tuple(index for index, name in enumerate(program.graph_signature.user_outputs) if name in names)
-
-
-def _quantizes(node: torch.fx.Node) -> bool:
-    return getattr(node.target, "namespace", None) in ("quantized_decomposed", "torchao")
 
 
 def _dtypes(node: torch.fx.Node) -> list[torch.dtype]:

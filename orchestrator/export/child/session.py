@@ -17,22 +17,24 @@ import numpy as np
 import torch
 
 from orchestrator.base import pins, storage
-from orchestrator.export import accuracy, load, pte
-from orchestrator.export.child import quantization, sensitivity
+from orchestrator.export import accuracy, delegation, load, pte, tied_weights
+from orchestrator.export.child import graphs, input_ranges, preparation, quantization, sensitivity
 from orchestrator.export.child.traced import TracedModel, as_npz, relative_error
-from orchestrator.export.model import ExportInfo
+from orchestrator.export.model import REWRITES, ExportInfo
 from orchestrator.export.recipes import LoadedModel, Recipe, Stage
 
 
 class Session:
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
+        self.program: torch.export.ExportedProgram | None = None
+        """The model as it was traced, whose nodes know their lines."""
 
     def trace(self, recipe: str) -> str | None:
         """Returns the model's fingerprint, if any, by which the parent finds out whether to go on."""
         with self._loaded(recipe) as model:
             traced: TracedModel = model.trace(self._recipe, self._stage)
-        self._traced = traced
+        self._traced, self.program = traced, traced.program
         return traced.fingerprint
 
     def lower(self, path: str) -> None:
@@ -41,30 +43,34 @@ class Session:
         patched = _patches(recipe.source.llm)
         from orchestrator.export.child import lowering
 
-        limit, unstable = accuracy.limit(recipe.quantization, recipe.backend), tuple[int, ...]()
+        if recipe.quantization != "none" or quantization.scheme_of(traced.program):
+            _load_kernels(llm=False)
+        program, scheme, provenance = traced.program, recipe.quantization, dict(traced.provenance)
+        limit, unstable = accuracy.limit(scheme, recipe.backend), tuple[int, ...]()
         if not recipe.source.llm:
-            limit = sensitivity.error_limit(traced.program, recipe)
+            prepared = preparation.prepare(traced, recipe, self._stage)
+            program, scheme = prepared.program, prepared.quantization
+            provenance[REWRITES] = ", ".join(prepared.rewrites) or "none"
+            limit = sensitivity.error_limit(traced.program, scheme, recipe.backend)
             if accuracy.is_lossy(limit):
                 unstable = sensitivity.outputs_after_a_choice(traced.program)
-        if recipe.quantization != "none":
-            _load_kernels(llm=False)
-        if recipe.quantization == "int8" and not recipe.source.llm:
-            self._stage("quantizing")
-            traced.program = quantization.static_int8(traced.program, recipe.backend, traced.dynamic_shapes)
+        if scheme != "none":
+            provenance[delegation.FLOAT_WEIGHTS] = f"{quantization.float_share(program):.0%}"
         for ending, content in traced.companions.items():
             load.companion(Path(path), ending).write_bytes(content)
         info = ExportInfo(
             backend=recipe.backend,
-            quantization=recipe.quantization,
+            quantization=scheme,
             default_prompt=recipe.source.prompt,
             input_names=tuple(spec.arg.name for spec in _user_inputs(traced.program)),
-            stateful=any(_random(node) for node in traced.program.graph.nodes),
+            input_ranges=() if recipe.source.llm else input_ranges.declared(traced.program),
+            stateful=any(map(graphs.is_random, graphs.all_nodes(program.graph_module))),
             error_limit=limit,
             unstable_outputs=unstable,
             companions={
                 ending: hashlib.sha256(data).hexdigest() for ending, data in traced.companions.items()
             },
-            provenance=traced.provenance
+            provenance=provenance
             | {
                 "torch_version": metadata.version("torch"),
                 "exporter_version": metadata.version("executorch"),
@@ -72,7 +78,9 @@ class Session:
         )
         constants = traced.constants | {ExportInfo.METHOD: json.dumps(asdict(info))}
         with patched:
-            lowering.lower(traced.program, constants, recipe, Path(path), self._stage)
+            lowering.lower(program, constants, recipe, Path(path), self._stage)
+        if not recipe.source.llm and recipe.backend == "xnnpack":
+            tied_weights.store_once(Path(path))
 
     def check(self, path: str) -> float | None:
         """The export's error against eager PyTorch; None where this machine cannot say."""
@@ -107,6 +115,7 @@ class Session:
         self._recipe: Recipe = pickle.loads(bytes.fromhex(packed_recipe))
         source = self._recipe.source
         self._stage("loading the model")
+        self.program = None
         # A model with random weights should be the same model next time, or nothing could be cached.
         random.seed(0)
         np.random.seed(0)
@@ -130,18 +139,6 @@ def _patches(llm: bool) -> AbstractContextManager[None]:
 
 def _user_inputs(program: torch.export.ExportedProgram) -> list[Any]:
     return [spec for spec in program.graph_signature.input_specs if spec.kind.name == "USER_INPUT"]
-
-
-def _random(node: torch.fx.Node) -> bool:
-    """A delegate would hide this from whoever reads the .pte."""
-    if torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ()):
-        return False
-    # Dropout and attention carry the tag even when they drop nothing.
-    names = (argument.name for argument in node.target._schema.arguments)
-    given = dict(zip(names, node.args, strict=False)) | node.kwargs
-    if any(argument.name == "dropout_p" for argument in node.target._schema.arguments):
-        return bool(given.get("dropout_p"))
-    return bool(given.get("train", given.get("training", True)))
 
 
 def _load_kernels(llm: bool) -> None:

@@ -6,7 +6,7 @@ import copy
 import hashlib
 import importlib.util
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +17,7 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from orchestrator.base.errors import UsageError
-from orchestrator.export.child import quantization
+from orchestrator.export.child import graphs, state
 from orchestrator.export.child.traced import TracedModel, as_npz, load_arrays
 from orchestrator.export.load import INPUTS, OUTPUTS
 from orchestrator.export.recipes import Recipe, Stage
@@ -41,35 +41,42 @@ class LoadedModule:
 
     def export(self) -> ExportedProgram:
         args, kwargs = copy.deepcopy((self.args, self.kwargs))
-        return self.program or torch.export.export(
-            self.module, args, kwargs, dynamic_shapes=self.dynamic_shapes
-        )
+        # With gradients on, a buffer cannot take a value that was computed from the weights.
+        with torch.no_grad():
+            return self.program or torch.export.export(
+                self.module, args, kwargs, dynamic_shapes=self.dynamic_shapes
+            )
 
     def run(self, inputs: list[Any]) -> list[Any]:
-        """The outputs in the runtime's order, which puts changed inputs first. Buffers are restored."""
+        """The outputs in the runtime's order, which puts changed inputs first. The state is restored."""
+        return self._run(inputs)[0]
+
+    def _run(self, inputs: list[Any]) -> tuple[list[Any], list[state.Attribute]]:
         inputs = copy.deepcopy(inputs)
         args, kwargs = pytree.tree_unflatten(inputs, pytree.tree_structure((self.args, self.kwargs)))
-        saved = [(buffer, buffer.clone()) for buffer in self.module.buffers()]
         versions = [getattr(value, "_version", None) for value in inputs]
-        with torch.no_grad():
-            outputs = copy.deepcopy(
-                pytree.tree_map_only(torch.Tensor, torch.detach, self.module(*args, **kwargs))
-            )
-            for buffer, before in saved:
-                buffer.copy_(before)
+        with torch.no_grad(), state.restored(self.module) as attributes:
+            outputs = pytree.tree_leaves(self.module(*args, **kwargs))
+            outputs = [out.detach().clone() if isinstance(out, torch.Tensor) else out for out in outputs]
         changed = [
             v for v, before in zip(inputs, versions, strict=True) if getattr(v, "_version", None) != before
         ]
-        return [*changed, *pytree.tree_leaves(outputs)]
+        return [*changed, *outputs], attributes
 
     def eager_outputs(self, inputs: Path) -> list[Any]:
         return self.run(load_arrays(inputs, self.inputs))
 
     def trace(self, recipe: Recipe, stage: Stage) -> TracedModel:
         stage("tracing")
-        program = self.export()
+        with state.restored(self.module):
+            program = self.export()
+        if isinstance(self.module, torch.fx.GraphModule):  # Its mode was fixed when it was traced.
+            _refuse_training_mode(program, recipe.source.name)
         stage("running it in PyTorch")
-        expected = self.run(self.inputs)
+        expected, changed = self._run(self.inputs)
+        if not self.program and state.make_buffers(changed, program):
+            stage("tracing")
+            program = self.export()
         tensors = [value for value in self.inputs if isinstance(value, torch.Tensor)]
         traced = TracedModel(
             program=program,
@@ -81,11 +88,21 @@ class LoadedModule:
         )
         if recipe.source.cache_key() is None:
             traced.fingerprint = _fingerprint(traced)
-        if recipe.quantization == "8da4w":
-            stage("quantizing")
-            quantization.linear_layers(self.module, recipe.quantization)
-            traced.program = self.export()
         return traced
+
+
+def _refuse_training_mode(program: ExportedProgram, name: str) -> None:
+    for node in graphs.all_nodes(program.graph_module):
+        given, operator = graphs.arguments(node), graphs.operator_name(node)
+        training = given.get("train") or given.get("training") or operator.endswith("_with_update")
+        # A batch norm with no running statistics does the same in both modes, as does a dropout of 0.
+        differs = given.get("p") or given.get("dropout") or given.get("running_mean") is not None
+        if training and differs:
+            raise UsageError(
+                "training-mode",
+                f"{name} was traced in training mode, so its {operator} does other work than in inference. "
+                "Call model.eval() before torch.export.export, and save it again.",
+            )
 
 
 def _fingerprint(traced: TracedModel) -> str:
@@ -198,13 +215,13 @@ def _call_function(script: Any, recipe: Recipe) -> LoadedModule:
         isinstance(made, tuple | list)
         and len(made) in (2, 3)
         and isinstance(made[0], torch.nn.Module)
-        and isinstance(made[1], tuple | list)
+        and isinstance(made[1], tuple | list | Mapping)
     ):
         kinds = ", ".join(type(part).__name__ for part in (made[:4] if isinstance(made, tuple) else [made]))
         found = f"returned ({kinds})" if callable(function) else "is not a function"
         raise UsageError(
             "bad-function",
-            f"{label} {found}. It must return a module and a tuple of example inputs: return model, (x,)",
+            f"{label} {found}. It must return a module and a tuple or dict of example inputs: return model, (x,)",
         )
     module = made[0]
     # A module from torch.export refuses eval(), and its mode is fixed anyway.
@@ -218,7 +235,8 @@ def _call_function(script: Any, recipe: Recipe) -> LoadedModule:
         module = _Method(module, recipe.method)
     # The runtime takes a channels-last tensor without complaint and misreads it. Cloning also parts two
     # inputs that are one tensor, which the tracer would treat as one input.
-    args = pytree.tree_map_only(
-        torch.Tensor, lambda t: t.detach().clone(memory_format=torch.contiguous_format), tuple(made[1])
+    given = ((), dict(made[1])) if isinstance(made[1], Mapping) else (tuple(made[1]), {})
+    args, kwargs = pytree.tree_map_only(
+        torch.Tensor, lambda t: t.detach().clone(memory_format=torch.contiguous_format), given
     )
-    return LoadedModule(module, args, dynamic_shapes=made[2] if len(made) == 3 else None)
+    return LoadedModule(module, args, kwargs, dynamic_shapes=made[2] if len(made) == 3 else None)

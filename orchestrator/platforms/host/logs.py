@@ -6,6 +6,8 @@ import os
 import re
 from typing import IO
 
+from orchestrator.base import runtime_log
+
 TAIL_BYTES = 1 << 14
 LINES, LINE_LENGTH = 3, 300
 # Printed by rounds that succeed too. The first is how an LLM is made to load.
@@ -16,7 +18,7 @@ def last_lines(log: str) -> str:
     lines = [
         line.strip()[:LINE_LENGTH] for line in log.splitlines() if line.strip() and not NOISE.search(line)
     ]
-    return "; ".join(lines[-LINES:])
+    return runtime_log.reason(log) or "; ".join(lines[-LINES:])
 
 
 def tail(file: IO[bytes]) -> str:
