@@ -28,9 +28,9 @@ def as_dynamic_shapes(program: ExportedProgram) -> Any:
     """Recover a saved program's ranges, or tracing it again would fix its shapes."""
     if not program.range_constraints:
         return None
-    shapes = torch.export.ShapesCollection()
+    shapes, examples = torch.export.ShapesCollection(), pytree.tree_leaves(program.example_inputs)
     for value, example in zip(
-        _traced_inputs(program), pytree.tree_leaves(program.example_inputs), strict=True
+        _traced_inputs(program), examples, strict=True
     ):
         if isinstance(example, torch.Tensor):
             ranges = {i: _range(size, program) for i, size in enumerate(value.shape)}

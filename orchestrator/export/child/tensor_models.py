@@ -221,7 +221,8 @@ def _call_function(script: Any, recipe: Recipe) -> LoadedModule:
         found = f"returned ({kinds})" if callable(function) else "is not a function"
         raise UsageError(
             "bad-function",
-            f"{label} {found}. It must return a module and a tuple or dict of example inputs: return model, (x,)",
+            f"{label} {found}. It must return a module and a tuple or dict of example inputs: "
+            "return model, (x,)",
         )
     module = made[0]
     # A module from torch.export refuses eval(), and its mode is fixed anyway.

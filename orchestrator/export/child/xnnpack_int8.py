@@ -11,6 +11,8 @@ from torch.utils import _pytree as pytree
 from torchao.quantization.pt2e.quantizer import QuantizationAnnotation
 from torchao.quantization.pt2e.quantizer.quantizer import Q_ANNOTATION_KEY
 
+from orchestrator.export.child import graphs
+
 MASK = 1e4
 """A value this far below zero is a mask that is added before a softmax, as BERT's -10,000 is."""
 
@@ -38,6 +40,10 @@ class Quantizer(xnnpack.XNNPACKQuantizer):  # type: ignore[misc]
         # Not every pattern heeds a filter, but all leave alone a node that is annotated already.
         for node in self._unfit:
             node.meta[Q_ANNOTATION_KEY] = QuantizationAnnotation(_annotated=True)
+        if not any("batch_norm" in graphs.operator_name(node) for node in model.graph.nodes):
+            # The patterns with a batch norm are made by tracing sample models, which takes seconds.
+            patterns = type(self).SUPPORTED_PATTERNS
+            self.SUPPORTED_PATTERNS = [pattern for pattern in patterns if "_bn" not in pattern.name]
         return super().annotate(model)
 
 
