@@ -80,6 +80,10 @@ class ModelSource:
         """
         return None
 
+    def export_memory(self, recipe: Recipe) -> int | None:
+        """About how many bytes the export takes at its peak, if that is known without torch or a network."""
+        return None
+
     def load(self, recipe: Recipe, stage: Stage) -> AbstractContextManager[LoadedModel]:
         """Called in the child process, which traces or runs the model inside the block."""
         raise NotImplementedError
