@@ -13,7 +13,8 @@ from typing import Any, ClassVar, Protocol, Self
 
 from orchestrator.base.errors import UnsupportedError, UsageError, require_extra
 from orchestrator.base.progress import Progress
-from orchestrator.export import core_ml, llama
+from orchestrator.export import core_ml
+from orchestrator.export.families.architecture import Outline
 from orchestrator.options import ExportOptions
 
 VERSION = 2
@@ -155,7 +156,7 @@ def _quantization(source: ModelSource, backend: str, asked: str | None) -> str:
     return asked or (source.default_quantization if source.default_quantization in offered else "none")
 
 
-def context_length(recipe: Recipe, architecture: llama.Architecture) -> int:
+def context_length(recipe: Recipe, architecture: Outline) -> int:
     if recipe.context_length and recipe.context_length > architecture.max_context:
         raise UsageError(
             "option-conflict",

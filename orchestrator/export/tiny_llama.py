@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from orchestrator.export.llama import Architecture
+from orchestrator.export.families import llama
+from orchestrator.export.families.config import Config
 
 WORDS = """
     the of and to in is it that was for on are as with his they at be this from have or by one had not but
@@ -19,17 +21,19 @@ PROMPT = "once upon a time there was a little house by the water"
 
 SPACE = "\u0120"
 VOCAB_SIZE = 512
-ARCHITECTURE = Architecture(
-    dim=64,
-    hidden_dim=192,
-    layers=2,
-    heads=4,
-    kv_heads=2,
-    head_dim=16,
-    vocab_size=VOCAB_SIZE,
-    max_context=1 << 20,
-    bos_id=VOCAB_SIZE - 2,
-)
+CONFIG = {
+    "model_type": "llama",
+    "hidden_size": 64,
+    "intermediate_size": 192,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "vocab_size": VOCAB_SIZE,
+    "max_position_embeddings": 1 << 20,
+    "rms_norm_eps": 1e-5,
+    "bos_token_id": VOCAB_SIZE - 2,
+}
+ARCHITECTURE = llama.read(Config(Path("tiny-llama"), CONFIG))
 
 
 def tokenizer() -> dict[str, Any]:

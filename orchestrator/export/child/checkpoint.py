@@ -1,40 +1,117 @@
-"""A Llama's weights: read or drawn in Hugging Face's layout, then put in the one that ExecuTorch expects."""
+"""An LLM's weights. The large ones stay on disk, and are read a block at a time whenever they are used."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import torch
-from safetensors.torch import load_file
+from safetensors import safe_open
+from torch.nn import functional
+from torch.utils import _pytree as pytree
 
-from orchestrator.export.llama import Architecture
+from orchestrator.export import llama
+from orchestrator.export.families.architecture import Architecture
 
 Weights = dict[str, torch.Tensor]
 
-RENAMED = {
-    "model.embed_tokens": "tok_embeddings",
-    "lm_head": "output",
-    "input_layernorm": "attention_norm",
-    "post_attention_layernorm": "ffn_norm",
-    "self_attn.q_proj": "attention.wq",
-    "self_attn.k_proj": "attention.wk",
-    "self_attn.v_proj": "attention.wv",
-    "self_attn.o_proj": "attention.wo",
-    "self_attn.q_norm": "attention.q_norm_fn",
-    "self_attn.k_norm": "attention.k_norm_fn",
-    "mlp.gate_proj": "feed_forward.w1",
-    "mlp.down_proj": "feed_forward.w2",
-    "mlp.up_proj": "feed_forward.w3",
-    "model.": "",
-}
+BLOCK = 1 << 20
+"""The elements that are read at once. A block of this size stays in the processor's cache."""
 
 
-def read(files: Iterable[str], architecture: Architecture) -> Weights:
-    stored = {name: tensor for file in files for name, tensor in load_file(file).items()}
-    weights = {name: stored[name] for name in architecture.shapes()}
-    weights.setdefault("lm_head.weight", weights["model.embed_tokens.weight"])
+class Matrix(torch.Tensor):
+    """Acts as a float32 matrix but holds no data, so that a model of any size can run in little memory."""
+
+    read: Callable[[torch.Tensor], torch.Tensor]
+    """Gives the rows that have these indices."""
+
+    def __new__(cls, shape: Iterable[int], read: Callable[[torch.Tensor], torch.Tensor]) -> Matrix:
+        matrix: Matrix = torch.Tensor._make_wrapper_subclass(cls, tuple(shape), dtype=torch.float32)
+        matrix.read = read
+        return matrix
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is functional.linear and not kwargs:
+            x, weight, *bias = args
+            product = torch.cat([functional.linear(x, block) for block in blocks(weight)], -1)
+            return product + bias[0] if bias and bias[0] is not None else product
+        if function is functional.embedding:
+            tokens, weight = args[:2]
+            return torch.stack([weight.read(token[None])[0] for token in tokens.flatten()]).unflatten(
+                0, tokens.shape
+            )
+        if function is torch.equal:  # This is how transformers finds out whether two weights are tied.
+            return args[0].shape == args[1].shape and all(map(torch.equal, *map(blocks, args)))
+        with torch._C.DisableTorchFunctionSubclass():
+            return function(*args, **(kwargs or {}))
+
+    @classmethod
+    def __torch_dispatch__(cls, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if operator in (torch.ops.aten.detach.default, torch.ops.aten.alias.default):
+            return cls(args[0].shape, args[0].read)
+        if operator._schema.is_mutable and isinstance(args[0], cls):
+            raise NotImplementedError(f"the model changes one of its own weights, with {operator}")
+        args, kwargs = pytree.tree_map_only(cls, whole, (args, kwargs or {}))
+        return operator(*args, **kwargs)
+
+
+def rows(weight: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+    """`weight[indices]`, with no reading."""
+    if isinstance(weight, Matrix):
+        return Matrix((len(indices), weight.shape[1]), lambda wanted: weight.read(indices[wanted]))
+    return weight[indices]
+
+
+def transposed(weight: torch.Tensor) -> torch.Tensor:
+    return Matrix(
+        weight.shape[::-1],
+        lambda wanted: torch.cat([block[:, wanted] for block in blocks(weight)]).T.contiguous(),
+    )
+
+
+def blocks(weight: torch.Tensor) -> Iterator[torch.Tensor]:
+    for indices in torch.arange(len(weight)).split(max(1, BLOCK // weight.shape[1])):
+        yield weight.read(indices) if isinstance(weight, Matrix) else weight[indices]
+
+
+def whole(weight: torch.Tensor) -> torch.Tensor:
+    """A copy in memory."""
+    copy, done = torch.empty(weight.shape), 0
+    for block in blocks(weight):
+        copy[done : done + len(block)] = block
+        done += len(block)
+    return copy
+
+
+def read(files: Iterable[Path]) -> Weights:
+    """The text model's weights, as float32."""
+    places = {}
+    for file in files:
+        with safe_open(file, "pt") as stored:
+            places |= {name: (file, stored.get_slice(name).get_shape()) for name in stored.keys()}  # noqa: SIM118
+    weights: Weights = {}
+    for name, key in llama.text_names(places).items():
+        file, shape = places[key]
+        with safe_open(file, "pt") as stored:
+            if len(shape) == 2 and "F" in stored.get_slice(key).get_dtype():
+                weights[name] = Matrix(shape, partial(_read_rows, file, key))
+            else:
+                tensor = stored.get_tensor(key)
+                weights[name] = tensor.to(
+                    torch.float32 if tensor.is_floating_point() else tensor.dtype, copy=True
+                )
     return weights
+
+
+def _read_rows(file: Path, name: str, indices: torch.Tensor) -> torch.Tensor:
+    first, last = int(indices.min()), int(indices.max())
+    # The file is mapped anew each time, since the pages of a mapping count as memory for as long as it lasts.
+    with safe_open(file, "pt") as stored:
+        block: torch.Tensor = stored.get_slice(name)[first : last + 1]
+        return block.index_select(0, indices - first).float()
 
 
 def draw(architecture: Architecture, speakable: list[int]) -> Weights:
@@ -49,16 +126,3 @@ def draw(architecture: Architecture, speakable: list[int]) -> Weights:
     kept[speakable] = 1
     weights["lm_head.weight"] *= kept
     return weights
-
-
-def to_executorch(weights: Weights, architecture: Architecture) -> Weights:
-    converted = {}
-    for name, tensor in weights.items():
-        if re.search(r"self_attn\.[qk]_", name):
-            # Hugging Face rotates a head's two halves against each other; ExecuTorch, adjacent pairs.
-            halves = tensor.unflatten(0, (-1, 2, architecture.head_dim // 2))
-            tensor = halves.transpose(1, 2).reshape(tensor.shape)
-        for old, new in RENAMED.items():
-            name = name.replace(old, new)
-        converted[name] = tensor
-    return converted

@@ -1,4 +1,4 @@
-"""Llama-family models, built from the parts that ExecuTorch's export_llm uses so that they run as fast."""
+"""An LLM on its way to a traced program, by the tuned route or the general one."""
 
 from __future__ import annotations
 
@@ -6,25 +6,31 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
-from executorch.examples.models.llama.llama_transformer import Transformer, TransformerBlock
-from executorch.examples.models.llama.model_args import ModelArgs
-from executorch.examples.models.llama.rope import Rope
 
 from orchestrator.base.errors import UsageError
 from orchestrator.export import llama, recipes, tiny_llama, tokenizer
-from orchestrator.export.child import checkpoint, quantization, reference
-from orchestrator.export.child.traced import TracedModel, load_arrays
+from orchestrator.export.child import checkpoint, general_llm, llm_weights, reference
+from orchestrator.export.child.traced import TracedModel, load_arrays, relative_error
+from orchestrator.export.child.tuned_llm import TunedLlm
+from orchestrator.export.families.architecture import Architecture, Outline
+from orchestrator.export.families.config import BRING_A_PTE
 from orchestrator.export.recipes import Recipe, Stage
 
 CHECKED_TOKENS = 16
+CHECKED_SINGLY = 4
+"""For a model that takes one token in a call, since each call reads all of its weights."""
+MAX_FLOAT_ERROR = 0.002
+"""Before quantization, a route differs from transformers only in the order of its sums."""
 
 
 @dataclass
 class LoadedLlm:
-    architecture: llama.Architecture
-    weights: checkpoint.Weights
+    architecture: Outline
+    source: Any
+    """transformers' model."""
     tokenizer: dict[str, bytes]
     """Its content by its file's name. Empty if the model came with none that can be used."""
     provenance: dict[str, str]
@@ -33,26 +39,32 @@ class LoadedLlm:
         tokens, position = load_arrays(inputs, [torch.zeros(0, dtype=torch.int64)] * 2)
         if position.any():
             raise ValueError("an LLM's reference starts with an empty cache, so the position must be 0")
-        return [reference.logits(self.weights, self.architecture, tokens)]
+        return [reference.logits(self.source, tokens)[:, -1].clone()]
 
+    @torch.no_grad()
     def trace(self, recipe: Recipe, stage: Stage) -> TracedModel:
         architecture = self.architecture
         context = recipes.context_length(recipe, architecture)
         stage("running it in PyTorch")
         shape, seeded = (1, min(CHECKED_TOKENS, context - 1)), torch.Generator().manual_seed(0)
-        tokens, position = torch.randint(architecture.vocab_size, shape, generator=seeded), torch.tensor([0])
-        expected = reference.logits(self.weights, architecture, tokens)
+        tokens = torch.randint(architecture.vocab_size, shape, generator=seeded)
+        every = reference.logits(self.source, tokens)
+        module = self.module(context)
+        singly = module.longest_call == 1
+        if singly:
+            tokens = tokens[:, :CHECKED_SINGLY]
+        expected = every[:, tokens.shape[1] - 1].clone()
+        calls = _calls(tokens, singly)
+        _check(module, calls, expected, recipe.source.name)
 
-        module = _transformer(self, context)
-        if recipe.quantization != "none":
-            stage("quantizing")
-            _quantize(module, recipe.quantization)
+        llm_weights.load(module, recipe.quantization, stage)
         stage("tracing")
         return TracedModel(
-            program=_trace(module, tokens, position, context),
-            inputs=[tokens, position],
+            program=_trace(module, tokens[:, : module.longest_call].clone()),
+            earlier_calls=calls[:-1],
+            inputs=calls[-1],
             expected=[expected],
-            provenance=self.provenance,
+            provenance=self.provenance | {"route": architecture.route + ", one token at a time" * singly},
             companions=self.tokenizer,
             constants={
                 "get_max_seq_len": context,
@@ -61,28 +73,46 @@ class LoadedLlm:
                 "get_vocab_size": architecture.vocab_size,
                 "use_kv_cache": True,
                 "use_sdpa_with_kv_cache": True,
-                "enable_dynamic_shape": True,
+                "enable_dynamic_shape": not singly,
                 "get_bos_id": architecture.bos_id,
                 # No token has this id, so every generation is as long as was asked.
                 "get_eos_ids": [architecture.vocab_size],
             },
         )
 
+    def module(self, context: int) -> Any:
+        """It takes the tokens and the position of the first, and gives the logits after the last."""
+        if isinstance(self.architecture, Architecture):
+            module: Any = TunedLlm(self.architecture, self.source, context)
+        else:
+            module = general_llm.GeneralLlm(self.source, context, self.architecture.experts)
+        return module.eval().requires_grad_(False)
+
 
 def tiny() -> LoadedLlm:
-    weights = checkpoint.draw(tiny_llama.ARCHITECTURE, tiny_llama.speakable())
+    architecture = tiny_llama.ARCHITECTURE
+    source = reference.load(architecture, checkpoint.draw(architecture, tiny_llama.speakable()), Path())
     own_tokenizer = {"tokenizer.json": json.dumps(tiny_llama.tokenizer()).encode()}
-    return LoadedLlm(tiny_llama.ARCHITECTURE, weights, own_tokenizer, {"weights": "seeded random"})
+    return LoadedLlm(architecture, source, own_tokenizer, {"weights": "seeded random"})
+
+
+def check_config(folder: Path) -> Outline:
+    """Refuses what transformers can tell from config.json alone, so it can come before a download."""
+    architecture = llama.architecture(folder)
+    config = reference.configuration(architecture, folder)
+    if not isinstance(architecture, Architecture):
+        general_llm.check(reference.model_class(config), config)
+    return architecture
 
 
 def from_folder(folder: Path, provenance: dict[str, str], stage: Stage) -> LoadedLlm:
     stage("reading the weights")
-    architecture = llama.architecture(folder)
-    weights = checkpoint.read(map(str, llama.weight_files(folder, architecture)), architecture)
-    return LoadedLlm(architecture, weights, _usable_tokenizer(folder, architecture), provenance)
+    architecture = check_config(folder)
+    source = reference.load(architecture, checkpoint.read(llama.weight_files(folder, architecture)), folder)
+    return LoadedLlm(architecture, source, _usable_tokenizer(folder, architecture), provenance)
 
 
-def _usable_tokenizer(folder: Path, architecture: llama.Architecture) -> dict[str, bytes]:
+def _usable_tokenizer(folder: Path, architecture: Outline) -> dict[str, bytes]:
     """Without one the export is still good: the user is asked for --tokenizer."""
     for name in tokenizer.NAMES:
         with suppress(UsageError):
@@ -91,58 +121,31 @@ def _usable_tokenizer(folder: Path, architecture: llama.Architecture) -> dict[st
     return {}
 
 
-def _transformer(model: LoadedLlm, context: int) -> Transformer:
-    architecture = model.architecture
-    args = ModelArgs(
-        dim=architecture.dim,
-        hidden_dim=architecture.hidden_dim,
-        n_layers=architecture.layers,
-        n_heads=architecture.heads,
-        n_kv_heads=architecture.kv_heads,
-        head_dim=architecture.head_dim,
-        vocab_size=architecture.vocab_size,
-        norm_eps=architecture.norm_eps,
-        attention_qkv_bias=architecture.qkv_bias,
-        use_qk_norm=architecture.qk_norm,
-        qk_norm_before_rope=True,
-        max_seq_len=context,
-        max_context_len=context,
-        use_kv_cache=True,
-        use_sdpa_with_kv_cache_op=True,
-        enable_dynamic_shape=True,
-    )
-    # Upstream fixes most of the rotary scaling's numbers in its code, so the tables are made here.
-    rope, angles = Rope(args), reference.angles(architecture, context)
-    rope.freqs_cos, rope.freqs_sin = angles.cos(), angles.sin()
-    layers = torch.nn.ModuleList()
-    with torch.device("meta"):
-        for index in range(architecture.layers):
-            layers.append(TransformerBlock.from_type(index, args, rope))
-            # Each layer makes a mask of the context squared, which the custom attention never reads.
-            layers[-1].attention.mask = layers[0].attention.mask
-        module = Transformer(args, layers, rope)
-    module.load_state_dict(checkpoint.to_executorch(model.weights, architecture), strict=False, assign=True)
-    return module.eval().requires_grad_(False)
+def _calls(tokens: torch.Tensor, singly: bool) -> list[list[torch.Tensor]]:
+    """What a runner may do: another text, a reset, then the tokens in two chunks and the last by itself."""
+    count = tokens.shape[1]
+    starts = list(range(count)) if singly else sorted({0, count // 2, count - 1})
+    chunks = [(tokens[:, start:end], start) for start, end in zip(starts, [*starts[1:], count], strict=True)]
+    return [[chunk.clone(), torch.tensor([start])] for chunk, start in [(chunks[-1][0], 0), *chunks]]
 
 
-def _quantize(module: Transformer, scheme: str) -> None:
-    from executorch.examples.models.llama.source_transformation.quantize import get_quant_embedding_transform
+def _check(module: Any, calls: list[list[torch.Tensor]], expected: torch.Tensor, name: str) -> None:
+    """The check of the finished file must allow for quantization, which could hide a wrong layer."""
+    *_, actual = (module(*call) for call in calls)
+    error = relative_error([(actual, expected)], lossy=False) or 0
+    if error > MAX_FLOAT_ERROR:
+        raise UsageError(
+            "llm-unsupported",
+            f"With a fixed cache, {name} gives logits that differ from transformers' by {error:.2g} of their "
+            f"size, so its export would be another model. {BRING_A_PTE}",
+        )
 
-    get_quant_embedding_transform("8,0")(module)
-    quantization.linear_layers(module, scheme)
 
-
-def _trace(
-    module: Transformer, tokens: torch.Tensor, position: torch.Tensor, context: int
-) -> torch.export.ExportedProgram:
-    from executorch.examples.models.llama.source_transformation import custom_kv_cache, sdpa
+def _trace(module: Any, tokens: torch.Tensor) -> torch.export.ExportedProgram:
     from executorch.extension.llm.export.export_passes import RemoveRedundantTransposes
 
-    sdpa.replace_sdpa_with_custom_op(module)
-    custom_kv_cache.replace_kv_cache_with_custom_kv_cache(module)
-    shapes = ({1: torch.export.Dim("token_dim", max=context - 1)}, {"input_pos": {0: 1}})
-    with torch.no_grad():
-        inputs = (tokens, {"input_pos": position})
-        program = torch.export.export(module.to(dtype=torch.float32), inputs, dynamic_shapes=shapes)
+    longest = module.longest_call
+    shapes = ({1: torch.export.Dim("token_dim", max=longest)}, None) if longest > 1 else None
+    program = torch.export.export(module, (tokens, torch.tensor([0])), dynamic_shapes=shapes)
     RemoveRedundantTransposes()(program.graph_module)
     return program

@@ -11,6 +11,7 @@ from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPas
 from executorch.exir.passes.sym_shape_eval_pass import ConstraintBasedSymShapeEvalPass
 from torch.export import ExportedProgram
 
+from orchestrator.export.child.traced import CARRIED_STATE
 from orchestrator.export.recipes import Recipe, Stage
 
 
@@ -28,6 +29,7 @@ def lower(
     stage("planning memory")
     if llm:
         config = ExecutorchBackendConfig(
+            passes=[InitializedMutableBufferPass([CARRIED_STATE])],
             do_quant_fusion_and_const_prop=True,
             memory_planning_pass=MemoryPlanningPass(alloc_graph_input=False),
             sym_shape_eval_pass=ConstraintBasedSymShapeEvalPass(),

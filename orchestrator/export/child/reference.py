@@ -1,60 +1,73 @@
-"""A plain Llama over Hugging Face's own layout, to check an export against.
-
-It shares no code with ExecuTorch's transformer, so a slip in mapping the weights cannot cancel out.
-"""
+"""transformers' own model of an LLM. Every export is checked against it, and the general route traces it."""
 
 from __future__ import annotations
 
-import math
+import copy
+from pathlib import Path
+from typing import Any
 
 import torch
-from torch.nn import functional
+import transformers
 
+from orchestrator.base.errors import UsageError
 from orchestrator.export.child.checkpoint import Weights
-from orchestrator.export.llama import Architecture
+from orchestrator.export.families.architecture import Outline
+from orchestrator.export.families.config import BRING_A_PTE, damaged
 
 
-def angles(architecture: Architecture, positions: int) -> torch.Tensor:
-    """The rotary embedding's angle for each position and pair of channels."""
-    size, scaling = architecture.head_dim, architecture.rope_scaling
-    frequencies = 1.0 / architecture.rope_theta ** (torch.arange(0, size, 2).float() / size)
-    if scaling:
-        kept = torch.zeros(())
-        if "low_freq_factor" in scaling:
-            # Llama 3 keeps the fast channels, slows the slow ones, and blends those between.
-            turns = scaling["original_max_position_embeddings"] * frequencies / (2 * math.pi)
-            low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
-            kept = ((turns - low) / (high - low)).nan_to_num(1).clamp(0, 1)
-        frequencies = frequencies * (kept + (1 - kept) / scaling["factor"])
-    return torch.outer(torch.arange(positions).float(), frequencies)
+def configuration(outline: Outline, folder: Path) -> Any:
+    """Only classes that come with transformers are looked up, so no code of the model's own can run."""
+    # An implementation can be the name of a kernel on the hub.
+    values = {
+        key: value
+        for key, value in copy.deepcopy(outline.config).items()
+        if not key.endswith("_implementation") and key != "auto_map"
+    }
+    kind = str(values.get("model_type"))
+    if kind == "mistral" and values.get("layer_types"):
+        kind = values["model_type"] = "ministral"  # As transformers' AutoConfig does.
+    known = kind in transformers.CONFIG_MAPPING
+    if not known or transformers.CONFIG_MAPPING[kind] not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise UsageError(
+            "llm-unsupported",
+            f"transformers {transformers.__version__} has no causal LM of the type '{kind[:80]}', and code "
+            f"that comes with a model is never run. {BRING_A_PTE}",
+        )
+    try:
+        return transformers.CONFIG_MAPPING[kind].from_dict(values)
+    except Exception as error:  # noqa: BLE001 (each model's checks raise what they like)
+        cause = " ".join(str(error).split())[:300].rstrip(".")
+        raise damaged(folder / "config.json", f"transformers refuses it ({cause})") from None
 
 
-def logits(weights: Weights, architecture: Architecture, tokens: torch.Tensor) -> torch.Tensor:
-    """For the token after `tokens`, whose shape is [1, n]."""
+def model_class(config: Any) -> Any:
+    return transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
 
-    def linear(x: torch.Tensor, name: str) -> torch.Tensor:
-        bias = weights.get(f"{name}.bias")
-        return functional.linear(x, weights[f"{name}.weight"].float(), None if bias is None else bias.float())
 
-    def norm(x: torch.Tensor, name: str) -> torch.Tensor:
-        return functional.rms_norm(x, x.shape[-1:], weights[f"{name}.weight"].float(), architecture.norm_eps)
+def load(outline: Outline, weights: Weights, folder: Path) -> Any:
+    config = configuration(outline, folder)
+    model, report = model_class(config).from_pretrained(
+        None,
+        config=config,
+        state_dict=weights,
+        dtype=torch.float32,
+        use_kernels=False,
+        output_loading_info=True,
+        ignore_mismatched_sizes=True,
+        attn_implementation="eager",
+        experts_implementation="batched_mm" if outline.experts else "eager",
+    )
+    # transformers fills these with random numbers and goes on.
+    if report["missing_keys"]:
+        raise damaged(folder, f"the weight {min(report['missing_keys'])} is missing")
+    if report["mismatched_keys"]:
+        name, found, wanted = min(report["mismatched_keys"])
+        raise damaged(folder, f"the weight {name} has the shape {tuple(found)}, not {tuple(wanted)}")
+    return model.eval().requires_grad_(False)
 
-    def heads(x: torch.Tensor, name: str, rotated: bool) -> torch.Tensor:
-        x = linear(x, f"{name}_proj").unflatten(-1, (-1, architecture.head_dim)).transpose(1, 2)
-        if not rotated:
-            return x
-        first, second = (norm(x, f"{name}_norm") if architecture.qk_norm else x).chunk(2, -1)
-        return torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
 
-    table = angles(architecture, tokens.shape[1])
-    cos, sin = table.cos(), table.sin()
-    state = weights["model.embed_tokens.weight"][tokens].float()
-    for layer in (f"model.layers.{index}" for index in range(architecture.layers)):
-        x = norm(state, f"{layer}.input_layernorm")
-        q, k, v = (heads(x, f"{layer}.self_attn.{part}", part != "v") for part in "qkv")
-        attended = functional.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
-        state = state + linear(attended.transpose(1, 2).flatten(2), f"{layer}.self_attn.o_proj")
-        x = norm(state, f"{layer}.post_attention_layernorm")
-        gated = functional.silu(linear(x, f"{layer}.mlp.gate_proj")) * linear(x, f"{layer}.mlp.up_proj")
-        state = state + linear(gated, f"{layer}.mlp.down_proj")
-    return linear(norm(state[:, -1], "model.norm"), "lm_head")
+@torch.no_grad()
+def logits(model: Any, tokens: torch.Tensor) -> torch.Tensor:
+    """For the token after each of `tokens`, whose shape is [1, n]."""
+    found: torch.Tensor = model(input_ids=tokens, use_cache=False).logits
+    return found

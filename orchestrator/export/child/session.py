@@ -87,7 +87,8 @@ class Session:
         _load_kernels(self._recipe.source.llm)
         # From bytes, since Windows cannot rename a folder while one of its files is mapped.
         program = runtime.load_program(Path(path).read_bytes())
-        actual = program.load_method(self._recipe.method).execute(self._traced.inputs)
+        loaded = program.load_method(self._recipe.method)
+        *_, actual = map(loaded.execute, [*self._traced.earlier_calls, self._traced.inputs])
         pairs = list(zip(actual, self._traced.expected, strict=True))[method.changed_inputs :]
         stable = [pair for index, pair in enumerate(pairs) if index not in info.unstable_outputs]
         return relative_error(stable, accuracy.is_lossy(info.error_limit))

@@ -11,6 +11,9 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 
+CARRIED_STATE = "carried_state"
+"""An LLM's buffer with this in its name starts as zeros. Its others start as whatever was in memory."""
+
 
 @dataclass(kw_only=True)
 class TracedModel:
@@ -19,6 +22,8 @@ class TracedModel:
     """Flat, in the method's order."""
     expected: list[Any]
     """What eager PyTorch gives for them, before quantization."""
+    earlier_calls: list[list[Any]] = field(default_factory=list)
+    """The inputs of calls that come before the one that is checked, and fill the model's state."""
     provenance: dict[str, str] = field(default_factory=dict)
     constants: dict[str, Any] = field(default_factory=dict)
     companions: dict[str, bytes] = field(default_factory=dict)

@@ -1,0 +1,81 @@
+"""Each family and the general route, against the greedy text that transformers itself generates."""
+
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+
+from orchestrator import export
+from orchestrator.base.progress import Progress
+from orchestrator.options import Options
+from tests.export import random_llms
+
+pytestmark = pytest.mark.slow
+long = pytest.mark.skipif(
+    not os.environ.get("POCKETBENCH_LONG_TESTS"),
+    reason="each export takes 10 s; set POCKETBENCH_LONG_TESTS=1",
+)
+ALWAYS_EXPORTED = ("gemma3", "lfm2", "gpt2")
+
+
+@pytest.fixture(scope="module")
+def with_torch():
+    """Calls a function of `random_llms` in another process."""
+    with export.one_process(), ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        yield lambda function, *arguments: pool.submit(function, *arguments).result()
+
+
+def obtain(model, **values):
+    return export.obtain(Options(model=str(model), context_length=random_llms.CONTEXT, **values), Progress())
+
+
+def route(name):
+    return "tuned" if name in random_llms.TUNED else "general"
+
+
+@pytest.mark.parametrize("name", random_llms.MODELS)
+def test_the_module_that_is_traced_writes_transformers_text(name, tmp_path, with_torch):
+    texts = with_torch(random_llms.write, name, tmp_path)
+    assert len(set("".join(texts))) > 12
+    assert with_torch(random_llms.before_export, tmp_path) == (route(name), texts)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name if name in ALWAYS_EXPORTED else pytest.param(name, marks=long) for name in random_llms.MODELS],
+)
+def test_the_export_writes_transformers_text_in_the_runner(name, tmp_path, with_torch):
+    texts = with_torch(random_llms.write, name, tmp_path)
+    model = obtain(tmp_path, quant="none")
+    assert (model.provenance["route"].split(",")[0], model.problems) == (route(name), ())
+    assert float(model.provenance["export_error"]) < 1e-4
+    assert with_torch(random_llms.in_the_runner, str(model.path), str(model.tokenizer)) == texts
+    assert with_torch(random_llms.in_chunks, model.path, tmp_path) == texts
+
+
+@long
+@pytest.mark.parametrize(
+    ("name", "quant"),
+    [
+        *((name, "8da4w") for name in ("gemma3", "lfm2", "phi4-mini", "qwen3.5", "gemma4", "bloom")),
+        *((name, "int8") for name in ("gemma3", "lfm2", "smollm3", "gpt2")),
+    ],
+)
+def test_quantization_reaches_every_matrix(name, quant, tmp_path, with_torch):
+    with_torch(random_llms.write, name, tmp_path)
+    model = obtain(tmp_path, quant=quant)
+    operators = " ".join(model.program.methods["forward"].operators)
+    assert "embedding_byte" in operators
+    assert not any(word in operators for word in ("aten::mm", "addmm", "linear", "dequantize"))
+    assert model.problems == ()
+    assert 1e-3 < float(model.provenance["export_error"]) < (0.2 if quant == "int8" else 0.75)
+
+
+@long
+def test_gpt2_with_its_real_weights_writes_transformers_text(with_torch):
+    prompts = ("The lighthouse keeper climbed the stairs and", "In 1969, the first")
+    texts = with_torch(random_llms.published_texts, "openai-community/gpt2", prompts)
+    model = obtain("hf:openai-community/gpt2", quant="none")
+    assert (model.provenance["route"], model.problems) == ("general", ())
+    assert with_torch(random_llms.in_the_runner, str(model.path), str(model.tokenizer), prompts) == texts
