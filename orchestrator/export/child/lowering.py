@@ -12,6 +12,7 @@ from executorch.exir.passes.sym_shape_eval_pass import ConstraintBasedSymShapeEv
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
+from orchestrator.export.child.traced import CARRIED_STATE
 from orchestrator.export.recipes import Recipe, Stage
 
 
@@ -31,6 +32,7 @@ def lower(
     _flatten_unnamed_containers(edge.exported_program(recipe.method))
     if llm:
         config = ExecutorchBackendConfig(
+            passes=[InitializedMutableBufferPass([CARRIED_STATE])],
             do_quant_fusion_and_const_prop=True,
             memory_planning_pass=MemoryPlanningPass(alloc_graph_input=False),
             sym_shape_eval_pass=ConstraintBasedSymShapeEvalPass(),
