@@ -22,6 +22,7 @@ def private_state(tmp_path_factory, monkeypatch):
     root = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("POCKETBENCH_HOME", str(root / "home"))
     monkeypatch.setenv("POCKETBENCH_CACHE", str(root / "cache"))
+    monkeypatch.setenv("POCKETBENCH_EXPORT_JOBS", "1")  # The other tests have the other cores.
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     for name in ("POCKETBENCH_DB", "ANDROID_SERIAL"):
         monkeypatch.delenv(name, raising=False)

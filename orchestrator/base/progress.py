@@ -15,6 +15,9 @@ class Task:
     def advance(self, amount: int) -> None:
         """Count `amount` more bytes towards the task's total."""
 
+    def expect(self, seconds: float) -> None:
+        """Say that the task should end in about this time. The line counts it down."""
+
 
 class Progress:
     """Safe to use from several threads. All text is plain, never markup."""

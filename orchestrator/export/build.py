@@ -28,7 +28,7 @@ def export(recipe: Recipe, progress: Progress, content: str | None = None) -> En
     content = content or recipe.source.cache_key()
     if content and (entry := cache.find(recipe.key(content))):
         return entry
-    title = f"Exporting {recipe.source.name}"
+    title = _title(recipe)
     with one_process() as child, progress.task(title) as task:
         ask = partial(child.ask, title, progress, task)
         key = recipe.key(content or ask("trace", recipe=_packed(recipe)))
@@ -63,6 +63,17 @@ def eager_outputs(recipe: Recipe, inputs: Path, progress: Progress) -> Path:
     with one_process() as child, progress.task(title) as task:
         ask = partial(child.ask, title, progress, task)
         return Path(ask("eager", recipe=_packed(recipe), inputs=str(inputs), folder=str(folder)))
+
+
+def _title(recipe: Recipe) -> str:
+    """A sweep's exports of one model show at once, so each says what sets it apart."""
+    apart = [
+        recipe.backend != "xnnpack" and recipe.backend,
+        recipe.quantization != "none" and recipe.quantization,
+        recipe.context_length and f"context {recipe.context_length}",
+    ]
+    named = ", ".join(word for word in apart if word)
+    return f"Exporting {recipe.source.name} ({named})" if named else f"Exporting {recipe.source.name}"
 
 
 def _packed(recipe: Recipe) -> str:

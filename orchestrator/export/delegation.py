@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from orchestrator.base.problems import Problem
+from orchestrator.base.provenance import FLOAT_WEIGHTS
 from orchestrator.export.model import Program
 
 HEAVY_OPERATORS = {f"aten::{name}" for name in ("convolution", "linear", "addmm", "mm", "bmm")}
-FLOAT_WEIGHTS = "float_weights"
-"""The provenance that holds a quantized export's share of float weights, such as `3%`."""
 MOST_FLOAT_PERCENT = 50
 
 

@@ -8,9 +8,6 @@ from typing import ClassVar, Literal
 
 from orchestrator.base.problems import Problem
 
-REWRITES = "weight_rewrites"
-"""The provenance of a tensor model's export that lists what was done to its weights, or says `none`."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class SizeRange:

@@ -19,11 +19,19 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
-from orchestrator.base import installation, polling
+from orchestrator.base import installation, polling, runtime_log
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress, Task
 
-MAX_LOG_LINE = 4000
+MAX_LOG_LINE, LOG_LINES = 4000, 500
+
+
+class Killed(PocketbenchError):
+    """The system ended the child, as it does when memory runs out."""
+
+
+class Stopped(Exception):
+    """The caller no longer wants the export."""
 
 
 class Child:
@@ -55,14 +63,17 @@ class Child:
         if not self._process:
             task.describe(f"{title}: {stage}")
         process = self._process or self._start()
+        self._log.clear()
         assert process.stdin
         with suppress(OSError):  # A child that has died is explained below.
             process.stdin.write(json.dumps(request).encode() + b"\n")
             process.stdin.flush()
-        while (message := polling.wait(self._messages.get)) is not None:
+        while (message := polling.wait(self._next_message)) is not None:
             if "stage" in message:
                 stage = message["stage"]
                 task.describe(f"{title}: {stage}")
+            elif "left_s" in message:
+                task.expect(message["left_s"])
             elif "result" in message:
                 return message["result"]
             elif "id" in message:
@@ -70,14 +81,28 @@ class Child:
                     message["id"], message["message"]
                 )
             else:
-                raise _failed(title, stage, message["failure"])
+                raise _failed(title, stage, self._runtime_reason(request) or message["failure"])
         code = process.wait()
         self._logger.join(1)
         if code == -getattr(signal, "SIGKILL", 9):
-            raise _failed(title, stage, "the process was killed, most likely for lack of memory")
+            failure = _failed(title, stage, "the process was killed, most likely for lack of memory")
+            raise Killed(failure.id, failure.message)
         ending = f"died ({signal.strsignal(-code)})" if code < 0 else f"ended with status {code}"
         last = f" after printing: {self._log[-1][:300]}" if self._log else ""
         raise _failed(title, stage, f"the process {ending}{last}")
+
+    def _next_message(self, timeout: float) -> dict[str, Any] | None:
+        if (stop := _stop.get()) and stop.is_set():
+            raise Stopped
+        return self._messages.get(timeout=timeout)
+
+    def _runtime_reason(self, request: dict[str, Any]) -> str | None:
+        """The runtime raises only a code, and logs the reason. The log is whole once the child has ended."""
+        if request["operation"] != "check":
+            return None
+        self.close()
+        self._logger.join(1)
+        return runtime_log.reason("\n".join(self._log.copy()))
 
     def _start(self) -> subprocess.Popen[bytes]:
         # Upstream's serializers leave large temporary files behind when they are killed.
@@ -100,7 +125,7 @@ class Child:
             env=os.environ | environment,
         )
         messages: queue.SimpleQueue[dict[str, Any] | None] = queue.SimpleQueue()
-        log: deque[str] = deque(maxlen=1)
+        log: deque[str] = deque(maxlen=LOG_LINES)
 
         def read_messages() -> None:
             assert process.stdout
@@ -139,6 +164,17 @@ def _failed(title: str, stage: str, cause: str) -> PocketbenchError:
 
 
 _shared: ContextVar[Child | None] = ContextVar("child", default=None)
+_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+
+
+@contextmanager
+def stopped_by(event: threading.Event) -> Iterator[None]:
+    """Let another thread end this thread's exports: each then kills its child, and raises `Stopped`."""
+    token = _stop.set(event)
+    try:
+        yield
+    finally:
+        _stop.reset(token)
 
 
 @contextmanager

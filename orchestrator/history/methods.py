@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from orchestrator.base import metrics
+from orchestrator.base.provenance import NO_REWRITES, REWRITES
 from orchestrator.history import change_points, drift, noiseless
 from orchestrator.history.nights import MIN_NIGHTS
 from orchestrator.history.noise import Fit, Level, Values
@@ -25,16 +26,19 @@ def split(points: Sequence[Point]) -> list[list[Point]]:
     """The points of each method, oldest first. The methods are in the order in which they were last used.
 
     A method is a launch hold and a thread count. Within one series only their defaults can differ.
+    It is also whether the exporter rewrote the weights, for a model that earlier releases left as it was.
     """
     metric = points[0].row.metric if points else ""
-    if metric == metrics.MODEL_SIZE.name:
-        return [list(points)]
+    # Only the first export that says so counts: later, a change of the model is what changes its rewrites.
+    first = next(filter(None, (point.row.provenance.get(REWRITES) for point in points)), NO_REWRITES)
     hold_matters = metrics.unit(metric) != "mb" and metric != metrics.OUTPUT_ERROR.name
     threads = next(filter(None, (point.row.settings.get("threads") for point in points)), None)
-    found: dict[tuple[str | None, str], list[Point]] = {}
+    found: dict[tuple[object, ...], list[Point]] = {}
     for point in points:
         threads = point.row.settings.get("threads") or threads  # An unknown count is no sign of a change.
-        method = (point.row.provenance.get(LAUNCH_HOLD) if hold_matters else None, str(threads))
+        timing = (point.row.provenance.get(LAUNCH_HOLD) if hold_matters else None, str(threads))
+        rewritten = first != NO_REWRITES and REWRITES in point.row.provenance
+        method = (rewritten, None if metric == metrics.MODEL_SIZE.name else timing)
         found[method] = found.pop(method, [])
         found[method].append(point)
     return list(found.values())
@@ -86,6 +90,8 @@ def explains(points: Sequence[Point], y: Values, found: Fit, start: int) -> bool
         return False
     old, new = (point.row for point in points[start - 1 : start + 1])
     if old.provenance.get(LAUNCH_HOLD) != new.provenance.get(LAUNCH_HOLD):
+        return True
+    if REWRITES not in old.provenance and new.provenance.get(REWRITES, NO_REWRITES) != NO_REWRITES:
         return True
     # A run takes four threads only where they are faster, so that cannot be what slowed it.
     was, now = (row.settings.get("threads") or 0 for row in (old, new))

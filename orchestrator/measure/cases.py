@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
+from orchestrator.base.provenance import REWRITES
 from orchestrator.devices import Device
 from orchestrator.options import Options
 from orchestrator.results import rounds
@@ -57,7 +58,10 @@ class Case:
     def resume(self, old: CaseRecord) -> None:
         """Take over what an interrupted run stored for this case."""
         new = self.record
-        if self.pending and old.key != new.key:  # As when the model was exported again, for another backend.
+        keys = {old.key}
+        if REWRITES in old.provenance and not self.options.quant:  # Its export may have changed its label.
+            keys.add(old.key.replace(f"|{old.quantization}|", f"|{new.quantization}|", 1))
+        if self.pending and new.key not in keys:  # As when the model was exported again, for another backend.
             new.rounds = old.rounds
             self.start_again()
             return

@@ -17,7 +17,7 @@ from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.devices import Device, ModelKind
 from orchestrator.export.model import Model, Planned
-from orchestrator.measure import case_limits, case_options, device_labels, policies
+from orchestrator.measure import case_limits, case_options, device_labels, policies, side_by_side
 from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
 from orchestrator.platforms.selection import Finder
@@ -196,23 +196,53 @@ def _obtain_app(devices: Sequence[Device], options: AppOptions, kind: ModelKind,
 
 def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]) -> None:
     """Give each pending case its runner. All exports come first, so that none disturbs a measurement."""
-    models: dict[object, Model | PocketbenchError] = {}
-    for group in planned.groups:
-        for case in group.pending:
-            options, key = case.options, only(ExportOptions, case.options)
-            if case.make_runner or not in_time():
-                continue
-            try:
-                if case in planned.exports and key not in models:
-                    models[key] = _or_error(planned.exporter or export.obtain, options, progress)
-                if isinstance(model := models.get(key), PocketbenchError):
-                    raise model
-                case.make_runner = partial(runners.kind(options.runner), options, model=model)
-                case.make_runner(group.devices[0])  # Refusals come before anything is pushed for any case.
-            except PocketbenchError as error:
-                case.end(error)
-        if planned.paired and (failure := policies.comparison_failure(group)):
-            raise failure
+    obtain, jobs = planned.exporter or export.obtain, dict[ExportOptions, side_by_side.Job]()
+    for case, source in planned.exports.items():
+        key = only(ExportOptions, case.options)
+        if case.pending and not case.make_runner and source.action == "export" and key not in jobs:
+            work = partial(obtain, case.options, progress)
+            jobs[key] = side_by_side.Job(work, side_by_side.memory_needed(case.options))
+    models: dict[ExportOptions, Model | PocketbenchError | None] = {}
+    with side_by_side.running(list(jobs.values()), in_time) as result:
+
+        def model_of(options: Options) -> Model | PocketbenchError | None:
+            if (key := only(ExportOptions, options)) not in models:
+                job = jobs.get(key)
+                models[key] = _or_error(result, job) if job else _or_error(obtain, options, progress)
+            return models[key]
+
+        for group in planned.groups:
+            for case in group.pending:
+                if case.make_runner or not in_time():
+                    continue
+                model = model_of(case.options) if case in planned.exports else None
+                if model or case not in planned.exports:  # Otherwise the time ran out before its export.
+                    _give_runner(case, group, model)
+            if planned.paired and (failure := policies.comparison_failure(group)):
+                raise failure
+    _relabel(planned, models)
+
+
+def _give_runner(case: Case, group: Group, model: Model | PocketbenchError | None) -> None:
+    try:
+        if isinstance(model, PocketbenchError):
+            raise model
+        case.make_runner = partial(runners.kind(case.options.runner), case.options, model=model)
+        case.make_runner(group.devices[0])  # Refusals come before anything is pushed for any case.
+    except PocketbenchError as error:
+        case.end(error)
+
+
+def _relabel(planned: Plan, models: dict[ExportOptions, Model | PocketbenchError | None]) -> None:
+    """Only its export shows that a module came quantized, and the series must say so."""
+    changed = False
+    for case, source in planned.exports.items():
+        model = models.get(only(ExportOptions, case.options))
+        if isinstance(model, Model) and source.action in ("export", "cached"):
+            changed |= case.record.quantization != model.quantization
+            case.record.quantization = model.quantization
+    if changed:
+        _number(planned)
 
 
 def is_foreign(options: Options) -> bool:

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+from orchestrator.base.provenance import FLOAT_WEIGHTS
 from orchestrator.export.model import Model
 
 
@@ -43,6 +44,7 @@ def to_lines(model: Model) -> list[str]:
         "tokenizer": model.tokenizer,
         "examples": model.example_inputs and f"{model.example_inputs}, {model.example_outputs}",
         "weights": model.provenance.get("weights"),
+        "in float": FLOAT_WEIGHTS in model.provenance and f"{model.provenance[FLOAT_WEIGHTS]} of the weights",
         "context": model.program.llm and f"{model.program.llm.max_context_len} tokens",
         "delegation": delegated and f"delegated parts: {delegated}; kinds of operator outside them: {left}",
         "error": f"{error} of the largest output, against eager PyTorch"

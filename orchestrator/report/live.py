@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,6 +33,9 @@ class _Line(Task):
     def advance(self, amount: int) -> None:
         self._task.completed += amount
 
+    def expect(self, seconds: float) -> None:
+        self._task.fields["ends_at"] = (self._task.elapsed or 0) + seconds
+
 
 class _WholeLine(rich_progress.ProgressColumn):
     """One column, because rich's own would draw a bar and a size for work that has no total."""
@@ -47,7 +51,15 @@ class _WholeLine(rich_progress.ProgressColumn):
 def _status(task: rich_progress.Task) -> str:
     minutes, seconds = divmod(int(task.elapsed or 0), 60)
     size = f"{decimal(int(task.completed))} of {decimal(int(task.total))}, " if task.total else ""
-    return f"{size}{minutes}:{seconds:02}"
+    return f"{size}{minutes}:{seconds:02}{_left(task.fields['ends_at'] - (task.elapsed or 0))}"
+
+
+def _left(seconds: float) -> str:
+    """Rounded as coarsely as an estimate deserves. One that has run out is not shown."""
+    if seconds < 1:
+        return ""
+    amount = f"{math.ceil(seconds / 5) * 5} s" if seconds <= 90 else f"{round(seconds / 60)} min"
+    return f", about {amount} left"
 
 
 class LiveProgress(Progress):
@@ -79,7 +91,7 @@ class LiveProgress(Progress):
     @contextmanager
     def task(self, text: str, total_bytes: int | None = None) -> Iterator[Task]:
         with self._lock:
-            task_id = self._display.add_task(text, total=total_bytes, log_at=LOG_AFTER_S)
+            task_id = self._display.add_task(text, total=total_bytes, log_at=LOG_AFTER_S, ends_at=0)
             line = _Line(self._display.tasks[-1])
             if self._console.is_interactive:
                 self._display.start()

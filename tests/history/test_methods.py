@@ -103,3 +103,16 @@ def test_every_report_names_it(tmp_path):
     for text in (page, check.render(findings, "table"), check.render(findings, "markdown")):
         assert "Changes of method" in text
         assert "none to 3" in text
+
+
+@pytest.mark.parametrize("metric", ["peak_memory(mb)", "model_size(mb)"])
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [(None, "folded", "method"), (None, "none", "regression"), ("none", "folded", "regression")],
+)
+def test_only_the_exporters_first_rewrite_of_the_weights_is_a_change_of_method(
+    metric, before, after, verdict
+):
+    old, new = (OLD | {"provenance": {"weight_rewrites": each} if each else {}} for each in (before, after))
+    found = history.check(results=nights((20, 50, old), (5, 70, new), metric=metric))
+    assert verdicts(found) == [(verdict, 20)]

@@ -42,7 +42,7 @@ def main() -> None:
         try:
             from orchestrator.export.child.session import Session
 
-            session = session or Session(lambda stage: send(stage=stage))
+            session = session or Session(lambda stage: send(stage=stage), lambda left: send(left_s=left))
             send(result=getattr(session, request.pop("operation"))(**request))
         except BaseException as error:  # noqa: BLE001 (the model's code may even call sys.exit)
             traceback.print_exc()

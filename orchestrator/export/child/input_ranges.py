@@ -29,9 +29,7 @@ def as_dynamic_shapes(program: ExportedProgram) -> Any:
     if not program.range_constraints:
         return None
     shapes, examples = torch.export.ShapesCollection(), pytree.tree_leaves(program.example_inputs)
-    for value, example in zip(
-        _traced_inputs(program), examples, strict=True
-    ):
+    for value, example in zip(_traced_inputs(program), examples, strict=True):
         if isinstance(example, torch.Tensor):
             ranges = {i: _range(size, program) for i, size in enumerate(value.shape)}
             shapes[example] = {

@@ -6,7 +6,7 @@ import hashlib
 import json
 import pickle
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
 from importlib import metadata
@@ -17,16 +17,18 @@ import numpy as np
 import torch
 
 from orchestrator.base import pins, storage
-from orchestrator.export import accuracy, delegation, load, pte, tied_weights
-from orchestrator.export.child import graphs, input_ranges, preparation, quantization, sensitivity
+from orchestrator.base.provenance import FLOAT_WEIGHTS, NO_REWRITES, REWRITES
+from orchestrator.export import accuracy, load, pte, tied_weights
+from orchestrator.export.child import estimate, graphs, input_ranges, preparation, quantization, sensitivity
 from orchestrator.export.child.traced import TracedModel, as_npz, relative_error
-from orchestrator.export.model import REWRITES, ExportInfo
+from orchestrator.export.model import ExportInfo
 from orchestrator.export.recipes import LoadedModel, Recipe, Stage
 
 
 class Session:
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+    def __init__(self, stage: Stage, expect: Callable[[float], None] = lambda seconds: None) -> None:
+        """`expect` is told how many more seconds the export should take."""
+        self._stage, self._expect = stage, expect
         self.program: torch.export.ExportedProgram | None = None
         """The model as it was traced, whose nodes know their lines."""
 
@@ -50,12 +52,12 @@ class Session:
         if not recipe.source.llm:
             prepared = preparation.prepare(traced, recipe, self._stage)
             program, scheme = prepared.program, prepared.quantization
-            provenance[REWRITES] = ", ".join(prepared.rewrites) or "none"
+            provenance[REWRITES] = ", ".join(prepared.rewrites) or NO_REWRITES
             limit = sensitivity.error_limit(traced.program, scheme, recipe.backend)
             if accuracy.is_lossy(limit):
                 unstable = sensitivity.outputs_after_a_choice(traced.program)
         if scheme != "none":
-            provenance[delegation.FLOAT_WEIGHTS] = f"{quantization.float_share(program):.0%}"
+            provenance[FLOAT_WEIGHTS] = f"{quantization.float_share(program):.0%}"
         for ending, content in traced.companions.items():
             load.companion(Path(path), ending).write_bytes(content)
         info = ExportInfo(
@@ -77,7 +79,7 @@ class Session:
             },
         )
         constants = traced.constants | {ExportInfo.METHOD: json.dumps(asdict(info))}
-        with patched:
+        with patched, estimate.reporting(len(program.graph.nodes), recipe.backend, self._stage, self._expect):
             lowering.lower(program, constants, recipe, Path(path), self._stage)
         if not recipe.source.llm and recipe.backend == "xnnpack":
             tied_weights.store_once(Path(path))
@@ -117,6 +119,7 @@ class Session:
         source = self._recipe.source
         self._stage("loading the model")
         self.program = None
+        vars(self).pop("_traced", None)  # The last model's weights need not stay beside the next one's.
         # A model with random weights should be the same model next time, or nothing could be cached.
         random.seed(0)
         np.random.seed(0)

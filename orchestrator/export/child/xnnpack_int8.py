@@ -42,7 +42,7 @@ class Quantizer(xnnpack.XNNPACKQuantizer):  # type: ignore[misc]
             node.meta[Q_ANNOTATION_KEY] = QuantizationAnnotation(_annotated=True)
         if not any("batch_norm" in graphs.operator_name(node) for node in model.graph.nodes):
             # The patterns with a batch norm are made by tracing sample models, which takes seconds.
-            patterns = type(self).SUPPORTED_PATTERNS
+            patterns = xnnpack.XNNPACKQuantizer.SUPPORTED_PATTERNS
             self.SUPPORTED_PATTERNS = [pattern for pattern in patterns if "_bn" not in pattern.name]
         return super().annotate(model)
 

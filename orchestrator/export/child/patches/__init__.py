@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -35,7 +36,9 @@ def import_executorch() -> None:
 @contextmanager
 def applied(llm: bool) -> Iterator[None]:
     from executorch.backends.xnnpack._passes import ConvertToSDPAPass, ConvertToUpsampleBilinear2d
-    from executorch.exir import lowered_backend_module
+    from executorch.exir import lowered_backend_module, pass_manager
+    from executorch.exir import passes as upstream
+    from executorch.exir.backend.canonical_partitioners.group_partitioner import GroupBasedPartitioner
     from executorch.exir.pass_base import ExportPass
     from executorch.exir.pass_manager import ExportedProgramPassManager
 
@@ -49,6 +52,15 @@ def applied(llm: bool) -> Iterator[None]:
         # These two export sample models to get their patterns, whether or not the graph could match.
         (ConvertToSDPAPass, "call", lambda call: passes.only_with(call, "softmax", "attention")),
         (ConvertToUpsampleBilinear2d, "call", lambda call: passes.only_with(call, "index", "upsample")),
+        (upstream.NormalizeTransposePass, "call", partial(passes.only_for, concerns=passes.is_transpose)),
+        (upstream.SymToTensorPass, "call", partial(passes.only_for, concerns=passes.takes_size_as_tensor)),
+        (
+            upstream.ReplaceBrokenOpsWithFunctionalOpsPass,
+            "call",
+            partial(passes.only_for, concerns=passes.is_view),
+        ),
+        (GroupBasedPartitioner, "_can_merge_partitions", partitions.refusing_cycles_quickly),
+        (pass_manager, "_get_updated_range_constraints", partitions.remembering_ranges),
         (lowered_backend_module, "legalize_graph", lambda _: partitions.sort_in_place),
         (ExportedProgram, "run_decompositions", lambda run: tracing.skipping_idle_traces(run, llm)),
     ]
@@ -56,6 +68,7 @@ def applied(llm: bool) -> Iterator[None]:
         patches += [
             (FakeTensorMode, "dispatch", shapes.remembering_dispatch),
             (Interpreter, "call_function", shapes.remembering_replay),
+            (ExportPass, "call_delegate", shapes.remembering_delegates),
             (FunctionalTensor, "__new__", tracing.wrapping_untraced),
         ]
     with ExitStack() as stack:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections import deque
+from collections.abc import Callable
+from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx import GraphModule, Node
 
 # What `legalize_graph` puts as early as it can: arithmetic on sizes, and the assertions about them.
@@ -43,3 +46,33 @@ def sort_in_place(module: GraphModule) -> GraphModule:
         if len(node.users) > 1:  # A copy would list them in the new order, which the next sort follows.
             node.users = dict.fromkeys(sorted(node.users, key=order.__getitem__))
     return module
+
+
+def remembering_ranges(ranges_of: Callable[[GraphModule], dict[Any, Any]]) -> Callable[..., dict[Any, Any]]:
+    """Each pass over each partition lists the ranges of all the model's symbols, which seldom change."""
+    last: list[Any] = [None, None]
+
+    def remembering(module: GraphModule) -> dict[Any, Any]:
+        values = (node.meta.get("val") for node in module.graph.nodes)
+        shapes = next((value.fake_mode.shape_env for value in values if type(value) is FakeTensor), None)
+        if shapes is None:
+            return ranges_of(module)
+        if last[0] != (shapes.var_to_range, shapes.replacements):
+            last[:] = (dict(shapes.var_to_range), dict(shapes.replacements)), ranges_of(module)
+        return dict(last[1])
+
+    return remembering
+
+
+def refusing_cycles_quickly(can_merge: Callable[..., bool]) -> Callable[..., bool]:
+    """Each pair of partitions is tried, by a walk over all that follows it. Few pairs can be merged."""
+
+    def refusing(partitioner: Any, first: int, second: int, partitions: dict[int, Any]) -> bool:
+        both = {*partitions[first].nodes, *partitions[second].nodes}
+        outside = (user for node in both for user in node.users if user not in both)
+        after = partitioner.dependency_viewer.downstreams_of
+        if not all(both.isdisjoint(after(user)) for user in outside):
+            return False
+        return can_merge(partitioner, first, second, partitions)
+
+    return refusing

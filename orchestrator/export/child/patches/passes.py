@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from torch.fx import Graph, GraphModule
+import torch
+from torch.fx import Graph, GraphModule, Node
+from torch.fx.passes.infra.pass_base import PassResult
 
 
 def _state(graph: Graph) -> list[Any]:
@@ -21,8 +23,6 @@ def _unchanged(graph: Graph, state: list[Any]) -> bool:
 
 def skipping_idle_replays(base: type[Any]) -> Callable[..., Any]:
     """Most passes end by replaying the graph to refresh its shapes, even if they found nothing to change."""
-    from torch.fx.passes.infra.pass_base import PassResult
-
     replay = base.call
     hooks = [name for name in dir(base) if name.startswith("call_")]
     hooks += ["placeholder", "output", "on_attr", "inputs", "_fx", "ExportInterpreter", "ExportTracer"]
@@ -49,6 +49,35 @@ def only_with(call: Callable[..., Any], *words: str) -> Callable[..., Any]:
         return call(self, module) if wanted else ExportPass.call(self, module)
 
     return guarded
+
+
+def only_for(call: Callable[..., Any], concerns: Callable[[Node], bool]) -> Callable[..., Any]:
+    """For a pass that replays the whole graph to replace a rare operator, and that another replay follows."""
+
+    def guarded(self: Any, module: GraphModule) -> Any:
+        graphs = [part.graph for part in module.modules() if isinstance(part, GraphModule)]
+        if any(node.op == "call_function" and concerns(node) for graph in graphs for node in graph.nodes):
+            return call(self, module)
+        return PassResult(module, False)
+
+    return guarded
+
+
+def is_transpose(node: Node) -> bool:
+    return bool(node.target == torch.ops.aten.t.default)
+
+
+def is_view(node: Node) -> bool:
+    return bool(getattr(node.target, "is_view", False))
+
+
+def takes_size_as_tensor(node: Node) -> bool:
+    declared = getattr(getattr(node.target, "_schema", None), "arguments", [])
+    given = dict(zip((argument.name for argument in declared), node.args, strict=False)) | node.kwargs
+    values = [
+        given.get(argument.name) for argument in declared if isinstance(argument.type, torch.TensorType)
+    ]
+    return any(isinstance(v, Node) and not isinstance(v.meta.get("val"), torch.Tensor) for v in values)
 
 
 def checking_once(check: Callable[..., None]) -> Callable[..., None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor, in_kernel_invocation_manager
@@ -27,6 +28,21 @@ def remembering_replay(call_function: Callable[..., Any]) -> Callable[..., Any]:
         if type(interpreter) is not Interpreter or get_proxy_mode():
             return call_function(interpreter, op, args, kwargs)
         return _remembered(op, args, kwargs, lambda: call_function(interpreter, op, args, kwargs))
+
+    return remembering
+
+
+def remembering_delegates(call_delegate: Callable[..., Any]) -> Callable[..., Any]:
+    """A replay builds and runs each delegate's own module, for shapes that its node holds already."""
+
+    def remembering(self: Any, delegate: Any, args: Any, kwargs: Any, meta: Any) -> Any:
+        try:
+            _describe(meta.data.get("val"))
+            known = _copy(meta.data.get("val"))
+        except _Uncachable:
+            return call_delegate(self, delegate, args, kwargs, meta)
+        with patch.object(self.interpreter, "call_function", lambda *_: tuple(known)):
+            return call_delegate(self, delegate, args, kwargs, meta)
 
     return remembering
 

@@ -10,17 +10,23 @@ from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing, get_
 
 
 def skipping_idle_traces(run_decompositions: Callable[..., Any], llm: bool) -> Callable[..., Any]:
-    """A program that was just traced is not traced again for a table that has none of its operators."""
-    traced: weakref.WeakSet[Any] = weakref.WeakSet()
+    """A program that was just traced is not traced again for a table that would decompose nothing in it."""
+    # For each such program, the operators that its table listed and yet left, as it does `sym_size`.
+    survivors: weakref.WeakKeyDictionary[Any, set[Any]] = weakref.WeakKeyDictionary()
+
+    def listed(program: Any, table: Any) -> set[Any]:
+        return {op for op in _operators(program) if op in table}
 
     def skipping(program: Any, table: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if table is None:
+            return run_decompositions(program, table, *args, **kwargs)
         # An empty table only removes mutations. The next trace, which an LLM always needs, does that too.
         if llm and type(table) is dict and not table:
             return program
-        if program in traced and table is not None and not any(op in table for op in _operators(program)):
+        if program in survivors and listed(program, table) <= survivors[program]:
             return program
         result = run_decompositions(program, table, *args, **kwargs)
-        traced.add(result)
+        survivors[result] = listed(result, table)
         return result
 
     return skipping
