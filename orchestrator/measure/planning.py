@@ -26,6 +26,7 @@ from orchestrator.results.rows import case_key
 from orchestrator.runners import llm_work, outputs, prompts, refusals
 
 T = TypeVar("T")
+EXPORTED = ("export", "cached")
 
 
 @dataclass
@@ -199,9 +200,10 @@ def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]
     obtain, jobs = planned.exporter or export.obtain, dict[ExportOptions, side_by_side.Job]()
     for case, source in planned.exports.items():
         key = only(ExportOptions, case.options)
-        if case.pending and not case.make_runner and source.action == "export" and key not in jobs:
-            work = partial(obtain, case.options, progress)
-            jobs[key] = side_by_side.Job(work, side_by_side.memory_needed(case.options))
+        # A cached model is a job too: it is exported after all if its branch on the hub has moved.
+        if case.pending and not case.make_runner and source.action in EXPORTED and key not in jobs:
+            needed = side_by_side.memory_needed(case.options) if source.action == "export" else 0
+            jobs[key] = side_by_side.Job(partial(obtain, case.options, progress), needed)
     models: dict[ExportOptions, Model | PocketbenchError | None] = {}
     with side_by_side.running(list(jobs.values()), in_time) as result:
 
@@ -238,7 +240,7 @@ def _relabel(planned: Plan, models: dict[ExportOptions, Model | PocketbenchError
     changed = False
     for case, source in planned.exports.items():
         model = models.get(only(ExportOptions, case.options))
-        if isinstance(model, Model) and source.action in ("export", "cached"):
+        if isinstance(model, Model) and source.action in EXPORTED:
             changed |= case.record.quantization != model.quantization
             case.record.quantization = model.quantization
     if changed:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -101,12 +102,17 @@ def test_ctrl_c_leaves_no_child(tmp_path):
     (script := tmp_path / "models.py").write_text("import time\na = b = lambda: time.sleep(600)\n")
     command = [sys.executable, "-m", "orchestrator", "run", f"{script}:a", f"{script}:b", "-d", "host"]
     with subprocess.Popen(command, env=os.environ | {side_by_side.JOBS: "2"}, stderr=subprocess.PIPE) as run:
-        children = []
-        while len(children) < 2:
-            assert run.poll() is None
-            time.sleep(0.05)
-            children = [c for c in psutil.Process(run.pid).children() if "export.child" in str(c.cmdline())]
-        run.send_signal(signal.SIGINT)
-        assert b"Traceback" not in run.communicate(timeout=60)[1]
+        try:
+            children = []
+            while len(children) < 2:
+                assert run.poll() is None
+                time.sleep(0.05)
+                with suppress(psutil.Error):  # Other children, such as git, come and go.
+                    every = psutil.Process(run.pid).children()
+                    children = [child for child in every if "export.child" in str(child.cmdline())]
+            run.send_signal(signal.SIGINT)
+            assert b"Traceback" not in run.communicate(timeout=60)[1]
+        finally:
+            run.kill()
     assert run.returncode == 130
     assert not any(child.is_running() for child in children)

@@ -40,6 +40,8 @@ def is_random(node: Node) -> bool:
     given = arguments(node)
     if "dropout_p" in given:
         return bool(given["dropout_p"])
+    if "dropout" in operator_name(node) and not given.get("p"):
+        return False
     return given.get("train", given.get("training")) is not False
 
 
