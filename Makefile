@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 READY := .venv/.installed
-PACKAGE := -e ".[export,aws,postgres,dev]"
+DEMO_READY := .venv/.installed-for-demo
+EXTRAS := export,aws,postgres,dev
 
-SPEED := start_up push round_share host_round export_cached export_llm parse_log app_build dry_run
+SPEED := start_up push round_share host_round export_cached export_llm export_time parse_log app_build dry_run
 ACCURACY := coverage verdicts host_verdicts timer_agreement overhead_agreement reorder cores detection \
 	history_scale rack bisect
 
@@ -13,7 +14,7 @@ each = missed=; for name in $(1); do echo "== $$name"; $(BIN)/python -m benchmar
 
 .PHONY: demo test quick lint bench accuracy soak setup
 
-demo: $(READY)
+demo: $(DEMO_READY)
 	$(BIN)/pocketbench run tiny-llama mv2 --max-time 10
 
 test: $(READY)
@@ -45,8 +46,17 @@ setup: $(READY)
 
 # uv installs torch several times faster than pip, but reads none of pip's settings.
 # On Linux, set UV_TORCH_BACKEND=cpu to spare 4 GB of CUDA libraries. That needs access to PyTorch's own index.
-$(READY): pyproject.toml
+define install
 	test -d .venv || $(PYTHON) -m venv .venv
-	($(BIN)/python -m pip install -q uv && $(BIN)/python -m uv pip install -q --compile-bytecode $(PACKAGE)) \
-		|| $(BIN)/python -m pip install $(PACKAGE)
+	($(BIN)/python -m pip install -q uv && $(BIN)/python -m uv pip install -q $(2) -e ".[$(1)]") \
+		|| $(BIN)/python -m pip install -e ".[$(1)]"
+endef
+
+$(READY): pyproject.toml
+	$(call install,$(EXTRAS),--compile-bytecode)
+	touch $@ $(DEMO_READY)
+
+# The demo imports a small part of what is installed, so it is quicker to let Python compile that as it goes.
+$(DEMO_READY): pyproject.toml
+	$(call install,export)
 	touch $@
