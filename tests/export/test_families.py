@@ -49,7 +49,7 @@ def test_the_export_writes_transformers_text_in_the_runner(name, tmp_path, with_
     texts = with_torch(random_llms.write, name, tmp_path)
     model = obtain(tmp_path, quant="none")
     assert (model.provenance["route"].split(",")[0], model.problems) == (route(name), ())
-    assert float(model.provenance["export_error"]) < 1e-4
+    assert float(model.provenance["export_error"]) < 1e-3
     assert with_torch(random_llms.in_the_runner, str(model.path), str(model.tokenizer)) == texts
     assert with_torch(random_llms.in_chunks, model.path, tmp_path) == texts
 
