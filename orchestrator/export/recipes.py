@@ -17,7 +17,7 @@ from orchestrator.export import core_ml
 from orchestrator.export.families.architecture import Outline
 from orchestrator.options import ExportOptions
 
-VERSION = 2
+VERSION = 3
 """Part of every cache key. Raise it when the same recipe would now give another file."""
 LIBRARIES = ("executorch", "torch", "torchao", "torchvision")
 DEFAULT_CONTEXT = 1024
