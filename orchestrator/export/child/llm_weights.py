@@ -7,12 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from orchestrator.base.errors import UsageError
 from orchestrator.export.child import checkpoint, quantization
 from orchestrator.export.recipes import Stage
-
-MAX_FLOAT_SHARE = 0.1
-"""If more of the weights than this are in layers that cannot be quantized, the label would be false."""
 
 
 def linear(weight: torch.Tensor, bias: torch.Tensor | None = None) -> nn.Linear:
@@ -27,7 +23,6 @@ def load(module: nn.Module, scheme: str, stage: Stage) -> None:
     """In place. Each layer gets weights of its own, since XNNPACK takes none that another layer uses."""
     layers = [layer for layer in module.modules() if _is_linear(layer) or isinstance(layer, nn.Embedding)]
     if scheme != "none":
-        _refuse_other_layers(module, layers, scheme)
         stage("quantizing")
         for layer in layers:
             if isinstance(layer, nn.Embedding):
@@ -42,31 +37,6 @@ def load(module: nn.Module, scheme: str, stage: Stage) -> None:
 
 def _is_linear(layer: nn.Module) -> bool:
     return type(layer).forward is nn.Linear.forward
-
-
-def _refuse_other_layers(module: nn.Module, layers: list[Any], scheme: str) -> None:
-    taken = {
-        id(layer.weight)
-        for layer in layers
-        if scheme != "8da4w" or layer.weight.shape[1] % quantization.GROUP_SIZE == 0 or not _is_linear(layer)
-    }
-    sizes = {name: weight.numel() for name, weight in module.named_parameters()}
-    left = {
-        name: weight.numel()
-        for name, weight in module.named_parameters()
-        if weight.dim() > 1 and id(weight) not in taken
-    }
-    if (share := sum(left.values()) / sum(sizes.values())) > MAX_FLOAT_SHARE:
-        raise UsageError(
-            "export-unsupported",
-            f"{scheme} would leave {share:.0%} of this model's weights in float32, such as "
-            f"{max(left, key=left.__getitem__)}. It applies to nn.Linear layers"
-            + (
-                f" whose input size is a multiple of {quantization.GROUP_SIZE}. Use --quant int8 or none."
-                if scheme == "8da4w"
-                else ". Use --quant none."
-            ),
-        )
 
 
 def _quantized(weight: torch.Tensor, scheme: str) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import json
 import pickle
@@ -93,6 +94,10 @@ class Session:
         if method.random or not all(map(runtime.backend_registry.is_available, method.delegates)):
             return None
         _load_kernels(self._recipe.source.llm)
+        if self._recipe.source.llm:  # The runtime is about to make two more copies of the weights.
+            self.program = None
+            del self._traced.program
+            gc.collect()
         # From bytes, since Windows cannot rename a folder while one of its files is mapped.
         program = runtime.load_program(Path(path).read_bytes())
         loaded = program.load_method(self._recipe.method)

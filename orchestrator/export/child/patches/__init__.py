@@ -17,7 +17,7 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Interpreter
 from torch.fx.traceback import NodeSource
 
-from orchestrator.export.child.patches import partitions, passes, shapes, tracing
+from orchestrator.export.child.patches import partitions, passes, shapes, spilling, tracing
 
 
 def import_executorch() -> None:
@@ -36,6 +36,7 @@ def import_executorch() -> None:
 def applied(llm: bool) -> Iterator[None]:
     from executorch.backends.xnnpack._passes import ConvertToSDPAPass, ConvertToUpsampleBilinear2d
     from executorch.exir import lowered_backend_module
+    from executorch.exir._serialize._named_data_store import NamedDataStore
     from executorch.exir.pass_base import ExportPass
     from executorch.exir.pass_manager import ExportedProgramPassManager
 
@@ -57,6 +58,7 @@ def applied(llm: bool) -> Iterator[None]:
             (FakeTensorMode, "dispatch", shapes.remembering_dispatch),
             (Interpreter, "call_function", shapes.remembering_replay),
             (FunctionalTensor, "__new__", tracing.wrapping_untraced),
+            (NamedDataStore, "add_named_data", spilling.to_files),
         ]
     with ExitStack() as stack:
         for owner, name, replace in patches:
