@@ -1,5 +1,7 @@
 """From a MODEL argument to files that are ready to push. Nothing here imports torch: `child` does that.
 
+A folder or a name on Hugging Face is of the kind that its config.json shows, so even a plan fetches that.
+
 Options that only an LLM has (`tokenizer`, `context_length`) mean nothing to a tensor model, so that one
 command can name both kinds.
 """
@@ -9,43 +11,70 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from orchestrator.base import downloads, storage
-from orchestrator.base.errors import UsageError
+from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress
 from orchestrator.export import build, load, pte, recipes, sources
+from orchestrator.export.hub_program import HubProgram
 from orchestrator.export.load import save
 from orchestrator.export.model import Model, Planned
 from orchestrator.export.process import one_process
+from orchestrator.export.recipes import ModelSource
 from orchestrator.export.sources import BUILT_IN
 from orchestrator.export.worktree import FunctionInWorktree, Worktree
 from orchestrator.options import ExportOptions
 
-__all__ = ["BUILT_IN", "check", "describe", "eager_outputs", "obtain", "one_process", "save", "to_file"]
+__all__ = [
+    "BUILT_IN", "check", "describe", "eager_outputs", "fetch_program", "obtain", "one_process", "parts",
+    "save", "to_file",
+]  # fmt: skip
+
+
+def parts(model: str) -> tuple[str, ...]:
+    """If the model stands for several programs, what may follow it as `MODEL:PART`."""
+    with suppress(PocketbenchError):  # It is `check` that reports it.
+        return sources.parse(model).parts()
+    return ()
+
+
+def fetch_program(options: ExportOptions, progress: Progress) -> None:
+    """Download a .pte that is on Hugging Face, since only the file shows its backend and its kind."""
+    with suppress(PocketbenchError):  # `check` or `obtain` reports it.
+        if isinstance(source := sources.parse(options.model), HubProgram):
+            source.download(options, progress)
 
 
 def check(options: ExportOptions) -> None:
-    """Raise `UsageError` for whatever can be found wrong without torch, an export or a download."""
+    """Raise `UsageError` for whatever can be found wrong without torch, an export or any weights."""
     source = sources.parse(options.model)
     tokenizer = _local_file(options.tokenizer) if options.tokenizer else None
     if not source.exported:
         recipes.check(recipes.resolve(source, options), tokenizer)
-    elif path := _local_file(source.location):
-        load.load(path, source.name, options, tokenizer)
+    elif path := _ready_file(source):
+        _load(source, path, options, tokenizer)
 
 
 def describe(options: ExportOptions) -> Planned:
-    """What `obtain` would give, found without torch, an export or a download."""
+    """What `obtain` would give, found without torch, an export or any weights."""
     source = sources.parse(options.model)
     name = options.name or source.name
     if source.exported:
-        if not (path := _local_file(source.location)):
-            backend: str = options.backend or "unknown"
-            llm = bool(options.tokenizer)
-            return Planned(name=name, backend=backend, quantization=options.quant, action="download", llm=llm)
+        if not (path := _ready_file(source)):
+            on_hub = source if isinstance(source, HubProgram) else None
+            return Planned(
+                name=name,
+                backend=options.backend or "unknown",
+                quantization=options.quant,
+                action="download",
+                size_bytes=on_hub.size() if on_hub else None,
+                llm=bool(options.tokenizer or (on_hub and on_hub.has_tokenizer())),
+            )
+        backend: str
         program = pte.read(path)
         backend, quantization = load.labels(path, program, options)
         return Planned(
@@ -64,7 +93,7 @@ def describe(options: ExportOptions) -> Planned:
         quantization=recipe.quantization,
         action="cached" if entry else "export",
         size_bytes=entry.pte.stat().st_size if entry else None,
-        llm=source.llm,
+        llm=recipe.source.llm,
     )
 
 
@@ -85,8 +114,10 @@ def obtain(
         source = FunctionInWorktree(source.name, source.location, source.member, worktree=worktree)
     name = options.name or source.name
     tokenizer = downloads.local_path(options.tokenizer, progress) if options.tokenizer else None
+    if isinstance(source, HubProgram):
+        return _load(source, source.download(options, progress), options, tokenizer)
     if source.exported:
-        return load.load(downloads.local_path(source.location, progress), name, options, tokenizer)
+        return _load(source, downloads.local_path(source.location, progress), options, tokenizer)
     recipe = recipes.resolve(source, options, arguments)
     recipes.check(recipe, tokenizer)
     entry = build.export(recipe, progress, content)
@@ -104,6 +135,9 @@ def to_file(options: ExportOptions, out: Path | None, progress: Progress) -> Mod
     if sources.parse(options.model).exported:
         raise UsageError("model-format", "A .pte is exported already. Measure it with `pocketbench run`.")
     check(options)
+    source = sources.parse(options.model).identified(options)
+    if options.input_dims and not source.takes_input_dims:
+        raise UsageError("option-conflict", f"{source.name} has its own shapes. Leave --input-dims out.")
     if out is None:
         return obtain(options, progress)
     if out.suffix != ".pte" or out.is_dir():
@@ -122,10 +156,21 @@ def eager_outputs(options: ExportOptions, inputs_npz: Path, progress: Progress) 
             f"{source.name} is a .pte, which PyTorch cannot run. Add --reference with its source model or "
             "with saved outputs.",
         )
-    # The options may be those of a .pte whose reference this is, so only the method carries over.
-    recipe = recipes.resolve(source, ExportOptions(method=options.method, quant="none"))
+    # The options may be those of a .pte whose reference this is, so only the call carries over.
+    carried = ExportOptions(method=options.method, input_dims=options.input_dims, quant="none")
+    recipe = recipes.resolve(source, carried)
     recipes.check(recipe, None)
     return build.eager_outputs(recipe, inputs_npz, progress)
+
+
+def _load(source: ModelSource, path: Path, options: ExportOptions, tokenizer: Path | None) -> Model:
+    if isinstance(source, HubProgram):
+        return source.model(path, options, tokenizer)
+    return load.load(path, options.name or source.name, options, tokenizer)
+
+
+def _ready_file(source: ModelSource) -> Path | None:
+    return source.cached() if isinstance(source, HubProgram) else _local_file(source.location)
 
 
 def _size(file: Path) -> int:

@@ -3,57 +3,119 @@
 from __future__ import annotations
 
 import errno
+import logging
 import re
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.export import llama, tokenizer
 from orchestrator.export.recipes import ModelSource
 
+T = TypeVar("T")
+
 TIMEOUT_S = 15
+CONFIG = "config.json"
+REMEMBERED_S = 60
+"""An answer of the hub holds this long, so that a plan asks once for each model and not for each case."""
+NO_CONFIG = (
+    "For a ready program in it, give hf:OWNER/NAME/PATH.pte. For a GGUF or ONNX copy of a model, give the "
+    "name of the original."
+)
+_answers: dict[tuple[str, ...], tuple[float, Any]] = {}
+
+
+class Metadata(NamedTuple):
+    commit: str
+    size: int
+
+
+def known_file(source: ModelSource, name: str) -> Path | None:
+    """The file of the commit that the source pins or that was last seen, if it is cached. Uses no network."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with _explained(source):
+        found = try_to_load_from_cache(source.location, name, revision=source.member)
+    return Path(found) if isinstance(found, str) else None
 
 
 def known_revision(source: ModelSource) -> str | None:
     """The commit that the source pins, or else the one last seen. Uses no network."""
     if _pinned(source):
         return source.member
-    from huggingface_hub import try_to_load_from_cache
-
-    with _explained(source):
-        config = try_to_load_from_cache(source.location, "config.json", revision=source.member)
-    return Path(config).parent.name if isinstance(config, str) else None
+    config = known_file(source, CONFIG)
+    return config.parent.name if config else None
 
 
 def revision(source: ModelSource) -> str:
     """The commit that the source names now; without a network, the one last seen."""
-    if _pinned(source):
-        return source.member
-    with _explained(source):
-        return _fetch(source, "config.json").parent.name
+    return source.member if _pinned(source) else snapshot(source).name
+
+
+def snapshot(source: ModelSource) -> Path:
+    """The folder of the commit that the source names now, with its config.json downloaded."""
+    return _remembered(source, CONFIG, lambda: required(source, CONFIG, NO_CONFIG)).parent
 
 
 def download(source: ModelSource) -> Path:
-    """The folder of a pinned source. The config comes first, so that a refusal costs no weights."""
-    with _explained(source):
-        folder = _fetch(source, "config.json").parent
-        llama.architecture(folder)
-        _fetch_first(source, tokenizer.NAMES)
-        if _fetch_first(source, (llama.SINGLE_FILE, llama.INDEX)) == llama.INDEX:
-            for name in llama.shard_names(folder):
-                _fetch(source, name)
+    """The folder of a pinned LLM. The config comes first, so that a refusal costs no weights."""
+    folder = required(source, CONFIG, NO_CONFIG).parent
+    llama.architecture(folder)
+    first(source, tokenizer.NAMES)
+    weights(source, (llama.SINGLE_FILE, llama.INDEX))
     return folder
 
 
-def _fetch(source: ModelSource, name: str) -> Path:
-    from huggingface_hub import hf_hub_download
+def weights(source: ModelSource, names: Sequence[str]) -> None:
+    """Fetch the first of these files that the model has and, if that is an index, its shards."""
+    if (found := first(source, names)) and found.name == llama.INDEX:
+        for name in llama.shard_names(found.parent):
+            required(source, name)
 
-    return Path(hf_hub_download(source.location, name, revision=source.member, etag_timeout=TIMEOUT_S))
+
+def required(source: ModelSource, name: str, advice: str = "Check the name and the revision.") -> Path:
+    with _explained(source, name, advice):
+        return _fetch(source, name)
 
 
-def _fetch_first(source: ModelSource, names: Sequence[str]) -> str | None:
-    """Fetch the first of these files that the model has, and return its name."""
+def metadata(source: ModelSource, name: str) -> Metadata:
+    """Of a file, which is not downloaded. Without a network, they are those of the cached one."""
+
+    def ask() -> Metadata:
+        with _explained(source, name):
+            found = _download(source, name, dry_run=True)
+        return Metadata(found.commit_hash, found.file_size or 0)
+
+    return _remembered(source, f"metadata of {name}", ask)
+
+
+def optional(source: ModelSource, name: str) -> Path | None:
+    """A small file of a pinned source. Where the hub cannot be asked, the cache is taken to be whole."""
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    def ask() -> Path | None:
+        with _explained(source):
+            try:
+                return _first(source, [name])
+            except LocalEntryNotFoundError as error:
+                if _http_status(error):
+                    raise
+                return None
+
+    return _remembered(source, f"optional {name}", ask)
+
+
+def first(source: ModelSource, names: Sequence[str]) -> Path | None:
+    """Fetch the first of these files that the model has."""
+    with _explained(source):
+        return _first(source, names)
+
+
+def _first(source: ModelSource, names: Sequence[str]) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
@@ -62,16 +124,50 @@ def _fetch_first(source: ModelSource, names: Sequence[str]) -> str | None:
     cached = [name for name in names if isinstance(known[name], str)]
     for name in (name for name in names if name in cached or known[name] is None):
         try:
-            _fetch(source, name)
-        except LocalEntryNotFoundError:
+            return _fetch(source, name)
+        except LocalEntryNotFoundError as error:
+            if _http_status(error) == 404:  # A mirror need not say what kind of 404 it is.
+                continue
             # The hub cannot be asked. A cache that `hf download` filled has no marks for absent files.
             if not cached:
                 raise
-            return cached[0]
+            return Path(known[cached[0]])
         except EntryNotFoundError:
             continue
-        return name
     return None
+
+
+def _fetch(source: ModelSource, name: str) -> Path:
+    return Path(_download(source, name))
+
+
+def _download(source: ModelSource, name: str, dry_run: bool = False) -> Any:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils import tqdm
+
+    return hf_hub_download(
+        source.location,
+        name,
+        revision=source.member,
+        etag_timeout=TIMEOUT_S,
+        tqdm_class=partial(tqdm, disable=True),
+        dry_run=dry_run,
+    )
+
+
+def _remembered(source: ModelSource, question: str, ask: Callable[[], T]) -> T:
+    """A failure is remembered too, since each one may have taken a timeout."""
+    key = (source.location, source.member, question)
+    if key not in _answers or time.monotonic() - _answers[key][0] > REMEMBERED_S:
+        try:
+            answer: T | PocketbenchError = ask()
+        except PocketbenchError as error:
+            answer = error
+        _answers[key] = time.monotonic(), answer
+    found: T | PocketbenchError = _answers[key][1]
+    if isinstance(found, PocketbenchError):
+        raise found.with_traceback(None)
+    return found
 
 
 def _pinned(source: ModelSource) -> bool:
@@ -79,9 +175,13 @@ def _pinned(source: ModelSource) -> bool:
 
 
 @contextmanager
-def _explained(source: ModelSource) -> Iterator[None]:
-    from huggingface_hub import errors
-
+def _explained(
+    source: ModelSource, name: str = "such file", advice: str = "Check the name and the revision."
+) -> Iterator[None]:
+    # The client's own warnings quote signed URLs, and would break into the live display.
+    log = logging.getLogger("huggingface_hub")
+    level = log.level
+    log.setLevel(logging.CRITICAL)
     try:
         yield
     except PocketbenchError:
@@ -89,37 +189,58 @@ def _explained(source: ModelSource) -> Iterator[None]:
     except Exception as error:  # The client lets its HTTP library's errors through.
         if isinstance(error, OSError) and error.errno == errno.ENOSPC:
             raise
-        absent = (
-            errors.HFValidationError,
-            errors.RepositoryNotFoundError,
-            errors.RevisionNotFoundError,
-            errors.EntryNotFoundError,
+        raise _worded(error, source, name, advice) from None
+    finally:
+        log.setLevel(level)
+
+
+def _worded(error: Exception, source: ModelSource, name: str, advice: str) -> PocketbenchError:
+    from huggingface_hub import constants, errors, get_token
+
+    model, status = source.location, _http_status(error)
+    if isinstance(error, errors.GatedRepoError):
+        page = f"{constants.ENDPOINT}/{model}"
+        steps = (
+            f"the account of your token has no access yet. Ask for it at {page}, and wait until it is "
+            "granted. A fine-grained token must also be allowed to read gated models"
+            if status == 403
+            else f"no valid token was given. Sign in and accept its terms at {page}. Then run "
+            "`hf auth login`, or set HF_TOKEN to a token that may read gated models"
         )
-        if isinstance(error, absent) and not isinstance(error, errors.LocalEntryNotFoundError):
-            raise UsageError(
-                "unknown-model",
-                f"Hugging Face has no readable model {source.location} at {source.member}. Check the name. "
-                "For a private or gated model, accept its terms and set HF_TOKEN.",
-            ) from None
-        status = _http_status(error)
-        if status in (401, 403):
-            raise UsageError(
-                "unknown-model",
-                f"Hugging Face refused access to {source.location} (HTTP {status}). Accept the model's "
-                "terms, and set HF_TOKEN to a token that may read private and gated models.",
-            ) from None
-        if status:
-            raise PocketbenchError(
-                "download-failed",
-                f"Cannot download {source.location}: Hugging Face answered HTTP {status}. Try again later, "
-                "or give a folder that holds the model.",
-            ) from None
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0][:200].rstrip(".")
-        raise PocketbenchError(
+        return UsageError("model-gated", f"{model} is gated, and {steps}.")
+    if isinstance(error, errors.RemoteEntryNotFoundError):
+        return UsageError("unknown-model", f"{model} has no {name} at {source.member}. {advice}")
+    absent = (errors.HFValidationError, errors.RepositoryNotFoundError, errors.RevisionNotFoundError)
+    if isinstance(error, absent) or status == 404:
+        what = f"model {model}" if name in (CONFIG, "such file") else f"file {model}/{name}"
+        return UsageError(
+            "unknown-model",
+            f"Hugging Face has no readable {what} at {source.member}. Check the name. "
+            "For a private model, run `hf auth login` or set HF_TOKEN.",
+        )
+    if status in (401, 403):
+        return UsageError(
+            "unknown-model",
+            f"Hugging Face refused access to {model} (HTTP {status}). Accept the model's "
+            "terms, and set HF_TOKEN to a token that may read private and gated models.",
+        )
+    if status:
+        return PocketbenchError(
             "download-failed",
-            f"Cannot download {source.location} from Hugging Face: {cause}. Check the network, "
+            f"Cannot download {model}: Hugging Face answered HTTP {status}. Try again later, "
             "or give a folder that holds the model.",
-        ) from None
+        )
+    cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+    # The HTTP library quotes a header that it cannot send.
+    if "Bearer" in cause or ((token := get_token()) and token in cause):
+        return UsageError(
+            "download-failed", f"Cannot download {model}: the token cannot be sent. Check HF_TOKEN."
+        )
+    return PocketbenchError(
+        "download-failed",
+        f"Cannot download {model} from Hugging Face: {cause[:200].rstrip('.')}. Check the network, "
+        "or give a folder that holds the model.",
+    )
 
 
 def _http_status(error: Exception) -> int | None:

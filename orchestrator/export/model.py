@@ -8,6 +8,9 @@ from typing import ClassVar, Literal
 
 from orchestrator.base.problems import Problem
 
+EXPORTED_FOR_DIMS = "exported_for_dims"
+"""In an export's provenance: the --input-dims from which it took the shapes of all its inputs."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Value:

@@ -64,7 +64,21 @@ class ModelSource:
     """It takes keyword arguments, and may have other methods than `forward`."""
     has_linear_layers: ClassVar[bool] = True
     """Its weights are in nn.Linear layers, which are what 8da4w replaces."""
+    takes_input_dims: ClassVar[bool] = False
+    """It is exported for the shape in --input-dims. Any other source brings its own example inputs."""
     default_quantization: ClassVar[str] = "none"
+
+    def identified(self, options: ExportOptions) -> ModelSource:
+        """The source of the right kind, where only its config.json tells. That may take a small download."""
+        return self
+
+    def parts(self) -> tuple[str, ...]:
+        """If it stands for several programs, the names that may follow it as `MODEL:PART`."""
+        return ()
+
+    def libraries(self) -> tuple[str, ...]:
+        """Those beside `LIBRARIES` that its export needs. Their versions are part of its key."""
+        return ()
 
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
         """Raise `UsageError` for whatever can be found wrong without a download."""
@@ -103,7 +117,7 @@ class Recipe:
         """`content` stands for the source, whose place on disk does not matter. Arguments act through it."""
         settings = asdict(self) | {"source": (self.source.name, self.source.prompt), "arguments": None}
         _require_exporter(self.source)
-        versions = [metadata.version(name) for name in LIBRARIES]
+        versions = [metadata.version(name) for name in (*LIBRARIES, *self.source.libraries())]
         text = json.dumps([VERSION, versions, settings, content], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
@@ -111,7 +125,7 @@ class Recipe:
 def resolve(
     source: ModelSource, options: ExportOptions, arguments: Mapping[str, Any] | None = None
 ) -> Recipe:
-    backend = options.backend or "xnnpack"
+    source, backend = source.identified(options), options.backend or "xnnpack"
     if options.weights:
         raise UsageError("option-conflict", f"--weights goes with a .pte, not {source.name}. Leave it out.")
     if not source.takes_arguments and (options.method not in (None, "forward") or arguments):
@@ -177,5 +191,5 @@ def check(recipe: Recipe, given_tokenizer: Path | None) -> None:
 
 
 def _require_exporter(source: ModelSource) -> None:
-    for module in (*LIBRARIES, "safetensors", "huggingface_hub"):
+    for module in (*LIBRARIES, "safetensors", *source.libraries()):
         require_extra("export", module, f"Exporting {source.name}")

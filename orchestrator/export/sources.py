@@ -9,7 +9,8 @@ import re
 import symtable
 import zipfile
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Self
 from urllib.parse import unquote, urlsplit
@@ -17,9 +18,11 @@ from urllib.parse import unquote, urlsplit
 from orchestrator.base import digests, downloads
 from orchestrator.base.errors import UsageError
 from orchestrator.base.progress import Progress
-from orchestrator.export import file_checks, hub, llama, tiny_llama, tokenizer
+from orchestrator.export import file_checks, hub, llama, model_kinds, tiny_llama, tokenizer
+from orchestrator.export.hub_program import HubProgram
+from orchestrator.export.pretrained import Pretrained, find_file
 from orchestrator.export.recipes import LoadedModel, ModelSource, Recipe, Stage, context_length
-from orchestrator.options import BuiltIn
+from orchestrator.options import BuiltIn, ExportOptions
 
 Loading = AbstractContextManager[LoadedModel]
 
@@ -31,11 +34,30 @@ AS_FUNCTION = (
 OTHER_FORMATS = {
     (".pb", ".pbtxt"): "a Caffe2 or TensorFlow graph",
     (".pt", ".pth", ".ptl", ".ckpt"): "a PyTorch checkpoint or TorchScript",
-    (".onnx", ".ort"): "an ONNX model",
-    (".tflite",): "a LiteRT model",
     (".mlmodel", ".mlpackage"): "a Core ML model",
 }
-HUB_NAME = re.compile(r"hf:(\w[\w.-]{0,95}/\w[\w.-]{0,95})(?:@(\w[\w./-]{0,199}))?", re.ASCII)
+ORIGINAL = "To measure the same model on ExecuTorch, give its original as hf:OWNER/NAME"
+OWN_RUNTIME = "To measure this file, run its own runtime's benchmark: --runner binary --binary"
+OTHER_RUNTIMES = {
+    (".gguf",): (
+        f"is a llama.cpp model, which ExecuTorch cannot run. {ORIGINAL}. {OWN_RUNTIME} llama-bench "
+        "--args '-m {model} -o json'"
+    ),
+    (".tflite",): (
+        f"is a LiteRT model, which ExecuTorch cannot run. {ORIGINAL} or FILE.py:FUNCTION. {OWN_RUNTIME} "
+        "benchmark_model --args '--graph={model}'"
+    ),
+    (".onnx", ".ort"): (
+        f"is an ONNX model, which ExecuTorch cannot run. {ORIGINAL} or FILE.py:FUNCTION. To measure this "
+        "file, use --runner binary --binary PROGRAM --args '{model}', with a program that runs it and prints "
+        "the CSV `metric,value`, with rows such as `inference_latency(ms),9.3`."
+    ),
+}
+HUB_NAME = re.compile(
+    r"hf:(?P<repository>\w[\w.-]{0,95}/\w[\w.-]{0,95})(?P<path>(?:/[\w+=-][\w.+=-]{0,199}){0,8})"
+    r"(?:@(?P<revision>\w[\w./-]{0,199}))?(?::(?P<part>encoder|decoder))?",
+    re.ASCII,
+)
 
 
 class Pte(ModelSource):
@@ -151,6 +173,8 @@ class HubLlm(ModelSource):
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
         if given_tokenizer:
             tokenizer.check(tokenizer.locate(given_tokenizer), None)
+        if config := hub.known_file(self, hub.CONFIG):
+            context_length(recipe, llama.architecture(config.parent))
 
     def fetched(self, progress: Progress) -> Self:
         return replace(self, member=hub.revision(self))
@@ -165,6 +189,40 @@ class HubLlm(ModelSource):
         stage(f"downloading {self.location}")
         provenance = {"weights": self.location, "revision": self.member}
         return nullcontext(llms.from_folder(hub.download(self), provenance, stage))
+
+
+@dataclass(frozen=True)
+class Checkpoint(ModelSource):
+    """A folder or, with a revision, a repository on Hugging Face, before its config.json has been read."""
+
+    part: str = ""
+
+    def identified(self, options: ExportOptions) -> ModelSource:
+        pinned, description = self._described()
+        if self.part and not (description and description.parts):
+            raise UsageError(
+                "unknown-model",
+                f"{self.name} names a part, but only Whisper has any. Leave :{self.part} out.",
+            )
+        if description is None:
+            return (HubLlm if self.member else LlmFolder)(self.name, self.location, self.member)
+        return Pretrained(
+            self.name,
+            self.location,
+            pinned.member,
+            description=description,
+            part=self.part,
+            input_dims=options.input_dims,
+        )
+
+    def parts(self) -> tuple[str, ...]:
+        _, description = self._described()
+        return description.parts if description and not self.part else ()
+
+    def _described(self) -> tuple[Self, model_kinds.Description | None]:
+        folder = hub.snapshot(self) if self.member else Path(self.location)
+        pinned = replace(self, member=self.member and folder.name)
+        return pinned, model_kinds.describe(self.location, folder, partial(find_file, pinned))
 
 
 BUILT_IN = {
@@ -190,15 +248,34 @@ def parse(text: str) -> ModelSource:
     if text in BUILT_IN:
         return BUILT_IN[text]
     if text.startswith("hf:"):
-        if not (found := HUB_NAME.fullmatch(text)) or ".." in text:
-            raise UsageError("unknown-model", f"{text} is not hf:OWNER/NAME or hf:OWNER/NAME@REVISION.")
-        return HubLlm(found[1], found[1], found[2] or "main")
+        return _on_hub(text)
     if downloads.is_url(text):
         return _remote(text)
     file, _, function = text.rpartition(":")
     if file.endswith(".py") and function.isidentifier():
         return Function(f"{Path(file).stem}.{function}", os.path.expanduser(file), function)  # noqa: PTH111
     return _local(text)
+
+
+def _on_hub(text: str) -> ModelSource:
+    found = HUB_NAME.fullmatch(text)
+    if found and ".." not in text:
+        repository, path, part = found["repository"], found["path"], found["part"] or ""
+        revision = found["revision"] or "main"
+        if not path:
+            return Checkpoint(f"{repository}:{part}" if part else repository, repository, revision, part=part)
+        if path.endswith(".pte") and not part:
+            return HubProgram(repository + path.removesuffix(".pte"), repository, revision, path=path[1:])
+        if PurePosixPath(path).suffix:
+            raise UsageError(
+                "model-format",
+                f"{text} is not a .pte, the one kind of file that hf: fetches. Give the model that it was "
+                "made from, as hf:OWNER/NAME. Or download the file, and give its path.",
+            )
+    raise UsageError(
+        "unknown-model",
+        f"{text[:200]} is not hf:OWNER/NAME or hf:OWNER/NAME/PATH.pte. Either may end in @REVISION.",
+    )
 
 
 def _remote(url: str) -> ModelSource:
@@ -217,7 +294,10 @@ def _local(text: str) -> ModelSource:
     path = Path(location)
     _refuse_other_formats(text, path.suffix)
     if text and os.path.isdir(location):  # noqa: PTH112
-        return LlmFolder(Path(os.path.abspath(location)).name, location)  # noqa: PTH100
+        return Checkpoint(Path(os.path.abspath(location)).name, location)  # noqa: PTH100
+    folder, _, part = location.rpartition(":")
+    if part in model_kinds.WHISPER_PARTS and os.path.isdir(folder):  # noqa: PTH112
+        return Checkpoint(f"{Path(os.path.abspath(folder)).name}:{part}", folder, part=part)  # noqa: PTH100
     if path.suffix.lower() in (".pte", ".pt2") or (text and os.path.exists(location)):  # noqa: PTH110
         return (Pt2 if path.suffix.lower() == ".pt2" else Pte)(path.stem, location)
     aliases = {source.location: name for name, source in BUILT_IN.items() if isinstance(source, Torchvision)}
@@ -250,7 +330,10 @@ def _refuse_other_formats(text: str, suffix: str) -> None:
                 f"{text} is {what}, which ExecuTorch cannot run. {AS_FUNCTION}; or a .pt2 from "
                 "torch.export.save; or a .pte, with any external weights as --weights FILE.ptd.",
             )
-    if suffix in (".safetensors", ".gguf"):
+    for suffixes, advice in OTHER_RUNTIMES.items():
+        if suffix in suffixes:
+            raise UsageError("model-format", f"{text} {advice}")
+    if suffix == ".safetensors":
         raise UsageError(
             "model-format",
             f"{text} holds weights alone. Give the folder with config.json and the safetensors files, "
