@@ -48,6 +48,12 @@ DAY_S = 86_400
 DEFAULT_PRECISION = 2.0
 
 
+InputDims = Annotated[
+    str | None, Opt("The inputs' shapes, as in 1,3,224,224;1,10.", TENSORS, "DIMS", work=True)
+]
+"""In two groups: a runner makes inputs of these shapes, and a checkpoint is exported for them."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions:
     """What decides the exported file."""
@@ -85,6 +91,7 @@ class ExportOptions:
         int | None,
         Opt("The KV cache's size, set at export.", LLM, "N", work=True, minimum=4, maximum=1 << 20),
     ] = None
+    input_dims: InputDims = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -249,9 +256,7 @@ class TensorOptions:
     """The inputs, outputs and profile of a tensor model. An LLM takes none of these."""
 
     input: Annotated[str | None, Opt("The inputs' names, as in a,b.", TENSORS, "NAMES")] = None
-    input_dims: Annotated[
-        str | None, Opt("The inputs' shapes, as in 1,3,224,224;1,10.", TENSORS, "DIMS", work=True)
-    ] = None
+    input_dims: InputDims = None
     input_type: Annotated[str | None, Opt("The inputs' dtypes, as in float;uint8_t.", TENSORS, "TYPES")] = (
         None
     )

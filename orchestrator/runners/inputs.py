@@ -12,7 +12,7 @@ import numpy as np
 
 from orchestrator.base import storage
 from orchestrator.base.errors import UnsupportedError, UsageError
-from orchestrator.export.model import Method, Model, Value
+from orchestrator.export.model import EXPORTED_FOR_DIMS, Method, Model, Value
 from orchestrator.options import Options
 from orchestrator.runners import arrays
 from orchestrator.runners.arrays import Array
@@ -46,7 +46,8 @@ def make(options: Options, model: Model, method: Method) -> Inputs:
     specs = _tensor_specs(model, method)
     order = _order(options, specs)
     _check_types(options, specs, order)
-    shapes = _shapes(options, specs, order)
+    made_for_them = options.input_dims and options.input_dims == model.provenance.get(EXPORTED_FOR_DIMS)
+    shapes = [] if made_for_them else _shapes(options, specs, order)
     if options.input_file:
         tensors = _from_files(options, specs, order)
         for index, tensor in enumerate(tensors):
