@@ -72,7 +72,8 @@ def _measured(
 ) -> Summary:
     settings, run_values = validation.split(values)
     run_options, sides = validation.run_options(run_values), _sides(subjects, settings)
-    planned = planning.plan(sides, run_options, fallback=fallback and not sides[0].strict, paired=True)
+    fallback = fallback and not sides[0].strict
+    planned = planning.plan(sides, run_options, fallback=fallback, paired=True, progress=progress)
     warnings: list[Problem] = []
     for group in planned.groups:
         group.check = lambda pair: _check(pair, force, warnings, one_model=len(subjects) == 1)

@@ -69,7 +69,7 @@ def run(
 ) -> RunRecord:
     """Measure these cases. With `fallback`, no phone at all means the host. For the rest, see `execute`."""
     started = Clock().now()
-    planned = planning.plan(requests, run_options, fallback=fallback)
+    planned = planning.plan(requests, run_options, fallback=fallback, progress=progress)
     request = case_options.fingerprint(
         [case_options.stored(options) for options in requests], run_options.shard
     )

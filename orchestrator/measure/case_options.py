@@ -7,6 +7,7 @@ import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -86,16 +87,33 @@ def forbids_fallback(options: Options) -> bool:
 def baseline_of(options: Options) -> Options:
     """The same settings on the baseline's model. A ready .pte has its own backend and quantization."""
     source = options.baseline or ""
-    ready = source.partition("#")[0].partition("?")[0].lower().endswith(".pte")
+    place = source.partition("@" if source.startswith("hf:") else "#")[0]
+    ready = place.partition("?")[0].lower().endswith(".pte")
     dropped = (*NOT_FOR_A_BASELINE, *(SET_AT_EXPORT if ready else ()))
     return replace(without(options, dropped), model=source, name=options.baseline_name)
+
+
+def in_parts(requests: Sequence[Options]) -> list[Options]:
+    """A model that stands for several programs, as Whisper does, gives a case for each."""
+    parts = cache(export.parts)
+
+    def part_of(options: Options, part: str) -> Options:
+        models = {name: getattr(options, name) for name in ("model", "baseline", "reference")}
+        named: dict[str, Any] = {
+            name: f"{model}:{part}" for name, model in models.items() if model and part in parts(model)
+        }
+        return replace(options, name=options.name and f"{options.name}:{part}", **named)
+
+    split = ([part_of(options, part) for part in parts(options.model)] or [options] for options in requests)
+    return [options for each in split for options in each]
 
 
 def fitted(requests: Sequence[Options]) -> list[Options]:
     """Where LLMs and tensor models run together, each kind sheds the other's options.
 
-    Where only one kind runs they stay, and the runner refuses them.
+    Where only one kind runs they stay, and the runner refuses them. A model is split into its parts first.
     """
+    requests = in_parts(requests)
     is_llm: dict[str, bool] = {}
     for options in requests:
         if options.model not in is_llm:

@@ -45,17 +45,25 @@ class Plan:
 
 
 def plan(
-    requests: Sequence[Options], run_options: RunOptions, *, fallback: bool = False, paired: bool = False
+    requests: Sequence[Options],
+    run_options: RunOptions,
+    *,
+    fallback: bool = False,
+    paired: bool = False,
+    progress: Progress | None = None,
 ) -> Plan:
     """Cheap: it exports and pushes nothing. A case that cannot run is in the plan, already ended.
 
-    With `paired`, the requests are the sides of comparisons: A, B, A, B.
+    With `paired`, the requests are the sides of comparisons: A, B, A, B. With `progress`, a .pte on Hugging
+    Face is downloaded first, so that its case is planned from the file.
     """
     builder = PlanBuilder(run_options, policies.ComparePolicy if paired else policies.RunPolicy)
-    wanted = list(requests if paired else dict.fromkeys(case_options.fitted(requests)))
-    names = dict.fromkeys(options.device for options in wanted)
-    fallback = fallback and not any(map(case_options.forbids_fallback, wanted))
+    names = dict.fromkeys(options.device for options in requests)
+    fallback = fallback and not any(map(case_options.forbids_fallback, requests))
     chosen = {name: _or_error(builder.finder.choose, name, fallback) for name in names}
+    if progress:
+        _fetch_programs([each for each in requests if isinstance(chosen[each.device], list)], progress)
+    wanted = list(requests if paired else dict.fromkeys(case_options.fitted(requests)))
     asked_of: dict[Options, dict[Device, None]] = {}
     for options in wanted if run_options.shard else ():
         if isinstance(devices := chosen[options.device], list):
@@ -80,6 +88,7 @@ def plan(
 def further_side(group: Group, options: Options, progress: Progress) -> Case:
     """A case that a policy can add to its group, with its app and its model ready. It may have ended."""
     builder = PlanBuilder(RunOptions(), policies.RunPolicy)
+    _fetch_programs([options], progress)
     case = builder.add(None, options, group.devices)
     planned = builder.finish()
     case.record.settings["paired"] = True
@@ -221,6 +230,13 @@ def is_foreign(options: Options) -> bool:
     if runners.kind(options.runner).needs_program or path.suffix.lower() in (".pte", ".pt2"):
         return False
     return downloads.is_url(options.model) or path.is_file()
+
+
+def _fetch_programs(requests: Sequence[Options], progress: Progress) -> None:
+    baselines = [case_options.baseline_of(options) for options in requests if options.baseline]
+    for options in {options.model: options for options in (*requests, *baselines)}.values():
+        if options.model.startswith("hf:"):
+            export.fetch_program(options, progress)
 
 
 def _sweep_of(options: Options) -> Options:

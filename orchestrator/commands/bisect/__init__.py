@@ -122,7 +122,7 @@ def _refuse_before_the_wait(candidates: kinds.Candidates, run_options: RunOption
 def _measured(inquiry: Inquiry, question: Question, run_options: RunOptions, progress: Progress) -> Bisection:
     roster, ends = inquiry.roster, inquiry.search.whole
     candidates, sides = roster.candidates, [roster.options[end] for end in ends]
-    planned = planning.plan(sides, run_options, fallback=not sides[0].strict, paired=True)
+    planned = planning.plan(sides, run_options, fallback=not sides[0].strict, paired=True, progress=progress)
     (group,) = planned.groups
     for end, case in zip(ends, group.cases, strict=True):
         roster.enrol(end, case)

@@ -168,5 +168,5 @@ def _check_files(options: Options) -> None:
             raise UsageError("file-missing", f"{flag(name)} {path} is not a file. Check the path.")
     if not planning.is_foreign(options) and not downloads.is_url(options.model):
         source = export.sources.parse(options.model)
-        if source.exported and not os.path.isfile(source.location):  # noqa: PTH113
+        if source.exported and not source.member and not os.path.isfile(source.location):  # noqa: PTH113
             raise UsageError("file-missing", f"{options.model} is not a file. Check the path.")

@@ -120,6 +120,10 @@ class _Stager:
             values["tokenizer"] = self._file(_tokenizer(Path(options.tokenizer).expanduser()))
         elif options.tokenizer:
             downloads.checksum(options.tokenizer)
+        elif model and model.tokenizer and not model.program.export_info:  # It was found on Hugging Face.
+            values["tokenizer"] = self._file(model.tokenizer)
+        if model and model.weights and not options.weights:  # So were these.
+            values["weights"] = [self._file(file) for file in model.weights]
         if options.baseline:
             baseline = case_options.baseline_of(options)
             values["baseline"], _ = self._model(baseline)
