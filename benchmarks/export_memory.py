@@ -36,8 +36,10 @@ import resource, sys
 from orchestrator import export, options
 from orchestrator.base.progress import Progress
 model = export.obtain(options.Options(model=sys.argv[1], quant=sys.argv[2]), Progress())
-peak = sum(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-print(peak * (1 if sys.platform == "darwin" else 1024), model.path.stat().st_size, model.provenance["export_error"])
+unit = 1 if sys.platform == "darwin" else 1024
+peaks = [resource.getrusage(who).ru_maxrss * unit for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+print(*peaks, model.path.stat().st_size)
+assert not model.problems, model.problems
 """
 
 
@@ -61,17 +63,19 @@ def peak(folder, quant):
     """The resident memory of both processes at their highest, mapped files included."""
     with tempfile.TemporaryDirectory() as cache:
         command, environment = [sys.executable, "-c", EXPORT, folder, quant], {"POCKETBENCH_CACHE": cache}
-        most, size, error = subprocess.check_output(command, env=os.environ | environment, text=True).split()
+        printed = subprocess.check_output(command, env=os.environ | environment)
+    parent, child, size = (int(word) / GB for word in printed.split())
     source = sources.LlmFolder(folder.name, str(folder))
-    estimate = source.export_memory(recipes.resolve(source, ExportOptions(quant=quant))) or 0
-    print(f"  {quant}: a file of {int(size) / GB:.2f} GB, error {error}, estimated peak {estimate / GB:.2f} GB")
-    return int(most)
+    estimate = (source.export_memory(recipes.resolve(source, ExportOptions(quant=quant))) or 0) / GB
+    print(f"  a file of {size:.2f} GB; peaks of {parent:.2f} and {child:.2f} GB; {estimate:.2f} GB estimated")
+    return (parent + child) * GB
 
 
 def report(what, parameters, most):
     limit = 3 * GB + 2 * parameters
     verdict = "met" if most <= limit else "MISSED"
-    print(f"{what}, {parameters / GB:.2f}B parameters: {most / GB:.2f} GB; at most {limit / GB:.2f} GB: {verdict}", flush=True)
+    figures = f"{most / GB:.2f} GB; at most {limit / GB:.2f} GB"
+    print(f"{what}, {parameters / GB:.2f}B parameters: {figures}: {verdict}", flush=True)
     return most <= limit
 
 
@@ -91,7 +95,8 @@ def main():
         (few, low), (many, high) = min(found), max(found)
         if many > few:
             slope = (high - low) / (many - few)
-            met &= report(f"{quant} extrapolated at {slope:.2f} bytes a parameter", 4 * GB, high + slope * (4 * GB - many))
+            what = f"{quant} extrapolated at {slope:.2f} bytes a parameter"
+            met &= report(what, 4 * GB, high + slope * (4 * GB - many))
     return 0 if met else 1
 
 

@@ -19,7 +19,7 @@ from typing import Any
 from orchestrator.base import downloads, storage
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress
-from orchestrator.export import build, load, pte, recipes, sources
+from orchestrator.export import build, llm_needs, load, pte, recipes, sources
 from orchestrator.export.hub_program import HubProgram
 from orchestrator.export.load import save
 from orchestrator.export.model import Model, Planned
@@ -86,13 +86,15 @@ def describe(options: ExportOptions) -> Planned:
             llm=program.llm is not None,
         )
     recipe = recipes.resolve(source, options)
-    entry = build.cached(recipe)
+    entry, needs = build.cached(recipe), recipe.source.needs(recipe)
     return Planned(
         name=name,
         backend=recipe.backend,
         quantization=recipe.quantization,
         action="cached" if entry else "export",
         size_bytes=entry.pte.stat().st_size if entry else None,
+        memory_bytes=needs.device_memory if needs else None,
+        problems=llm_needs.check_host(name, needs) if needs and not entry else (),
         llm=recipe.source.llm,
     )
 
@@ -120,6 +122,9 @@ def obtain(
         return _load(source, downloads.local_path(source.location, progress), options, tokenizer)
     recipe = recipes.resolve(source, options, arguments)
     recipes.check(recipe, tokenizer)
+    needs = recipe.source.needs(recipe)
+    if needs and needs.file > llm_needs.WORTH_SAYING and not build.cached(recipe):
+        progress.note(llm_needs.summary(name, needs))
     entry = build.export(recipe, progress, content)
     model = load.load(entry.pte, name, options, tokenizer)
     return replace(
@@ -138,6 +143,8 @@ def to_file(options: ExportOptions, out: Path | None, progress: Progress) -> Mod
     source = sources.parse(options.model).identified(options)
     if options.input_dims and not source.takes_input_dims:
         raise UsageError("option-conflict", f"{source.name} has its own shapes. Leave --input-dims out.")
+    for problem in describe(options).problems:
+        progress.note(problem.message)
     if out is None:
         return obtain(options, progress)
     if out.suffix != ".pte" or out.is_dir():

@@ -7,8 +7,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from orchestrator.base.errors import UsageError, require_extra
-from orchestrator.export import families
+from orchestrator.base.errors import UnsupportedError, UsageError, require_extra
+from orchestrator.export import families, transformers_tables
 from orchestrator.export.families.architecture import Architecture, Outline
 from orchestrator.export.families.config import BRING_A_PTE, Config, damaged
 from orchestrator.export.file_checks import LFS_POINTER
@@ -23,6 +23,26 @@ def architecture(folder: Path) -> Outline:
     return families.read(Config(path, _json_file(path)))
 
 
+def check_route(name: str, outline: Outline, quantization: str) -> None:
+    """Refuse what the general route is known to lack."""
+    if isinstance(outline, Architecture):
+        return
+    require_extra("export", "transformers", f"Exporting {name}")
+    kind = str(outline.config.get("model_type"))
+    if "CAUSAL_LM" not in transformers_tables.tasks(kind) or "text_config" in outline.config:
+        raise UsageError(
+            "llm-unsupported",
+            f"{name} has the model_type {kind[:80]!r}, for which the installed transformers has no causal "
+            f"LM of text alone. {BRING_A_PTE}",
+        )
+    if outline.experts and quantization != "none":
+        raise UnsupportedError(
+            "export-unsupported",
+            f"{name} is a mixture of experts, and {quantization} would leave the experts in float32. "
+            "Use --quant none.",
+        )
+
+
 def shard_names(folder: Path) -> list[str]:
     index = folder / INDEX
     if (folder / SINGLE_FILE).is_file() or not index.is_file():
@@ -34,7 +54,7 @@ def shard_names(folder: Path) -> list[str]:
 
 
 def weight_files(folder: Path, expected: Outline) -> tuple[Path, ...]:
-    """The safetensors files, once their headers show every weight of a tuned model in its shape, and no other."""
+    """The safetensors files, once their headers show a tuned model's weights in their shapes, and no other."""
     files = tuple(folder / name for name in shard_names(folder))
     stored = {name: shape for file in files for name, shape in _shapes(file).items()}
     if not isinstance(expected, Architecture):

@@ -146,3 +146,6 @@ class Planned:
     action: Literal["ready", "cached", "export", "download"]
     size_bytes: int | None = None
     llm: bool = False
+    memory_bytes: int | None = None
+    """About what an LLM will take on the device."""
+    problems: tuple[Problem, ...] = ()

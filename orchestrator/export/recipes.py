@@ -15,15 +15,16 @@ from orchestrator.base.errors import UnsupportedError, UsageError, require_extra
 from orchestrator.base.progress import Progress
 from orchestrator.export import core_ml
 from orchestrator.export.families.architecture import Outline
+from orchestrator.export.llm_needs import Needs
 from orchestrator.options import ExportOptions
 
-VERSION = 3
+VERSION = 4
 """Part of every cache key. Raise it when the same recipe would now give another file."""
 LIBRARIES = ("executorch", "torch", "torchao", "torchvision")
 DEFAULT_CONTEXT = 1024
 """Room for a 512-token prompt and its answer. The whole cache counts towards the peak memory."""
 MAX_CONTEXT = 32_768
-"""Building a Llama takes a mask of this length squared."""
+"""A sliding window's mask takes memory for this length squared."""
 TENSOR_QUANTIZATIONS = {
     "xnnpack": ("none", "int8", "8da4w"),
     "portable": ("none",),
@@ -97,6 +98,11 @@ class ModelSource:
 
     def export_memory(self, recipe: Recipe) -> int | None:
         """About how many bytes the export takes at its peak, if that is known without torch or a network."""
+        needs = self.needs(recipe)
+        return needs.export_memory if needs else None
+
+    def needs(self, recipe: Recipe) -> Needs | None:
+        """An LLM's memory and disk, if its config.json is at hand."""
         return None
 
     def load(self, recipe: Recipe, stage: Stage) -> AbstractContextManager[LoadedModel]:

@@ -18,7 +18,8 @@ from urllib.parse import unquote, urlsplit
 from orchestrator.base import digests, downloads
 from orchestrator.base.errors import UsageError
 from orchestrator.base.progress import Progress
-from orchestrator.export import file_checks, hub, llama, model_kinds, tiny_llama, tokenizer
+from orchestrator.export import file_checks, hub, llama, llm_needs, model_kinds, tiny_llama, tokenizer
+from orchestrator.export.families.architecture import Outline
 from orchestrator.export.hub_program import HubProgram
 from orchestrator.export.pretrained import Pretrained, find_file
 from orchestrator.export.recipes import LoadedModel, ModelSource, Recipe, Stage, context_length
@@ -126,8 +127,30 @@ class Torchvision(ModelSource):
         return nullcontext(tensor_models.from_torchvision(self.location))
 
 
-class TinyLlama(ModelSource):
+class Llm(ModelSource):
     llm = True
+
+    def outline(self) -> Outline | None:
+        """None while its config.json has yet to be downloaded."""
+        raise NotImplementedError
+
+    def libraries(self) -> tuple[str, ...]:
+        return ("transformers",)
+
+    def needs(self, recipe: Recipe) -> llm_needs.Needs | None:
+        if not (outline := self.outline()):
+            return None
+        context = context_length(recipe, outline)
+        return llm_needs.estimate(outline, recipe.quantization, context, self._download_folder())
+
+    def _download_folder(self) -> Path | None:
+        """Where its weights have yet to go."""
+        return None
+
+
+class TinyLlama(Llm):
+    def outline(self) -> Outline:
+        return tiny_llama.ARCHITECTURE
 
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
         if given_tokenizer:
@@ -142,13 +165,16 @@ class TinyLlama(ModelSource):
         return nullcontext(llms.tiny())
 
 
-class LlmFolder(ModelSource):
-    llm = True
+class LlmFolder(Llm):
     default_quantization = "8da4w"
+
+    def outline(self) -> Outline:
+        return llama.architecture(Path(self.location))
 
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
         folder = Path(self.location)
         architecture = llama.architecture(folder)
+        llama.check_route(self.name, architecture, recipe.quantization)
         llama.weight_files(folder, architecture)
         context_length(recipe, architecture)
         tokenizer.check(tokenizer.locate(given_tokenizer or folder), architecture.vocab_size)
@@ -166,15 +192,23 @@ class LlmFolder(ModelSource):
         return nullcontext(llms.from_folder(Path(self.location), {}, stage))
 
 
-class HubLlm(ModelSource):
-    llm = True
+class HubLlm(Llm):
     default_quantization = "8da4w"
+
+    def outline(self) -> Outline | None:
+        config = hub.known_file(self, hub.CONFIG)
+        return llama.architecture(config.parent) if config else None
+
+    def _download_folder(self) -> Path | None:
+        config = hub.known_file(self, hub.CONFIG)
+        return config.parent if config and not any(config.parent.glob("*.safetensors")) else None
 
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
         if given_tokenizer:
             tokenizer.check(tokenizer.locate(given_tokenizer), None)
-        if config := hub.known_file(self, hub.CONFIG):
-            context_length(recipe, llama.architecture(config.parent))
+        if outline := self.outline():
+            llama.check_route(self.name, outline, recipe.quantization)
+            context_length(recipe, outline)
 
     def fetched(self, progress: Progress) -> Self:
         return replace(self, member=hub.revision(self))
@@ -186,6 +220,7 @@ class HubLlm(ModelSource):
     def load(self, recipe: Recipe, stage: Stage) -> Loading:
         from orchestrator.export.child import llms
 
+        llms.check_config(hub.required(self, hub.CONFIG).parent)
         stage(f"downloading {self.location}")
         provenance = {"weights": self.location, "revision": self.member}
         return nullcontext(llms.from_folder(hub.download(self), provenance, stage))

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from orchestrator.base import metrics
-from orchestrator.base.provenance import NO_REWRITES, REWRITES
+from orchestrator.base.provenance import NO_REWRITES, REWRITES, ROUTE, TUNED
 from orchestrator.history import change_points, drift, noiseless
 from orchestrator.history.nights import MIN_NIGHTS
 from orchestrator.history.noise import Fit, Level, Values
@@ -27,6 +27,7 @@ def split(points: Sequence[Point]) -> list[list[Point]]:
 
     A method is a launch hold and a thread count. Within one series only their defaults can differ.
     It is also whether the exporter rewrote the weights, for a model that earlier releases left as it was.
+    And it is the route by which an LLM was exported.
     """
     metric = points[0].row.metric if points else ""
     # Only the first export that says so counts: later, a change of the model is what changes its rewrites.
@@ -38,7 +39,8 @@ def split(points: Sequence[Point]) -> list[list[Point]]:
         threads = point.row.settings.get("threads") or threads  # An unknown count is no sign of a change.
         timing = (point.row.provenance.get(LAUNCH_HOLD) if hold_matters else None, str(threads))
         rewritten = first != NO_REWRITES and REWRITES in point.row.provenance
-        method = (rewritten, None if metric == metrics.MODEL_SIZE.name else timing)
+        route = point.row.provenance.get(ROUTE, TUNED)
+        method = (rewritten, route, None if metric == metrics.MODEL_SIZE.name else timing)
         found[method] = found.pop(method, [])
         found[method].append(point)
     return list(found.values())
@@ -90,6 +92,8 @@ def explains(points: Sequence[Point], y: Values, found: Fit, start: int) -> bool
         return False
     old, new = (point.row for point in points[start - 1 : start + 1])
     if old.provenance.get(LAUNCH_HOLD) != new.provenance.get(LAUNCH_HOLD):
+        return True
+    if old.provenance.get(ROUTE, TUNED) != new.provenance.get(ROUTE, TUNED):
         return True
     if REWRITES not in old.provenance and new.provenance.get(REWRITES, NO_REWRITES) != NO_REWRITES:
         return True

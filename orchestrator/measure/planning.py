@@ -17,7 +17,14 @@ from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.devices import Device, ModelKind
 from orchestrator.export.model import Model, Planned
-from orchestrator.measure import case_limits, case_options, device_labels, policies, side_by_side
+from orchestrator.measure import (
+    case_limits,
+    case_options,
+    device_labels,
+    device_memory,
+    policies,
+    side_by_side,
+)
 from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
 from orchestrator.platforms.selection import Finder
@@ -123,6 +130,7 @@ class PlanBuilder:
                 case.record.model = case_options.public(options.name or described.name)
                 case.record.backend = described.backend
                 case.record.quantization = described.quantization
+                case.report(*described.problems)
             if error:
                 raise error
             if options.runner in OUR_RUNNERS:
@@ -159,6 +167,7 @@ class PlanBuilder:
         device_labels.refuse_shared(self._plan.groups, self.run_options.shard)
         case_limits.bind(self._plan.cases, self._plan.exports)
         _refuse_relabelling(self._plan)
+        device_memory.warn(self._plan.groups, self._plan.exports)
         _name_unused_llm_options(self._plan)
         _number(self._plan)
         _separate_files(self._plan.cases)

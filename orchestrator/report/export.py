@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from orchestrator.base.provenance import FLOAT_WEIGHTS
+from orchestrator.base.provenance import FLOAT_WEIGHTS, ROUTE, TUNED
 from orchestrator.export.model import Model
 
 
@@ -39,12 +39,14 @@ def to_lines(model: Model) -> list[str]:
         {name for method in methods for name in method.operators if not name.startswith("executorch_prim")}
     )
     error = model.provenance.get("export_error")
+    route = model.provenance.get(ROUTE)
     facts = {
         "file": f"{model.path} ({f'{size / 2**20:.1f} MB' if size >= 2**20 else f'{size / 2**10:.1f} KB'})",
         "tokenizer": model.tokenizer,
         "examples": model.example_inputs and f"{model.example_inputs}, {model.example_outputs}",
         "weights": model.provenance.get("weights"),
         "in float": FLOAT_WEIGHTS in model.provenance and f"{model.provenance[FLOAT_WEIGHTS]} of the weights",
+        "route": route if route in (None, TUNED) else f"{route} (a hand-tuned export may be faster)",
         "context": model.program.llm and f"{model.program.llm.max_context_len} tokens",
         "delegation": delegated and f"delegated parts: {delegated}; kinds of operator outside them: {left}",
         "error": f"{error} of the largest output, against eager PyTorch"

@@ -116,3 +116,14 @@ def test_only_the_exporters_first_rewrite_of_the_weights_is_a_change_of_method(
     old, new = (OLD | {"provenance": {"weight_rewrites": each} if each else {}} for each in (before, after))
     found = history.check(results=nights((20, 50, old), (5, 70, new), metric=metric))
     assert verdicts(found) == [(verdict, 20)]
+
+
+@pytest.mark.parametrize("metric", ["peak_memory(mb)", "model_size(mb)"])
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [("tuned", "general", "method"), (None, "general", "method"), (None, "tuned", "regression")],
+)
+def test_another_route_of_an_llm_is_a_change_of_method(metric, before, after, verdict):
+    old, new = (OLD | {"provenance": {"route": each} if each else {}} for each in (before, after))
+    found = history.check(results=nights((20, 50, old), (5, 70, new), metric=metric))
+    assert verdicts(found) == [(verdict, 20)]

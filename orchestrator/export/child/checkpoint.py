@@ -18,7 +18,7 @@ from orchestrator.export.families.architecture import Architecture
 Weights = dict[str, torch.Tensor]
 
 BLOCK = 1 << 20
-"""The elements that are read at once. A block of this size stays in the processor's cache."""
+"""The elements that are read at once."""
 
 
 class Matrix(torch.Tensor):

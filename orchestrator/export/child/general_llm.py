@@ -1,4 +1,4 @@
-"""The general route: transformers' own model, with a cache and a signature that ExecuTorch's runner can use."""
+"""The general route: transformers' own model, with a cache and inputs that suit ExecuTorch's runner."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class GeneralLlm(nn.Module):
             model.set_attn_implementation("eager")
         self.states = nn.ModuleList(_State(layer, context) for layer in cache.layers)
         self.recurrent = any(state.carried for state in self.states)
-        # transformers loops over the tokens of a recurrent layer, and copies an expert's weights for each token.
+        # transformers loops over a recurrent layer's tokens, and copies an expert's weights for each token.
         self.longest_call = 1 if self.recurrent or experts else context - 1
 
     def forward(self, tokens: torch.Tensor, input_pos: torch.Tensor) -> torch.Tensor:

@@ -43,7 +43,8 @@ def _quantized(weight: torch.Tensor, scheme: str) -> Any:
     """Every row is quantized apart from the others, so blocks of rows can be joined afterwards."""
     joined: list[torch.Tensor] = []
     done = 0
-    for block in checkpoint.blocks(weight):
+    # The search for scales passes over its input some 150 times, which is quickest within the CPU's cache.
+    for block in (part for block in checkpoint.blocks(weight) for part in block.chunk(4)):
         layer = linear(block)
         quantization.linear_layers(nn.Sequential(layer), scheme)
         made: Any = layer.weight

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from orchestrator.base.errors import UsageError
+from orchestrator.base.provenance import ROUTE
 from orchestrator.export import llama, recipes, tiny_llama, tokenizer
 from orchestrator.export.child import checkpoint, general_llm, llm_weights, reference
 from orchestrator.export.child.traced import TracedModel, load_arrays, relative_error
@@ -64,7 +65,7 @@ class LoadedLlm:
             earlier_calls=calls[:-1],
             inputs=calls[-1],
             expected=[expected],
-            provenance=self.provenance | {"route": architecture.route + ", one token at a time" * singly},
+            provenance=self.provenance | {ROUTE: architecture.route + ", one token at a time" * singly},
             companions=self.tokenizer,
             constants={
                 "get_max_seq_len": context,

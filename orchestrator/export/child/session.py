@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import hashlib
 import json
 import pickle
@@ -21,7 +20,7 @@ from orchestrator.base import pins, storage
 from orchestrator.base.provenance import FLOAT_WEIGHTS, NO_REWRITES, REWRITES
 from orchestrator.export import accuracy, load, pte, tied_weights
 from orchestrator.export.child import estimate, graphs, input_ranges, preparation, quantization, sensitivity
-from orchestrator.export.child.traced import TracedModel, as_npz, relative_error
+from orchestrator.export.child.traced import TracedModel, as_npz, free_weights, relative_error
 from orchestrator.export.model import ExportInfo
 from orchestrator.export.recipes import LoadedModel, Recipe, Stage
 
@@ -97,9 +96,7 @@ class Session:
             return None
         _load_kernels(self._recipe.source.llm)
         if self._recipe.source.llm:  # The runtime is about to make two more copies of the weights.
-            self.program = None
-            del self._traced.program
-            gc.collect()
+            free_weights(self._traced.program)
         # From bytes, since Windows cannot rename a folder while one of its files is mapped.
         program = runtime.load_program(Path(path).read_bytes())
         loaded = program.load_method(self._recipe.method)

@@ -33,6 +33,15 @@ class TracedModel:
     """Stands for a source that has no cache key."""
 
 
+def free_weights(program: ExportedProgram) -> None:
+    """Leaves the program unusable. Dropping it would free nothing, since torch's caches keep its nodes."""
+    for weight in program.state_dict.values():
+        names = weight.__tensor_flatten__()[0] if hasattr(weight, "__tensor_flatten__") else ()
+        for part in [getattr(weight, name) for name in names] or [weight]:
+            if part.untyped_storage().resizable():
+                part.untyped_storage().resize_(0)
+
+
 def as_npz(values: list[Any]) -> bytes:
     """NumPy has no bfloat16, so that is kept as its bits."""
     tensors = [torch.as_tensor(value).detach().contiguous() for value in values if _numeric(value)]

@@ -25,6 +25,8 @@ class Outline:
     tied: bool = False
     """The output layer has the embedding's weights."""
     experts: bool = False
+    extra_embeddings: int = 0
+    """The parameters in further tables of the vocabulary, such as Gemma 4's for each layer."""
     rough_parameters: int = 0
     rough_cache_width: int = 0
 

@@ -26,7 +26,7 @@ def read(config: Config) -> Outline:
     hidden = first("moe_intermediate_size", "intermediate_size", "ffn_dim", "n_inner", default=4 * dim)
     matrices = 3 if (config.get("hidden_act") or config.get("hidden_activation")) in GATED else 2
     per_layer = 2 * dim * (heads * head_dim + keys) + experts * matrices * dim * hidden
-    per_layer += vocab_size * first("hidden_size_per_layer_input", default=0)
+    extra = layers * vocab_size * first("hidden_size_per_layer_input", default=0)
     tied = config.get("tie_word_embeddings") is not False
     positions = ("max_position_embeddings", "n_positions", "max_seq_len")
     return Outline(
@@ -38,6 +38,7 @@ def read(config: Config) -> Outline:
         bos_id=config.token("bos_token_id"),
         tied=tied,
         experts=experts > 1,
-        rough_parameters=layers * per_layer + vocab_size * dim * (1 if tied else 2),
+        extra_embeddings=extra,
+        rough_parameters=layers * per_layer + extra + vocab_size * dim * (1 if tied else 2),
         rough_cache_width=2 * layers * keys,
     )
