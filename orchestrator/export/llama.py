@@ -54,7 +54,7 @@ def shard_names(folder: Path) -> list[str]:
 
 
 def weight_files(folder: Path, expected: Outline) -> tuple[Path, ...]:
-    """The safetensors files, once their headers show a tuned model's weights in their shapes, and no other."""
+    """The safetensors files, once their headers show just the weights that a tuned model should have."""
     files = tuple(folder / name for name in shard_names(folder))
     stored = {name: shape for file in files for name, shape in _shapes(file).items()}
     if not isinstance(expected, Architecture):

@@ -79,8 +79,8 @@ def check_host(name: str, needs: Needs) -> tuple[Problem, ...]:
 def summary(name: str, needs: Needs) -> str:
     download = f", after a download of {decimal(needs.download)}" if needs.download else ""
     return (
-        f"Exporting {name} takes about {decimal(needs.export_memory)} of memory, and gives a file of about "
-        f"{decimal(needs.file)}{download}."
+        f"Exporting {name} takes about {decimal(needs.export_memory)} of memory, and gives a file of "
+        f"about {decimal(needs.file)}{download}."
     )
 
 

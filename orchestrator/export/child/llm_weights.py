@@ -44,7 +44,7 @@ def _quantized(weight: torch.Tensor, scheme: str) -> Any:
     joined: list[torch.Tensor] = []
     done = 0
     # The search for scales passes over its input some 150 times, which is quickest within the CPU's cache.
-    for block in (part for block in checkpoint.blocks(weight) for part in block.chunk(4)):
+    for block in (part for large in checkpoint.blocks(weight) for part in large.chunk(4)):
         layer = linear(block)
         quantization.linear_layers(nn.Sequential(layer), scheme)
         made: Any = layer.weight

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import pickle
 import random
 from collections.abc import Callable, Iterator
@@ -95,10 +96,11 @@ class Session:
         if method.random or not all(map(runtime.backend_registry.is_available, method.delegates)):
             return None
         _load_kernels(self._recipe.source.llm)
-        if self._recipe.source.llm:  # The runtime is about to make two more copies of the weights.
+        if self._recipe.source.llm:  # The runtime is about to make its own copy of the weights.
             free_weights(self._traced.program)
-        # From bytes, since Windows cannot rename a folder while one of its files is mapped.
-        program = runtime.load_program(Path(path).read_bytes())
+        # Mapping saves a copy of an LLM, but Windows cannot rename a folder while one of its files is mapped.
+        mapped = self._recipe.source.llm and os.name != "nt"
+        program = runtime.load_program(Path(path) if mapped else Path(path).read_bytes())
         loaded = program.load_method(self._recipe.method)
         *_, actual = map(loaded.execute, [*self._traced.earlier_calls, self._traced.inputs])
         pairs = list(zip(actual, self._traced.expected, strict=True))[method.changed_inputs :]
