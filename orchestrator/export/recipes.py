@@ -15,15 +15,16 @@ from orchestrator.base.errors import UnsupportedError, UsageError, require_extra
 from orchestrator.base.progress import Progress
 from orchestrator.export import core_ml
 from orchestrator.export.families.architecture import Outline
+from orchestrator.export.llm_needs import Needs
 from orchestrator.options import ExportOptions
 
-VERSION = 3
+VERSION = 4
 """Part of every cache key. Raise it when the same recipe would now give another file."""
 LIBRARIES = ("executorch", "torch", "torchao", "torchvision")
 DEFAULT_CONTEXT = 1024
 """Room for a 512-token prompt and its answer. The whole cache counts towards the peak memory."""
 MAX_CONTEXT = 32_768
-"""Building a Llama takes a mask of this length squared."""
+"""A sliding window's mask takes memory for this length squared."""
 TENSOR_QUANTIZATIONS = {
     "xnnpack": ("none", "int8", "8da4w"),
     "portable": ("none",),
@@ -65,7 +66,21 @@ class ModelSource:
     """It takes keyword arguments, and may have other methods than `forward`."""
     has_linear_layers: ClassVar[bool] = True
     """Its weights are in nn.Linear layers, which are what 8da4w replaces."""
+    takes_input_dims: ClassVar[bool] = False
+    """It is exported for the shape in --input-dims. Any other source brings its own example inputs."""
     default_quantization: ClassVar[str] = "none"
+
+    def identified(self, options: ExportOptions) -> ModelSource:
+        """The source of the right kind, where only its config.json tells. That may take a small download."""
+        return self
+
+    def parts(self) -> tuple[str, ...]:
+        """If it stands for several programs, the names that may follow it as `MODEL:PART`."""
+        return ()
+
+    def libraries(self) -> tuple[str, ...]:
+        """Those beside `LIBRARIES` that its export needs. Their versions are part of its key."""
+        return ()
 
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
         """Raise `UsageError` for whatever can be found wrong without a download."""
@@ -83,6 +98,11 @@ class ModelSource:
 
     def export_memory(self, recipe: Recipe) -> int | None:
         """About how many bytes the export takes at its peak, if that is known without torch or a network."""
+        needs = self.needs(recipe)
+        return needs.export_memory if needs else None
+
+    def needs(self, recipe: Recipe) -> Needs | None:
+        """An LLM's memory and disk, if its config.json is at hand."""
         return None
 
     def load(self, recipe: Recipe, stage: Stage) -> AbstractContextManager[LoadedModel]:
@@ -104,7 +124,7 @@ class Recipe:
         """`content` stands for the source, whose place on disk does not matter. Arguments act through it."""
         settings = asdict(self) | {"source": (self.source.name, self.source.prompt), "arguments": None}
         _require_exporter(self.source)
-        versions = [metadata.version(name) for name in LIBRARIES]
+        versions = [metadata.version(name) for name in (*LIBRARIES, *self.source.libraries())]
         text = json.dumps([VERSION, versions, settings, content], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
@@ -112,7 +132,7 @@ class Recipe:
 def resolve(
     source: ModelSource, options: ExportOptions, arguments: Mapping[str, Any] | None = None
 ) -> Recipe:
-    backend = options.backend or "xnnpack"
+    source, backend = source.identified(options), options.backend or "xnnpack"
     if options.weights:
         raise UsageError("option-conflict", f"--weights goes with a .pte, not {source.name}. Leave it out.")
     if not source.takes_arguments and (options.method not in (None, "forward") or arguments):
@@ -178,5 +198,5 @@ def check(recipe: Recipe, given_tokenizer: Path | None) -> None:
 
 
 def _require_exporter(source: ModelSource) -> None:
-    for module in (*LIBRARIES, "safetensors", "huggingface_hub"):
+    for module in (*LIBRARIES, "safetensors", *source.libraries()):
         require_extra("export", module, f"Exporting {source.name}")

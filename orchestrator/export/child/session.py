@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import pickle
 import random
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from orchestrator.base import pins, storage
 from orchestrator.base.provenance import FLOAT_WEIGHTS, NO_REWRITES, REWRITES
 from orchestrator.export import accuracy, load, pte, tied_weights
 from orchestrator.export.child import estimate, graphs, input_ranges, preparation, quantization, sensitivity
-from orchestrator.export.child.traced import TracedModel, as_npz, relative_error
+from orchestrator.export.child.traced import TracedModel, as_npz, free_weights, relative_error
 from orchestrator.export.model import ExportInfo
 from orchestrator.export.recipes import LoadedModel, Recipe, Stage
 
@@ -95,8 +96,11 @@ class Session:
         if method.random or not all(map(runtime.backend_registry.is_available, method.delegates)):
             return None
         _load_kernels(self._recipe.source.llm)
-        # From bytes, since Windows cannot rename a folder while one of its files is mapped.
-        program = runtime.load_program(Path(path).read_bytes())
+        if self._recipe.source.llm:  # The runtime is about to make its own copy of the weights.
+            free_weights(self._traced.program)
+        # Mapping saves a copy of an LLM, but Windows cannot rename a folder while one of its files is mapped.
+        mapped = self._recipe.source.llm and os.name != "nt"
+        program = runtime.load_program(Path(path) if mapped else Path(path).read_bytes())
         loaded = program.load_method(self._recipe.method)
         *_, actual = map(loaded.execute, [*self._traced.earlier_calls, self._traced.inputs])
         pairs = list(zip(actual, self._traced.expected, strict=True))[method.changed_inputs :]
