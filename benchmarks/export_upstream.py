@@ -9,6 +9,21 @@ from pathlib import Path
 
 from orchestrator.export import llama
 
+RENAMED = {
+    "model.embed_tokens": "tok_embeddings",
+    "lm_head": "output",
+    "input_layernorm": "attention_norm",
+    "post_attention_layernorm": "ffn_norm",
+    "self_attn.q_proj": "attention.wq",
+    "self_attn.k_proj": "attention.wk",
+    "self_attn.v_proj": "attention.wv",
+    "self_attn.o_proj": "attention.wo",
+    "mlp.gate_proj": "feed_forward.w1",
+    "mlp.down_proj": "feed_forward.w2",
+    "mlp.up_proj": "feed_forward.w3",
+    "model.": "",
+}
+
 
 def cpu_seconds(command, **options):
     """The CPU time of a command and its children; where the OS does not report that, the elapsed time."""
@@ -19,16 +34,32 @@ def cpu_seconds(command, **options):
     return used or time.perf_counter() - start
 
 
+def in_upstream_layout(weights, head_dim):
+    converted = {}
+    for name, tensor in ({"lm_head.weight": weights["model.embed_tokens.weight"]} | weights).items():
+        if "q_proj" in name or "k_proj" in name:
+            # Hugging Face rotates a head's two halves against each other; ExecuTorch, adjacent pairs.
+            tensor = tensor.unflatten(0, (-1, 2, head_dim // 2)).transpose(1, 2).reshape(tensor.shape)
+        for old, new in RENAMED.items():
+            name = name.replace(old, new)
+        converted[name] = tensor
+    return converted
+
+
 def export(checkpoint: Path, out: Path, context_length: int):
     """Write out/model.pte and return its cost. Converting the weights for it is not counted."""
     import torch
-
-    from orchestrator.export.child import checkpoint as weights
+    from safetensors.torch import load_file
 
     out.mkdir(parents=True, exist_ok=True)
     shape = llama.architecture(checkpoint)
-    stored = weights.read(map(str, llama.weight_files(checkpoint, shape)), shape)
-    torch.save(weights.to_executorch(stored, shape), out / "weights.pth")
+    stored = {
+        name: tensor
+        for file in llama.weight_files(checkpoint, shape)
+        for name, tensor in load_file(file).items()
+    }
+    torch.save(in_upstream_layout(stored, shape.head_dim), out / "weights.pth")
+    rope = shape.config.get("rope_parameters") or shape.config
     params = {
         "dim": shape.dim,
         "hidden_dim": shape.hidden_dim,
@@ -37,7 +68,7 @@ def export(checkpoint: Path, out: Path, context_length: int):
         "n_kv_heads": shape.kv_heads,
         "vocab_size": shape.vocab_size,
         "norm_eps": shape.norm_eps,
-        "rope_theta": shape.rope_theta,
+        "rope_theta": rope.get("rope_theta", 10_000.0),
     }
     (out / "params.json").write_text(json.dumps(params), encoding="utf-8")
     config = {

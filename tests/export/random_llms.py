@@ -16,6 +16,7 @@ CONTEXT, WINDOW, NEW_TOKENS = 64, 8, 28
 PROMPTS = ("pocket", "TheQuickBrownFoxJumpsOver", "x")
 """Inside the window, past it, and shorter than a convolution. They are generated in turn, with resets."""
 
+NO_IDS = {"pad_token_id": None, "bos_token_id": None, "eos_token_id": None}
 SIZES = {"vocab_size": len(VOCABULARY), "hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
 LLAMA = SIZES | {"intermediate_size": 96, "num_key_value_heads": 2, "max_position_embeddings": 128}
 SLIDING = {"sliding_window": WINDOW, "layer_types": ["sliding_attention", "full_attention"]}
@@ -74,7 +75,7 @@ TUNED = {
         "qwen3",
         LLAMA | {"head_dim": 32} | scaled("yarn", factor=8.0, original_max_position_embeddings=16),
     ),
-    "gemma3": ("gemma3_text", GEMMA | scaled("linear", factor=8.0)),
+    "gemma3": ("gemma3_text", GEMMA | scaled("linear", factor=8.0) | {"rope_local_base_freq": 50.0}),
     "gemma3-multimodal": (
         "gemma3",
         {
@@ -96,10 +97,19 @@ TUNED = {
         LLAMA | {"no_rope_layer_interval": 2, "use_sliding_window": True, "sliding_window": WINDOW},
     ),
     "qwen3.5": ("qwen3_5_text", QWEN3_5),
+    "qwen3.5-multimodal": (
+        "qwen3_5",
+        {
+            "text_config": QWEN3_5,
+            "tie_word_embeddings": True,
+            "vision_config": {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 1},
+        },
+    ),
 }
 GENERAL = {
     "gpt2": ("gpt2", SIZES),
     "gemma4": ("gemma4_text", GEMMA4),
+    "gemma4-multimodal": ("gemma4", {"text_config": GEMMA4}),
     "gemma2": ("gemma2", GEMMA | {"attn_logit_softcapping": 2.0}),
     "granite": (
         "granite",
@@ -123,9 +133,13 @@ def write(name, folder):
     import transformers
 
     kind, settings = MODELS[name]
-    ids = {"pad_token_id": None, "bos_token_id": None, "eos_token_id": None}
-    config = transformers.AutoConfig.for_model(kind, **json.loads(json.dumps(settings)), **ids)
-    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    config = transformers.AutoConfig.for_model(kind, **json.loads(json.dumps(settings)), **NO_IDS)
+    auto = (
+        transformers.AutoModelForImageTextToText
+        if "text_config" in settings
+        else transformers.AutoModelForCausalLM
+    )
+    model = auto.from_config(config, attn_implementation="eager").eval()
     torch.manual_seed(0)
     # transformers' own start has norms of 1 and tiny matrices, under which most faults change no token.
     for key, weight in model.named_parameters():
@@ -153,6 +167,14 @@ def write(name, folder):
         made = model.generate(torch.tensor([_encode(prompt)]), do_sample=False, max_new_tokens=NEW_TOKENS)
         texts.append(_decode(made[0, len(prompt) :]))
     return texts
+
+
+def write_older_config(name, folder):
+    """The settings above are spelled as transformers 4 had them, and leave out every default."""
+    kind, settings = MODELS[name]
+    Path(folder, "config.json").write_text(
+        json.dumps({"model_type": kind} | settings | NO_IDS), encoding="utf-8"
+    )
 
 
 def before_export(folder):
@@ -209,7 +231,7 @@ def published_texts(repository, prompts):
 
 
 def _chunk(config, longest):
-    """Chunks are longer than the window. Under LongRoPE, a prompt's frequencies depend on its whole length."""
+    """Longer than the window. Under LongRoPE, a prompt's frequencies depend on its whole length."""
     return longest if "longrope" in json.dumps(config) else min(longest, WINDOW + 3)
 
 

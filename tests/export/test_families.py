@@ -39,6 +39,9 @@ def test_the_module_that_is_traced_writes_transformers_text(name, tmp_path, with
     texts = with_torch(random_llms.write, name, tmp_path)
     assert len(set("".join(texts))) > 12
     assert with_torch(random_llms.before_export, tmp_path) == (route(name), texts)
+    if name in random_llms.TUNED:
+        random_llms.write_older_config(name, tmp_path)
+        assert with_torch(random_llms.before_export, tmp_path) == (route(name), texts)
 
 
 @pytest.mark.parametrize(

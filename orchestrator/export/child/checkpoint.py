@@ -21,7 +21,7 @@ BLOCK = 1 << 20
 """The elements that are read at once."""
 
 
-class Matrix(torch.Tensor):
+class Matrix(torch.Tensor):  # type: ignore[misc]
     """Acts as a float32 matrix but holds no data, so that a model of any size can run in little memory."""
 
     read: Callable[[torch.Tensor], torch.Tensor]
@@ -88,7 +88,7 @@ def whole(weight: torch.Tensor) -> torch.Tensor:
 
 def read(files: Iterable[Path]) -> Weights:
     """The text model's weights, as float32."""
-    places = {}
+    places: dict[str, tuple[Path, list[int]]] = {}
     for file in files:
         with safe_open(file, "pt") as stored:
             places |= {name: (file, stored.get_slice(name).get_shape()) for name in stored.keys()}  # noqa: SIM118

@@ -36,7 +36,7 @@ def check(model_class: Any, config: Any) -> None:
             raise _unsupported(model_class, f"its cache has a {type(layer).__name__}")
 
 
-class GeneralLlm(nn.Module):
+class GeneralLlm(nn.Module):  # type: ignore[misc]
     def __init__(self, model: Any, context: int, experts: bool) -> None:
         super().__init__()
         self.model, self.context = model, context
@@ -102,7 +102,7 @@ class _Call:
         return llm_state.attend_to(query, keys, values, rows, mask[0, 0].index_select(1, rows), scaling), None
 
 
-class _State(nn.Module):
+class _State(nn.Module):  # type: ignore[misc]
     """The buffers for one layer, in the shapes that transformers' own cache took."""
 
     def __init__(self, seen: Any, context: int) -> None:
@@ -132,7 +132,7 @@ class _State(nn.Module):
         return layer
 
 
-class _AttentionLayer(cache_utils.CacheLayerMixin):
+class _AttentionLayer(cache_utils.CacheLayerMixin):  # type: ignore[misc]
     """Holds the whole context even where the layer has a window, which the model's own mask then applies."""
 
     is_compileable, is_sliding = True, False
@@ -168,7 +168,7 @@ class _AttentionLayer(cache_utils.CacheLayerMixin):
         return self.call.context
 
 
-class _RecurrentLayer(_AttentionLayer, cache_utils.LinearAttentionLayer):
+class _RecurrentLayer(_AttentionLayer, cache_utils.LinearAttentionLayer):  # type: ignore[misc]
     def __init__(self, cache: llm_state.KeysAndValues | None, call: _Call, number_of_states: int) -> None:
         cache_utils.LinearAttentionLayer.__init__(self, number_of_states)
         _AttentionLayer.__init__(self, cache, call)

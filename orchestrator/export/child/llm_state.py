@@ -14,7 +14,7 @@ from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401 (it def
 from torch import nn
 
 
-class KeysAndValues(nn.Module):
+class KeysAndValues(nn.Module):  # type: ignore[misc]
     """One layer's KV cache. Everything here has the shape [1, tokens, heads, size]."""
 
     keys: torch.Tensor

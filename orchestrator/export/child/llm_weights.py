@@ -56,7 +56,7 @@ def _quantized(weight: torch.Tensor, scheme: str) -> Any:
     return type(made)(*joined, made.target_dtype, made.block_size, made.dtype, made.activation_quantization)
 
 
-class _ByteEmbedding(nn.Embedding):
+class _ByteEmbedding(nn.Embedding):  # type: ignore[misc]
     def forward(self, input: torch.Tensor) -> torch.Tensor:
         lookup = torch.ops.quantized_decomposed.embedding_byte.dtype
         found: torch.Tensor = lookup(self.table, self.scales, None, -128, 127, input, dtype=torch.float32)

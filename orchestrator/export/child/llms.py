@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,6 @@ class LoadedLlm:
             raise ValueError("an LLM's reference starts with an empty cache, so the position must be 0")
         return [reference.logits(self.source, tokens)[:, -1].clone()]
 
-    @torch.no_grad()
     def trace(self, recipe: Recipe, stage: Stage) -> TracedModel:
         architecture = self.architecture
         context = recipes.context_length(recipe, architecture)
@@ -101,9 +100,12 @@ def check_config(folder: Path) -> Outline:
     """Refuses what transformers can tell from config.json alone, so it can come before a download."""
     architecture = llama.architecture(folder)
     config = reference.configuration(architecture, folder)
-    if not isinstance(architecture, Architecture):
-        general_llm.check(reference.model_class(config), config)
-    return architecture
+    if isinstance(architecture, Architecture):
+        return architecture
+    general_llm.check(reference.model_class(config), config)
+    # The config.json may leave this limit to the class's default.
+    limit = getattr(config, "max_position_embeddings", None) or 0
+    return replace(architecture, max_context=limit) if 0 < limit < architecture.max_context else architecture
 
 
 def from_folder(folder: Path, provenance: dict[str, str], stage: Stage) -> LoadedLlm:
@@ -147,6 +149,7 @@ def _trace(module: Any, tokens: torch.Tensor) -> torch.export.ExportedProgram:
 
     longest = module.longest_call
     shapes = ({1: torch.export.Dim("token_dim", max=longest)}, None) if longest > 1 else None
-    program = torch.export.export(module, (tokens, torch.tensor([0])), dynamic_shapes=shapes)
+    with torch.no_grad():
+        program = torch.export.export(module, (tokens, torch.tensor([0])), dynamic_shapes=shapes)
     RemoveRedundantTransposes()(program.graph_module)
     return program

@@ -66,7 +66,6 @@ def load(outline: Outline, weights: Weights, folder: Path) -> Any:
     return model.eval().requires_grad_(False)
 
 
-@torch.no_grad()
 def logits(model: Any, tokens: torch.Tensor) -> torch.Tensor:
     """For the token after each of `tokens`, whose shape is [1, n]."""
     found: torch.Tensor = model(input_ids=tokens, use_cache=False).logits

@@ -13,7 +13,7 @@ from orchestrator.export.child.tuned_mixers import Parts, Step
 from orchestrator.export.families.architecture import Architecture, Attention, Mixer, ShortConvolution
 
 
-class TunedLlm(nn.Module):
+class TunedLlm(nn.Module):  # type: ignore[misc]
     def __init__(self, architecture: Architecture, source: Any, context: int) -> None:
         """`source` is transformers' model, which gives the weights and the rotary tables."""
         super().__init__()
@@ -53,7 +53,7 @@ class TunedLlm(nn.Module):
         return seen, torch.where((age >= 0) & (age < size), 0.0, -torch.inf)
 
 
-class Rotary(nn.Module):
+class Rotary(nn.Module):  # type: ignore[misc]
     """Tables of what transformers' rotary embedding gives, so that every kind of scaling is its own."""
 
     cos: torch.Tensor
@@ -82,7 +82,7 @@ class Rotary(nn.Module):
         return self.cos.narrow(0, start, count), self.sin.narrow(0, start, count)
 
 
-class Layer(nn.Module):
+class Layer(nn.Module):  # type: ignore[misc]
     def __init__(self, parts: Parts, mixer: Mixer, context: int, pairs: dict[str | None, int]) -> None:
         super().__init__()
         shape = parts.architecture

@@ -57,7 +57,7 @@ class Step:
     """For each size of window, the positions that any of the tokens sees, and the mask over those."""
 
 
-class Attention(nn.Module):
+class Attention(nn.Module):  # type: ignore[misc]
     def __init__(self, parts: Parts, mixer: described.Attention, context: int, pairs: int) -> None:
         """The first `pairs` pairs of each head's channels are rotated."""
         super().__init__()
@@ -117,7 +117,7 @@ class Attention(nn.Module):
         return [torch.cat([new, old[..., end:]], -1) for new, old in zip(rotated, (query, key), strict=True)]
 
 
-class CausalConvolution(nn.Module):
+class CausalConvolution(nn.Module):  # type: ignore[misc]
     """Each channel is a weighted sum of its own last few values."""
 
     carried_state: torch.Tensor
@@ -136,7 +136,7 @@ class CausalConvolution(nn.Module):
         return total
 
 
-class ShortConvolution(nn.Module):
+class ShortConvolution(nn.Module):  # type: ignore[misc]
     def __init__(self, parts: Parts) -> None:
         super().__init__()
         thirds = torch.arange(3 * parts.architecture.dim).chunk(3)
@@ -150,7 +150,7 @@ class ShortConvolution(nn.Module):
         return result
 
 
-class DeltaRule(nn.Module):
+class DeltaRule(nn.Module):  # type: ignore[misc]
     carried_state: torch.Tensor
 
     def __init__(self, parts: Parts, mixer: described.DeltaRule) -> None:

@@ -161,7 +161,7 @@ def like_llama(config: Config, mixers: list[Mixer], **differences: Any) -> Archi
     """Reads the keys that every family has."""
     config.require(hidden_act="silu", mlp_bias=False, attention_bias=False)
     dim, heads = config.count("hidden_size"), config.count("num_attention_heads")
-    common = {
+    common: dict[str, Any] = {
         "config": config.values,
         "dim": dim,
         "hidden_dim": config.count("intermediate_size"),

@@ -43,7 +43,8 @@ class Config:
         return float(value)
 
     def token(self, key: str) -> int:
-        return id if type(id := self.get(key)) is int and 0 <= id < MAX_WIDTH else 0
+        value = self.get(key)
+        return value if type(value) is int and 0 <= value < MAX_WIDTH else 0
 
     @property
     def layers(self) -> int:
