@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import copy
+import json
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ def configuration(outline: Outline, folder: Path) -> Any:
     # An implementation can be the name of a kernel on the hub.
     values = {
         key: value
-        for key, value in copy.deepcopy(outline.config).items()
+        for key, value in json.loads(json.dumps(outline.config), object_hook=_with_infinities).items()
         if not key.endswith("_implementation") and key != "auto_map"
     }
     kind = str(values.get("model_type"))
@@ -38,6 +38,12 @@ def configuration(outline: Outline, folder: Path) -> Any:
     except Exception as error:  # noqa: BLE001 (each model's checks raise what they like)
         cause = " ".join(str(error).split())[:300].rstrip(".")
         raise damaged(folder / "config.json", f"transformers refuses it ({cause})") from None
+
+
+def _with_infinities(value: dict[str, Any]) -> Any:
+    """JSON has no infinity, so transformers writes it as an object."""
+    special = value.get("__float__") in ("Infinity", "-Infinity", "NaN")
+    return float(value["__float__"]) if special else value
 
 
 def model_class(config: Any) -> Any:
