@@ -20,11 +20,14 @@ def restored(module: torch.nn.Module, but: Collection[torch.nn.Module] = ()) -> 
         (value, value._version, value.detach().clone())
         for _, attributes, buffers in parts
         for value in (*attributes.values(), *buffers.values())
-        if isinstance(value, torch.Tensor) and not value.is_inference()
+        if _is_ordinary(value)
     ]
     changed: list[Attribute] = []
     yield changed
-    written = {id(tensor) for tensor, version, _ in tensors if tensor._version != version}
+    # A change by way of `.data` leaves the version as it was.
+    written = {
+        id(now) for now, version, before in tensors if now._version != version or not now.equal(before)
+    }
     with torch.no_grad():
         for tensor, _, before in tensors:
             if id(tensor) in written:
@@ -37,6 +40,12 @@ def restored(module: torch.nn.Module, but: Collection[torch.nn.Module] = ()) -> 
         ]
         vars(part).update(attributes)
         part._buffers.update(buffers)
+
+
+def _is_ordinary(value: object) -> bool:
+    if not (isinstance(value, torch.Tensor) and type(value) in (torch.Tensor, torch.nn.Parameter)):
+        return False
+    return bool(value.is_cpu and value.layout == torch.strided and not value.is_inference())
 
 
 def make_buffers(changed: list[Attribute], program: ExportedProgram) -> bool:
