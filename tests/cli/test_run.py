@@ -83,7 +83,7 @@ def test_an_llm_beside_a_checked_model_is_named_as_unchecked(counting_llm, linea
 
 
 def test_nan_fails_but_a_model_with_state_may_change(nan_pte, stateful_pte, random_pte):
-    ran = run(nan_pte, stateful_pte, random_pte, *ONE_SHORT_ROUND)
+    ran = run(nan_pte, stateful_pte, random_pte, "--backend", "portable", *ONE_SHORT_ROUND)
     assert [(p["id"], p["model"]) for p in ran.json["problems"]] == [("output-nan", "nan")]
     assert (ran.code, {row["model"] for row in ran.json["rows"]}) == (1, {"stateful", "random"})
 

@@ -29,7 +29,8 @@ def test_llm_and_tensor_model_give_the_designs_metrics_and_a_second_run_pushes_n
         (phone.hardware_serial, 2)
     }
     assert first.rows["tokens/s"]["settings"]["generated_tokens"] == 64
-    assert (first.code, list(first.problems)) == (0, ["emulator"])
+    assert (first.code, sorted(first.problems)) == (0, ["emulator", "nothing-delegated"])
+    assert first.problems["nothing-delegated"]["model"] == "counting"
 
     pushed = [path for path in phone.pushes if "/jobs/" not in path]
     assert pocketbench(*arguments).code == 0
@@ -37,7 +38,7 @@ def test_llm_and_tensor_model_give_the_designs_metrics_and_a_second_run_pushes_n
 
 
 def test_no_phone_means_the_host_with_a_notice(lab, add_pte):
-    ran = pocketbench("run", add_pte, *ONE_SHORT_ROUND)
+    ran = pocketbench("run", add_pte, "--backend", "portable", *ONE_SHORT_ROUND)
     assert (ran.code, list(ran.problems), ran.rows[LATENCY]["device_name"]) == (0, ["host-fallback"], "host")
     assert pocketbench("run", add_pte, "-d", "android").code == 2
 

@@ -163,7 +163,8 @@ class _Stager:
         bare = replace(model, weights=(), tokenizer=None if options.tokenizer else model.tokenizer)
         self._once((path, bare.tokenizer), lambda: export.save(bare, path))
         # The job sees only a ready file, so it cannot repeat what the export warned of.
-        self.warnings += [problem for problem in model.problems if not problem.id.startswith("tokenizer")]
+        if not sources.parse(options.model).exported:
+            self.warnings += [problem for problem in model.problems if not problem.id.startswith("tokenizer")]
         return path.relative_to(self._folder).as_posix(), model
 
     def _reference(self, options: Options, model: Model | None) -> str | None:
