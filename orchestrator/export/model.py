@@ -88,6 +88,9 @@ class ExportInfo:
     """It draws random numbers, which a delegate would hide."""
     error_limit: float | None = None
     """The largest error against PyTorch that is still this model's. Older files do not say."""
+    error_is_rms: bool = False
+    """The error is the root mean square of the differences over that of the output. Rounding can move the few
+    huge values of a sound transformer to other tokens, so their largest difference says nothing."""
     unstable_outputs: tuple[int, ...] = ()
     """Those of the module's own outputs that a sound export's rounding can change altogether."""
     companions: dict[str, str] = field(default_factory=dict)

@@ -49,6 +49,7 @@ class Pretrained(ModelSource):
     input_dims: str | None = None
 
     takes_input_dims = True
+    has_outliers = True
 
     def libraries(self) -> tuple[str, ...]:
         if self.description.kind == "timm":

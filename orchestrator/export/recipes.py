@@ -67,6 +67,8 @@ class ModelSource:
     """Its weights are in nn.Linear layers, which are what 8da4w replaces."""
     takes_input_dims: ClassVar[bool] = False
     """It is exported for the shape in --input-dims. Any other source brings its own example inputs."""
+    has_outliers: ClassVar[bool] = False
+    """It may be a trained transformer. See `child.dynamic_int8`, and `ExportInfo.error_is_rms`."""
     default_quantization: ClassVar[str] = "none"
 
     def identified(self, options: ExportOptions) -> ModelSource:

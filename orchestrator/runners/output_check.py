@@ -51,6 +51,7 @@ class OutputCheck:
         self._export_limit = info.error_limit if info and info.error_limit else by_labels
         self._lossy = accuracy.is_lossy(self._export_limit)
         self._unstable = info.unstable_outputs if info else ()
+        self._rms = bool(info and info.error_is_rms)
         self._expected = {i: array for i, array in self.reference.items() if not self._why_unchecked(i)}
 
     def run(self, pull: Callable[[int], Pulled], findings: Findings, hint: str = "") -> None:
@@ -99,7 +100,7 @@ class OutputCheck:
             findings.problems.append(Problem("output-mismatch", "error", message))
 
     def _compare(self, pulled: Pulled) -> outputs.Difference:
-        return outputs.compare(pulled.values, self._expected, pulled.dtypes, self._lossy)
+        return outputs.compare(pulled.values, self._expected, pulled.dtypes, self._lossy, self._rms)
 
     def _why_unchecked(self, index: int) -> str | None:
         if self._method.random:

@@ -131,7 +131,11 @@ def aligned(reference: dict[int, Array], method: Method) -> dict[int, Array]:
 
 
 def compare(
-    actual: Sequence[Array], expected: dict[int, Array], dtypes: Sequence[str], lossy: bool = False
+    actual: Sequence[Array],
+    expected: dict[int, Array],
+    dtypes: Sequence[str],
+    lossy: bool = False,
+    rms: bool = False,
 ) -> Difference:
     """A `lossy` model may give anything where the reference is infinite or NaN, as 8 bits hold neither."""
     worst = 0.0
@@ -152,8 +156,9 @@ def compare(
                 math.inf, f"output {index} and the reference differ in where they are NaN or infinite"
             )
         if finite.any():
-            scale = float(np.abs(theirs[finite]).max()) or 1.0
-            worst = max(worst, float(np.abs(ours[finite] - theirs[finite]).max()) / scale)
+            order = 2 if rms else np.inf
+            scale = float(np.linalg.norm(theirs[finite], order)) or 1.0
+            worst = max(worst, float(np.linalg.norm(ours[finite] - theirs[finite], order)) / scale)
     return Difference(worst)
 
 

@@ -10,7 +10,7 @@ from torch.fx import GraphModule
 from torch.utils import _pytree as pytree
 
 from orchestrator.base.errors import UsageError
-from orchestrator.export.child import folding, graphs, state
+from orchestrator.export.child import dynamic_int8, folding, graphs, state
 from orchestrator.export.recipes import Recipe
 
 aten = torch.ops.aten
@@ -48,6 +48,9 @@ def tensor_model(module: GraphModule, inputs: Any, recipe: Recipe, rewrites: lis
         if _lift_linear_layers(module):
             rewrites.append("4-bit products")
         linear_layers(module, recipe.quantization)
+    elif recipe.source.has_outliers and recipe.backend == "xnnpack" and dynamic_int8.suits(module):
+        rewrites.append("activations scaled at run time")
+        module = dynamic_int8.quantized(module, inputs)
     else:
         module = _static_int8(module, inputs, recipe.backend, may_find_nothing=bool(tables))
     if tables:

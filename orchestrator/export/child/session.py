@@ -66,6 +66,7 @@ class Session:
             input_ranges=() if recipe.source.llm else input_ranges.declared(traced.program),
             stateful=any(map(graphs.is_random, graphs.all_nodes(program.graph_module))),
             error_limit=limit,
+            error_is_rms=recipe.source.has_outliers and accuracy.is_lossy(limit),
             unstable_outputs=unstable,
             companions={
                 ending: hashlib.sha256(data).hexdigest() for ending, data in traced.companions.items()
@@ -99,7 +100,7 @@ class Session:
         *_, actual = map(loaded.execute, [*self._traced.earlier_calls, self._traced.inputs])
         pairs = list(zip(actual, self._traced.expected, strict=True))[method.changed_inputs :]
         stable = [pair for index, pair in enumerate(pairs) if index not in info.unstable_outputs]
-        return relative_error(stable, accuracy.is_lossy(info.error_limit))
+        return relative_error(stable, accuracy.is_lossy(info.error_limit), info.error_is_rms)
 
     def eager(self, recipe: str, inputs: str, folder: str) -> str:
         with self._loaded(recipe) as model:

@@ -55,10 +55,11 @@ def load_arrays(path: Path, like: list[Any]) -> list[Any]:
     return values
 
 
-def relative_error(pairs: list[tuple[Any, Any]], lossy: bool) -> float | None:
+def relative_error(pairs: list[tuple[Any, Any]], lossy: bool, rms: bool = False) -> float | None:
     """The worst float output's largest difference, over its largest expected magnitude.
 
     Each pair is an actual and an expected output. Integers are left out, since they may be indices.
+    With `rms`, root mean squares take the place of both largest values.
     """
     errors = []
     for got, wanted in pairs:
@@ -71,8 +72,9 @@ def relative_error(pairs: list[tuple[Any, Any]], lossy: bool) -> float | None:
             same = (a == b) | (a.isnan() & b.isnan())
             if lossy:  # A quantized value cannot be infinite or NaN.
                 same |= ~b.isfinite()
-            difference = (a - b).abs().nan_to_num(float("inf"), float("inf")).masked_fill(same, 0).max()
-            errors.append(float(difference) / (float(b.nan_to_num(0, 0, 0).abs().max()) or 1))
+            difference = (a - b).abs().nan_to_num(float("inf"), float("inf")).masked_fill(same, 0)
+            size = torch.linalg.vector_norm if rms else torch.max
+            errors.append(float(size(difference)) / (float(size(b.nan_to_num(0, 0, 0).abs())) or 1))
     return max(errors, default=None)
 
 
