@@ -10,8 +10,6 @@ from orchestrator.base.problems import Problem
 
 EXPORTED_FOR_DIMS = "exported_for_dims"
 """In an export's provenance: the --input-dims from which it took the shapes of all its inputs."""
-REWRITES = "weight_rewrites"
-"""The provenance of a tensor model's export that lists what was done to its weights, or says `none`."""
 
 
 @dataclass(frozen=True, kw_only=True)
