@@ -18,7 +18,7 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Interpreter
 from torch.fx.traceback import NodeSource
 
-from orchestrator.export.child.patches import partitions, passes, shapes, tracing
+from orchestrator.export.child.patches import partitions, passes, shapes, spilling, tracing
 
 
 def import_executorch() -> None:
@@ -38,6 +38,7 @@ def applied(llm: bool) -> Iterator[None]:
     from executorch.backends.xnnpack._passes import ConvertToSDPAPass, ConvertToUpsampleBilinear2d
     from executorch.exir import lowered_backend_module, pass_manager
     from executorch.exir import passes as upstream
+    from executorch.exir._serialize._named_data_store import NamedDataStore
     from executorch.exir.backend.canonical_partitioners.group_partitioner import GroupBasedPartitioner
     from executorch.exir.pass_base import ExportPass
     from executorch.exir.pass_manager import ExportedProgramPassManager
@@ -70,6 +71,7 @@ def applied(llm: bool) -> Iterator[None]:
             (Interpreter, "call_function", shapes.remembering_replay),
             (ExportPass, "call_delegate", shapes.remembering_delegates),
             (FunctionalTensor, "__new__", tracing.wrapping_untraced),
+            (NamedDataStore, "add_named_data", spilling.to_files),
         ]
     with ExitStack() as stack:
         for owner, name, replace in patches:
