@@ -224,8 +224,8 @@ def is_foreign(options: Options) -> bool:
 
 
 def _sweep_of(options: Options) -> Options:
-    """Cases that differ only in threads or token counts take turns."""
-    swept = ("threads", "calling_threads", "prompt_tokens", "max_new_tokens")
+    """Cases that differ only in threads, token counts or the context's length take turns."""
+    swept = ("threads", "calling_threads", "prompt_tokens", "max_new_tokens", "context_length")
     alone = options.sustained or options.baseline
     return case_options.without(case_options.anywhere(options), () if alone else swept)
 

@@ -73,9 +73,10 @@ class ExportOptions:
     weights: Annotated[
         tuple[Path, ...], Opt("External weights (.ptd) of a .pte.", MODEL, "FILE", ("--init-net", "--ptd"))
     ] = ()
-    method: Annotated[str | None, Opt("The method to call (default: forward).", MODEL, "NAME", work=True)] = (
-        None
-    )
+    method: Annotated[
+        str | None,
+        Opt("The method to call (default: forward).", MODEL, "NAME[,NAME...]", axis=True, work=True),
+    ] = None
     compute_units: Annotated[
         Literal["all", "cpu_only", "cpu_and_gpu", "cpu_and_ne"] | None,
         Opt("Where Core ML runs: all, cpu_only, cpu_and_gpu or cpu_and_ne.", MODEL, "NAME", work=True),
@@ -83,7 +84,7 @@ class ExportOptions:
     tokenizer: Annotated[str | None, Opt("The tokenizer's file, or its folder.", LLM, "PATH")] = None
     context_length: Annotated[
         int | None,
-        Opt("The KV cache's size, set at export.", LLM, "N", work=True, minimum=4, maximum=1 << 20),
+        Opt("The KV cache's size, set at export.", LLM, "N[,N...]", (), True, True, 4, 1 << 20),
     ] = None
 
 
@@ -394,7 +395,7 @@ OUR_RUNNERS = ("app", "shell")
 
 PER_SIDE = (
     "name", "aar", "apk", "runtime_commit", "backend", "quant", "threads", "tokenizer", "binary", "load_mode",
-    "compute_units", "weights",
+    "compute_units", "weights", "context_length", "method",
 )  # fmt: skip
 """Given twice to `compare`, the first value is A's and the second is B's."""
 

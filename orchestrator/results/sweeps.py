@@ -24,7 +24,7 @@ class Sweep:
     metric: str
     best: list[int]
     """The best value first, then those that the rounds cannot tell from it."""
-    others: dict[str, int]
+    others: dict[str, int | str]
     """The other swept options, which these cases share."""
     finding: Finding
     """Several values tie only if their rounds show them to be as fast as each other."""
