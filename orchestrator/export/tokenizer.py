@@ -5,11 +5,16 @@ from __future__ import annotations
 import json
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import Literal
 
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
-from orchestrator.export import file_checks
+from orchestrator.export import file_checks, tokenizer_json
 
 NAMES = ("tokenizer.json", "tekken.json", "tokenizer.model", "tokenizer.bin")
 """What a folder may hold, best first."""
@@ -21,15 +26,34 @@ MIN_COVERAGE = 0.9
 TIKTOKEN_LINE = re.compile(rb"[A-Za-z0-9+/]+={0,2} \d{1,9}(?:\r?\n|\Z)")
 
 
+@dataclass(frozen=True)
+class Contents:
+    format: Literal["json", "tekken", "tiktoken", "sentencepiece", "llama2c"]
+    tokens: int
+    """The number of ordinary tokens: those that plain text can produce."""
+    added: frozenset[str] = frozenset()
+    """The special tokens of a tokenizer.json, which the runtime finds in a prompt's text."""
+    obstacle: str | None = None
+    """The part of a tokenizer.json that the runtime cannot use."""
+
+
 def locate(path: Path) -> Path:
+    """The file itself, or a folder's best one that works. If none does, the best, for `check` to refuse."""
     if not path.is_dir():
         return path
-    for name in NAMES:
-        if (path / name).is_file():
-            return path / name
-    raise UsageError(
-        "tokenizer-missing", f"{path} holds none of {', '.join(NAMES)}. Name the file with --tokenizer."
-    )
+    found = [path / name for name in NAMES if (path / name).is_file()]
+    if not found:
+        raise UsageError(
+            "tokenizer-missing", f"{path} holds none of {', '.join(NAMES)}. Name the file with --tokenizer."
+        )
+    return next(filter(works, found), found[0])
+
+
+def works(path: Path) -> bool:
+    try:
+        return count(path) > 0
+    except UsageError:
+        return False
 
 
 def check(path: Path, vocab_size: int | None) -> tuple[Problem, ...]:
@@ -46,42 +70,60 @@ def check(path: Path, vocab_size: int | None) -> tuple[Problem, ...]:
 
 
 def count(path: Path) -> int:
-    """The number of ordinary tokens: those that plain text can produce."""
+    """The number of ordinary tokens, once it is known that the runtime can use the file."""
+    contents = read(path)
+    if contents.obstacle:
+        other = path.with_name("tokenizer.model")
+        raise UsageError(
+            "tokenizer-unsupported",
+            f"{path} has {contents.obstacle}, which ExecuTorch's tokenizer does not support. "
+            + (
+                f"Give --tokenizer {other}"
+                if other != path and other.is_file()
+                else "Give the model's tokenizer.model with --tokenizer, if it has one."
+            ),
+        )
+    return contents.tokens
+
+
+def read(path: Path) -> Contents:
     start = file_checks.head(path, "bad-tokenizer").lstrip(b"\xef\xbb\xbf \t\r\n")
     if path.stat().st_size > MAX_BYTES:
         raise UsageError(
             "bad-tokenizer", f"{path} is over {MAX_BYTES >> 20} MB. Check that it is the tokenizer."
         )
-    data = path.read_bytes()
-    tokens = (
-        (start.startswith(b"{") and _json(data, path)) or _tiktoken(data) or _pieces(data) or _llama2c(data)
+    for contents in _readings(path, start.startswith(b"{")):
+        if contents.tokens > 0 or contents.obstacle:
+            return contents
+    raise UsageError(
+        "bad-tokenizer",
+        f"{path} is cut short, or is not a tokenizer that ExecuTorch reads. Give Hugging Face's "
+        "tokenizer.json in UTF-8, or a tiktoken or SentencePiece tokenizer.model.",
     )
-    if not tokens:
-        raise UsageError(
-            "bad-tokenizer",
-            f"{path} is cut short, or is not a tokenizer that ExecuTorch reads. Give Hugging Face's "
-            "tokenizer.json, or a tiktoken or SentencePiece tokenizer.model.",
-        )
-    return tokens
 
 
-def _json(data: bytes, path: Path) -> int:
-    if data.count(b"[") + data.count(b"{") > MAX_JSON_CONTAINERS:
-        return 0
-    try:
-        document = json.loads(data.decode("utf-8-sig"))
-        if path.name.endswith("tekken.json"):
-            return int(document["config"]["default_vocab_size"])
-        kind, vocabulary = document["model"].get("type") or "BPE", document["model"]["vocab"]
-        if kind != "BPE":
-            raise UsageError(
-                "bad-tokenizer",
-                f"{path} is a {str(kind)[:40]} tokenizer, and ExecuTorch reads only BPE from JSON. "
-                "Give the model's SentencePiece tokenizer.model, if it has one.",
-            )
-        return int(max(vocabulary.values())) + 1
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
-        return 0
+def _readings(path: Path, is_json: bool) -> Iterator[Contents]:
+    """The file as each format, in the runtime's order. It has no tokens in a format that is not its own."""
+    data = path.read_bytes()
+    if is_json:
+        yield _json(data, path.name.endswith("tekken.json"))
+    yield Contents("tiktoken", _tiktoken(data))
+    yield Contents("sentencepiece", _pieces(data))
+    yield Contents("llama2c", _llama2c(data))
+
+
+@lru_cache(maxsize=1)  # A run asks several times, and a large file takes a second.
+def _json(data: bytes, is_tekken: bool) -> Contents:
+    if data.count(b"[") + data.count(b"{") <= MAX_JSON_CONTAINERS:
+        with suppress(ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+            document = json.loads(data.decode("utf-8-sig"))
+            if is_tekken:
+                return Contents("tekken", int(document["config"]["default_vocab_size"]))
+            added = frozenset(str(token["content"]) for token in document.get("added_tokens") or ())
+            if obstacle := tokenizer_json.obstacle(document):
+                return Contents("json", 0, added, obstacle)
+            return Contents("json", int(max(document["model"]["vocab"].values())) + 1, added)
+    return Contents("json", 0)
 
 
 def _tiktoken(data: bytes) -> int:
