@@ -42,6 +42,8 @@ def _obstacles(document: dict[str, Any]) -> Iterator[str]:
             yield f"a model with {key}"
     added = {token["id"] for token in document["added_tokens"]}
     ordinary = [id for id in model["vocab"].values() if id not in added]
+    if any(type(id) is not int for id in (*added, *ordinary)):
+        yield "a token whose id is not a whole number"
     if len(added) < len(document["added_tokens"]) or len(set(ordinary)) < len(ordinary):
         yield "two tokens with one id"
     for stage, (members, known) in STAGES.items():

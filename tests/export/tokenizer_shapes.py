@@ -96,6 +96,7 @@ UNUSABLE = {
     "with its repeats": then_bytes(split("((a{1000}){1000}){1000}")),
     "end_of_word_suffix": with_model(end_of_word_suffix="</w>"),
     "two tokens with one id": with_model(vocab=BYTES["model"]["vocab"] | {"zzz": 5}),
+    "not a whole number": with_model(vocab=BYTES["model"]["vocab"] | {"zzz": "600"}),
     "no list of merges": with_model(merges=None),
     "no list of added_tokens": {key: value for key, value in BYTES.items() if key != "added_tokens"},
 }
