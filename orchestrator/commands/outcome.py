@@ -14,7 +14,7 @@ from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.commands import history_check, overwriting
 from orchestrator.commands import run as run_command
-from orchestrator.measure import planning
+from orchestrator.measure import foresight, planning
 from orchestrator.options import RunOptions, validation
 from orchestrator.options import suite as suites
 from orchestrator.report import junit
@@ -50,6 +50,7 @@ def dry_run(
     with reporting_failure(values, suite, out) as (_, suite_file):
         requests, options = run_command.requested(values, suite_file)
     plan = planning.plan(requests, options, fallback=_may_fall_back(options, suite))
+    foresight.rehearse(plan.groups, plan.exports)
     problems = plan.problems + history_check.before_run(options)
     problems += [problem for case in plan.cases for problem in case.record.problems]
     if any(case.options.require for case in plan.cases):

@@ -19,6 +19,7 @@ from orchestrator.devices import Device, ModelKind
 from orchestrator.export.model import Model, Planned
 from orchestrator.measure import case_limits, case_options, device_labels, policies
 from orchestrator.measure.cases import Case, Group, Policy
+from orchestrator.measure.foresight import Foresight
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
 from orchestrator.platforms.selection import Finder
 from orchestrator.results.record import CaseRecord
@@ -96,6 +97,7 @@ class PlanBuilder:
         self._plan = Plan(paired=issubclass(policy, policies.ComparePolicy))
         self._groups: dict[object, Group] = {}
         self._described: dict[ExportOptions, Planned | PocketbenchError] = {}
+        self._foresight = Foresight()
 
     def add(
         self,
@@ -118,6 +120,8 @@ class PlanBuilder:
                 raise error
             if options.runner in OUR_RUNNERS:
                 refusals.check(options, _kind(case, self._plan.exports[case].llm), pool[0])
+            if case in self._plan.exports:
+                self._foresight.check(options, self._plan.exports[case])
         except PocketbenchError as refusal:
             case.end(refusal)
         return case

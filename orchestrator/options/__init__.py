@@ -146,6 +146,7 @@ class LlmOptions:
             1 << 20,
         ),
     ] = None
+    chat: Annotated[bool, Opt("Put the prompt in the model's chat template.", LLM, work=True)] = False
     num_bos: Annotated[
         int | None,
         Opt("BOS tokens before the prompt (default 0).", LLM, "N", work=True, minimum=0, maximum=16),

@@ -26,6 +26,7 @@ EXCLUSIVE = (
     ("prompt", "prompt_file"),
     ("prompt", "prompt_tokens"),
     ("prompt_file", "prompt_tokens"),
+    ("chat", "num_bos"),  # A template writes the BOS token itself.
     ("apk", "aar"),
     ("apk", "gradle"),
     ("sustained", "rounds"),

@@ -6,17 +6,19 @@ import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
-from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError
+from orchestrator.base.errors import DeviceError, UnsupportedError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Job, LlmJob, Reply
 from orchestrator.devices import Support
+from orchestrator.export import preview
+from orchestrator.export.chat import Prompt
 from orchestrator.export.model import Model
 from orchestrator.options import Options, TensorOptions, declared, flag, given
 from orchestrator.runners import outputs, prompts
 from orchestrator.runners.base import Findings
+from orchestrator.runners.llm_request import LlmRequest
 
-DEFAULT_NEW_TOKENS = 64
 TENSOR_OPTIONS = (*declared(TensorOptions), "method")
 UNCHECKED = Problem(
     "output-unchecked",
@@ -26,45 +28,46 @@ UNCHECKED = Problem(
 )
 
 
+def check_options(options: Options) -> None:
+    if stray := [name for name in TENSOR_OPTIONS if name in given(options)]:
+        raise UnsupportedError(
+            "option-unsupported", f"{flag(stray[0])} is for tensor models, and this is an LLM. Leave it out."
+        )
+
+
 class LlmWork:
     def __init__(self, options: Options, model: Model, support: Support) -> None:
-        assert model.program.llm is not None and model.tokenizer is not None
-        if stray := [name for name in TENSOR_OPTIONS if name in given(options)]:
-            raise UnsupportedError(
-                "option-unsupported",
-                f"{flag(stray[0])} is for tensor models, and this is an LLM. Leave it out.",
-            )
+        assert model.tokenizer is not None
+        check_options(options)
         self._options, self._tokenizer = options, model.tokenizer
         self._export_problems = outputs.failed_export(model)
-        self._context = model.program.llm.max_context_len
-        self._prompt = prompts.given(options) or model.default_prompt or prompts.DEFAULT
-        self._new_tokens = options.max_new_tokens or min(DEFAULT_NEW_TOKENS, self._context // 2)
-        self._check_fits(options.prompt_tokens or 1)
+        self._request = LlmRequest(options, preview.of_model(model, options))
 
     def get_ready(self, progress: Progress) -> None:
         """An LLM needs nothing more from the host."""
 
     def push(self, job: Job, put: Callable[[Path], str]) -> Job:
+        request = self._request
         llm = LlmJob(
             tokenizer=put(self._tokenizer),
-            prompt=self._prompt,
-            max_new_tokens=self._new_tokens,
-            num_bos=self._options.num_bos or 0,
-            context_length=self._context,
+            prompt=request.prompt.text,
+            max_new_tokens=request.new_tokens,
+            num_bos=request.prompt.num_bos,
+            context_length=request.context,
         )
         return job.model_copy(update={"kind": "llm", "llm": llm})
 
     def calibrate(self, job: Job, execute: Callable[[Job], Reply], findings: Findings) -> Job:
         """Let the device count the prompt's tokens, so that the host needs no tokenizer."""
-        llm = job.llm
+        llm, request = job.llm, self._request
         assert llm is not None
 
-        def count(prompt: str) -> int | None:
-            probe = llm.model_copy(update={"prompt": prompt, "max_new_tokens": 1})
+        def count(prompt: Prompt) -> int | None:
+            probe = llm.model_copy(update={"prompt": prompt.text, "max_new_tokens": 1})
             generations = execute(job.model_copy(update={"llm": probe})).generations
             return generations[0].prompt_tokens if generations else None
 
-        def must_count(prompt: str) -> int:
+        def must_count(prompt: Prompt) -> int:
             if not (tokens := count(prompt)):
                 raise UnsupportedError(
                     "option-unsupported",
@@ -75,18 +78,18 @@ class LlmWork:
 
         tokens: int | None
         if self._options.prompt_tokens:
-            prompt, tokens = prompts.of_length(self._options.prompt_tokens, must_count)
+            prompt, tokens = request.of_length(must_count)
         else:
-            prompt, tokens = self._prompt, self._counted(count)
-        self._check_fits(tokens or 1)
+            prompt, tokens = request.prompt, self._counted(count)
+        request.check_fits(tokens or 0)
         findings.problems += self._export_problems
         findings.settings |= {
-            "max_new_tokens": self._new_tokens,
+            "max_new_tokens": request.new_tokens,
             "prompt_tokens": tokens,
-            "prompt_hash": prompt_hash(prompt),
-            "context_length": self._context,
+            "prompt_hash": prompt_hash(prompt.text),
+            "context_length": request.context,
         }
-        final = llm.model_copy(update={"prompt": prompt, "prompt_tokens": tokens or None})
+        final = llm.model_copy(update={"prompt": prompt.text, "prompt_tokens": tokens or None})
         return job.model_copy(update={"llm": final})
 
     def loaded_files(self, job: Job) -> list[str]:
@@ -104,27 +107,17 @@ class LlmWork:
     ) -> None:
         """Its text is already in every reply."""
 
-    def _counted(self, count: Callable[[str], int | None]) -> int | None:
+    def _counted(self, count: Callable[[Prompt], int | None]) -> int | None:
+        request = self._request
         try:
-            return count(self._prompt)
+            return count(request.prompt)
         except DeviceError as error:
-            # The runtime rejects a prompt that fills the context, with no count. No token is under a byte.
-            if error.id == "run-failed" and len(self._prompt.encode()) >= self._context:
-                raise UsageError(
-                    "context-exceeded",
-                    f"The prompt ({len(self._prompt)} characters) was rejected; it may not fit the model's "
-                    f"context of {self._context} tokens. Shorten it, or export with a larger "
-                    "--context-length.",
-                ) from error
+            # The runtime rejects a prompt that fills the context, with no count. But it counts its pieces.
+            room = request.context - request.prompt.num_bos - 2
+            if error.id == "run-failed" and len(request.prompt.text.encode()) > room > 0:
+                tokens = prompts.estimate(request.prompt.text, room, lambda piece: count(Prompt(piece)) or 0)
+                request.check_fits(tokens, about=True)
             raise
-
-    def _check_fits(self, prompt_tokens: int) -> None:
-        if prompt_tokens + self._new_tokens > self._context:
-            raise UsageError(
-                "context-exceeded",
-                f"{prompt_tokens} prompt and {self._new_tokens} new tokens do not fit the model's context of "
-                f"{self._context}. Ask for fewer, or export with a larger --context-length.",
-            )
 
 
 def prompt_hash(prompt: str) -> str:

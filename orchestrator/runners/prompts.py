@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from itertools import cycle, islice
 
@@ -10,8 +11,11 @@ from orchestrator.base.errors import UsageError
 from orchestrator.options import LlmOptions
 
 DEFAULT = "Once upon a time, in a small town by the sea,"
+DEFAULT_MESSAGE = "Tell me a long story about a lighthouse keeper."
+"""The default under --chat."""
 MAX_BYTES = 8 << 20
 MAX_TRIES = 6
+MAX_PIECES = 8
 FILLER = " the old man and his dog ran far for one day but the sun was hot and the sea was too far off"
 """Each word has three letters and is one token in common vocabularies, so that length follows characters."""
 WORD = 4
@@ -50,6 +54,21 @@ def of_length(target: int, count: Callable[[str], int]) -> tuple[str, int]:
         length = max(2, round(wanted / step) * step)
     best = min(tried, key=lambda n: (abs(tried[n] - target), tried[n]))
     return _filler(best), tried[best]
+
+
+def estimate(prompt: str, piece_bytes: int, count: Callable[[str], int]) -> int:
+    """About how many tokens a prompt has that is too long to be counted whole.
+
+    It is cut into pieces at spaces. A few of them, spread evenly, stand for the rest.
+    """
+    data, pieces, at = prompt.encode(), list[str](), 0
+    while at < len(data):
+        space = data.rfind(b" ", at + 1, at + piece_bytes + 1) if at + piece_bytes < len(data) else -1
+        end = space if space > 0 else at + piece_bytes
+        pieces.append(data[at:end].decode(errors="ignore"))
+        at = end
+    counted = [piece for piece in pieces[:: math.ceil(len(pieces) / MAX_PIECES)] if piece]
+    return round(sum(map(count, counted)) * len(data) / max(1, len("".join(counted).encode())))
 
 
 def _filler(length: int) -> str:

@@ -25,14 +25,17 @@ PROFILE_CALLS = 10
 PROFILE_S = 2.0
 
 
+def check_options(options: Options) -> None:
+    if stray := [name for name in LLM_OPTIONS if name in given(options)]:
+        raise UnsupportedError(
+            "option-unsupported", f"{flag(stray[0])} is for LLMs, and this is a tensor model. Leave it out."
+        )
+
+
 class TensorWork:
     def __init__(self, options: Options, model: Model, support: Support) -> None:
         self._options, self._model = options, model
-        if stray := [name for name in LLM_OPTIONS if name in given(options)]:
-            raise UnsupportedError(
-                "option-unsupported",
-                f"{flag(stray[0])} is for LLMs, and this is a tensor model. Leave it out.",
-            )
+        check_options(options)
         self._method = model.program.methods[options.method or "forward"]
         for spec in (*self._method.inputs, *self._method.outputs):
             if spec.kind == "tensor" and spec.dtype not in support.dtypes:

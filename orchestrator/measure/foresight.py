@@ -1,0 +1,70 @@
+"""What a case's runner would refuse, found before any export, build or push."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from orchestrator import runners
+from orchestrator.base.errors import PocketbenchError, UnsupportedError
+from orchestrator.export import preview
+from orchestrator.export.model import Planned
+from orchestrator.export.preview import Preview
+from orchestrator.measure.cases import Group
+from orchestrator.options import OUR_RUNNERS, ExportOptions, Options, only
+from orchestrator.runners import llm_work, tensor_work
+from orchestrator.runners.llm_request import LlmRequest
+
+
+class Foresight:
+    """It reads each model once, however many cases the model has."""
+
+    def __init__(self) -> None:
+        self._previews: dict[object, Preview | PocketbenchError | None] = {}
+
+    def check(self, options: Options, planned: Planned) -> None:
+        """Raise if the options are of the other kind of model, or ask an LLM for what it cannot do."""
+        if options.runner not in OUR_RUNNERS:
+            if options.chat:
+                raise UnsupportedError(
+                    "option-unsupported",
+                    f"--runner {options.runner} cannot honour --chat, since its program may add a BOS token "
+                    "or a template of its own. Leave it out, or use --runner app.",
+                )
+        elif planned.action != "download":  # Until then, it is not known which kind of model it is.
+            (llm_work if planned.llm else tensor_work).check_options(options)
+            if planned.llm and (llm := self._preview(options)):
+                LlmRequest(options, llm)
+
+    def _preview(self, options: Options) -> Preview | None:
+        key = (only(ExportOptions, replace(options, name=None)), options.chat)
+        if key not in self._previews:
+            try:
+                self._previews[key] = preview.before_export(options)
+            except PocketbenchError as error:
+                self._previews[key] = error
+        if isinstance(found := self._previews[key], PocketbenchError):
+            raise found.with_traceback(None)
+        return found
+
+
+def rehearse(groups: Iterable[Group], exported: Iterable[object]) -> None:
+    """For --dry-run: make the runner of each case that needs no export or download, as the run would first.
+
+    `exported` holds the cases whose model is a program. Any other case gives its runner a file as it is.
+    """
+    programs, refusals = set(exported), dict[object, PocketbenchError | None]()
+    for group in groups:
+        for case in group.pending:
+            options, device = case.options, group.devices[0]
+            key = (replace(options, name=None, threads=options.threads and 1, trace=None), device)
+            if key not in refusals:
+                try:
+                    model = preview.model_at_hand(options) if case in programs else None
+                    if model or case not in programs:
+                        runners.kind(options.runner)(options, device, model)
+                    refusals[key] = None
+                except PocketbenchError as error:
+                    refusals[key] = error
+            if refusal := refusals[key]:
+                case.end(refusal)
