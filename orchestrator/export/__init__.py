@@ -16,7 +16,7 @@ from typing import Any
 from orchestrator.base import downloads, storage
 from orchestrator.base.errors import UsageError
 from orchestrator.base.progress import Progress
-from orchestrator.export import build, load, pte, recipes, sources
+from orchestrator.export import build, load, preview, pte, recipes, sources
 from orchestrator.export.load import save
 from orchestrator.export.model import Model, Planned
 from orchestrator.export.process import one_process
@@ -110,7 +110,7 @@ def to_file(options: ExportOptions, out: Path | None, progress: Progress) -> Mod
         raise UsageError("bad-option", f"--out takes a file whose name ends in .pte, not {out}.")
     out.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=out.parent).close()
-    return save(obtain(options, progress), out)
+    return preview.keep_template(options, save(obtain(options, progress), out))
 
 
 def eager_outputs(options: ExportOptions, inputs_npz: Path, progress: Progress) -> Path:

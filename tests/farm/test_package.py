@@ -14,9 +14,11 @@ import yaml
 
 from orchestrator import platforms
 from orchestrator.commands.farm import manifest, package
+from orchestrator.export import preview
 from orchestrator.measure import planning
 from orchestrator.options import RunOptions, suite
 from tests import checkouts, models
+from tests.export import chat_templates
 from tests.farm import host
 
 pytestmark = pytest.mark.slow
@@ -249,3 +251,18 @@ def test_the_package_says_when_its_commit_was_made_and_that_the_tree_had_changes
     assert build(benchmark("net.pte", apk=apk)) == (0, [])
     found = manifest.read(tmp_path / "job" / manifest.NAME).revision
     assert (found.commit, found.time, found.uncommitted) == (head, "2026-03-04T05:06:07Z", True)
+
+
+def test_a_chat_template_goes_with_the_job_and_a_hopeless_prompt_does_not(build, tmp_path, apk):
+    llm = models.llm("counting")
+    tokenizer = json.loads(llm.tokenizer.read_bytes())
+    for name in "ab":
+        chat_templates.folder(tmp_path / name, name + "{{ messages[0].content }}", "string", {}, tokenizer)
+    text = "".join(benchmark(llm.pte, name=name, tokenizer=name, chat=True, apk=apk) for name in "ab")
+    text += benchmark(llm.pte, name="long", tokenizer="a", prompt_tokens=1024, apk=apk)
+    assert build(text)[1] == [("error", "context-exceeded", "long")]
+    (staged,) = (tmp_path / "job").rglob("suite.toml")
+    assert series_of(staged) == series_of(tmp_path / "suite.toml")[:2]
+    found = [preview.required_template(options) for options in suite.load(staged, {}).requests]
+    assert [template.text[0] for template in found] == ["a", "b"]
+    assert all(template.origin.is_relative_to(tmp_path / "job") for template in found)

@@ -16,7 +16,7 @@ from orchestrator.base import digests, installation, programs, storage
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.progress import Progress
 from orchestrator.commands.bisect.repository import Repository
-from orchestrator.export import load, sources, tokenizer
+from orchestrator.export import chat, load, preview, sources, tokenizer
 from orchestrator.measure import planning
 from orchestrator.options import ExportOptions, Options, only
 from orchestrator.results import arguments
@@ -137,8 +137,9 @@ class Builder:
                 model = export.obtain(
                     replace(options, tokenizer=None), self._progress, worktree=self._worktree
                 )
-                return export.save(model, target.with_name(model.path.name)).path
-            for ending in (load.INPUTS, load.OUTPUTS, *tokenizer.NAMES):
+                saved = export.save(model, target.with_name(model.path.name))
+                return preview.keep_template(replace(options, tokenizer=None), saved).path
+            for ending in (load.INPUTS, load.OUTPUTS, chat.CONFIG, *tokenizer.NAMES):
                 if load.companion(source, ending).is_file():
                     shutil.copy(load.companion(source, ending), load.companion(target, ending))
         if source.is_dir():

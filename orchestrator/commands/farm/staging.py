@@ -17,9 +17,10 @@ from orchestrator.base.errors import PocketbenchError, UnsupportedError, UsageEr
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.devices import ModelKind
-from orchestrator.export import sources, tokenizer
+from orchestrator.export import chat, load, preview, sources, tokenizer
 from orchestrator.export.model import Model
 from orchestrator.measure import case_options, planning
+from orchestrator.measure.foresight import Foresight
 from orchestrator.options import OUR_RUNNERS, ExportOptions, Options, RunOptions, given, only
 from orchestrator.options import suite as suites
 from orchestrator.options.suite import Suite
@@ -102,6 +103,7 @@ class _Stager:
     def __init__(self, platform: str, folder: Path, progress: Progress) -> None:
         self._platform, self._folder, self._progress = platform, folder, progress
         self._done: dict[object, Any] = {}
+        self._foresight = Foresight()
         self.apps: list[Path] = []
         self.warnings: list[Problem] = []
 
@@ -116,7 +118,9 @@ class _Stager:
                 values[key] = [self._files(p, "*.so*") if p.is_dir() else self._file(p) for p in value]
         values["name"] = name
         values["model"], model = self._model(options)
-        if options.tokenizer and not downloads.is_url(options.tokenizer):
+        if options.chat:
+            values["tokenizer"] = self._tokenizer_with_template(options, model)
+        elif options.tokenizer and not downloads.is_url(options.tokenizer):
             values["tokenizer"] = self._file(_tokenizer(Path(options.tokenizer).expanduser()))
         elif options.tokenizer:
             downloads.checksum(options.tokenizer)
@@ -151,16 +155,31 @@ class _Stager:
             raise UnsupportedError(
                 "backend-unsupported", f"{FOREIGN_BACKEND[self._platform]} does not run on {self._platform}."
             )
+        self._foresight.check(options, export.describe(options))
         if remote and sources.parse(options.model).exported:
             return options.model, None
         model = self._once(only(ExportOptions, options), lambda: export.obtain(options, self._progress))
         path = self._place(model.path)
         # The case names a user's own weights and tokenizer itself.
-        bare = replace(model, weights=(), tokenizer=None if options.tokenizer else model.tokenizer)
+        bare = replace(
+            model, weights=(), tokenizer=None if options.tokenizer or options.chat else model.tokenizer
+        )
         self._once((path, bare.tokenizer), lambda: export.save(bare, path))
         # The job sees only a ready file, so it cannot repeat what the export warned of.
         self.warnings += [problem for problem in model.problems if not problem.id.startswith("tokenizer")]
         return path.relative_to(self._folder).as_posix(), model
+
+    def _tokenizer_with_template(self, options: Options, model: Model | None) -> str:
+        """The job has no model's folder, so the chat template goes beside the tokenizer."""
+        template = preview.required_template(options)
+        given_path = options.tokenizer and downloads.local_path(options.tokenizer, self._progress)
+        source = _tokenizer(given_path) if given_path else model and model.tokenizer
+        assert source  # Only an LLM takes --chat, and it has one or the other.
+        identity = case_options.fingerprint(digests.digest(source), template.text, template.named_tokens)
+        path = self._folder / "files" / identity / load.tokenizer_ending(source)
+        chat.save(template, path.with_name(chat.CONFIG))
+        shutil.copyfile(source, path)
+        return path.relative_to(self._folder).as_posix()
 
     def _reference(self, options: Options, model: Model | None) -> str | None:
         """Saved outputs, wherever checking them would take PyTorch."""
