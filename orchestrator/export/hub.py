@@ -46,14 +46,6 @@ def download(source: ModelSource) -> Path:
     return folder
 
 
-def small_files(source: ModelSource, names: Sequence[str]) -> Path:
-    with _explained(source):
-        folder = _fetch(source, "config.json").parent
-        for name in names:
-            _fetch_first(source, (name,))
-    return folder
-
-
 def _fetch(source: ModelSource, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 

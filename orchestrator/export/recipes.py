@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
@@ -68,10 +68,6 @@ class ModelSource:
 
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
         """Raise `UsageError` for whatever can be found wrong without a download."""
-
-    def small_files(self, names: Sequence[str]) -> Path | None:
-        """The model's folder, if it has one, with its config.json and those of these files that exist."""
-        return None
 
     def fetched(self, progress: Progress) -> Self:
         """This source with its URL downloaded, or its branch resolved to a commit."""

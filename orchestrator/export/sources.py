@@ -8,7 +8,6 @@ import os
 import re
 import symtable
 import zipfile
-from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -132,9 +131,6 @@ class LlmFolder(ModelSource):
         context_length(recipe, architecture)
         tokenizer.check(tokenizer.locate(given_tokenizer or folder), architecture.vocab_size)
 
-    def small_files(self, names: Sequence[str]) -> Path:
-        return Path(self.location)
-
     def cache_key(self) -> str:
         folder = Path(self.location)
         files = {
@@ -155,9 +151,6 @@ class HubLlm(ModelSource):
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
         if given_tokenizer:
             tokenizer.check(tokenizer.locate(given_tokenizer), None)
-
-    def small_files(self, names: Sequence[str]) -> Path:
-        return hub.small_files(self, names)
 
     def fetched(self, progress: Progress) -> Self:
         return replace(self, member=hub.revision(self))
