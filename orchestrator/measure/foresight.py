@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any, TypeVar
 
 from orchestrator import runners
 from orchestrator.base.errors import PocketbenchError, UnsupportedError
 from orchestrator.export import preview
 from orchestrator.export.model import Planned
-from orchestrator.export.preview import Preview
 from orchestrator.measure.cases import Group
 from orchestrator.options import OUR_RUNNERS, ExportOptions, Options, only
 from orchestrator.runners import llm_work, tensor_work
 from orchestrator.runners.llm_request import LlmRequest
+
+T = TypeVar("T")
 
 
 class Foresight:
     """It reads each model once, however many cases the model has."""
 
     def __init__(self) -> None:
-        self._previews: dict[object, Preview | PocketbenchError | None] = {}
+        self._found: dict[object, Any] = {}
 
     def check(self, options: Options, planned: Planned) -> None:
         """Raise if the options are of the other kind of model, or ask an LLM for what it cannot do."""
@@ -33,17 +35,21 @@ class Foresight:
                 )
         elif planned.action != "download":  # Until then, it is not known which kind of model it is.
             (llm_work if planned.llm else tensor_work).check_options(options)
-            if planned.llm and (llm := self._preview(options)):
-                LlmRequest(options, llm)
+            if planned.llm:
+                model = only(ExportOptions, replace(options, name=None))
+                llm = self._once(preview.before_export, model)
+                template = self._once(preview.required_template, model) if options.chat else None
+                if llm:
+                    LlmRequest(options, llm, template)
 
-    def _preview(self, options: Options) -> Preview | None:
-        key = (only(ExportOptions, replace(options, name=None)), options.chat)
-        if key not in self._previews:
+    def _once(self, find: Callable[[ExportOptions], T], model: ExportOptions) -> T:
+        if (find, model) not in self._found:
             try:
-                self._previews[key] = preview.before_export(options)
+                self._found[find, model] = find(model)
             except PocketbenchError as error:
-                self._previews[key] = error
-        if isinstance(found := self._previews[key], PocketbenchError):
+                self._found[find, model] = error
+        found: T | PocketbenchError = self._found[find, model]
+        if isinstance(found, PocketbenchError):
             raise found.with_traceback(None)
         return found
 

@@ -28,8 +28,9 @@ Count = Callable[[Prompt], int]
 
 
 class LlmRequest:
-    def __init__(self, options: Options, llm: Preview) -> None:
-        self._options, self._llm = options, llm
+    def __init__(self, options: Options, llm: Preview, template: chat.Template | None) -> None:
+        """`template` is set under --chat."""
+        self._options, self._llm, self._template = options, llm, template
         self.context = llm.context
         self.new_tokens = options.max_new_tokens or min(DEFAULT_NEW_TOKENS, self.context // 2)
         # A model's own default prompt may be in its chat format already, so --chat never takes it.
@@ -91,8 +92,8 @@ class LlmRequest:
             )
 
     def _finished(self, message: str) -> Prompt:
-        if self._llm.chat_template:
-            return chat.apply(self._llm.chat_template, message, self._llm.tokenizer)
+        if self._template:
+            return chat.apply(self._template, message, self._llm.tokenizer)
         return Prompt(message, self._options.num_bos or 0)
 
     def _count_here(self, prompt: Prompt) -> int | None:

@@ -41,7 +41,8 @@ class LlmWork:
         check_options(options)
         self._options, self._tokenizer = options, model.tokenizer
         self._export_problems = outputs.failed_export(model)
-        self._request = LlmRequest(options, preview.of_model(model, options))
+        template = preview.required_template(options) if options.chat else None
+        self._request = LlmRequest(options, preview.of_model(model), template)
 
     def get_ready(self, progress: Progress) -> None:
         """An LLM needs nothing more from the host."""

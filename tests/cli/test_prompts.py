@@ -74,8 +74,8 @@ def test_chat_wraps_each_kind_of_prompt_and_has_its_own_series(chatting, tmp_pat
 
 def test_a_default_prompt_that_is_templated_already_is_not_templated_again(tmp_path):
     template = chat.in_folder(templates.folder(tmp_path, templates.TURNS))
-    llm = preview.Preview(context=999, tokenizer=None, default_prompt="<|start|>user", chat_template=template)
-    text = LlmRequest(Options(chat=True), llm).prompt.text
+    llm = preview.Preview(context=999, tokenizer=None, default_prompt="<|start|>user")
+    text = LlmRequest(Options(chat=True), llm, template).prompt.text
     assert text.count("<|start|>user") == 1 and prompts.DEFAULT_MESSAGE in text
 
 

@@ -178,7 +178,8 @@ class _Stager:
         template = preview.required_template(options)
         given_path = options.tokenizer and downloads.local_path(options.tokenizer, self._progress)
         source = _tokenizer(given_path) if given_path else model and model.tokenizer
-        assert source  # Only an LLM takes --chat, and it has one or the other.
+        if not source:
+            raise UsageError("tokenizer-missing", "--chat needs the model's tokenizer. Add --tokenizer.")
         identity = case_options.fingerprint(digests.digest(source), template.text, template.named_tokens)
         path = self._folder / "files" / identity / load.tokenizer_ending(source)
         chat.save(template, path.with_name(chat.CONFIG))
