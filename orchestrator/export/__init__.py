@@ -138,6 +138,7 @@ def to_file(options: ExportOptions, out: Path | None, progress: Progress) -> Mod
     source = sources.parse(options.model).identified(options)
     if options.input_dims and not source.takes_input_dims:
         raise UsageError("option-conflict", f"{source.name} has its own shapes. Leave --input-dims out.")
+    preview.before_export(options)
     if out is None:
         return obtain(options, progress)
     if out.suffix != ".pte" or out.is_dir():

@@ -6,7 +6,7 @@ import errno
 import logging
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -65,9 +65,24 @@ def download(source: ModelSource) -> Path:
     """The folder of a pinned LLM. The config comes first, so that a refusal costs no weights."""
     folder = required(source, CONFIG, NO_CONFIG).parent
     llama.architecture(folder)
-    first(source, tokenizer.NAMES)
+    own_tokenizer(source)
     weights(source, (llama.SINGLE_FILE, llama.INDEX))
     return folder
+
+
+def own_tokenizer(source: ModelSource) -> None:
+    first(source, tokenizer.NAMES)  # This fails where the hub cannot be asked and none is cached.
+    best_tokenizer(source, tokenizer.NAMES)
+
+
+def best_tokenizer(source: ModelSource, names: Iterable[str]) -> Path | None:
+    """Fetch these files until the runtime can use one. If it can use none, return the first that exists."""
+    found = []
+    for file in filter(None, (optional(source, name) for name in names)):
+        if tokenizer.works(file):
+            return file
+        found.append(file)
+    return found[0] if found else None
 
 
 def weights(source: ModelSource, names: Sequence[str]) -> None:

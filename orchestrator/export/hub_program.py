@@ -76,4 +76,4 @@ class HubProgram(ModelSource):
             str(folder / name) for folder in PurePosixPath(self.path).parents for name in tokenizer.NAMES
         )
         own = (self._beside(name) for name in tokenizer.NAMES)
-        return next(filter(None, (hub.optional(self, name) for name in (*own, *names))), None)
+        return hub.best_tokenizer(self, (*own, *names))
