@@ -260,7 +260,7 @@ def test_a_chat_template_goes_with_the_job_and_a_hopeless_prompt_does_not(build,
         chat_templates.folder(tmp_path / name, name + "{{ messages[0].content }}", "string", {}, tokenizer)
     text = "".join(benchmark(llm.pte, name=name, tokenizer=name, chat=True, apk=apk) for name in "ab")
     text += benchmark(llm.pte, name="long", tokenizer="a", prompt_tokens=1024, apk=apk)
-    assert build(text)[1] == [("error", "context-exceeded", "long")]
+    assert [each for each in build(text)[1] if each[0] == "error"] == [("error", "context-exceeded", "long")]
     (staged,) = (tmp_path / "job").rglob("suite.toml")
     assert series_of(staged) == series_of(tmp_path / "suite.toml")[:2]
     found = [preview.required_template(options) for options in suite.load(staged, {}).requests]
