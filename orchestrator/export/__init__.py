@@ -19,7 +19,7 @@ from typing import Any
 from orchestrator.base import downloads, storage
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress
-from orchestrator.export import build, load, pte, recipes, sources
+from orchestrator.export import build, load, preview, pte, recipes, sources
 from orchestrator.export.hub_program import HubProgram
 from orchestrator.export.load import save
 from orchestrator.export.model import Model, Planned
@@ -138,13 +138,14 @@ def to_file(options: ExportOptions, out: Path | None, progress: Progress) -> Mod
     source = sources.parse(options.model).identified(options)
     if options.input_dims and not source.takes_input_dims:
         raise UsageError("option-conflict", f"{source.name} has its own shapes. Leave --input-dims out.")
+    preview.before_export(options)
     if out is None:
         return obtain(options, progress)
     if out.suffix != ".pte" or out.is_dir():
         raise UsageError("bad-option", f"--out takes a file whose name ends in .pte, not {out}.")
     out.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=out.parent).close()
-    return save(obtain(options, progress), out)
+    return preview.keep_template(options, save(obtain(options, progress), out))
 
 
 def eager_outputs(options: ExportOptions, inputs_npz: Path, progress: Progress) -> Path:
