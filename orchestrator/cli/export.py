@@ -39,14 +39,16 @@ def export(
 ) -> None:
     """Export a model to a .pte, without measuring it."""
     with common.command(format, ("exports",), verbose) as progress:
-        from orchestrator.export import to_file
+        from orchestrator.export import to_files
         from orchestrator.options import validation
         from orchestrator.report import export as export_report
         from orchestrator.report.wording import printable
 
-        exported = to_file(validation.single(common.given(values) | {"model": model}), out, progress)
+        exported = to_files(validation.single(common.given(values) | {"model": model}), out, progress)
+        problems = [problem for each in exported for problem in each.problems]
         if format is common.Format.json:
-            common.print_json({"exports": [export_report.to_json(exported)]}, exported.problems)
+            common.print_json({"exports": [export_report.to_json(each) for each in exported]}, problems)
         else:
-            common.print_text("".join(f"{printable(line)}\n" for line in export_report.to_lines(exported)))
-            common.print_problems(exported.problems)
+            lines = (line for each in exported for line in export_report.to_lines(each))
+            common.print_text("".join(f"{printable(line)}\n" for line in lines))
+            common.print_problems(problems)

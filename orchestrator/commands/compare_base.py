@@ -145,9 +145,8 @@ def _files(options: Options) -> list[str]:
 
 def _missing(options: Options) -> str | None:
     """The first file of this case that does not exist."""
-    paths = (
-        file.rpartition(":")[0] if ".py:" in file else file for file in _files(options) if is_local(file)
-    )
+    files = (file.removesuffix(":encoder").removesuffix(":decoder") for file in _files(options))
+    paths = (file.rpartition(":")[0] if ".py:" in file else file for file in files if is_local(file))
     return next((path for path in paths if not os.path.exists(path)), None)  # noqa: PTH110  It never raises.
 
 

@@ -31,7 +31,7 @@ from orchestrator.options import ExportOptions
 
 __all__ = [
     "BUILT_IN", "check", "describe", "eager_outputs", "fetch_program", "obtain", "one_process", "parts",
-    "save", "to_file",
+    "save", "to_file", "to_files",
 ]  # fmt: skip
 
 
@@ -127,6 +127,21 @@ def obtain(
         provenance=model.provenance | entry.provenance,
         problems=tuple(replace(problem, model=name) for problem in model.problems + entry.problems),
     )
+
+
+def to_files(options: ExportOptions, out: Path | None, progress: Progress) -> list[Model]:
+    """`to_file` for each part of the model. A part's file is `out` with the part's name before its ending."""
+    if not (names := parts(options.model)):
+        return [to_file(options, out, progress)]
+    with one_process():
+        return [
+            to_file(
+                replace(options, model=f"{options.model}:{part}"),
+                out and out.parent / f"{out.stem}.{part}{out.suffix}",
+                progress,
+            )
+            for part in names
+        ]
 
 
 @storage.using_cache()

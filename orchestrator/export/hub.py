@@ -119,8 +119,12 @@ def optional(source: ModelSource, name: str) -> Path | None:
             except LocalEntryNotFoundError as error:
                 if _http_status(error):
                     raise
+                _answers[unreachable] = time.monotonic(), None
                 return None
 
+    # The client tries for half a minute before it gives up, which is worth waiting for only once.
+    if _is_fresh(unreachable := (source.location, source.member)):
+        return known_file(source, name)
     return _remembered(source, f"optional {name}", ask)
 
 
@@ -173,7 +177,7 @@ def _download(source: ModelSource, name: str, dry_run: bool = False) -> Any:
 def _remembered(source: ModelSource, question: str, ask: Callable[[], T]) -> T:
     """A failure is remembered too, since each one may have taken a timeout."""
     key = (source.location, source.member, question)
-    if key not in _answers or time.monotonic() - _answers[key][0] > REMEMBERED_S:
+    if not _is_fresh(key):
         try:
             answer: T | PocketbenchError = ask()
         except PocketbenchError as error:
@@ -183,6 +187,10 @@ def _remembered(source: ModelSource, question: str, ask: Callable[[], T]) -> T:
     if isinstance(found, PocketbenchError):
         raise found.with_traceback(None)
     return found
+
+
+def _is_fresh(key: tuple[str, ...]) -> bool:
+    return key in _answers and time.monotonic() - _answers[key][0] <= REMEMBERED_S
 
 
 def _pinned(source: ModelSource) -> bool:

@@ -59,6 +59,9 @@ class Pretrained(ModelSource):
         borrowed = config.get("backbone") or "timm" in str(config.get("backbone_config"))
         return ("transformers", "timm") if borrowed else ("transformers",)
 
+    def takes_caches(self) -> bool:
+        return self.part == "decoder"
+
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
         if self.description.parts and not self.part:
             raise UsageError(

@@ -83,8 +83,12 @@ class ModelSource:
         """Those beside `LIBRARIES` that its export needs. Their versions are part of its key."""
         return ()
 
+    def takes_caches(self) -> bool:
+        """Whether its inputs are caches, which the runtime should read in place and not copy on each call."""
+        return False
+
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
-        """Raise `UsageError` for whatever can be found wrong without a download."""
+        """Raise `UsageError` for whatever can be found wrong without any weights."""
 
     def fetched(self, progress: Progress) -> Self:
         """This source with its URL downloaded, or its branch resolved to a commit."""

@@ -173,7 +173,8 @@ class HubLlm(ModelSource):
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
         if given_tokenizer:
             tokenizer.check(tokenizer.locate(given_tokenizer), None)
-        if config := hub.known_file(self, hub.CONFIG):
+        # A built-in is known to be sound, and its cached export need not wait for the hub's client to load.
+        if self.name not in BUILT_IN and (config := hub.known_file(self, hub.CONFIG)):
             context_length(recipe, llama.architecture(config.parent))
 
     def fetched(self, progress: Progress) -> Self:
@@ -200,10 +201,7 @@ class Checkpoint(ModelSource):
     def identified(self, options: ExportOptions) -> ModelSource:
         pinned, description = self._described()
         if self.part and not (description and description.parts):
-            raise UsageError(
-                "unknown-model",
-                f"{self.name} names a part, but only Whisper has any. Leave :{self.part} out.",
-            )
+            raise UsageError("unknown-model", f"{self.location} is one program. Leave :{self.part} out.")
         if description is None:
             return (HubLlm if self.member else LlmFolder)(self.name, self.location, self.member)
         return Pretrained(

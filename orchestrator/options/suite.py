@@ -35,7 +35,7 @@ REPLACES = dict.fromkeys(PROMPTS, PROMPTS) | {
 }
 """Other ways to say the same thing. A table or a flag that sets the key drops these from the layers below."""
 
-_PATH_LIKE = re.compile(r"[/\\]|^[.~]|\.(pte|pt2|npy|npz|py)$|\.py:", re.IGNORECASE)
+_PATH_LIKE = re.compile(r"[/\\]|^[.~]|\.(pte|pt2|npy|npz|py)$|\.py:|:(en|de)coder$", re.IGNORECASE)
 _NOT_LOCAL = re.compile(r"hf:|[a-z][a-z0-9+]+://", re.IGNORECASE)
 # tomllib has no error for a key such as a.a.a..., and takes memory that grows with the square of its length.
 _ENDLESS_KEY = re.compile(

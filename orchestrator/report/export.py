@@ -39,17 +39,18 @@ def to_lines(model: Model) -> list[str]:
         {name for method in methods for name in method.operators if not name.startswith("executorch_prim")}
     )
     error = model.provenance.get("export_error")
+    info = model.program.export_info
+    scale = "the output, as root mean squares" if info and info.error_is_rms else "the largest output"
     facts = {
         "file": f"{model.path} ({f'{size / 2**20:.1f} MB' if size >= 2**20 else f'{size / 2**10:.1f} KB'})",
         "tokenizer": model.tokenizer,
         "examples": model.example_inputs and f"{model.example_inputs}, {model.example_outputs}",
         "weights": model.provenance.get("weights"),
+        "class": model.provenance.get("model_class"),
         "in float": FLOAT_WEIGHTS in model.provenance and f"{model.provenance[FLOAT_WEIGHTS]} of the weights",
         "context": model.program.llm and f"{model.program.llm.max_context_len} tokens",
         "delegation": delegated and f"delegated parts: {delegated}; kinds of operator outside them: {left}",
-        "error": f"{error} of the largest output, against eager PyTorch"
-        if error
-        else "not checked on this machine",
+        "error": f"{error} of {scale}, against eager PyTorch" if error else "not checked on this machine",
     }
     return [
         f"{model.name} ({model.backend}, quantization {model.quantization})",

@@ -42,7 +42,10 @@ def lower(
         signature = edge.exported_program(recipe.method).graph_signature
         changed = set(signature.buffers_to_mutate.values())
         buffers = [name for name, target in signature.inputs_to_buffers.items() if target in changed]
-        config = ExecutorchBackendConfig(passes=[InitializedMutableBufferPass(buffers)] if buffers else [])
+        config = ExecutorchBackendConfig(
+            passes=[InitializedMutableBufferPass(buffers)] if buffers else [],
+            memory_planning_pass=MemoryPlanningPass(alloc_graph_input=not recipe.source.takes_caches()),
+        )
     finished = edge.to_executorch(config)
     stage("writing the file")
     with path.open("wb") as file:

@@ -13,10 +13,11 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
+from torch.export import ExportedProgram
 
 from orchestrator.base.errors import UsageError
 from orchestrator.export import file_checks
-from orchestrator.export.child import embedders, whisper
+from orchestrator.export.child import embedders, folding, whisper
 from orchestrator.export.child.tensor_models import LoadedModule
 from orchestrator.export.model import EXPORTED_FOR_DIMS
 from orchestrator.export.pretrained import PICKLE, Pretrained
@@ -25,6 +26,8 @@ from orchestrator.export.recipes import Stage
 USUAL_TOKENS = 128
 USUAL_PIXELS = 224
 """For a model whose configuration and preprocessor name no size."""
+SMALLEST_TABLE = 4096
+"""Working out fewer values than this on each call costs next to nothing."""
 SETTINGS = {
     # Left to config.json or to the defaults, these may fetch and run kernels from the hub. Plain attention
     # is also what XNNPACK takes whole.
@@ -53,6 +56,34 @@ class VisionModel(torch.nn.Module):  # type: ignore[misc]
         return _tensors(self.model(pixel_values=pixel_values, **self.keywords))
 
 
+class LoadedVisionModel(LoadedModule):
+    def export(self) -> ExportedProgram:
+        """With its tables of positions worked out now. DINOv2 would spend a third of each call on them."""
+        program = super().export()
+        module = program.module(check_guards=False)
+        constants = folding.Constants(module)
+        tables = [
+            node
+            for node in module.graph.nodes
+            if node.op == "call_function"
+            and node in constants
+            and any(user not in constants for user in node.users)
+            and isinstance(value := node.meta["val"], torch.Tensor)
+            and value.is_floating_point()
+            and value.numel() >= SMALLEST_TABLE
+        ]
+        if not tables:
+            return program
+        for node in tables:
+            constants.store(node)
+        for node in reversed(module.graph.nodes):
+            if not node.users and node in constants:
+                module.graph.erase_node(node)
+        module.recompile()
+        with torch.no_grad():
+            return torch.export.export(module, self.args)
+
+
 def load(source: Pretrained, stage: Stage) -> LoadedModule:
     found = source.description
     module, inputs = _from_timm(source, stage) if found.kind == "timm" else _from_transformers(source, stage)
@@ -63,7 +94,8 @@ def load(source: Pretrained, stage: Stage) -> LoadedModule:
         provenance |= {"weights": source.location, "revision": source.member}
     if source.input_dims:
         provenance[EXPORTED_FOR_DIMS] = source.input_dims
-    return LoadedModule(module.eval(), inputs, provenance=provenance)
+    loaded = LoadedVisionModel if found.kind in ("vision", "timm") else LoadedModule
+    return loaded(module.eval(), inputs, provenance=provenance)
 
 
 def _from_transformers(source: Pretrained, stage: Stage) -> Loaded:

@@ -1,8 +1,8 @@
 """Whisper as two programs. A transcript takes one call of the encoder, and one of the decoder for each token.
 
 The caches are inputs and outputs, one tensor for each layer, with the batch and the heads on their first
-axis. Keys are [batch * heads, width, length] and values are [batch * heads, length, width], which is how
-the products of attention take them.
+axis. Keys are [batch * heads, length, width] and values are [batch * heads, width, length]. Each is then the
+left side of its product, which XNNPACK reads in place, whereas it repacks the right side on every call.
 """
 
 from __future__ import annotations
@@ -34,8 +34,8 @@ class Encoder(nn.Module):  # type: ignore[misc]
         caches = []
         for keys, values in zip(self.keys, self.values, strict=True):
             caches += [
-                _by_head(keys(hidden), self.heads).transpose(1, 2),
-                _by_head(values(hidden), self.heads),
+                _by_head(keys(hidden), self.heads),
+                _by_head(values(hidden), self.heads).transpose(1, 2),
             ]
         return hidden, *(cache.contiguous() for cache in caches)
 
@@ -54,7 +54,9 @@ class DecoderStep(nn.Module):  # type: ignore[misc]
         hidden = decoder.embed_tokens(input_ids) + nn.functional.embedding(
             position, decoder.embed_positions.weight
         )
-        unwritten = torch.arange(text_cache[0].shape[2]) >= position
+        length = text_cache[0].shape[1]
+        places = torch.arange(length + 1)  # The last is the new token's.
+        unwritten = (places >= position) & (places < length)
         mask = torch.where(unwritten, torch.finfo(hidden.dtype).min, 0.0)
         for index, layer in enumerate(decoder.layers):
             own = slice(2 * index, 2 * index + 2)
@@ -71,19 +73,18 @@ class DecoderStep(nn.Module):  # type: ignore[misc]
 
 def _attend_to_text(layer: Any, hidden: Tensor, mask: Tensor, keys: Tensor, values: Tensor) -> list[Tensor]:
     """The new token is scored beside the cache, since putting it in would copy the whole of it."""
-    query, key, value = (
-        projection(hidden).view(-1, 1, layer.head_dim)
-        for projection in (layer.q_proj, layer.k_proj, layer.v_proj)
-    )
-    key = key.view(-1, layer.head_dim, 1)
-    scores = torch.cat([query.bmm(keys) * layer.scaling + mask, query.bmm(key) * layer.scaling], -1)
-    earlier, latest = scores.softmax(-1).split([keys.shape[2], 1], -1)
-    return [layer.out_proj((earlier.bmm(values) + latest.bmm(value)).view(hidden.shape)), key, value]
+    query = layer.q_proj(hidden).view(-1, layer.head_dim, 1)
+    key = layer.k_proj(hidden).view(-1, 1, layer.head_dim)
+    value = layer.v_proj(hidden).view(-1, layer.head_dim, 1)
+    scores = torch.cat([keys.bmm(query).flatten(1), key.bmm(query).flatten(1)], 1) * layer.scaling + mask
+    shares = scores.softmax(1).view(len(keys), -1, 1)
+    seen = values.bmm(shares[:, :-1]) + value.bmm(shares[:, -1:])
+    return [layer.out_proj(seen.view(hidden.shape)), key, value]
 
 
 def _attend_to_sound(layer: Any, hidden: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    query = layer.q_proj(hidden).view(-1, 1, layer.head_dim)
-    return layer.out_proj((query.bmm(keys) * layer.scaling).softmax(-1).bmm(values).view(hidden.shape))
+    scores = keys.bmm(layer.q_proj(hidden).view(-1, layer.head_dim, 1)).flatten(1) * layer.scaling
+    return layer.out_proj(values.bmm(scores.softmax(1).view(len(keys), -1, 1)).view(hidden.shape))
 
 
 def _by_head(states: Tensor, heads: int) -> Tensor:
@@ -108,7 +109,7 @@ def part(source: Pretrained, model: Any) -> tuple[nn.Module, tuple[Any, ...]]:
     step = DecoderStep(body.decoder, head).eval()
     rows, length = batch * config.decoder_attention_heads, config.max_target_positions
     width = config.d_model // config.decoder_attention_heads
-    shapes = [(rows, width, length), (rows, length, width)] * config.decoder_layers
+    shapes = [(rows, length, width), (rows, width, length)] * config.decoder_layers
     text_cache = [torch.zeros(shape) for shape in shapes]
     token, earlier = torch.full((batch, 1), config.decoder_start_token_id), min(EARLIER_TOKENS, length - 1)
     with torch.no_grad():
@@ -123,7 +124,7 @@ def part(source: Pretrained, model: Any) -> tuple[nn.Module, tuple[Any, ...]]:
 def write(text_cache: list[Tensor], new: list[Tensor], position: int) -> None:
     """What the caller of a step does with the keys and values that it returns."""
     for index, (cache, entry) in enumerate(zip(text_cache, new, strict=True)):
-        cache.narrow(1 if index % 2 else 2, position, 1).copy_(entry)
+        cache.narrow(2 if index % 2 else 1, position, 1).copy_(entry)
 
 
 def _spectrogram(source: Pretrained, bins: int, batch: int, frames: int) -> Tensor:
