@@ -25,9 +25,12 @@ def outputs_after_a_choice(program: ExportedProgram) -> tuple[int, ...]:
     The smallest rounding error can change that choice, and these outputs then change altogether.
     """
     after: set[torch.fx.Node] = set()
+    fed: set[torch.fx.Node] = set()  # By an input or a weight, unlike MPNet's table of relative positions.
     for node in program.graph.nodes:
         sources = node.all_input_nodes
-        from_floats = any(dtype.is_floating_point for source in sources for dtype in _dtypes(source))
+        if node.op == "placeholder" or fed.intersection(sources):
+            fed.add(node)
+        from_floats = any(dtype.is_floating_point for each in fed & {*sources} for dtype in _dtypes(each))
         discrete = _dtypes(node) in ([torch.int64], [torch.int32], [torch.bool])
         quantizing = any(map(graphs.quantizes, (node, *sources)))
         if after.intersection(sources) or (from_floats and discrete and not quantizing):
