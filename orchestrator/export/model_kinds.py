@@ -87,6 +87,8 @@ def describe(name: str, folder: Path, find: FindFile) -> Description | None:
         return None
     model_class = declared or by_task.get(BASE, ("",))[0]
     tasks = {task for task, names in by_task.items() if model_class in names}
+    if model_class.removesuffix("WithProjection") in by_task.get(BASE, ()):  # One tower of CLIP.
+        tasks.add(BASE)
     kind = _kind(model_type, config, tasks, set(by_task))
     writes_text = tasks & LLM_TASKS or declared.endswith(LLM_ENDINGS)
     if writes_text and kind is None and not config.get("is_encoder_decoder"):

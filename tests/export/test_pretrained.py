@@ -88,7 +88,7 @@ def test_an_embedder_pools_in_its_own_order_then_projects_and_normalizes(made, t
 def test_each_pooling_leaves_out_padding_on_both_sides(made, mode, expected):
     from orchestrator.export.child.embedders import _pooled
 
-    tokens, mask = (made.torch.tensor(row).view(1, 5, 1) for row in ([9.0, 2, 7, 3, 9], [0.0, 1, 1, 1, 0]))
+    tokens, mask = (made.torch.tensor(row).view(1, 5, 1) for row in ([9.0, 2, 7, 3, 9], [0, 1, 1, 1, 0]))
     assert_close(_pooled(mode, tokens, mask), [[expected]])
 
 

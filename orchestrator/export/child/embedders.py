@@ -21,7 +21,7 @@ class Embedder(nn.Module):  # type: ignore[misc]
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
         tokens = self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
-        mask = attention_mask.unsqueeze(-1).to(tokens.dtype)
+        mask = attention_mask.unsqueeze(-1)
         pooled = [_pooled(mode, tokens, mask) for mode in self.modes]
         return self.rest(torch.cat(pooled, -1) if len(pooled) > 1 else pooled[0])
 
@@ -31,11 +31,12 @@ def _pooled(mode: str, tokens: Tensor, mask: Tensor) -> Tensor:
     if mode == "max":
         return tokens.masked_fill(mask == 0, -torch.inf).amax(1)
     if mode in ("mean", "mean_sqrt_len_tokens"):
-        count = mask.sum(1).clamp(min=1e-9)
-        return (tokens * mask).sum(1) / (count if mode == "mean" else count.sqrt())
+        shares = mask.float()
+        count = shares.sum(1).clamp(min=1e-9)
+        return (tokens * shares).sum(1) / (count if mode == "mean" else count.sqrt())
     places = mask.cumsum(1) * mask  # 1 at the text's first token, and 0 at padding.
     if mode == "weightedmean":
-        return (tokens * places).sum(1) / places.sum(1).clamp(min=1e-9)
+        return (tokens * places.float()).sum(1) / places.float().sum(1).clamp(min=1e-9)
     wanted = places == (1 if mode == "cls" else mask.sum(1, keepdim=True))
     return torch.where(wanted, tokens, 0).sum(1)
 
