@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.export import handmade, stand_in_hub
+
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not os.environ.get("POCKETBENCH_LONG_TESTS"), reason="`make soak` runs it"),
@@ -46,3 +48,13 @@ def test_the_commands_work_with_no_python_warning(tmp_path):
     call(pocketbench, "check")
     call(pocketbench, "report", "-o", "report.html")
     assert "inference_latency(ms)" in (tmp_path / "report.html").read_text("utf-8")
+
+    (tmp_path / "net.pte").write_bytes(handmade.program())
+    fetch = (
+        "from orchestrator import export, options; from orchestrator.base.progress import Progress;"
+        "print(export.obtain(options.Options(model='hf:owner/name/net.pte'), Progress()).name)"
+    )
+    with stand_in_hub.serving(tmp_path) as hub:
+        env |= {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path / "hf"), "no_proxy": "127.0.0.1"}
+        env |= {"HF_HUB_CACHE": str(tmp_path / "hf/hub"), "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
+        assert call(bin / "python", "-c", fetch).strip() == "owner/name/net"

@@ -108,6 +108,15 @@ def metadata(source: ModelSource, name: str) -> Metadata:
     return _remembered(source, f"metadata of {name}", ask)
 
 
+def may_have(source: ModelSource, name: str) -> bool:
+    """False only if the hub says that the model has no such file."""
+    try:
+        metadata(source, name)
+    except PocketbenchError as error:
+        return error.id != "unknown-model"
+    return True
+
+
 def optional(source: ModelSource, name: str) -> Path | None:
     """A small file of a pinned source. Where the hub cannot be asked, the cache is taken to be whole."""
     from huggingface_hub.errors import LocalEntryNotFoundError

@@ -71,6 +71,8 @@ class Pretrained(ModelSource):
         self.shape()
         if not self.member:
             self.weight_files()
+        elif not any(hub.may_have(self, name) for name in WEIGHT_FILES):
+            raise self._no_weights("")
 
     def shape(self) -> tuple[int, ...] | None:
         """What --input-dims asks of the main input, from which the shapes of the others follow."""
@@ -93,7 +95,7 @@ class Pretrained(ModelSource):
             bins, places = config.get("num_mel_bins", 80), config.get("max_source_positions", 1500)
             if type(places) is int and (shape[1] != bins or shape[2] % 2 or shape[2] > 2 * places):
                 raise self.wrong_shape(
-                    f"it takes {bins} mel bins, and an even number of frames to {2 * places}"
+                    f"it takes {bins} mel bins, and an even number of frames, at most {2 * places}"
                 )
         elif type(channels := config.get("num_channels")) is int and shape[1] != channels:
             raise self.wrong_shape(f"its images have {channels} channels")
@@ -114,11 +116,7 @@ class Pretrained(ModelSource):
         folder = self.description.folder / subfolder
         found = next((name for name in WEIGHT_FILES if (folder / name).is_file()), None)
         if not found:
-            raise UsageError(
-                "checkpoint-invalid",
-                f"{Path(self.location, subfolder)} has no weights that can be read: none of "
-                f"{', '.join(WEIGHT_FILES)}. Give the original model, as transformers or timm saved it.",
-            )
+            raise self._no_weights(subfolder)
         files = [folder / name for name in (llama.shard_names(folder) if found == llama.INDEX else [found])]
         for file in files:
             file_checks.head(file, "checkpoint-invalid")
@@ -127,6 +125,13 @@ class Pretrained(ModelSource):
     def download_weights(self) -> None:
         for folder in self._weight_folders():
             hub.weights(self, [f"{folder}/{name}".lstrip("/") for name in WEIGHT_FILES])
+
+    def _no_weights(self, subfolder: str) -> UsageError:
+        return UsageError(
+            "checkpoint-invalid",
+            f"{Path(self.location, subfolder)} has no weights that can be read: none of "
+            f"{', '.join(WEIGHT_FILES)}. For an ONNX or GGUF copy of a model, give the original.",
+        )
 
     def _weight_folders(self) -> list[str]:
         return ["", *(step.folder for step in self.description.steps if step.has_weights)]

@@ -72,8 +72,8 @@ class Server(ThreadingHTTPServer):
         self.folder, self.requests, self.url = folder, [], f"http://127.0.0.1:{self.server_port}"
 
     @property
-    def weights_asked_for(self):
-        return [request.file for request in self.requests if request.file.endswith(LARGE)]
+    def weights_sent(self):
+        return [file for method, file, _ in self.requests if method == "GET" and file.endswith(LARGE)]
 
 
 @contextmanager

@@ -220,9 +220,10 @@ def test_a_kernel_that_the_config_names_is_not_fetched(made, server):
 )
 def test_a_model_that_its_library_cannot_build_costs_no_weights(made, server, config):
     made.write(server.folder, "config.json", config)
+    made.write(server.folder, "model.safetensors", "weights")
     with pytest.raises(UsageError, match="cannot build owner/net from its config"):
         loaded("hf:owner/net")
-    assert not server.weights_asked_for
+    assert not server.weights_sent
 
 
 @pytest.mark.lab
