@@ -17,7 +17,14 @@ from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.devices import Device, ModelKind
 from orchestrator.export.model import Model, Planned
-from orchestrator.measure import case_limits, case_options, device_labels, policies, side_by_side
+from orchestrator.measure import (
+    case_limits,
+    case_options,
+    device_labels,
+    device_memory,
+    policies,
+    side_by_side,
+)
 from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.measure.foresight import Foresight
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
@@ -27,6 +34,7 @@ from orchestrator.results.rows import case_key
 from orchestrator.runners import llm_work, outputs, prompts, refusals
 
 T = TypeVar("T")
+EXPORTED = ("export", "cached")
 
 
 @dataclass
@@ -125,6 +133,7 @@ class PlanBuilder:
                 case.record.model = case_options.public(options.name or described.name)
                 case.record.backend = described.backend
                 case.record.quantization = described.quantization
+                case.report(*described.problems)
             if error:
                 raise error
             if options.runner in OUR_RUNNERS:
@@ -163,6 +172,7 @@ class PlanBuilder:
         device_labels.refuse_shared(self._plan.groups, self.run_options.shard)
         case_limits.bind(self._plan.cases, self._plan.exports)
         _refuse_relabelling(self._plan)
+        device_memory.warn(self._plan.groups, self._plan.exports)
         _name_unused_llm_options(self._plan)
         _number(self._plan)
         _separate_files(self._plan.cases)
@@ -212,9 +222,10 @@ def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]
     obtain, jobs = planned.exporter or export.obtain, dict[ExportOptions, side_by_side.Job]()
     for case, source in planned.exports.items():
         key = only(ExportOptions, case.options)
-        if case.pending and not case.make_runner and source.action == "export" and key not in jobs:
-            work = partial(obtain, case.options, progress)
-            jobs[key] = side_by_side.Job(work, side_by_side.memory_needed(case.options))
+        # A cached model is a job too: it is exported after all if its branch on the hub has moved.
+        if case.pending and not case.make_runner and source.action in EXPORTED and key not in jobs:
+            needed = side_by_side.memory_needed(case.options) if source.action == "export" else 0
+            jobs[key] = side_by_side.Job(partial(obtain, case.options, progress), needed)
     models: dict[ExportOptions, Model | PocketbenchError | None] = {}
     with side_by_side.running(list(jobs.values()), in_time) as result:
 
@@ -251,7 +262,7 @@ def _relabel(planned: Plan, models: dict[ExportOptions, Model | PocketbenchError
     changed = False
     for case, source in planned.exports.items():
         model = models.get(only(ExportOptions, case.options))
-        if isinstance(model, Model) and source.action in ("export", "cached"):
+        if isinstance(model, Model) and source.action in EXPORTED:
             changed |= case.record.quantization != model.quantization
             case.record.quantization = model.quantization
     if changed:
