@@ -58,6 +58,13 @@ def in_folder(folder: Path) -> Template | None:
     return _template(origin, found, config, added)
 
 
+def of_tokenizer(path: Path) -> Template | None:
+    """The template in a tokenizer's folder, or beside its file."""
+    stem, found, _ = path.name.rpartition(".tokenizer.")  # `export -o X.pte` writes X.tokenizer.json.
+    own = saved(path.with_name(f"{stem}.{CONFIG}")) if found else None
+    return own or in_folder(path if path.is_dir() else path.parent)
+
+
 def saved(path: Path) -> Template | None:
     """The template in a file that `save` wrote."""
     config = _json_file(path)

@@ -59,11 +59,8 @@ def model_at_hand(options: ExportOptions) -> Model | None:
 
 def chat_template(options: ExportOptions) -> chat.Template | None:
     """The one that goes with --tokenizer, or else the model's own."""
-    if given := _at_hand(options.tokenizer):
-        stem, found, _ = given.name.rpartition(".tokenizer.")  # `export -o X.pte` writes X.tokenizer.json.
-        template = chat.saved(given.with_name(f"{stem}.{chat.CONFIG}")) if found else None
-        if template := template or chat.in_folder(given if given.is_dir() else given.parent):
-            return template
+    if (given := _at_hand(options.tokenizer)) and (template := chat.of_tokenizer(given)):
+        return template
     source = sources.parse(options.model)
     if isinstance(source, HubProgram):
         return _of_hub_program(source)

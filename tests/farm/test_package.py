@@ -259,10 +259,15 @@ def test_a_chat_template_goes_with_the_job_and_a_hopeless_prompt_does_not(build,
     for name in "ab":
         chat_templates.folder(tmp_path / name, name + "{{ messages[0].content }}", "string", {}, tokenizer)
     text = "".join(benchmark(llm.pte, name=name, tokenizer=name, chat=True, apk=apk) for name in "ab")
+    (tmp_path / "own.pte").write_bytes(llm.pte.read_bytes())
+    (tmp_path / "own.tokenizer_config.json").write_text(
+        '{"chat_template": "c{{ messages[0].content }}"}', "utf-8"
+    )
+    text += benchmark("own.pte", name="c", tokenizer=llm.tokenizer, chat=True, apk=apk)
     text += benchmark(llm.pte, name="long", tokenizer="a", prompt_tokens=1024, apk=apk)
     assert [each for each in build(text)[1] if each[0] == "error"] == [("error", "context-exceeded", "long")]
     (staged,) = (tmp_path / "job").rglob("suite.toml")
-    assert series_of(staged) == series_of(tmp_path / "suite.toml")[:2]
+    assert series_of(staged) == series_of(tmp_path / "suite.toml")[:3]
     found = [preview.required_template(options) for options in suite.load(staged, {}).requests]
-    assert [template.text[0] for template in found] == ["a", "b"]
+    assert [template.text[0] for template in found] == ["a", "b", "c"]
     assert all(template.origin.is_relative_to(tmp_path / "job") for template in found)

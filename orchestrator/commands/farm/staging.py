@@ -118,10 +118,8 @@ class _Stager:
                 values[key] = [self._files(p, "*.so*") if p.is_dir() else self._file(p) for p in value]
         values["name"] = name
         values["model"], model = self._model(options)
-        if options.chat:
-            values["tokenizer"] = self._tokenizer_with_template(options, model)
-        elif options.tokenizer and not downloads.is_url(options.tokenizer):
-            values["tokenizer"] = self._file(_tokenizer(Path(options.tokenizer).expanduser()))
+        if options.tokenizer and not downloads.is_url(options.tokenizer):
+            values["tokenizer"] = self._given_tokenizer(Path(options.tokenizer).expanduser(), options.chat)
         elif options.tokenizer:
             downloads.checksum(options.tokenizer)
         elif model and model.tokenizer and not model.program.export_info:  # It was found on Hugging Face.
@@ -165,21 +163,19 @@ class _Stager:
         model = self._once(only(ExportOptions, options), lambda: export.obtain(options, self._progress))
         path = self._place(model.path)
         # The case names a user's own weights and tokenizer itself.
-        bare = replace(
-            model, weights=(), tokenizer=None if options.tokenizer or options.chat else model.tokenizer
-        )
+        bare = replace(model, weights=(), tokenizer=None if options.tokenizer else model.tokenizer)
         self._once((path, bare.tokenizer), lambda: export.save(bare, path))
+        if options.chat:
+            preview.keep_template(replace(options, tokenizer=None), replace(model, path=path))
         # The job sees only a ready file, so it cannot repeat what the export warned of.
         self.warnings += [problem for problem in model.problems if not problem.id.startswith("tokenizer")]
         return path.relative_to(self._folder).as_posix(), model
 
-    def _tokenizer_with_template(self, options: Options, model: Model | None) -> str:
-        """The job has no model's folder, so the chat template goes beside the tokenizer."""
-        template = preview.required_template(options)
-        given_path = options.tokenizer and downloads.local_path(options.tokenizer, self._progress)
-        source = _tokenizer(given_path) if given_path else model and model.tokenizer
-        if not source:
-            raise UsageError("tokenizer-missing", "--chat needs the model's tokenizer. Add --tokenizer.")
+    def _given_tokenizer(self, given_path: Path, with_template: bool) -> str:
+        source = _existing(_tokenizer(given_path))
+        if not (with_template and (template := chat.of_tokenizer(given_path))):
+            return self._file(source)
+        # Two models may share a tokenizer and differ in their templates.
         identity = case_options.fingerprint(digests.digest(source), template.text, template.named_tokens)
         path = self._folder / "files" / identity / load.tokenizer_ending(source)
         chat.save(template, path.with_name(chat.CONFIG))
