@@ -10,8 +10,6 @@ from orchestrator.base.problems import Problem
 
 EXPORTED_FOR_DIMS = "exported_for_dims"
 """In an export's provenance: the --input-dims from which it took the shapes of all its inputs."""
-REWRITES = "weight_rewrites"
-"""The provenance of a tensor model's export that lists what was done to its weights, or says `none`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +86,9 @@ class ExportInfo:
     """It draws random numbers, which a delegate would hide."""
     error_limit: float | None = None
     """The largest error against PyTorch that is still this model's. Older files do not say."""
+    error_is_rms: bool = False
+    """The error is the root mean square of the differences over that of the output. Rounding can move the few
+    huge values of a sound transformer to other tokens, so their largest difference says nothing."""
     unstable_outputs: tuple[int, ...] = ()
     """Those of the module's own outputs that a sound export's rounding can change altogether."""
     companions: dict[str, str] = field(default_factory=dict)

@@ -49,6 +49,7 @@ class Pretrained(ModelSource):
     input_dims: str | None = None
 
     takes_input_dims = True
+    has_outliers = True
 
     def libraries(self) -> tuple[str, ...]:
         if self.description.kind == "timm":
@@ -57,6 +58,9 @@ class Pretrained(ModelSource):
         config = self.description.config
         borrowed = config.get("backbone") or "timm" in str(config.get("backbone_config"))
         return ("transformers", "timm") if borrowed else ("transformers",)
+
+    def takes_caches(self) -> bool:
+        return self.part == "decoder"
 
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
         if self.description.parts and not self.part:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import json
 import pickle
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
 from importlib import metadata
@@ -17,16 +18,18 @@ import numpy as np
 import torch
 
 from orchestrator.base import pins, storage
-from orchestrator.export import accuracy, delegation, load, pte, tied_weights
-from orchestrator.export.child import graphs, input_ranges, preparation, quantization, sensitivity
+from orchestrator.base.provenance import FLOAT_WEIGHTS, NO_REWRITES, REWRITES
+from orchestrator.export import accuracy, load, pte, tied_weights
+from orchestrator.export.child import estimate, graphs, input_ranges, preparation, quantization, sensitivity
 from orchestrator.export.child.traced import TracedModel, as_npz, relative_error
-from orchestrator.export.model import REWRITES, ExportInfo
+from orchestrator.export.model import ExportInfo
 from orchestrator.export.recipes import LoadedModel, Recipe, Stage
 
 
 class Session:
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+    def __init__(self, stage: Stage, expect: Callable[[float], None] = lambda seconds: None) -> None:
+        """`expect` is told how many more seconds the export should take."""
+        self._stage, self._expect = stage, expect
         self.program: torch.export.ExportedProgram | None = None
         """The model as it was traced, whose nodes know their lines."""
 
@@ -50,12 +53,12 @@ class Session:
         if not recipe.source.llm:
             prepared = preparation.prepare(traced, recipe, self._stage)
             program, scheme = prepared.program, prepared.quantization
-            provenance[REWRITES] = ", ".join(prepared.rewrites) or "none"
+            provenance[REWRITES] = ", ".join(prepared.rewrites) or NO_REWRITES
             limit = sensitivity.error_limit(traced.program, scheme, recipe.backend)
             if accuracy.is_lossy(limit):
                 unstable = sensitivity.outputs_after_a_choice(traced.program)
         if scheme != "none":
-            provenance[delegation.FLOAT_WEIGHTS] = f"{quantization.float_share(program):.0%}"
+            provenance[FLOAT_WEIGHTS] = f"{quantization.float_share(program):.0%}"
         for ending, content in traced.companions.items():
             load.companion(Path(path), ending).write_bytes(content)
         info = ExportInfo(
@@ -66,6 +69,7 @@ class Session:
             input_ranges=() if recipe.source.llm else input_ranges.declared(traced.program),
             stateful=any(map(graphs.is_random, graphs.all_nodes(program.graph_module))),
             error_limit=limit,
+            error_is_rms=recipe.source.has_outliers and accuracy.is_lossy(limit),
             unstable_outputs=unstable,
             companions={
                 ending: hashlib.sha256(data).hexdigest() for ending, data in traced.companions.items()
@@ -77,7 +81,7 @@ class Session:
             },
         )
         constants = traced.constants | {ExportInfo.METHOD: json.dumps(asdict(info))}
-        with patched:
+        with patched, estimate.reporting(len(program.graph.nodes), recipe.backend, self._stage, self._expect):
             lowering.lower(program, constants, recipe, Path(path), self._stage)
         if not recipe.source.llm and recipe.backend == "xnnpack":
             tied_weights.store_once(Path(path))
@@ -93,13 +97,17 @@ class Session:
         if method.random or not all(map(runtime.backend_registry.is_available, method.delegates)):
             return None
         _load_kernels(self._recipe.source.llm)
+        if self._recipe.source.llm:  # The runtime is about to make two more copies of the weights.
+            self.program = None
+            del self._traced.program
+            gc.collect()
         # From bytes, since Windows cannot rename a folder while one of its files is mapped.
         program = runtime.load_program(Path(path).read_bytes())
         loaded = program.load_method(self._recipe.method)
         *_, actual = map(loaded.execute, [*self._traced.earlier_calls, self._traced.inputs])
         pairs = list(zip(actual, self._traced.expected, strict=True))[method.changed_inputs :]
         stable = [pair for index, pair in enumerate(pairs) if index not in info.unstable_outputs]
-        return relative_error(stable, accuracy.is_lossy(info.error_limit))
+        return relative_error(stable, accuracy.is_lossy(info.error_limit), info.error_is_rms)
 
     def eager(self, recipe: str, inputs: str, folder: str) -> str:
         with self._loaded(recipe) as model:
@@ -117,6 +125,7 @@ class Session:
         source = self._recipe.source
         self._stage("loading the model")
         self.program = None
+        vars(self).pop("_traced", None)  # The last model's weights need not stay beside the next one's.
         # A model with random weights should be the same model next time, or nothing could be cached.
         random.seed(0)
         np.random.seed(0)
