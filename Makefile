@@ -37,6 +37,7 @@ accuracy: $(READY)
 soak: $(READY)
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/export -k core_ml
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/test_lowest_versions.py
+	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/export/test_chat.py -k real_template
 	POCKETBENCH_FAULT_CASES=210 $(BIN)/python -m pytest -n 2 tests/test_faults.py
 	$(BIN)/python -m benchmarks.soak
 
