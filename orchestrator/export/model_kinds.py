@@ -69,7 +69,7 @@ def describe(name: str, folder: Path, find: FindFile) -> Description | None:
         raise _unsupported(name, "has no model_type in its config.json, so it is not one of transformers'")
     steps = embedders.steps(name, find)
     if declared.endswith(LLM_ENDINGS) and not steps and not config.get("auto_map"):
-        return None  # The tuned LLMs need no transformers.
+        return None
 
     require_extra("export", "transformers", f"Exporting {name}")
     by_task = transformers_tables.tasks(model_type)

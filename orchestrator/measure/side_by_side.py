@@ -36,9 +36,9 @@ class Job:
 
 def memory_needed(options: ExportOptions) -> float:
     """An LLM of unknown size runs alone."""
-    source = sources.parse(options.model)
-    known = source.export_memory(recipes.resolve(source, options))
-    return known or (math.inf if source.llm else TENSOR_MODEL_BYTES)
+    recipe = recipes.resolve(sources.parse(options.model), options)
+    known = recipe.source.export_memory(recipe)
+    return known or (math.inf if recipe.source.llm else TENSOR_MODEL_BYTES)
 
 
 def most_at_once() -> int:
