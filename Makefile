@@ -38,6 +38,7 @@ accuracy: $(READY)
 soak: $(READY)
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/export -k core_ml
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/export -k "failures_name or deep_models"
+	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/export/test_pretrained.py -k "real_models or exporting_whisper"
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/test_lowest_versions.py
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/export/test_chat.py -k real_template
 	POCKETBENCH_FAULT_CASES=210 $(BIN)/python -m pytest -n 2 tests/test_faults.py
