@@ -18,7 +18,7 @@ from orchestrator.export import preview
 from orchestrator.measure import planning
 from orchestrator.options import RunOptions, suite
 from tests import checkouts, models
-from tests.export import chat_templates
+from tests.export import chat_templates, stand_in_hub
 from tests.farm import host
 
 pytestmark = pytest.mark.slow
@@ -215,6 +215,23 @@ def test_a_job_that_is_stuck_is_ended_before_the_farm_would(build, tmp_path, apk
     os.mkfifo(tmp_path / "stuck.toml")  # Nothing ever writes to it.
     command = [sys.executable, "job/bounded.py", "1", "run", "--suite", "stuck.toml", "-d", "host"]
     assert subprocess.run(command, timeout=120).returncode == -signal.SIGALRM
+
+
+def test_a_program_from_hugging_face_goes_with_its_tokenizer_or_its_weights(
+    build, tmp_path, apk, monkeypatch
+):
+    (served := tmp_path / "served").mkdir()
+    llm = models.llm("counting")
+    files = {"llm.pte": llm.pte, "tokenizer.json": llm.tokenizer, "net.pte": models.pte("external")}
+    for name, file in (files | {"net.ptd": models.folder() / "external.ptd"}).items():
+        (served / name).write_bytes(file.read_bytes())
+    with stand_in_hub.serving(served) as hub:
+        stand_in_hub.point_at(hub, tmp_path / "hf", monkeypatch)
+        text = benchmark("hf:owner/name/llm.pte", max_new_tokens=4) + benchmark("hf:owner/name/net.pte")
+        assert build(text, "--apk", apk)[0] == 0
+        assert series_of(tmp_path / "job" / "suite.toml") == series_of(tmp_path / "suite.toml")
+    requests = suite.load(tmp_path / "job" / "suite.toml", {}).requests
+    assert [(bool(each.tokenizer), len(each.weights)) for each in requests] == [(True, 0), (False, 1)]
 
 
 def test_an_outside_program_goes_with_its_libraries_and_its_own_kind_of_model(

@@ -18,6 +18,7 @@ from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.devices import ModelKind
 from orchestrator.export import chat, load, preview, sources, tokenizer
+from orchestrator.export.hub_program import HubProgram
 from orchestrator.export.model import Model
 from orchestrator.measure import case_options, planning
 from orchestrator.measure.foresight import Foresight
@@ -122,9 +123,9 @@ class _Stager:
             values["tokenizer"] = self._given_tokenizer(Path(options.tokenizer).expanduser(), options.chat)
         elif options.tokenizer:
             downloads.checksum(options.tokenizer)
-        elif model and model.tokenizer and not model.program.export_info:  # It was found on Hugging Face.
+        elif model and model.tokenizer and isinstance(sources.parse(options.model), HubProgram):
             values["tokenizer"] = self._file(model.tokenizer)
-        if model and model.weights and not options.weights:  # So were these.
+        if model and model.weights and not options.weights:  # They came with it from Hugging Face.
             values["weights"] = [self._file(file) for file in model.weights]
         if options.baseline:
             baseline = case_options.baseline_of(options)
