@@ -19,7 +19,7 @@ from typing import Any
 from orchestrator.base import downloads, storage
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress
-from orchestrator.export import build, llm_needs, load, pte, recipes, sources
+from orchestrator.export import build, llm_needs, load, preview, pte, recipes, sources
 from orchestrator.export.hub_program import HubProgram
 from orchestrator.export.load import save
 from orchestrator.export.model import Model, Planned
@@ -31,7 +31,7 @@ from orchestrator.options import ExportOptions
 
 __all__ = [
     "BUILT_IN", "check", "describe", "eager_outputs", "fetch_program", "obtain", "one_process", "parts",
-    "save", "to_file",
+    "save", "to_file", "to_files",
 ]  # fmt: skip
 
 
@@ -134,6 +134,21 @@ def obtain(
     )
 
 
+def to_files(options: ExportOptions, out: Path | None, progress: Progress) -> list[Model]:
+    """`to_file` for each part of the model. A part's file is `out` with the part's name before its ending."""
+    if not (names := parts(options.model)):
+        return [to_file(options, out, progress)]
+    with one_process():
+        return [
+            to_file(
+                replace(options, model=f"{options.model}:{part}"),
+                out and out.parent / f"{out.stem}.{part}{out.suffix}",
+                progress,
+            )
+            for part in names
+        ]
+
+
 @storage.using_cache()
 def to_file(options: ExportOptions, out: Path | None, progress: Progress) -> Model:
     """Export into the cache, and copy the result to `out`, which is checked before the long wait."""
@@ -143,6 +158,7 @@ def to_file(options: ExportOptions, out: Path | None, progress: Progress) -> Mod
     source = sources.parse(options.model).identified(options)
     if options.input_dims and not source.takes_input_dims:
         raise UsageError("option-conflict", f"{source.name} has its own shapes. Leave --input-dims out.")
+    preview.before_export(options)
     for problem in describe(options).problems:
         progress.note(problem.message)
     if out is None:
@@ -151,7 +167,7 @@ def to_file(options: ExportOptions, out: Path | None, progress: Progress) -> Mod
         raise UsageError("bad-option", f"--out takes a file whose name ends in .pte, not {out}.")
     out.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=out.parent).close()
-    return save(obtain(options, progress), out)
+    return preview.keep_template(options, save(obtain(options, progress), out))
 
 
 def eager_outputs(options: ExportOptions, inputs_npz: Path, progress: Progress) -> Path:

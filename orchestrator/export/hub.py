@@ -6,7 +6,7 @@ import errno
 import logging
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -65,9 +65,24 @@ def download(source: ModelSource) -> Path:
     """The folder of a pinned LLM. The config comes first, so that a refusal costs no weights."""
     folder = required(source, CONFIG, NO_CONFIG).parent
     llama.architecture(folder)
-    first(source, tokenizer.NAMES)
+    own_tokenizer(source)
     weights(source, (llama.SINGLE_FILE, llama.INDEX))
     return folder
+
+
+def own_tokenizer(source: ModelSource) -> None:
+    first(source, tokenizer.NAMES)  # This fails where the hub cannot be asked and none is cached.
+    best_tokenizer(source, tokenizer.NAMES)
+
+
+def best_tokenizer(source: ModelSource, names: Iterable[str]) -> Path | None:
+    """Fetch these files until the runtime can use one. If it can use none, return the first that exists."""
+    found = []
+    for file in filter(None, (optional(source, name) for name in names)):
+        if tokenizer.works(file):
+            return file
+        found.append(file)
+    return found[0] if found else None
 
 
 def weights(source: ModelSource, names: Sequence[str]) -> None:
@@ -93,6 +108,15 @@ def metadata(source: ModelSource, name: str) -> Metadata:
     return _remembered(source, f"metadata of {name}", ask)
 
 
+def may_have(source: ModelSource, name: str) -> bool:
+    """False only if the hub says that the model has no such file."""
+    try:
+        metadata(source, name)
+    except PocketbenchError as error:
+        return error.id != "unknown-model"
+    return True
+
+
 def optional(source: ModelSource, name: str) -> Path | None:
     """A small file of a pinned source. Where the hub cannot be asked, the cache is taken to be whole."""
     from huggingface_hub.errors import LocalEntryNotFoundError
@@ -104,8 +128,12 @@ def optional(source: ModelSource, name: str) -> Path | None:
             except LocalEntryNotFoundError as error:
                 if _http_status(error):
                     raise
+                _answers[unreachable] = time.monotonic(), None
                 return None
 
+    # The client tries for half a minute before it gives up, which is worth waiting for only once.
+    if _is_fresh(unreachable := (source.location, source.member)):
+        return known_file(source, name)
     return _remembered(source, f"optional {name}", ask)
 
 
@@ -158,7 +186,7 @@ def _download(source: ModelSource, name: str, dry_run: bool = False) -> Any:
 def _remembered(source: ModelSource, question: str, ask: Callable[[], T]) -> T:
     """A failure is remembered too, since each one may have taken a timeout."""
     key = (source.location, source.member, question)
-    if key not in _answers or time.monotonic() - _answers[key][0] > REMEMBERED_S:
+    if not _is_fresh(key):
         try:
             answer: T | PocketbenchError = ask()
         except PocketbenchError as error:
@@ -168,6 +196,10 @@ def _remembered(source: ModelSource, question: str, ask: Callable[[], T]) -> T:
     if isinstance(found, PocketbenchError):
         raise found.with_traceback(None)
     return found
+
+
+def _is_fresh(key: tuple[str, ...]) -> bool:
+    return key in _answers and time.monotonic() - _answers[key][0] <= REMEMBERED_S
 
 
 def _pinned(source: ModelSource) -> bool:

@@ -69,7 +69,7 @@ def describe(name: str, folder: Path, find: FindFile) -> Description | None:
         raise _unsupported(name, "has no model_type in its config.json, so it is not one of transformers'")
     steps = embedders.steps(name, find)
     if declared.endswith(LLM_ENDINGS) and not steps and not config.get("auto_map"):
-        return None  # The tuned LLMs need no transformers.
+        return None
 
     require_extra("export", "transformers", f"Exporting {name}")
     by_task = transformers_tables.tasks(model_type)
@@ -87,6 +87,8 @@ def describe(name: str, folder: Path, find: FindFile) -> Description | None:
         return None
     model_class = declared or by_task.get(BASE, ("",))[0]
     tasks = {task for task, names in by_task.items() if model_class in names}
+    if model_class.removesuffix("WithProjection") in by_task.get(BASE, ()):  # One tower of CLIP.
+        tasks.add(BASE)
     kind = _kind(model_type, config, tasks, set(by_task))
     writes_text = tasks & LLM_TASKS or declared.endswith(LLM_ENDINGS)
     if writes_text and kind is None and not config.get("is_encoder_decoder"):

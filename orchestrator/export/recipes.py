@@ -68,6 +68,8 @@ class ModelSource:
     """Its weights are in nn.Linear layers, which are what 8da4w replaces."""
     takes_input_dims: ClassVar[bool] = False
     """It is exported for the shape in --input-dims. Any other source brings its own example inputs."""
+    has_outliers: ClassVar[bool] = False
+    """It may be a trained transformer. See `child.dynamic_int8`, and `ExportInfo.error_is_rms`."""
     default_quantization: ClassVar[str] = "none"
 
     def identified(self, options: ExportOptions) -> ModelSource:
@@ -82,8 +84,12 @@ class ModelSource:
         """Those beside `LIBRARIES` that its export needs. Their versions are part of its key."""
         return ()
 
+    def takes_caches(self) -> bool:
+        """Whether its inputs are caches, which the runtime should read in place and not copy on each call."""
+        return False
+
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
-        """Raise `UsageError` for whatever can be found wrong without a download."""
+        """Raise `UsageError` for whatever can be found wrong without any weights."""
 
     def fetched(self, progress: Progress) -> Self:
         """This source with its URL downloaded, or its branch resolved to a commit."""

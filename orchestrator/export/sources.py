@@ -235,10 +235,7 @@ class Checkpoint(ModelSource):
     def identified(self, options: ExportOptions) -> ModelSource:
         pinned, description = self._described()
         if self.part and not (description and description.parts):
-            raise UsageError(
-                "unknown-model",
-                f"{self.name} names a part, but only Whisper has any. Leave :{self.part} out.",
-            )
+            raise UsageError("unknown-model", f"{self.location} is one program. Leave :{self.part} out.")
         if description is None:
             return (HubLlm if self.member else LlmFolder)(self.name, self.location, self.member)
         return Pretrained(

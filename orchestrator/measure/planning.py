@@ -26,6 +26,7 @@ from orchestrator.measure import (
     side_by_side,
 )
 from orchestrator.measure.cases import Case, Group, Policy
+from orchestrator.measure.foresight import Foresight
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
 from orchestrator.platforms.selection import Finder
 from orchestrator.results.record import CaseRecord
@@ -113,6 +114,7 @@ class PlanBuilder:
         self._plan = Plan(paired=issubclass(policy, policies.ComparePolicy))
         self._groups: dict[object, Group] = {}
         self._described: dict[ExportOptions, Planned | PocketbenchError] = {}
+        self._foresight = Foresight()
 
     def add(
         self,
@@ -136,6 +138,8 @@ class PlanBuilder:
                 raise error
             if options.runner in OUR_RUNNERS:
                 refusals.check(options, _kind(case, self._plan.exports[case].llm), pool[0])
+            if case in self._plan.exports:
+                self._foresight.check(options, self._plan.exports[case])
         except PocketbenchError as refusal:
             case.end(refusal)
         return case
@@ -281,8 +285,8 @@ def _fetch_programs(requests: Sequence[Options], progress: Progress) -> None:
 
 
 def _sweep_of(options: Options) -> Options:
-    """Cases that differ only in threads or token counts take turns."""
-    swept = ("threads", "calling_threads", "prompt_tokens", "max_new_tokens")
+    """Cases that differ only in threads, token counts or the context's length take turns."""
+    swept = ("threads", "calling_threads", "prompt_tokens", "max_new_tokens", "context_length")
     alone = options.sustained or options.baseline
     return case_options.without(case_options.anywhere(options), () if alone else swept)
 

@@ -79,9 +79,10 @@ class ExportOptions:
     weights: Annotated[
         tuple[Path, ...], Opt("External weights (.ptd) of a .pte.", MODEL, "FILE", ("--init-net", "--ptd"))
     ] = ()
-    method: Annotated[str | None, Opt("The method to call (default: forward).", MODEL, "NAME", work=True)] = (
-        None
-    )
+    method: Annotated[
+        str | None,
+        Opt("The method to call (default: forward).", MODEL, "NAME[,NAME...]", axis=True, work=True),
+    ] = None
     compute_units: Annotated[
         Literal["all", "cpu_only", "cpu_and_gpu", "cpu_and_ne"] | None,
         Opt("Where Core ML runs: all, cpu_only, cpu_and_gpu or cpu_and_ne.", MODEL, "NAME", work=True),
@@ -89,7 +90,7 @@ class ExportOptions:
     tokenizer: Annotated[str | None, Opt("The tokenizer's file, or its folder.", LLM, "PATH")] = None
     context_length: Annotated[
         int | None,
-        Opt("The KV cache's size, set at export.", LLM, "N", work=True, minimum=4, maximum=1 << 20),
+        Opt("The KV cache's size, set at export.", LLM, "N[,N...]", (), True, True, 4, 1 << 20),
     ] = None
     input_dims: InputDims = None
 
@@ -152,6 +153,7 @@ class LlmOptions:
             1 << 20,
         ),
     ] = None
+    chat: Annotated[bool, Opt("Put the prompt in the model's chat template.", LLM, work=True)] = False
     num_bos: Annotated[
         int | None,
         Opt("BOS tokens before the prompt (default 0).", LLM, "N", work=True, minimum=0, maximum=16),
@@ -399,7 +401,7 @@ OUR_RUNNERS = ("app", "shell")
 
 PER_SIDE = (
     "name", "aar", "apk", "runtime_commit", "backend", "quant", "threads", "tokenizer", "binary", "load_mode",
-    "compute_units", "weights",
+    "compute_units", "weights", "context_length", "method",
 )  # fmt: skip
 """Given twice to `compare`, the first value is A's and the second is B's."""
 

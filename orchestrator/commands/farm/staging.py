@@ -17,9 +17,11 @@ from orchestrator.base.errors import PocketbenchError, UnsupportedError, UsageEr
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.devices import ModelKind
-from orchestrator.export import sources, tokenizer
+from orchestrator.export import chat, load, preview, sources, tokenizer
+from orchestrator.export.hub_program import HubProgram
 from orchestrator.export.model import Model
 from orchestrator.measure import case_options, planning
+from orchestrator.measure.foresight import Foresight
 from orchestrator.options import OUR_RUNNERS, ExportOptions, Options, RunOptions, given, only
 from orchestrator.options import suite as suites
 from orchestrator.options.suite import Suite
@@ -102,6 +104,7 @@ class _Stager:
     def __init__(self, platform: str, folder: Path, progress: Progress) -> None:
         self._platform, self._folder, self._progress = platform, folder, progress
         self._done: dict[object, Any] = {}
+        self._foresight = Foresight()
         self.apps: list[Path] = []
         self.warnings: list[Problem] = []
 
@@ -117,12 +120,12 @@ class _Stager:
         values["name"] = name
         values["model"], model = self._model(options)
         if options.tokenizer and not downloads.is_url(options.tokenizer):
-            values["tokenizer"] = self._file(_tokenizer(Path(options.tokenizer).expanduser()))
+            values["tokenizer"] = self._given_tokenizer(Path(options.tokenizer).expanduser(), options.chat)
         elif options.tokenizer:
             downloads.checksum(options.tokenizer)
-        elif model and model.tokenizer and not model.program.export_info:  # It was found on Hugging Face.
+        elif model and model.tokenizer and isinstance(sources.parse(options.model), HubProgram):
             values["tokenizer"] = self._file(model.tokenizer)
-        if model and model.weights and not options.weights:  # So were these.
+        if model and model.weights and not options.weights:  # They came with it from Hugging Face.
             values["weights"] = [self._file(file) for file in model.weights]
         if options.baseline:
             baseline = case_options.baseline_of(options)
@@ -155,6 +158,7 @@ class _Stager:
             raise UnsupportedError(
                 "backend-unsupported", f"{FOREIGN_BACKEND[self._platform]} does not run on {self._platform}."
             )
+        self._foresight.check(options, export.describe(options))
         if remote and sources.parse(options.model).exported:
             return options.model, None
         model = self._once(only(ExportOptions, options), lambda: export.obtain(options, self._progress))
@@ -162,10 +166,23 @@ class _Stager:
         # The case names a user's own weights and tokenizer itself.
         bare = replace(model, weights=(), tokenizer=None if options.tokenizer else model.tokenizer)
         self._once((path, bare.tokenizer), lambda: export.save(bare, path))
+        if options.chat:
+            preview.keep_template(replace(options, tokenizer=None), replace(model, path=path))
         # The job sees only a ready file, so it cannot repeat what the export warned of.
         if not sources.parse(options.model).exported:
             self.warnings += [problem for problem in model.problems if not problem.id.startswith("tokenizer")]
         return path.relative_to(self._folder).as_posix(), model
+
+    def _given_tokenizer(self, given_path: Path, with_template: bool) -> str:
+        source = _existing(_tokenizer(given_path))
+        if not (with_template and (template := chat.of_tokenizer(given_path))):
+            return self._file(source)
+        # Two models may share a tokenizer and differ in their templates.
+        identity = case_options.fingerprint(digests.digest(source), template.text, template.named_tokens)
+        path = self._folder / "files" / identity / load.tokenizer_ending(source)
+        chat.save(template, path.with_name(chat.CONFIG))
+        shutil.copyfile(source, path)
+        return path.relative_to(self._folder).as_posix()
 
     def _reference(self, options: Options, model: Model | None) -> str | None:
         """Saved outputs, wherever checking them would take PyTorch."""
