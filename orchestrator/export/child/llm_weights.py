@@ -48,6 +48,7 @@ def _quantized(weight: torch.Tensor, scheme: str) -> Any:
         layer = linear(block)
         quantization.linear_layers(nn.Sequential(layer), scheme)
         made: Any = layer.weight
+        del layer.weight  # torchao leaves the layer in a cycle, which only a rare collection frees.
         parts = (made.qdata, made.scale, made.zero_point)
         joined = joined or [part.new_empty(len(weight), part.shape[1]) for part in parts]
         for target, part in zip(joined, parts, strict=True):

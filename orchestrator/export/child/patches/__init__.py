@@ -17,6 +17,7 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.export import ExportedProgram
 from torch.fx import GraphModule, Interpreter
 from torch.fx.traceback import NodeSource
+from torch.nn import Parameter
 
 from orchestrator.export.child.patches import partitions, passes, shapes, spilling, tracing
 
@@ -72,6 +73,7 @@ def applied(llm: bool) -> Iterator[None]:
             (ExportPass, "call_delegate", shapes.remembering_delegates),
             (FunctionalTensor, "__new__", tracing.wrapping_untraced),
             (NamedDataStore, "add_named_data", spilling.to_files),
+            (Parameter, "__deepcopy__", lambda _: spilling.sharing_data),
         ]
     with ExitStack() as stack:
         for owner, name, replace in patches:
