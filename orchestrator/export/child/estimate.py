@@ -16,11 +16,24 @@ BEFORE_PARTS, AFTER_PARTS = 0.5, 0.85
 """The shares of the time that have passed when the backend begins to compile its parts, and when it ends."""
 
 
+class Pace:
+    """How much longer work takes than its CPU time, as when exports share the cores."""
+
+    def __init__(self) -> None:
+        self._started, self._used = time.monotonic(), time.process_time()
+
+    def slowdown(self) -> float:
+        cpu_s = time.process_time() - self._used
+        return max(1, (time.monotonic() - self._started) / max(1, cpu_s))
+
+
 @contextmanager
-def reporting(nodes: int, backend: str, stage: Stage, expect: Callable[[float], None]) -> Iterator[None]:
+def reporting(
+    nodes: int, slowdown: float, backend: str, stage: Stage, expect: Callable[[float], None]
+) -> Iterator[None]:
     """Report during the block, which lowers a graph of this many nodes."""
     started, seen = time.monotonic(), list[int]()
-    expect(nodes * SECONDS_PER_NODE)
+    expect(nodes * SECONDS_PER_NODE * slowdown)
 
     def counting(method: Callable[..., Any]) -> Callable[..., Any]:
         def compile_all(programs: dict[str, list[Any]], specs: dict[str, list[Any]]) -> Any:
@@ -32,6 +45,7 @@ def reporting(nodes: int, backend: str, stage: Stage, expect: Callable[[float], 
                     expect((time.monotonic() - started) * (1 - done) / done)
                     seen.append(len(part.graph.nodes))
                     results[name] += method({name: [part]}, {name: [spec]})[name]
+            stage(f"lowering to {backend}")
             return results
 
         return compile_all

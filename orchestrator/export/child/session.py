@@ -36,7 +36,9 @@ class Session:
     def trace(self, recipe: str) -> str | None:
         """Returns the model's fingerprint, if any, by which the parent finds out whether to go on."""
         with self._loaded(recipe) as model:
+            pace = estimate.Pace()
             traced: TracedModel = model.trace(self._recipe, self._stage)
+            self._slowdown = pace.slowdown()
         self._traced, self.program = traced, traced.program
         return traced.fingerprint
 
@@ -80,7 +82,8 @@ class Session:
             },
         )
         constants = traced.constants | {ExportInfo.METHOD: json.dumps(asdict(info))}
-        with patched, estimate.reporting(len(program.graph.nodes), recipe.backend, self._stage, self._expect):
+        nodes = len(program.graph.nodes)
+        with patched, estimate.reporting(nodes, self._slowdown, recipe.backend, self._stage, self._expect):
             lowering.lower(program, constants, recipe, Path(path), self._stage)
         if not recipe.source.llm and recipe.backend == "xnnpack":
             tied_weights.store_once(Path(path))
