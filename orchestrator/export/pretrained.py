@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import math
 import re
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from orchestrator.base import digests
 from orchestrator.base.errors import UsageError
 from orchestrator.export import file_checks, hub, llama
 from orchestrator.export.model_kinds import Description
-from orchestrator.export.recipes import LoadedModel, ModelSource, Recipe, Stage
+from orchestrator.export.recipes import ModelSource, Recipe
 
 VERSION = 1
 """Part of the cache key of these models alone. Raise it when one of them would now give another file."""
@@ -142,8 +141,3 @@ class Pretrained(ModelSource):
         steps = [(step.kind, step.settings) for step in found.steps]
         settings = [found.config, found.preprocessor, steps, found.usual_tokens, self.part, self.input_dims]
         return json.dumps([VERSION, weights, settings])
-
-    def load(self, recipe: Recipe, stage: Stage) -> AbstractContextManager[LoadedModel]:
-        from orchestrator.export.child import pretrained
-
-        return nullcontext(pretrained.load(self, stage))

@@ -226,6 +226,13 @@ class HubLlm(Llm):
         return nullcontext(llms.from_folder(hub.download(self), provenance, stage))
 
 
+class TensorCheckpoint(Pretrained):
+    def load(self, recipe: Recipe, stage: Stage) -> Loading:
+        from orchestrator.export.child import pretrained
+
+        return nullcontext(pretrained.load(self, stage))
+
+
 @dataclass(frozen=True)
 class Checkpoint(ModelSource):
     """A folder or, with a revision, a repository on Hugging Face, before its config.json has been read."""
@@ -238,7 +245,7 @@ class Checkpoint(ModelSource):
             raise UsageError("unknown-model", f"{self.location} is one program. Leave :{self.part} out.")
         if description is None:
             return (HubLlm if self.member else LlmFolder)(self.name, self.location, self.member)
-        return Pretrained(
+        return TensorCheckpoint(
             self.name,
             self.location,
             pinned.member,
