@@ -28,7 +28,7 @@ def export(recipe: Recipe, progress: Progress, content: str | None = None) -> En
     content = content or recipe.source.cache_key()
     if content and (entry := cache.find(recipe.key(content))):
         return entry
-    title = f"Exporting {recipe.source.name}"
+    title = _title(recipe)
     with one_process() as child, progress.task(title) as task:
         ask = partial(child.ask, title, progress, task)
         key = recipe.key(content or ask("trace", recipe=_packed(recipe)))
@@ -39,7 +39,7 @@ def export(recipe: Recipe, progress: Progress, content: str | None = None) -> En
             if content:
                 ask("trace", recipe=_packed(recipe))
             ask("lower", path=str(path))
-            problems = _delegation(recipe, path)
+            problems = []
             provenance = {}
             try:
                 error = ask("check", path=str(path))
@@ -65,19 +65,20 @@ def eager_outputs(recipe: Recipe, inputs: Path, progress: Progress) -> Path:
         return Path(ask("eager", recipe=_packed(recipe), inputs=str(inputs), folder=str(folder)))
 
 
+def _title(recipe: Recipe) -> str:
+    """A sweep's exports of one model show at once, so each says what sets it apart."""
+    apart = [
+        recipe.backend != "xnnpack" and recipe.backend,
+        recipe.quantization != "none" and recipe.quantization,
+        recipe.context_length and f"context {recipe.context_length}",
+    ]
+    named = ", ".join(word for word in apart if word)
+    return f"Exporting {recipe.source.name} ({named})" if named else f"Exporting {recipe.source.name}"
+
+
 def _packed(recipe: Recipe) -> str:
     """The recipe as text for the child. A pickle keeps the source's class, so a new one needs no registry."""
     return pickle.dumps(recipe).hex()
-
-
-def _delegation(recipe: Recipe, path: Path) -> list[Problem]:
-    if recipe.backend == "portable" or pte.read(path).backends:
-        return []
-    message = (
-        f"{recipe.backend} took no part of the model, so all of it runs on the portable kernels. "
-        "Check its operators and dtypes against the backend's, or say --backend portable."
-    )
-    return [Problem("nothing-delegated", "warning", message)]
 
 
 def _mismatch(recipe: Recipe, path: Path, error: float) -> list[Problem]:

@@ -8,6 +8,21 @@ from typing import ClassVar, Literal
 
 from orchestrator.base.problems import Problem
 
+EXPORTED_FOR_DIMS = "exported_for_dims"
+"""In an export's provenance: the --input-dims from which it took the shapes of all its inputs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SizeRange:
+    """The sizes that one dimension of an input was exported for."""
+
+    low: int
+    high: int | None
+    step: int = 1
+    offset: int = 0
+    symbol: str | None = None
+    """A size is `step` times this unknown, plus `offset`. Dimensions that share it change together."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Value:
@@ -21,6 +36,8 @@ class Value:
     """The upper bound, if `dynamic`."""
     dim_order: tuple[int, ...] = ()
     dynamic: bool = False
+    ranges: tuple[SizeRange, ...] = ()
+    """One for each dimension, if our exporter made the file and any input is dynamic."""
     name: str | None = None
     value: bool | int | float | None = None
     """A scalar's value at export."""
@@ -64,10 +81,14 @@ class ExportInfo:
     quantization: str
     default_prompt: str | None = None
     input_names: tuple[str, ...] = ()
+    input_ranges: tuple[tuple[SizeRange, ...], ...] = ()
     stateful: bool = False
     """It draws random numbers, which a delegate would hide."""
     error_limit: float | None = None
     """The largest error against PyTorch that is still this model's. Older files do not say."""
+    error_is_rms: bool = False
+    """The error is the root mean square of the differences over that of the output. Rounding can move the few
+    huge values of a sound transformer to other tokens, so their largest difference says nothing."""
     unstable_outputs: tuple[int, ...] = ()
     """Those of the module's own outputs that a sound export's rounding can change altogether."""
     companions: dict[str, str] = field(default_factory=dict)
@@ -128,3 +149,6 @@ class Planned:
     action: Literal["ready", "cached", "export", "download"]
     size_bytes: int | None = None
     llm: bool = False
+    memory_bytes: int | None = None
+    """About what an LLM will take on the device."""
+    problems: tuple[Problem, ...] = ()

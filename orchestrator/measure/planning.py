@@ -17,8 +17,16 @@ from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.devices import Device, ModelKind
 from orchestrator.export.model import Model, Planned
-from orchestrator.measure import case_limits, case_options, device_labels, policies
+from orchestrator.measure import (
+    case_limits,
+    case_options,
+    device_labels,
+    device_memory,
+    policies,
+    side_by_side,
+)
 from orchestrator.measure.cases import Case, Group, Policy
+from orchestrator.measure.foresight import Foresight
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
 from orchestrator.platforms.selection import Finder
 from orchestrator.results.record import CaseRecord
@@ -26,6 +34,7 @@ from orchestrator.results.rows import case_key
 from orchestrator.runners import llm_work, outputs, prompts, refusals
 
 T = TypeVar("T")
+EXPORTED = ("export", "cached")
 
 
 @dataclass
@@ -45,17 +54,25 @@ class Plan:
 
 
 def plan(
-    requests: Sequence[Options], run_options: RunOptions, *, fallback: bool = False, paired: bool = False
+    requests: Sequence[Options],
+    run_options: RunOptions,
+    *,
+    fallback: bool = False,
+    paired: bool = False,
+    progress: Progress | None = None,
 ) -> Plan:
     """Cheap: it exports and pushes nothing. A case that cannot run is in the plan, already ended.
 
-    With `paired`, the requests are the sides of comparisons: A, B, A, B.
+    With `paired`, the requests are the sides of comparisons: A, B, A, B. With `progress`, a .pte on Hugging
+    Face is downloaded first, so that its case is planned from the file.
     """
     builder = PlanBuilder(run_options, policies.ComparePolicy if paired else policies.RunPolicy)
-    wanted = list(requests if paired else dict.fromkeys(case_options.fitted(requests)))
-    names = dict.fromkeys(options.device for options in wanted)
-    fallback = fallback and not any(map(case_options.forbids_fallback, wanted))
+    names = dict.fromkeys(options.device for options in requests)
+    fallback = fallback and not any(map(case_options.forbids_fallback, requests))
     chosen = {name: _or_error(builder.finder.choose, name, fallback) for name in names}
+    if progress:
+        _fetch_programs([each for each in requests if isinstance(chosen[each.device], list)], progress)
+    wanted = list(requests if paired else dict.fromkeys(case_options.fitted(requests)))
     asked_of: dict[Options, dict[Device, None]] = {}
     for options in wanted if run_options.shard else ():
         if isinstance(devices := chosen[options.device], list):
@@ -80,6 +97,7 @@ def plan(
 def further_side(group: Group, options: Options, progress: Progress) -> Case:
     """A case that a policy can add to its group, with its app and its model ready. It may have ended."""
     builder = PlanBuilder(RunOptions(), policies.RunPolicy)
+    _fetch_programs([options], progress)
     case = builder.add(None, options, group.devices)
     planned = builder.finish()
     case.record.settings["paired"] = True
@@ -96,6 +114,7 @@ class PlanBuilder:
         self._plan = Plan(paired=issubclass(policy, policies.ComparePolicy))
         self._groups: dict[object, Group] = {}
         self._described: dict[ExportOptions, Planned | PocketbenchError] = {}
+        self._foresight = Foresight()
 
     def add(
         self,
@@ -114,10 +133,13 @@ class PlanBuilder:
                 case.record.model = case_options.public(options.name or described.name)
                 case.record.backend = described.backend
                 case.record.quantization = described.quantization
+                case.report(*described.problems)
             if error:
                 raise error
             if options.runner in OUR_RUNNERS:
                 refusals.check(options, _kind(case, self._plan.exports[case].llm), pool[0])
+            if case in self._plan.exports:
+                self._foresight.check(options, self._plan.exports[case])
         except PocketbenchError as refusal:
             case.end(refusal)
         return case
@@ -150,6 +172,7 @@ class PlanBuilder:
         device_labels.refuse_shared(self._plan.groups, self.run_options.shard)
         case_limits.bind(self._plan.cases, self._plan.exports)
         _refuse_relabelling(self._plan)
+        device_memory.warn(self._plan.groups, self._plan.exports)
         _name_unused_llm_options(self._plan)
         _number(self._plan)
         _separate_files(self._plan.cases)
@@ -196,23 +219,54 @@ def _obtain_app(devices: Sequence[Device], options: AppOptions, kind: ModelKind,
 
 def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]) -> None:
     """Give each pending case its runner. All exports come first, so that none disturbs a measurement."""
-    models: dict[object, Model | PocketbenchError] = {}
-    for group in planned.groups:
-        for case in group.pending:
-            options, key = case.options, only(ExportOptions, case.options)
-            if case.make_runner or not in_time():
-                continue
-            try:
-                if case in planned.exports and key not in models:
-                    models[key] = _or_error(planned.exporter or export.obtain, options, progress)
-                if isinstance(model := models.get(key), PocketbenchError):
-                    raise model
-                case.make_runner = partial(runners.kind(options.runner), options, model=model)
-                case.make_runner(group.devices[0])  # Refusals come before anything is pushed for any case.
-            except PocketbenchError as error:
-                case.end(error)
-        if planned.paired and (failure := policies.comparison_failure(group)):
-            raise failure
+    obtain, jobs = planned.exporter or export.obtain, dict[ExportOptions, side_by_side.Job]()
+    for case, source in planned.exports.items():
+        key = only(ExportOptions, case.options)
+        # A cached model is a job too: it is exported after all if its branch on the hub has moved.
+        if case.pending and not case.make_runner and source.action in EXPORTED and key not in jobs:
+            needed = side_by_side.memory_needed(case.options) if source.action == "export" else 0
+            jobs[key] = side_by_side.Job(partial(obtain, case.options, progress), needed)
+    models: dict[ExportOptions, Model | PocketbenchError | None] = {}
+    with side_by_side.running(list(jobs.values()), in_time) as result:
+
+        def model_of(options: Options) -> Model | PocketbenchError | None:
+            if (key := only(ExportOptions, options)) not in models:
+                job = jobs.get(key)
+                models[key] = _or_error(result, job) if job else _or_error(obtain, options, progress)
+            return models[key]
+
+        for group in planned.groups:
+            for case in group.pending:
+                if case.make_runner or not in_time():
+                    continue
+                model = model_of(case.options) if case in planned.exports else None
+                if model or case not in planned.exports:  # Otherwise the time ran out before its export.
+                    _give_runner(case, group, model)
+            if planned.paired and (failure := policies.comparison_failure(group)):
+                raise failure
+    _relabel(planned, models)
+
+
+def _give_runner(case: Case, group: Group, model: Model | PocketbenchError | None) -> None:
+    try:
+        if isinstance(model, PocketbenchError):
+            raise model
+        case.make_runner = partial(runners.kind(case.options.runner), case.options, model=model)
+        case.make_runner(group.devices[0])  # Refusals come before anything is pushed for any case.
+    except PocketbenchError as error:
+        case.end(error)
+
+
+def _relabel(planned: Plan, models: dict[ExportOptions, Model | PocketbenchError | None]) -> None:
+    """Only its export shows that a module came quantized, and the series must say so."""
+    changed = False
+    for case, source in planned.exports.items():
+        model = models.get(only(ExportOptions, case.options))
+        if isinstance(model, Model) and source.action in EXPORTED:
+            changed |= case.record.quantization != model.quantization
+            case.record.quantization = model.quantization
+    if changed:
+        _number(planned)
 
 
 def is_foreign(options: Options) -> bool:
@@ -223,9 +277,16 @@ def is_foreign(options: Options) -> bool:
     return downloads.is_url(options.model) or path.is_file()
 
 
+def _fetch_programs(requests: Sequence[Options], progress: Progress) -> None:
+    baselines = [case_options.baseline_of(options) for options in requests if options.baseline]
+    for options in {options.model: options for options in (*requests, *baselines)}.values():
+        if options.model.startswith("hf:"):
+            export.fetch_program(options, progress)
+
+
 def _sweep_of(options: Options) -> Options:
-    """Cases that differ only in threads or token counts take turns."""
-    swept = ("threads", "calling_threads", "prompt_tokens", "max_new_tokens")
+    """Cases that differ only in threads, token counts or the context's length take turns."""
+    swept = ("threads", "calling_threads", "prompt_tokens", "max_new_tokens", "context_length")
     alone = options.sustained or options.baseline
     return case_options.without(case_options.anywhere(options), () if alone else swept)
 

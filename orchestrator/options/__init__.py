@@ -48,6 +48,12 @@ DAY_S = 86_400
 DEFAULT_PRECISION = 2.0
 
 
+InputDims = Annotated[
+    str | None, Opt("The inputs' shapes, as in 1,3,224,224;1,10.", TENSORS, "DIMS", work=True)
+]
+"""In two groups: a runner makes inputs of these shapes, and a checkpoint is exported for them."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions:
     """What decides the exported file."""
@@ -73,9 +79,10 @@ class ExportOptions:
     weights: Annotated[
         tuple[Path, ...], Opt("External weights (.ptd) of a .pte.", MODEL, "FILE", ("--init-net", "--ptd"))
     ] = ()
-    method: Annotated[str | None, Opt("The method to call (default: forward).", MODEL, "NAME", work=True)] = (
-        None
-    )
+    method: Annotated[
+        str | None,
+        Opt("The method to call (default: forward).", MODEL, "NAME[,NAME...]", axis=True, work=True),
+    ] = None
     compute_units: Annotated[
         Literal["all", "cpu_only", "cpu_and_gpu", "cpu_and_ne"] | None,
         Opt("Where Core ML runs: all, cpu_only, cpu_and_gpu or cpu_and_ne.", MODEL, "NAME", work=True),
@@ -83,8 +90,9 @@ class ExportOptions:
     tokenizer: Annotated[str | None, Opt("The tokenizer's file, or its folder.", LLM, "PATH")] = None
     context_length: Annotated[
         int | None,
-        Opt("The KV cache's size, set at export.", LLM, "N", work=True, minimum=4, maximum=1 << 20),
+        Opt("The KV cache's size, set at export.", LLM, "N[,N...]", (), True, True, 4, 1 << 20),
     ] = None
+    input_dims: InputDims = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +153,7 @@ class LlmOptions:
             1 << 20,
         ),
     ] = None
+    chat: Annotated[bool, Opt("Put the prompt in the model's chat template.", LLM, work=True)] = False
     num_bos: Annotated[
         int | None,
         Opt("BOS tokens before the prompt (default 0).", LLM, "N", work=True, minimum=0, maximum=16),
@@ -249,9 +258,7 @@ class TensorOptions:
     """The inputs, outputs and profile of a tensor model. An LLM takes none of these."""
 
     input: Annotated[str | None, Opt("The inputs' names, as in a,b.", TENSORS, "NAMES")] = None
-    input_dims: Annotated[
-        str | None, Opt("The inputs' shapes, as in 1,3,224,224;1,10.", TENSORS, "DIMS", work=True)
-    ] = None
+    input_dims: InputDims = None
     input_type: Annotated[str | None, Opt("The inputs' dtypes, as in float;uint8_t.", TENSORS, "TYPES")] = (
         None
     )
@@ -394,7 +401,7 @@ OUR_RUNNERS = ("app", "shell")
 
 PER_SIDE = (
     "name", "aar", "apk", "runtime_commit", "backend", "quant", "threads", "tokenizer", "binary", "load_mode",
-    "compute_units", "weights",
+    "compute_units", "weights", "context_length", "method",
 )  # fmt: skip
 """Given twice to `compare`, the first value is A's and the second is B's."""
 

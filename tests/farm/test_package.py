@@ -14,9 +14,11 @@ import yaml
 
 from orchestrator import platforms
 from orchestrator.commands.farm import manifest, package
+from orchestrator.export import preview
 from orchestrator.measure import planning
 from orchestrator.options import RunOptions, suite
 from tests import checkouts, models
+from tests.export import chat_templates, stand_in_hub
 from tests.farm import host
 
 pytestmark = pytest.mark.slow
@@ -215,6 +217,23 @@ def test_a_job_that_is_stuck_is_ended_before_the_farm_would(build, tmp_path, apk
     assert subprocess.run(command, timeout=120).returncode == -signal.SIGALRM
 
 
+def test_a_program_from_hugging_face_goes_with_its_tokenizer_or_its_weights(
+    build, tmp_path, apk, monkeypatch
+):
+    (served := tmp_path / "served").mkdir()
+    llm = models.llm("counting")
+    files = {"llm.pte": llm.pte, "tokenizer.json": llm.tokenizer, "net.pte": models.pte("external")}
+    for name, file in (files | {"net.ptd": models.folder() / "external.ptd"}).items():
+        (served / name).write_bytes(file.read_bytes())
+    with stand_in_hub.serving(served) as hub:
+        stand_in_hub.point_at(hub, tmp_path / "hf", monkeypatch)
+        text = benchmark("hf:owner/name/llm.pte", max_new_tokens=4) + benchmark("hf:owner/name/net.pte")
+        assert build(text, "--apk", apk)[0] == 0
+        assert series_of(tmp_path / "job" / "suite.toml") == series_of(tmp_path / "suite.toml")
+    requests = suite.load(tmp_path / "job" / "suite.toml", {}).requests
+    assert [(bool(each.tokenizer), len(each.weights)) for each in requests] == [(True, 0), (False, 1)]
+
+
 def test_an_outside_program_goes_with_its_libraries_and_its_own_kind_of_model(
     build, tmp_path, apk, monkeypatch
 ):
@@ -249,3 +268,23 @@ def test_the_package_says_when_its_commit_was_made_and_that_the_tree_had_changes
     assert build(benchmark("net.pte", apk=apk)) == (0, [])
     found = manifest.read(tmp_path / "job" / manifest.NAME).revision
     assert (found.commit, found.time, found.uncommitted) == (head, "2026-03-04T05:06:07Z", True)
+
+
+def test_a_chat_template_goes_with_the_job_and_a_hopeless_prompt_does_not(build, tmp_path, apk):
+    llm = models.llm("counting")
+    tokenizer = json.loads(llm.tokenizer.read_bytes())
+    for name in "ab":
+        chat_templates.folder(tmp_path / name, name + "{{ messages[0].content }}", "string", {}, tokenizer)
+    text = "".join(benchmark(llm.pte, name=name, tokenizer=name, chat=True, apk=apk) for name in "ab")
+    (tmp_path / "own.pte").write_bytes(llm.pte.read_bytes())
+    (tmp_path / "own.tokenizer_config.json").write_text(
+        '{"chat_template": "c{{ messages[0].content }}"}', "utf-8"
+    )
+    text += benchmark("own.pte", name="c", tokenizer=llm.tokenizer, chat=True, apk=apk)
+    text += benchmark(llm.pte, name="long", tokenizer="a", prompt_tokens=1024, apk=apk)
+    assert [each for each in build(text)[1] if each[0] == "error"] == [("error", "context-exceeded", "long")]
+    (staged,) = (tmp_path / "job").rglob("suite.toml")
+    assert series_of(staged) == series_of(tmp_path / "suite.toml")[:3]
+    found = [preview.required_template(options) for options in suite.load(staged, {}).requests]
+    assert [template.text[0] for template in found] == ["a", "b", "c"]
+    assert all(template.origin.is_relative_to(tmp_path / "job") for template in found)

@@ -11,6 +11,9 @@ import numpy as np
 import torch
 from torch.export import ExportedProgram
 
+CARRIED_STATE = "carried_state"
+"""An LLM's buffer with this in its name starts as zeros. Its others start as whatever was in memory."""
+
 
 @dataclass(kw_only=True)
 class TracedModel:
@@ -19,6 +22,8 @@ class TracedModel:
     """Flat, in the method's order."""
     expected: list[Any]
     """What eager PyTorch gives for them, before quantization."""
+    earlier_calls: list[list[Any]] = field(default_factory=list)
+    """The inputs of calls that come before the one that is checked, and fill the model's state."""
     provenance: dict[str, str] = field(default_factory=dict)
     constants: dict[str, Any] = field(default_factory=dict)
     companions: dict[str, bytes] = field(default_factory=dict)
@@ -26,6 +31,15 @@ class TracedModel:
     dynamic_shapes: Any = None
     fingerprint: str | None = None
     """Stands for a source that has no cache key."""
+
+
+def free_weights(program: ExportedProgram) -> None:
+    """Leaves the program unusable. Dropping it would free nothing, since torch's caches keep its nodes."""
+    for weight in program.state_dict.values():
+        names = weight.__tensor_flatten__()[0] if hasattr(weight, "__tensor_flatten__") else ()
+        for part in [getattr(weight, name) for name in names] or [weight]:
+            if part.untyped_storage().resizable():
+                part.untyped_storage().resize_(0)
 
 
 def as_npz(values: list[Any]) -> bytes:
@@ -50,10 +64,11 @@ def load_arrays(path: Path, like: list[Any]) -> list[Any]:
     return values
 
 
-def relative_error(pairs: list[tuple[Any, Any]], lossy: bool) -> float | None:
+def relative_error(pairs: list[tuple[Any, Any]], lossy: bool, rms: bool = False) -> float | None:
     """The worst float output's largest difference, over its largest expected magnitude.
 
     Each pair is an actual and an expected output. Integers are left out, since they may be indices.
+    With `rms`, root mean squares take the place of both largest values.
     """
     errors = []
     for got, wanted in pairs:
@@ -66,8 +81,9 @@ def relative_error(pairs: list[tuple[Any, Any]], lossy: bool) -> float | None:
             same = (a == b) | (a.isnan() & b.isnan())
             if lossy:  # A quantized value cannot be infinite or NaN.
                 same |= ~b.isfinite()
-            difference = (a - b).abs().nan_to_num(float("inf"), float("inf")).masked_fill(same, 0).max()
-            errors.append(float(difference) / (float(b.nan_to_num(0, 0, 0).abs().max()) or 1))
+            difference = (a - b).abs().nan_to_num(float("inf"), float("inf")).masked_fill(same, 0)
+            size = torch.linalg.vector_norm if rms else torch.max
+            errors.append(float(size(difference)) / (float(size(b.nan_to_num(0, 0, 0).abs())) or 1))
     return max(errors, default=None)
 
 
