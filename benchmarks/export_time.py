@@ -21,7 +21,7 @@ from tests.export import handmade
 
 ROOT = Path(__file__).parents[1]
 EARLIER, MODEL = "a78a353", "smollm2-135m"
-FEW_LAYERS, ROUNDS = 8, 12
+FEW_LAYERS, ROUNDS = 6, 12
 COMMAND = [sys.executable, "-m", "orchestrator"]
 
 
