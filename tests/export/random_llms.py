@@ -125,6 +125,11 @@ GENERAL = {
     "mixtral": ("mixtral", LLAMA | {"num_local_experts": 4}),
 }
 MODELS = TUNED | GENERAL
+REFUSED = {
+    "gpt-neo": ("gpt_neo", SIZES | {"attention_types": [[["global", "local"], 1]], "window_size": WINDOW}),
+    "rwkv": ("rwkv", SIZES),
+    "mpt": ("mpt", SIZES),
+}
 
 
 def write(name, folder):
@@ -132,7 +137,7 @@ def write(name, folder):
     import torch
     import transformers
 
-    kind, settings = MODELS[name]
+    kind, settings = (MODELS | REFUSED)[name]
     config = transformers.AutoConfig.for_model(kind, **json.loads(json.dumps(settings)), **NO_IDS)
     auto = (
         transformers.AutoModelForImageTextToText

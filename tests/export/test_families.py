@@ -1,5 +1,6 @@
 """Each family and the general route, against the greedy text that transformers itself generates."""
 
+import json
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
@@ -7,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 
 from orchestrator import export
+from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress
 from orchestrator.options import Options
 from tests.export import random_llms
@@ -82,3 +84,30 @@ def test_gpt2_with_its_real_weights_writes_transformers_text(with_torch):
     model = obtain("hf:openai-community/gpt2", quant="none")
     assert (model.provenance["route"], model.problems) == ("general", ())
     assert with_torch(random_llms.in_the_runner, str(model.path), str(model.tokenizer), prompts) == texts
+
+
+def test_a_config_can_name_no_code_to_run_and_no_weight_is_made_up(tmp_path, with_torch):
+    texts = with_torch(random_llms.write, "gpt2", tmp_path)
+    (tmp_path / "own.py").write_text("raise SystemExit('remote code ran')", encoding="utf-8")
+    config = json.loads((tmp_path / "config.json").read_bytes())
+    config["auto_map"] = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    (tmp_path / "config.json").write_text(json.dumps(config), encoding="utf-8")
+    assert with_torch(random_llms.before_export, tmp_path) == ("general", texts)
+    (tmp_path / "config.json").write_text(json.dumps(config | {"n_layer": 3}), encoding="utf-8")
+    with pytest.raises(UsageError, match=r"h\.2\..* is missing"):
+        with_torch(random_llms.before_export, tmp_path)
+
+
+# These come last, since a failed export ends the process that the others share.
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("gpt-neo", "differ from transformers'"),
+        pytest.param("rwkv", "does not keep its state", marks=long),
+        pytest.param("mpt", r"while tracing: .* at modeling_mpt\.py:\d+", marks=long),
+    ],
+)
+def test_what_a_fixed_cache_cannot_run_is_refused_with_its_cause(name, cause, tmp_path, with_torch):
+    with_torch(random_llms.write, name, tmp_path)
+    with pytest.raises(PocketbenchError, match=cause):
+        obtain(tmp_path)
