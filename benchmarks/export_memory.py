@@ -1,6 +1,6 @@
 """The peak memory of a quantized export, against 3 GB plus 2 bytes a parameter.
 
-    python -m benchmarks.export_memory [--quant 8da4w int8] [--layers 3 9]
+    python -m benchmarks.export_memory [--quant 8da4w int8] [--layers 2 9]
 
 The checkpoints are random, in bfloat16, and as wide as Gemma 3 4B. That model has 34 layers, and 17% of its
 weights in one matrix. A smaller one has fewer layers and a vocabulary in proportion, so that the largest
@@ -82,7 +82,7 @@ def report(what, parameters, most):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--quant", nargs="+", default=["8da4w", "int8"])
-    parser.add_argument("--layers", nargs="+", type=int, default=[3, 9])
+    parser.add_argument("--layers", nargs="+", type=int, default=[2, 9])
     arguments = parser.parse_args()
     points, met = {quant: [] for quant in arguments.quant}, True
     for layers in arguments.layers:

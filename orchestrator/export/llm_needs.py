@@ -18,8 +18,8 @@ from orchestrator.export.families.architecture import Outline
 
 LINEAR_BYTES = {"none": 4, "int8": 1, "8da4w": 0.5625}
 """For each weight in the file. Every 32 weights of 4 bits share a scale of 16."""
-EXPORTER_BYTES = 1_800_000_000
-"""PyTorch, ExecuTorch and a graph of some thirty layers."""
+EXPORTER_BYTES = 1_500_000_000
+"""PyTorch, ExecuTorch and the graph. benchmarks/export_memory.py prints the estimate beside the peak."""
 WORTH_SAYING = 10_000_000
 """The estimate is shown for a file of more bytes than this."""
 DOWNLOADED_BYTES = 2
@@ -46,12 +46,11 @@ def estimate(outline: Outline, quantization: str, context: int, download_folder:
     cache = 4 * outline.cache_width() * context
     # Lowering holds 4-bit weights as whole bytes, and two more copies of a table as it is written.
     lowering = linear * {"none": 4, "int8": 1, "8da4w": 1.16}[quantization] + 3 * embeddings
-    # The check holds the file, and the backend's rearranged copy of the linear layers.
-    checking = 2 * packed + embeddings + cache
+    running = packed + embeddings + cache
     return Needs(
         file=int(packed + embeddings),
-        export_memory=int(EXPORTER_BYTES + max(lowering, checking)),
-        device_memory=int(packed + embeddings + cache),
+        export_memory=int(EXPORTER_BYTES + max(lowering, running)),
+        device_memory=int(running),
         download=parameters * DOWNLOADED_BYTES if download_folder else 0,
         download_folder=download_folder,
     )
