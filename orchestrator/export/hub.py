@@ -137,6 +137,22 @@ def optional(source: ModelSource, name: str) -> Path | None:
     return _remembered(source, f"optional {name}", ask)
 
 
+def certain(source: ModelSource, name: str) -> Path | None:
+    """The same for a file that decides what is measured, so that its absence is never guessed."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if found := optional(source, name):
+        return found
+    unreachable = _is_fresh((source.location, source.member))
+    if unreachable and try_to_load_from_cache(source.location, name, revision=source.member) is None:
+        raise PocketbenchError(
+            "download-failed",
+            f"Hugging Face cannot be asked whether {source.location} has a {name}, which decides what is "
+            "measured. Run this once with the network, or give a folder that holds the whole model.",
+        )
+    return None
+
+
 def first(source: ModelSource, names: Sequence[str]) -> Path | None:
     """Fetch the first of these files that the model has."""
     with _explained(source):

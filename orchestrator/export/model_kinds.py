@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from orchestrator.base.errors import UsageError, require_extra
+from orchestrator.base.errors import PocketbenchError, UsageError, require_extra
 from orchestrator.export import embedders, file_checks, transformers_tables
 from orchestrator.export.embedders import OWN_CODE, FindFile, Step
 from orchestrator.export.transformers_tables import BASE
@@ -67,7 +68,8 @@ def describe(name: str, folder: Path, find: FindFile) -> Description | None:
         return Description(kind="timm", folder=folder, config=config, model_class=str(config["architecture"]))
     if not isinstance(model_type, str):
         raise _unsupported(name, "has no model_type in its config.json, so it is not one of transformers'")
-    steps = embedders.steps(name, find)
+    looks_like_llm = declared.endswith(LLM_ENDINGS)
+    steps = embedders.steps(name, partial(_if_known, find) if looks_like_llm else find)
     if declared.endswith(LLM_ENDINGS) and not steps and not config.get("auto_map"):
         return None
 
@@ -107,6 +109,14 @@ def describe(name: str, folder: Path, find: FindFile) -> Description | None:
         usual_tokens=embedders.usual_tokens(find) if steps else None,
         preprocessor=file_checks.json_file(preprocessor, dict) if preprocessor else None,
     )
+
+
+def _if_known(find: FindFile, name: str) -> Path | None:
+    """A cached LLM runs while the hub is down. An embedder has other metrics, so no series is mixed."""
+    try:
+        return find(name)
+    except PocketbenchError:
+        return None
 
 
 def _kind(model_type: str, config: dict[str, Any], tasks: set[str], of_type: set[str]) -> Kind | None:

@@ -35,7 +35,7 @@ RANKS = {"text": 2, "embedder": 2, "vision": 4, "timm": 4, "whisper": 3}
 def find_file(source: ModelSource, name: str) -> Path | None:
     """A small file of a folder, or of a repository whose commit is pinned."""
     if source.member:
-        return hub.optional(source, name)
+        return hub.certain(source, name)
     return path if (path := Path(source.location, name)).is_file() else None
 
 

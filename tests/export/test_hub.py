@@ -130,6 +130,23 @@ def test_a_branch_that_moves_is_followed_and_the_last_commit_serves_offline(serv
 
 
 @needs_exporter
+def test_a_partly_filled_cache_is_not_taken_for_the_whole_model(server, monkeypatch):
+    put(server, {"config.json": BERT})
+    hub.revision(sources.parse("hf:owner/net"))
+    as_a_new_process(monkeypatch, offline=True)
+    assert "has a modules.json" in dry_run("hf:owner/net").problems["download-failed"]["message"]
+
+
+def test_a_cached_llm_is_still_an_llm_while_the_hub_refuses(server, monkeypatch):
+    config = json.loads((server.folder / "config.json").read_text("utf-8"))
+    put(server, {"config.json": config | {"architectures": ["LlamaForCausalLM"]}})
+    hub.revision(sources.parse("hf:owner/net"))
+    as_a_new_process(monkeypatch)
+    server.refusal = 403
+    assert sources.parse("hf:owner/net").identified(Options()).llm
+
+
+@needs_exporter
 def test_a_repository_with_no_weights_of_pytorch_is_refused_by_a_dry_run(server):
     put(server, {"config.json": BERT, "onnx/model.onnx": b"graph"})
     (server.folder / llama.INDEX).unlink()

@@ -39,6 +39,48 @@ def test_an_audio_front_end_that_returns_a_named_tuple():
     assert error(model) < 1e-4
 
 
+@pytest.mark.parametrize(("kind", "earlier_calls"), [("in_containers", 0), ("made_on_first_call", 1)])
+def test_a_stream_goes_on_as_in_pytorch(kind, earlier_calls):
+    import torch
+    from executorch.runtime import Runtime
+
+    from tests.export import users_modules
+
+    program = Runtime.get().load_program(obtain("stream", {"kind": kind}, backend="portable").path)
+    method = program.load_method("forward")
+    torch.manual_seed(0)
+    module, given = users_modules.stream(kind)
+    expected = [module(*given).clone() for _ in range(earlier_calls + 3)][earlier_calls:]
+    torch.testing.assert_close([method.execute(given)[0].clone() for _ in expected], expected)
+
+
+@pytest.mark.parametrize(("kind", "words"), [("growing", "past changes its size"), ("through_data", "copy_")])
+def test_state_that_a_program_cannot_keep_is_refused(kind, words):
+    from orchestrator.export import recipes, sources
+    from orchestrator.export.child.tensor_models import LoadedModule
+    from tests.export import users_modules
+
+    recipe = recipes.resolve(sources.parse("mv2"), Options())
+    with pytest.raises(UsageError, match=words):
+        LoadedModule(*users_modules.stream(kind)).trace(recipe, lambda stage: None)
+
+
+@pytest.mark.parametrize(("step", "least", "low"), [(8, 2, 16), (1, 2, 2), (1, None, 1), (4, None, 4)])
+def test_a_declared_minimum_holds_even_where_pytorch_would_assume_it(step, least, low):
+    import torch
+
+    from orchestrator.export.child import input_ranges
+
+    size = torch.export.Dim("size", min=least, max=8)
+    shapes = ({0: size if step == 1 else step * size},)
+    program = torch.export.export(torch.nn.ReLU(), (torch.ones(4 * step),), dynamic_shapes=shapes)
+    assert input_ranges.declared(program, shapes)[0][0].low == low
+
+
+def test_a_pruning_mask_is_not_stored():
+    assert obtain("pruned").path.stat().st_size < 1.2 * 4 * 128 * 128
+
+
 def test_computed_weights_give_the_program_of_their_stored_twin():
     model, twin = obtain("normalized"), obtain("normalized", {"folded": True})
     method = model.program.methods["forward"]

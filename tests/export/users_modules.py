@@ -40,6 +40,37 @@ def streaming():
     return module, (torch.rand(1, 4),)
 
 
+def stream(kind):
+    """Each counts its calls in a way of its own."""
+
+    def in_containers(self, x):
+        self.pair = (self.pair[1] + x, self.pair[0] + 1)
+        self.listed[0].add_(x)
+        self.named["last"] = self.named["last"] * 2 + self.pair[0]
+        return self.named["last"] + self.listed[0]
+
+    def made_on_first_call(self, x):
+        both = x if self.past is None else torch.cat([self.past, x])
+        self.past = x + 1
+        return both * 2
+
+    def growing(self, x):
+        self.past = x if self.past is None else torch.cat([self.past, x])
+        return self.past.sum(0)
+
+    def through_data(self, x):
+        self.level.data = result = self.level + x
+        return result
+
+    one, two, three, four = torch.rand(4, 2).clone().unbind()
+    parts = {"pair": (one.clone(), two.clone()), "listed": [three.clone()], "named": {"last": four.clone()}}
+    return Module(locals()[kind], past=None, level=torch.ones(2), **parts), (torch.ones(2),)
+
+
+def pruned():
+    return prune.l1_unstructured(nn.Linear(128, 128), "weight", 0.5), (torch.randn(1, 128),)
+
+
 def front_end():
     def features(self, wave):
         bins = torch.stft(wave, 32, 16, window=torch.hamming_window(32), center=False, return_complex=True)

@@ -48,10 +48,22 @@ def fold(module: GraphModule, quantizing: bool) -> bool:
                     constants.store(source)
                     changed = True
     for node in reversed(module.graph.nodes) if changed else ():
-        if node in constants and not node.users:
+        checks_a_constant = node.target is aten._assert_tensor_metadata.default and node.args[0] in constants
+        if checks_a_constant or (node in constants and not node.users):
             module.graph.erase_node(node)
+    if changed:
+        _drop_unread_buffers(module)
     module.recompile()
     return changed
+
+
+def _drop_unread_buffers(module: GraphModule) -> None:
+    """Such as a pruning mask, once it is folded. The exporter would store them all the same."""
+    read = {node.target for node in module.graph.find_nodes(op="get_attr")}
+    for name, _ in list(module.named_buffers(remove_duplicate=False)):
+        if name not in read:
+            owner, _, own_name = name.rpartition(".")
+            delattr(module.get_submodule(owner), own_name)
 
 
 class Constants:
@@ -60,9 +72,9 @@ class Constants:
     def __init__(self, module: GraphModule) -> None:
         self._nodes: set[Node] = set()
         self._stored: dict[Any, Node] = {}
-        written = _written(module)
+        changing = written(module)
         for node in module.graph.nodes:
-            if node in written:
+            if node in changing:
                 continue
             if (tensor := graphs.stored(node)) is not None:
                 self._nodes.add(node)
@@ -116,7 +128,7 @@ def _is_pure(node: Node) -> bool:
     )
 
 
-def _written(module: GraphModule) -> set[Node]:
+def written(module: GraphModule) -> set[Node]:
     """The tensors that a call may change in place, such as a stream's state, and all the views of them."""
     base: dict[Node, Node] = {}
     changed: set[Node] = set()

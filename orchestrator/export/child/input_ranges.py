@@ -11,15 +11,19 @@ from torch.utils import _pytree as pytree
 from orchestrator.export.model import SizeRange
 
 ASSUMED_MINIMUM = 2
-"""PyTorch traces every dynamic size as if it were at least this, and then accepts smaller ones too."""
+"""PyTorch traces a `Dim.AUTO` as if it were at least this, and then accepts a size of 1 too."""
 
 
-def declared(program: ExportedProgram) -> tuple[tuple[SizeRange, ...], ...]:
+def declared(program: ExportedProgram, dynamic_shapes: Any) -> tuple[tuple[SizeRange, ...], ...]:
     """For each input, each dimension's range. The .pte itself keeps only the largest shape."""
     if not program.range_constraints:
         return ()
+    dims = [dim for dim in pytree.tree_leaves(dynamic_shapes) if isinstance(dim, torch.export.Dim)]
+    two_is_meant = any(dim.min == ASSUMED_MINIMUM for dim in dims)
     return tuple(
-        tuple(_range(size, program) for size in value.shape) if isinstance(value, torch.Tensor) else ()
+        tuple(_range(size, program, two_is_meant) for size in value.shape)
+        if isinstance(value, torch.Tensor)
+        else ()
         for value in _traced_inputs(program)
     )
 
@@ -45,7 +49,7 @@ def _traced_inputs(program: ExportedProgram) -> list[Any]:
     return [node.meta.get("val") for node, spec in nodes if spec.kind.name == "USER_INPUT"]
 
 
-def _range(size: int | torch.SymInt, program: ExportedProgram) -> SizeRange:
+def _range(size: int | torch.SymInt, program: ExportedProgram, two_is_meant: bool = False) -> SizeRange:
     if isinstance(size, int) or not (expression := size.node.expr).free_symbols:
         return SizeRange(low=int(size), high=int(size))
     bounds = program.range_constraints.get(expression) or size.node.shape_env.bound_sympy(expression)
@@ -55,6 +59,8 @@ def _range(size: int | torch.SymInt, program: ExportedProgram) -> SizeRange:
     step = (expression - offset) / symbol
     if others or not (step.is_Integer and step > 0):
         return SizeRange(low=low, high=high)
-    if low <= step * ASSUMED_MINIMUM + offset:
-        low = int(step + offset) if step + offset > 0 else low
+    if (step, offset) == (1, 0) and low <= ASSUMED_MINIMUM and not two_is_meant:
+        low = 1
+    elif low == offset and step + offset > 0:  # A Dim with no minimum begins at 0.
+        low = int(step + offset)
     return SizeRange(low=low, high=high, step=int(step), offset=int(offset), symbol=str(symbol))

@@ -79,9 +79,14 @@ def float_share(program: ExportedProgram) -> float:
             continue
         if hasattr(value, "__tensor_flatten__") or value.dtype in (torch.int8, torch.uint8):
             others += value.numel()
-        elif node.name in signature.inputs_to_parameters and not all(map(graphs.quantizes, node.users)):
-            floats += value.numel() if value.is_floating_point() else 0
+        elif value.is_floating_point() and not all(map(graphs.quantizes, node.users)):
+            is_weight = node.name in signature.inputs_to_parameters or any(map(_is_layer, node.users))
+            floats += value.numel() if is_weight else 0
     return floats / (floats + others or 1)
+
+
+def _is_layer(node: torch.fx.Node) -> bool:
+    return graphs.operator_name(node) in folding.LAYERS
 
 
 def _static_int8(module: GraphModule, inputs: Any, backend: str, may_find_nothing: bool) -> GraphModule:
@@ -105,13 +110,14 @@ def _lift_linear_layers(module: GraphModule) -> bool:
     constants, layers, others = folding.Constants(module), dict[Any, str](), False
     for node in module.graph.find_nodes(op="call_function", target=aten.linear.default):
         x, *operands = (graphs.arguments(node)[name] for name in ("input", "weight", "bias"))
-        weight, bias = map(graphs.stored, operands)
+        weight = graphs.stored(operands[0])
         if weight is None or weight.dim() != 2 or any(part and part not in constants for part in operands):
             continue
         if (key := tuple(operands)) not in layers:
             layer = torch.nn.Linear(*reversed(weight.shape), bias=False, device="meta")
             layer.weight = torch.nn.Parameter(weight, requires_grad=False)
-            layer.bias = None if bias is None else torch.nn.Parameter(bias, requires_grad=False)
+            if operands[1]:
+                layer.bias = torch.nn.Parameter(constants.value(operands[1]), requires_grad=False)
             module.add_module(layers.setdefault(key, f"packed_{node.name}"), layer)
         owners = [kind for _, kind in node.meta.get("nn_module_stack", {}).values()]
         others |= not (owners and str(owners[-1]).endswith("Linear"))

@@ -55,7 +55,7 @@ class Session:
         if not recipe.source.llm:
             prepared = preparation.prepare(traced, recipe, self._stage)
             program, scheme = prepared.program, prepared.quantization
-            provenance[REWRITES] = ", ".join(prepared.rewrites) or NO_REWRITES
+            provenance[REWRITES] = ", ".join(traced.rewrites + prepared.rewrites) or NO_REWRITES
             limit = sensitivity.error_limit(traced.program, scheme, recipe.backend)
             if accuracy.is_lossy(limit):
                 unstable = sensitivity.outputs_after_a_choice(traced.program)
@@ -68,7 +68,9 @@ class Session:
             quantization=scheme,
             default_prompt=recipe.source.prompt,
             input_names=tuple(spec.arg.name for spec in _user_inputs(traced.program)),
-            input_ranges=() if recipe.source.llm else input_ranges.declared(traced.program),
+            input_ranges=()
+            if recipe.source.llm
+            else input_ranges.declared(traced.program, traced.dynamic_shapes),
             stateful=any(map(graphs.is_random, graphs.all_nodes(program.graph_module))),
             error_limit=limit,
             error_is_rms=recipe.source.has_outliers and accuracy.is_lossy(limit),

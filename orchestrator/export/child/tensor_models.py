@@ -23,6 +23,8 @@ from orchestrator.export.load import INPUTS, OUTPUTS
 from orchestrator.export.recipes import Recipe, Stage
 
 IMAGE = (3, 224, 224)
+MAX_SETTLING_CALLS = 16
+"""A cache of past frames may take a few calls to fill."""
 
 
 @dataclass
@@ -42,7 +44,7 @@ class LoadedModule:
     def export(self) -> ExportedProgram:
         args, kwargs = copy.deepcopy((self.args, self.kwargs))
         # With gradients on, a buffer cannot take a value that was computed from the weights.
-        with torch.no_grad():
+        with torch.no_grad(), state.restored(self.module):
             return self.program or torch.export.export(
                 self.module, args, kwargs, dynamic_shapes=self.dynamic_shapes
             )
@@ -51,32 +53,52 @@ class LoadedModule:
         """The outputs in the runtime's order, which puts changed inputs first. The state is restored."""
         return self._run(inputs)[0]
 
-    def _run(self, inputs: list[Any]) -> tuple[list[Any], list[state.Attribute]]:
+    def _run(self, inputs: list[Any]) -> tuple[list[Any], state.Changes]:
         inputs = copy.deepcopy(inputs)
         args, kwargs = pytree.tree_unflatten(inputs, pytree.tree_structure((self.args, self.kwargs)))
         versions = [getattr(value, "_version", None) for value in inputs]
-        with torch.no_grad(), state.restored(self.module) as attributes:
+        with torch.no_grad(), state.restored(self.module) as changes:
             outputs = pytree.tree_leaves(self.module(*args, **kwargs))
             outputs = [out.detach().clone() if isinstance(out, torch.Tensor) else out for out in outputs]
         changed = [
             v for v, before in zip(inputs, versions, strict=True) if getattr(v, "_version", None) != before
         ]
-        return [*changed, *outputs], attributes
+        return [*changed, *outputs], changes
 
     def eager_outputs(self, inputs: Path) -> list[Any]:
-        return self.run(load_arrays(inputs, self.inputs))
+        given = load_arrays(inputs, self.inputs)
+        outputs, changes = self._run(given)
+        if changes.reshaped and self._settle():
+            return self.run(given)
+        return outputs
+
+    def _settle(self) -> bool:
+        """Call a module that builds its state as it goes, until that state keeps its shape."""
+        calls = 0
+        while calls < MAX_SETTLING_CALLS and not self.program and self._run(self.inputs)[1].reshaped:
+            args, kwargs = copy.deepcopy((self.args, self.kwargs))
+            with torch.no_grad():
+                self.module(*args, **kwargs)
+            calls += 1
+        return bool(calls)
 
     def trace(self, recipe: Recipe, stage: Stage) -> TracedModel:
         stage("tracing")
-        with state.restored(self.module):
-            program = self.export()
+        program = self.export()
         if isinstance(self.module, torch.fx.GraphModule):  # Its mode was fixed when it was traced.
             _refuse_training_mode(program, recipe.source.name)
         stage("running it in PyTorch")
-        expected, changed = self._run(self.inputs)
-        if not self.program and state.make_buffers(changed, program):
+        expected, changes = self._run(self.inputs)
+        if settled := bool(changes.reshaped) and self._settle():
+            expected, changes = self._run(self.inputs)
             stage("tracing")
             program = self.export()
+            state.refuse_growth(changes, program)
+        if not self.program and state.make_buffers(self.module, changes, program):
+            stage("tracing")
+            program = self.export()
+        if not self.program:
+            state.refuse_unseen_changes(changes, program)
         tensors = [value for value in self.inputs if isinstance(value, torch.Tensor)]
         traced = TracedModel(
             program=program,
@@ -85,6 +107,7 @@ class LoadedModule:
             provenance=self.provenance,
             companions={INPUTS: as_npz(tensors), OUTPUTS: as_npz(expected)},
             dynamic_shapes=self.dynamic_shapes,
+            rewrites=["state settled"] if settled else [],
         )
         if recipe.source.cache_key() is None:
             traced.fingerprint = _fingerprint(traced)

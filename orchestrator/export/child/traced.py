@@ -29,6 +29,8 @@ class TracedModel:
     companions: dict[str, bytes] = field(default_factory=dict)
     """The files that go beside X.pte, by what follows `X.` in their names."""
     dynamic_shapes: Any = None
+    rewrites: list[str] = field(default_factory=list)
+    """What was done to the module before it was traced."""
     fingerprint: str | None = None
     """Stands for a source that has no cache key."""
 
