@@ -24,7 +24,7 @@ LIBRARIES = ("executorch", "torch", "torchao", "torchvision")
 DEFAULT_CONTEXT = 1024
 """Room for a 512-token prompt and its answer. The whole cache counts towards the peak memory."""
 MAX_CONTEXT = 32_768
-"""A sliding window's mask takes memory for this length squared."""
+"""The memory for a prompt of this length is set aside when the program is loaded."""
 TENSOR_QUANTIZATIONS = {
     "xnnpack": ("none", "int8", "8da4w"),
     "portable": ("none",),
@@ -129,6 +129,7 @@ class Recipe:
     def key(self, content: str) -> str:
         """`content` stands for the source, whose place on disk does not matter. Arguments act through it."""
         settings = asdict(self) | {"source": (self.source.name, self.source.prompt), "arguments": None}
+        settings["context_length"] = self.context_length or DEFAULT_CONTEXT
         _require_exporter(self.source)
         versions = [metadata.version(name) for name in (*LIBRARIES, *self.source.libraries())]
         text = json.dumps([VERSION, versions, settings, content], sort_keys=True)
@@ -158,7 +159,7 @@ def resolve(
         backend=backend,
         quantization=_quantization(source, backend, options.quant),
         method=options.method or "forward",
-        context_length=None if context == DEFAULT_CONTEXT else context,
+        context_length=context,
         compute_units=(options.compute_units or "all") if backend == "coreml" else None,
         arguments=dict(arguments or {}),
     )

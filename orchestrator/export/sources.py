@@ -209,6 +209,13 @@ class HubLlm(Llm):
         if outline := self.outline():
             llama.check_route(self.name, outline, recipe.quantization)
             context_length(recipe, outline)
+        names = (llama.SINGLE_FILE, llama.INDEX)
+        if self._download_folder() and not any(hub.may_have(self, name) for name in names):
+            raise UsageError(
+                "checkpoint-invalid",
+                f"{self.location} has no {llama.SINGLE_FILE}, whole or sharded. Load it in transformers, "
+                "write it with save_pretrained, and give that folder.",
+            )
 
     def fetched(self, progress: Progress) -> Self:
         return replace(self, member=hub.revision(self))

@@ -174,6 +174,25 @@ def write(name, folder):
     return texts
 
 
+def lengthen(folder, context, prompt):
+    """Lets the checkpoint take this context, and returns what transformers writes after the prompt."""
+    import torch
+    import transformers
+
+    path = Path(folder, "config.json")
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"max_position_embeddings": context}), "utf-8")
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager")
+    made = model.generate(torch.tensor([_encode(prompt)]), do_sample=False, max_new_tokens=NEW_TOKENS)
+    return _decode(made[0, len(prompt) :])
+
+
+def planned_bytes(pte):
+    from executorch.exir._serialize._program import deserialize_pte_binary
+
+    plans = deserialize_pte_binary(Path(pte).read_bytes()).program.execution_plan
+    return sum(next(plan for plan in plans if plan.name == "forward").non_const_buffer_sizes)
+
+
 def write_older_config(name, folder):
     """The settings above are spelled as transformers 4 had them, and leave out every default."""
     kind, settings = MODELS[name]

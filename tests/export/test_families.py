@@ -77,6 +77,18 @@ def test_quantization_reaches_every_matrix(name, quant, tmp_path, with_torch):
     assert 1e-3 < float(model.provenance["export_error"]) < (0.2 if quant == "int8" else 0.75)
 
 
+@pytest.mark.parametrize(
+    "name", ["gemma3", *(pytest.param(name, marks=long) for name in ("gemma4", "gemma2"))]
+)
+def test_a_mask_takes_no_memory_for_the_square_of_the_context(name, tmp_path, with_torch):
+    with_torch(random_llms.write, name, tmp_path)
+    context, prompt = 4096, "TheQuickBrownFoxJumpsOver" * 45
+    text = with_torch(random_llms.lengthen, tmp_path, context, prompt)
+    model = export.obtain(Options(model=str(tmp_path), context_length=context, quant="none"), Progress())
+    assert with_torch(random_llms.in_the_runner, str(model.path), str(model.tokenizer), [prompt]) == [text]
+    assert with_torch(random_llms.planned_bytes, model.path) < 3 * context**2
+
+
 @long
 def test_gpt2_with_its_real_weights_writes_transformers_text(with_torch):
     prompts = ("The lighthouse keeper climbed the stairs and", "In 1969, the first")

@@ -153,6 +153,16 @@ def test_a_repository_with_no_weights_of_pytorch_is_refused_by_a_dry_run(server)
     assert "give the original" in dry_run("hf:owner/net").problems["checkpoint-invalid"]["message"]
 
 
+@needs_exporter
+def test_an_llm_with_no_safetensors_or_too_short_a_context_is_refused_by_a_dry_run(server, monkeypatch):
+    config = json.loads((server.folder / "config.json").read_text("utf-8"))
+    put(server, {"config.json": config | {"max_position_embeddings": 512}})
+    assert dry_run("hf:owner/net", "--context-length", 1024).errors == ["option-conflict"]
+    (server.folder / llama.INDEX).unlink()
+    as_a_new_process(monkeypatch)
+    assert dry_run("hf:owner/net").errors == ["checkpoint-invalid"]
+
+
 def test_a_repository_with_no_config_says_what_else_to_give(server):
     (server.folder / "config.json").unlink()
     with pytest.raises(UsageError, match=r"no config\.json.*hf:OWNER/NAME/PATH\.pte.*GGUF"):

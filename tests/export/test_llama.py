@@ -109,6 +109,7 @@ def test_what_no_route_takes_is_refused_by_name(tmp_path, change):
     [
         ({"model_type": "unheard_of"}, "no causal LM"),
         ({"model_type": "mixtral", "num_local_experts": 4}, "--quant none"),
+        ({"model_type": "ernie4_5_moe", "moe_num_experts": 4}, "--quant none"),
     ],
 )
 def test_the_general_route_refuses_from_the_config_alone(tmp_path, change, cause):

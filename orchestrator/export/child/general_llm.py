@@ -25,11 +25,13 @@ RECURRENT_LAYERS = (
 )
 ONLY_IN_EAGER = ("softcap", "s_aux", "position_bias")
 """Arguments of an attention function that ExecuTorch's operator has no place for."""
+A_MASK = "one mask for all heads"
 
 
 def check(model_class: Any, config: Any) -> None:
     """Refuse what the class and its config show, before there are any weights."""
-    if "cache" not in inspect.signature(model_class.forward).parameters:
+    takes_cache = "cache" in inspect.signature(model_class.forward).parameters
+    if not takes_cache or "recurrent" in getattr(config, "block_types", ()):
         raise _unsupported(model_class, "it does not keep its state in transformers' cache")
     for layer in transformers.DynamicCache(config=config).layers:
         if type(layer).__name__ not in PLAIN_LAYERS + RECURRENT_LAYERS:
@@ -48,13 +50,17 @@ class GeneralLlm(nn.Module):  # type: ignore[misc]
         if self.custom_attention:
             _use_attention(model, lambda *args, **kwargs: _note_needs(needs, *args, **kwargs))
         model(input_ids=torch.zeros(1, 2, dtype=torch.int64), cache=cache, use_cache=True)
-        self.custom_attention &= not needs
+        self.custom_attention &= needs <= {A_MASK}
         if not self.custom_attention:
             model.set_attn_implementation("eager")
         self.states = nn.ModuleList(_State(layer, context) for layer in cache.layers)
         self.recurrent = any(state.carried for state in self.states)
         # transformers loops over a recurrent layer's tokens, and copies an expert's weights for each token.
         self.longest_call = 1 if self.recurrent or experts else context - 1
+        if not self.custom_attention:
+            self.longest_call = min(self.longest_call, llm_state.LONGEST_EAGER_CALL)
+        elif A_MASK in needs:
+            self.longest_call = min(self.longest_call, llm_state.LONGEST_MASKED_CALL)
 
     def forward(self, tokens: torch.Tensor, input_pos: torch.Tensor) -> torch.Tensor:
         call = _Call(input_pos, input_pos + tokens.shape[1], self.context, self.custom_attention)
@@ -211,8 +217,8 @@ def _note_needs(
     needs.update(name for name in ONLY_IN_EAGER if options.get(name) is not None)
     if keys.shape[-1] != values.shape[-1]:
         needs.add("values of another size than the keys")
-    if mask is not None and mask.shape[1] > 1:
-        needs.add("a mask for each head")
+    if mask is not None:
+        needs.add("a mask for each head" if mask.shape[1] > 1 else A_MASK)
     return torch.zeros(1, query.shape[2], query.shape[1], values.shape[-1]), None
 
 

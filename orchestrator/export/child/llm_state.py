@@ -13,6 +13,10 @@ import torch
 from executorch.extension.llm.custom_ops import custom_ops  # noqa: F401 (it defines torch.ops.llama)
 from torch import nn
 
+LONGEST_MASKED_CALL, LONGEST_EAGER_CALL = 512, 128
+"""Tokens. A mask, and in eager attention each head's scores, take memory for every pair of a call's token
+and a cached one. That memory is set aside for the longest call, so the runner splits a longer prompt."""
+
 
 class KeysAndValues(nn.Module):  # type: ignore[misc]
     """One layer's KV cache. Everything here has the shape [1, tokens, heads, size]."""

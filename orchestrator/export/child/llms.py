@@ -67,7 +67,7 @@ class LoadedLlm:
             provenance=self.provenance | {ROUTE: architecture.route + ", one token at a time" * singly},
             companions=self.tokenizer,
             constants={
-                "get_max_seq_len": context,
+                "get_max_seq_len": module.longest_call if 1 < module.longest_call < context - 1 else context,
                 "get_max_context_len": context,
                 "get_n_layers": architecture.layers,
                 "get_vocab_size": architecture.vocab_size,

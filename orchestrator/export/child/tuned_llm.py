@@ -23,6 +23,9 @@ class TunedLlm(nn.Module):  # type: ignore[misc]
         self.windows = sorted({each.window for each in attention if each.window and each.window < context})
         self.kinds = list(dict.fromkeys(each.rotary_kind for each in attention if each.rotated))
         self.rotaries = nn.ModuleList(Rotary(source.model.rotary_emb, kind, context) for kind in self.kinds)
+        # Under LongRoPE, a prompt's frequencies depend on its whole length, so it cannot be split.
+        if self.windows and all(rotary.short == context for rotary in self.rotaries):
+            self.longest_call = min(self.longest_call, llm_state.LONGEST_MASKED_CALL)
         pairs = {kind: rotary.cos.shape[1] for kind, rotary in zip(self.kinds, self.rotaries, strict=True)}
         self.embedding = nn.Embedding.from_pretrained(parts["model.embed_tokens.weight"])
         self.layers = nn.ModuleList(
@@ -47,7 +50,7 @@ class TunedLlm(nn.Module):  # type: ignore[misc]
 
     def _window(self, size: int, position: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
         earlier = position.clamp(max=size - 1)
-        length = llm_state.size_from((earlier + count)[0], 1, self.context)
+        length = llm_state.size_from((earlier + count)[0], 1, min(self.context, size + self.longest_call))
         seen = torch.arange(length) + (position - earlier)
         age = (torch.arange(count) + position)[:, None] - seen
         return seen, torch.where((age >= 0) & (age < size), 0.0, -torch.inf)

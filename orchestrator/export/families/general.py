@@ -22,7 +22,8 @@ def read(config: Config) -> Outline:
     heads = first("num_attention_heads", "n_head", "n_heads", "num_heads", default=1)
     head_dim = first("head_dim", default=dim // heads)
     keys = first("num_key_value_heads", default=heads) * head_dim
-    experts = first("num_local_experts", "num_experts", "n_routed_experts", default=1)
+    counts = (key for key in config.values if key.endswith("_experts") and "shared" not in key)
+    experts = first("num_local_experts", "num_experts", "n_routed_experts", *counts, default=1)
     hidden = first("moe_intermediate_size", "intermediate_size", "ffn_dim", "n_inner", default=4 * dim)
     matrices = 3 if (config.get("hidden_act") or config.get("hidden_activation")) in GATED else 2
     per_layer = 2 * dim * (heads * head_dim + keys) + experts * matrices * dim * hidden
