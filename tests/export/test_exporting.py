@@ -142,7 +142,7 @@ LLAMA3_ROPE = {
 }
 
 
-def test_a_sharded_checkpoint_matches_the_plain_reference(tmp_path):
+def test_a_sharded_checkpoint_matches_transformers(tmp_path):
     config = {"model_type": "qwen3", "head_dim": 16, "tie_word_embeddings": True, "rope_scaling": LLAMA3_ROPE}
     model = obtain(handmade.checkpoint(tmp_path / "qwen", **config), quant="none")
     assert error(model) < 1e-4
