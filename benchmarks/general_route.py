@@ -50,7 +50,7 @@ def main():
     from benchmarks.general_route import ByGeneralRoute
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--pairs", type=int, default=5)
+    parser.add_argument("--pairs", type=int, default=10)
     parser.add_argument("--saved", type=Path)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
