@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMAND = r"^(?:\$ |    |python -m tests\.lab .*-- )?pocketbench (.*)"
 CODE = r"^```\w*\n(?s:.*?)^```|^    .*"
-NOT_HERE = r"\bios\b|^farm |smollm2|--aar|llama\.pte|model\.pte|--db "
+NOT_HERE = r"\bios\b|^farm |smollm2|hf:|--aar|llama\.pte|model\.pte|--db "
 """Commands that need Xcode, AWS, a download or the reader's own files. They are only parsed."""
 
 
