@@ -19,6 +19,8 @@ long = pytest.mark.skipif(
     reason="each export takes 10 s; set POCKETBENCH_LONG_TESTS=1",
 )
 ALWAYS_EXPORTED = ("gemma3", "lfm2", "gpt2")
+WITH_OWN_CONVOLUTION = ("mamba", "lfm2-with-biases")
+"""On the general route, XNNPACK does not take transformers' causal convolution."""
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +55,11 @@ def test_the_module_that_is_traced_writes_transformers_text(name, tmp_path, with
 def test_the_export_writes_transformers_text_in_the_runner(name, tmp_path, with_torch):
     texts = with_torch(random_llms.write, name, tmp_path)
     model = obtain(tmp_path, quant="none")
-    assert (model.provenance["route"].split(",")[0], model.problems) == (route(name), ())
+    warnings = ["heavy-operator-undelegated"] if name in WITH_OWN_CONVOLUTION else []
+    assert (model.provenance["route"].split(",")[0], [p.id for p in model.problems]) == (
+        route(name),
+        warnings,
+    )
     assert float(model.provenance["export_error"]) < 1e-3
     assert with_torch(random_llms.in_the_runner, str(model.path), str(model.tokenizer)) == texts
     assert with_torch(random_llms.in_chunks, model.path, tmp_path) == texts
