@@ -105,8 +105,8 @@ def _branch_of(commit: str, head: str, job: ci.Job | None) -> tuple[str | None, 
     if job and job.pull_request:  # Whether the job takes the change as it is, or merges it first.
         return job.branch, False
     if job and job.commit:
-        at_job_s_commit = head.startswith(job.commit)
-        branch, tip = job.branch or (checked_out if at_job_s_commit else ""), job.commit
+        is_at_job_commit = head.startswith(job.commit)
+        branch, tip = job.branch or (checked_out if is_at_job_commit else ""), job.commit
     else:
         branch, tip = checked_out or (job and job.branch) or "", head
     if branch and (commit.startswith(tip) or _holds(tip, commit)):

@@ -16,7 +16,7 @@ from orchestrator.results.rows import Row, timestamp
 ABANDONED_AFTER = timedelta(days=14)
 """A branch whose last run is this much older than the trunk's is left out, unless it is asked for."""
 NEVER_TRUNKS = ("pull/", "detached/", "checkout/")
-"""How the names begin that `revision` gives to runs beside the trunk."""
+"""`revision` names a run that is off the trunk with one of these prefixes."""
 STRAY_NIGHTS = 2
 """A name that was given up may still get this many, from a job that is run again."""
 
@@ -55,10 +55,14 @@ class Branches:
             return self.sets_exit_code(name)
         return self._times[name or ""][-1] >= self._recent
 
+    def _run_times(self, name: str) -> list[str]:
+        """A trunk with no runs under its own name has the runs with no branch."""
+        return self._times.get(name) or self._times[""]
+
     def _days(self, name: str) -> list[int]:
-        """Those on which it ran. A trunk with no runs under its name has those with no branch."""
-        times = self._times.get(name) or self._times[""]
-        return [date.fromisoformat(day).toordinal() for day in dict.fromkeys(time[:10] for time in times)]
+        """The days on which this branch ran, as ordinals."""
+        days = dict.fromkeys(time[:10] for time in self._run_times(name))
+        return [date.fromisoformat(day).toordinal() for day in days]
 
     def _choose_trunk(self) -> str | None:
         if len(self._times) < 2:
@@ -73,8 +77,12 @@ class Branches:
         most_have_none = nights.get("", 0) > max((nights[name] for name in names), default=0)
         if default and (default in nights or most_have_none):
             trunk = default
-        else:
-            trunk = names[0] if names else "" if "" in nights else max(nights, key=nights.__getitem__)
+        elif names:
+            trunk = names[0]
+        elif "" in nights:
+            trunk = ""
+        else:  # Only pull requests and detached commits have run.
+            trunk = max(nights, key=nights.__getitem__)
         while trunk and (heir := next((n for n in names if self._took_over(n, trunk, default)), None)):
             trunk = heir
         return trunk or None
@@ -90,7 +98,7 @@ class Branches:
     def _has_ended(self, old: str, new: str) -> bool:
         """Whether the runs of one name stopped when those of the other began."""
         began = self._times[new][0]
-        times = self._times.get(old) or self._times[""]
+        times = self._run_times(old)
         strays = len({time[:10] for time in times if time >= began})
         if not strays:
             return True
@@ -116,5 +124,6 @@ class Branches:
             old = max(before, key=before.__getitem__, default=name)
             if before.get(old, 0) < 3 or not self._has_ended(old, name):
                 break
-            names.append(name := old)
+            names.append(old)
+            name = old
         return names

@@ -30,7 +30,6 @@ class Short:
     key: SeriesKey
     since: str
     until: str
-    points: int
     problem: Problem
 
 
@@ -106,7 +105,7 @@ def too_short(judgement: Judgement) -> Short:
         "Check again after more nights."
     )
     problem = Problem("too-few-points", "warning", message, rows[-1].model, rows[-1].device)
-    return Short(SeriesKey.parse(rows[-1].series), rows[0].time or "", rows[-1].time or "", points, problem)
+    return Short(SeriesKey.parse(rows[-1].series), rows[0].time or "", rows[-1].time or "", problem)
 
 
 def of_short_series(short: Sequence[Short]) -> list[Problem]:

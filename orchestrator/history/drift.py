@@ -15,7 +15,6 @@ from orchestrator.history.noise import (
     PRIOR_POINTS,
     Fit,
     Level,
-    Noise,
     Values,
     estimate,
     fitted,
@@ -87,8 +86,7 @@ def _as_one_drift(y: Values, levels: list[Level], found: Fit, floor: float) -> l
         low = float(weights @ (points - size * way) / weights.sum())
         high = low + size
         noise = estimate(points - low - size * way, 3, noise, floor)
-    inflation = (1 + noise.correlation) / (1 - noise.correlation)
-    z = noise.normal(size / noise.sigma * math.sqrt(leverage / inflation))
+    z = noise.normal(size / noise.sigma * math.sqrt(leverage / noise.inflation))
     evidence = change_points.evidence_of(z, len(y))
     on_the_way = weights[last_before + 1 : reached + 1].sum()
     if evidence <= 0 or abs(size) < found.min_change or on_the_way < MIN_POINTS - 0.5:
@@ -98,9 +96,9 @@ def _as_one_drift(y: Values, levels: list[Level], found: Fit, floor: float) -> l
         step = start + 1 + int(np.abs(change_points.rise_at_each_place(points, weights)).argmax())
         levels = [level_of(y, start, step, noise), level_of(y, step, end, noise)]
     stairs = points - fitted(levels)
-    gain = cost(stairs, estimate(stairs, len(levels), found.noise, floor))
-    gain -= cost(points - low - size * way, noise)
-    if gain / inflation < MARGIN - FOR_EACH_STEP * (len(levels) - 2):
+    gain = estimate(stairs, len(levels), found.noise, floor).cost(stairs)
+    gain -= noise.cost(points - low - size * way)
+    if gain / noise.inflation < MARGIN - FOR_EACH_STEP * (len(levels) - 2):
         return None
     begins, reached = start + last_before + 1, start + reached
     return [
@@ -133,10 +131,6 @@ def _best_ramp(points: Values) -> tuple[int, int, float, float]:
             return first, last, low, low + size
         reach, stride = stride, math.ceil(2 * stride / KNOTS)
         firsts, lasts = (np.arange(end - reach, end + reach + 1, stride) for end in (first, last))
-
-
-def cost(residuals: Values, noise: Noise) -> float:
-    return float(-np.log(noise.likelihood(residuals)[1]).sum())
 
 
 def _with_long_fall(y: Values, found: Fit) -> Fit:

@@ -70,6 +70,15 @@ class Noise:
         odd = np.where(residuals > 0, self.odd, ODD_BETTER) * (2 * scale / math.pi) / (scale**2 + squares)
         return ordinary, ordinary + odd
 
+    def cost(self, residuals: Values) -> float:
+        """The negative log likelihood of these residuals."""
+        return float(-np.log(self.likelihood(residuals)[1]).sum())
+
+    @property
+    def inflation(self) -> float:
+        """How many correlated nights tell as much as one independent night."""
+        return (1 + self.correlation) / (1 - self.correlation)
+
     def weights(self, residuals: Values) -> Values:
         """The chance that each night is an ordinary one."""
         ordinary, total = self.likelihood(residuals)

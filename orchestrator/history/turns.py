@@ -37,13 +37,12 @@ def fit(y: Values, min_change: float, depth: int = 0) -> Fit:
         return whole
     tried = (_in_two_parts(y, place, min_change, depth + 1, nightly) for place in _turning_places(y))
     best = min(filter(None, tried), key=lambda found: _cost(y, found), default=whole)
-    inflation = (1 + best.noise.correlation) / (1 - best.noise.correlation)
-    gain = (_cost(y, whole) - _cost(y, best)) / inflation
+    gain = (_cost(y, whole) - _cost(y, best)) / best.noise.inflation
     return best if gain > math.log(len(y)) + PENALTY else whole
 
 
 def _cost(y: Values, found: Fit) -> float:
-    return drift.cost(y - fitted(found.levels), found.noise)
+    return found.noise.cost(y - fitted(found.levels))
 
 
 def _turning_places(y: Values) -> set[int]:

@@ -17,6 +17,7 @@ from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.progress import Progress
 from orchestrator.commands.bisect.repository import Repository
 from orchestrator.export import chat, load, preview, sources, tokenizer
+from orchestrator.export.file_checks import LFS_POINTER
 from orchestrator.measure import planning
 from orchestrator.options import ExportOptions, Options, only
 from orchestrator.results import arguments
@@ -24,7 +25,6 @@ from orchestrator.results import arguments
 OF_A_COMMIT = ("model", "weights", "tokenizer", "aar", "apk", "binary", "library")
 """The options whose files a commit may bring. The prompt and the inputs are the work, and stay the same."""
 RECORD = "build.json"
-LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 SHOWN_LINES = 5
 # `programs.run` signals only the shell. This passes the signal on to its session, which holds the compilers.
 _WITH_ITS_CHILDREN = """trap 'trap - TERM; kill 0' TERM; sh -c "$1" & wait $!"""

@@ -90,7 +90,9 @@ class Listed(Candidates):
 
 class Commits(Candidates):
     def __init__(self, options: Options, good: str, bad: str, build: str | None, progress: Progress) -> None:
-        self._repository, self._progress, self._has_build = Repository(), progress, bool(build)
+        self._repository, self._progress = Repository(), progress
+        self._not_built = ", and --build did not write it" if build else ""
+        """The end of a sentence that says that a file is missing."""
         self._line = self._repository.line(good, bad)
         self._builder = builds.Builder(self._repository, options, build, progress)
         self._expected: set[str] = set()
@@ -119,8 +121,7 @@ class Commits(Candidates):
         files = self._builder.files(self.names[place])
         if missing := sorted(self._expected - files.keys()):
             self._builder.forget(self.names[place])
-            how = ", and --build did not write it" if self._has_build else ""
-            raise PocketbenchError("file-missing", f"It has no {missing[0]}{how}.")
+            raise PocketbenchError("file-missing", f"It has no {missing[0]}{self._not_built}.")
         options = builds.with_files(self.asked[0], {text: files[text] for text in self._expected})
         return replace(options, name=f"{options.name or Path(options.model).stem}@{self.short(place)}")
 
@@ -158,7 +159,7 @@ class Commits(Candidates):
 
     def _absence(self, arguments: Sequence[str]) -> str:
         paths = " or ".join(map(case_options.public, arguments)) or "a built-in model"
-        return f"Neither end holds {paths}" + (", and --build did not write it" if self._has_build else "")
+        return f"Neither end holds {paths}{self._not_built}"
 
     def _nothing_to_measure(self) -> UsageError:
         fact = self._absence([text for text in self._builder.arguments if text not in self._expected])
