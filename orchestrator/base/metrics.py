@@ -14,6 +14,8 @@ class Metric:
     stem: str
     unit: str
     better: Direction | None
+    compared_by: Literal["ratio", "difference"] = "ratio"
+    """A metric that can be zero has no ratio."""
 
     @property
     def name(self) -> str:
@@ -44,12 +46,19 @@ LOAD_MEMORY = Metric("load_memory_growth", "mb", "lower")
 RUN_MEMORY = Metric("run_memory_growth", "mb", "lower")
 MODEL_SIZE = Metric("model_size", "mb", "lower")
 OUTPUT_ERROR = Metric("output_error", "ratio", "lower")
+KL_DIVERGENCE = Metric("kl_divergence", "nats", "lower", "difference")
+TOP1_AGREEMENT = Metric("top1_agreement", "ratio", "higher", "difference")
+PERPLEXITY = Metric("perplexity_vs_reference", "ratio", "lower", "difference")
+COSINE_SIMILARITY = Metric("cosine_similarity", "ratio", "higher", "difference")
 
 ALL: dict[str, Metric] = {m.name: m for m in list(globals().values()) if isinstance(m, Metric)}
 """By label, in the order in which rows are printed."""
 
 HEADLINES = (TOKENS_PER_S.name, THROUGHPUT.name, INFERENCE_LATENCY.name)
 """The first of these that a case has is what sizing, sweeps and --fail-on-regression judge."""
+
+QUALITY = (KL_DIVERGENCE.name, TOP1_AGREEMENT.name, PERPLEXITY.name, COSINE_SIMILARITY.name)
+"""What --quality reports."""
 
 
 def unit(metric: str) -> str | None:

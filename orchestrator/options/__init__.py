@@ -42,7 +42,7 @@ class Opt:
 
 MODEL, DEVICE, LLM, ROUNDS = "Model", "Device and app", "LLMs", "Rounds"
 CONDITIONS, TENSORS, PROBES = "Conditions", "Inputs and outputs", "Profiles, caches and pauses"
-SUITES, HISTORY = "Suites", "History"
+QUALITY, SUITES, HISTORY = "Quality", "Suites", "History"
 
 DAY_S = 86_400
 DEFAULT_PRECISION = 2.0
@@ -301,8 +301,36 @@ class TensorOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
+class QualityOptions:
+    """How the device's answers are held against those of the unquantized model. Each turns --quality on."""
+
+    quality: Annotated[bool, Opt("Measure how far the answers are from the original model's.", QUALITY)] = (
+        False
+    )
+    quality_text: Annotated[Path | None, Opt("Score an LLM on this text file.", QUALITY, "FILE")] = None
+    quality_tokens: Annotated[
+        int | None,
+        Opt("The most tokens of the text to score (default 2048).", QUALITY, "N", minimum=64, maximum=65_536),
+    ] = None
+    quality_inputs: Annotated[
+        Path | None,
+        Opt("Score a tensor model on an .npz, an .npy, or a folder of images or texts.", QUALITY, "FILE"),
+    ] = None
+    quality_reference: Annotated[
+        str | None, Opt("The model that a ready .pte was exported from.", QUALITY, "MODEL")
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Options(
-    TensorOptions, ConditionOptions, RoundOptions, LlmOptions, BinaryOptions, AppOptions, ExportOptions
+    QualityOptions,
+    TensorOptions,
+    ConditionOptions,
+    RoundOptions,
+    LlmOptions,
+    BinaryOptions,
+    AppOptions,
+    ExportOptions,
 ):
     """All the settings of one case. None means that the user left the choice to the tool.
 
