@@ -9,6 +9,8 @@ protocol Engine {
 
 protocol TensorModel: AnyObject {
   func load() throws
+  /// The next calls take these.
+  func set(inputs: [Argument])
   func call() throws
   /// Copies of the last call's outputs, which the next call would overwrite. Nil for one that is not numeric.
   func outputs() throws -> [RawTensor?]

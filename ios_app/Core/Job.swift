@@ -4,7 +4,7 @@ import Foundation
 struct Job: Decodable {
   static let supportedVersion = 1
 
-  enum Kind: String, Decodable { case tensor, llm, probe }
+  enum Kind: String, Decodable { case tensor, llm, score, probe }
   enum LoadMode: String, Decodable { case file, mmap, mlock }
 
   let kind: Kind
@@ -14,6 +14,7 @@ struct Job: Decodable {
   let loadMode: LoadMode?
   let inputs: [Input]
   let llm: LlmJob?
+  let score: ScoreJob?
   let warmup: Int
   let warmupBudgetNs: UInt64?
   let iterations: Int
@@ -41,6 +42,7 @@ struct Job: Decodable {
     loadMode = try fields.get("load_mode")
     inputs = try fields.get("inputs") ?? []
     llm = try fields.get("llm")
+    score = try fields.get("score")
     warmup = try fields.count("warmup", atLeast: 0) ?? 0
     warmupBudgetNs = try fields.get("warmup_budget_ns")
     iterations = try fields.count("iterations", atLeast: 0) ?? 1
@@ -100,6 +102,19 @@ struct LlmJob: Decodable {
     prompt = try fields.require("prompt")
     maxNewTokens = try fields.require("max_new_tokens")
     numBos = try fields.count("num_bos", atLeast: 0) ?? 0
+  }
+}
+
+struct ScoreJob: Decodable {
+  let first: Int
+  let calls: Int
+  let logitIds: Input?
+
+  init(from decoder: Decoder) throws {
+    let fields = try Fields(decoder)
+    first = try fields.count("first", atLeast: 0) ?? 0
+    calls = try fields.count("calls", atLeast: 1) ?? 1
+    logitIds = try fields.get("logit_ids")
   }
 }
 

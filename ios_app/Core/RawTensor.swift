@@ -16,8 +16,8 @@ enum DType: String, Decodable, CaseIterable {
 /// Little-endian bytes, as every Apple processor holds them.
 struct RawTensor {
   let dtype: DType
-  let shape: [Int]
-  let data: Data
+  var shape: [Int]
+  var data: Data
 
   func summary() -> Output {
     var output = Output(dtype: dtype.rawValue, shape: shape, crc32: crc32(data))
@@ -52,8 +52,8 @@ struct RawTensor {
 
 extension RawTensor {
   /// The size is checked here because the runtime aborts on data that is too short.
-  init(dtype: DType, shape: [Int], file: URL) throws {
-    let data = try Data(contentsOf: file)
+  init(dtype: DType, shape: [Int], file: URL, mapped: Bool) throws {
+    let data = try Data(contentsOf: file, options: mapped ? .alwaysMapped : [])
     let expected = shape.reduce(Double(dtype.size)) { $0 * Double($1) }
     guard shape.allSatisfy({ $0 >= 0 }), Double(data.count) == expected else {
       throw Failure(.job, "\(file.lastPathComponent) has \(data.count) bytes, which is not a \(dtype) tensor of \(shape).")

@@ -13,15 +13,12 @@ struct Round {
     case .probe: return
     case .tensor: try runTensorModel(into: &reply)
     case .llm: try runTextModel(into: &reply)
+    case .score: try score(into: &reply)
     }
   }
 
   private func runTensorModel(into reply: inout Reply) throws {
-    let models = try (0..<(job.callingThreads ?? 1)).map { _ in
-      engine.model(
-        path: store.resolve(job.model).path, dataFiles: job.dataFiles.map { store.resolve($0).path },
-        method: job.method, mode: job.loadMode ?? .file, inputs: try job.inputs.map(argument))
-    }
+    let models = try (0..<(job.callingThreads ?? 1)).map { _ in tensorModel(try job.inputs.map(argument)) }
     let samplers = models.map { _ in Sampler(job) }
     let first = models[0]
 
@@ -55,9 +52,31 @@ struct Round {
     }
     reply.runMemoryBytes = growth(from: loaded, to: resident())
 
-    for (index, tensor) in try during(.run, first.outputs).enumerated() {
+    try report(during(.run, first.outputs), saving: job.saveOutputs, into: &reply)
+  }
+
+  private func score(into reply: inout Reply) throws {
+    guard let score = job.score else { throw Failure(.job, "A score job needs the key score.") }
+    var ids: RawTensor?
+    if case .tensor(let tensor)? = try score.logitIds.map(argument) { ids = tensor }
+    let scoring = Scoring(job: score, inputs: try job.inputs.map(argument), logitIds: ids)
+    let model = tensorModel([])
+    reply.loadNs = try during(.load) { try timed(model.load) }
+    let (outputs, times) = try during(.run) { try scoring.run(model) }
+    reply.samplesNs = times
+    try report(outputs, saving: true, into: &reply)
+  }
+
+  private func tensorModel(_ inputs: [Argument]) -> TensorModel {
+    engine.model(
+      path: store.resolve(job.model).path, dataFiles: job.dataFiles.map { store.resolve($0).path },
+      method: job.method, mode: job.loadMode ?? .file, inputs: inputs)
+  }
+
+  private func report(_ outputs: [RawTensor?], saving: Bool, into reply: inout Reply) throws {
+    for (index, tensor) in outputs.enumerated() {
       var output = tensor?.summary() ?? .notNumeric
-      if job.saveOutputs, let tensor {
+      if saving, let tensor {
         let name = "\(reply.jobId).output\(index).bin"
         try during(.save) { try store.writeReplyFile(tensor.data, named: name) }
         output.file = name
@@ -144,7 +163,7 @@ struct Round {
   private func argument(_ input: Input) throws -> Argument {
     switch input {
     case .tensor(let dtype, let shape, let file):
-      return .tensor(try RawTensor(dtype: dtype, shape: shape, file: store.resolve(file)))
+      return .tensor(try RawTensor(dtype: dtype, shape: shape, file: store.resolve(file), mapped: job.kind == .score))
     case .int(let value): return .int(value)
     case .double(let value): return .double(value)
     case .bool(let value): return .bool(value)

@@ -16,7 +16,7 @@ struct ExecuTorchEngine: Engine {
 private final class ExecuTorchTensorModel: TensorModel {
   private let module: Module
   private let method: String
-  private let inputs: [ValueConvertible]
+  private var inputs: [ValueConvertible]
   private var results: [Value] = []
 
   init(path: String, dataFiles: [String], method: String, mode: Job.LoadMode, inputs: [Argument]) {
@@ -29,6 +29,8 @@ private final class ExecuTorchTensorModel: TensorModel {
   func load() throws {
     try translating { try module.load(method) }
   }
+
+  func set(inputs: [Argument]) { self.inputs = inputs.map { $0.native } }
 
   func call() throws {
     // The inputs go with every call: the memory plan may reuse their space for something else.

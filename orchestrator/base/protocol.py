@@ -40,10 +40,20 @@ class LlmJob(BaseModel):
     from the callback, and may overshoot."""
 
 
+class ScoreJob(BaseModel):
+    """The first dimension of each tensor input counts calls, and so does that of each output."""
+
+    first: NonNegativeInt = 0
+    calls: PositiveInt
+    logit_ids: Input | None = None
+    """int32, with a row for each call. With these, the model's first output is logits, and two outputs take
+    its place: their log-sum-exp and argmax as float64, and their values at these ids as float32."""
+
+
 class Job(BaseModel):
     version: int = VERSION
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
-    kind: Literal["tensor", "llm", "probe"] = "tensor"
+    kind: Literal["tensor", "llm", "score", "probe"] = "tensor"
     """A probe loads nothing: it replies with the build id, the backends and the environment."""
     model: str = ""
     data_files: list[str] = []
@@ -53,6 +63,7 @@ class Job(BaseModel):
     threads: PositiveInt | None = None
     inputs: list[Input] = []
     llm: LlmJob | None = None
+    score: ScoreJob | None = None
 
     warmup: NonNegativeInt = 0
     """Calls (or generations) after the first call and before the timed ones."""

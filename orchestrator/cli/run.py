@@ -23,7 +23,7 @@ MODEL_HELP = (
 )
 OPTIONS = declared(Options) | declared(RunOptions)
 MAIN_OPTIONS = (
-    "name", "backend", "quant", "tokenizer", "prompt", "prompt_tokens", "max_new_tokens", "device",
+    "name", "backend", "quant", "quality", "tokenizer", "prompt", "prompt_tokens", "max_new_tokens", "device",
     "device_label", "threads", "rounds", "max_time", "require", "junit", "db",
 )  # fmt: skip
 """--help describes these, and only names the others."""

@@ -6,6 +6,7 @@ import pickle
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from orchestrator.base import storage
 from orchestrator.base.errors import PocketbenchError
@@ -63,6 +64,13 @@ def eager_outputs(recipe: Recipe, inputs: Path, progress: Progress) -> Path:
     with one_process() as child, progress.task(title) as task:
         ask = partial(child.ask, title, progress, task)
         return Path(ask("eager", recipe=_packed(recipe), inputs=str(inputs), folder=str(folder)))
+
+
+def answers(recipe: Recipe, progress: Progress, **request: Any) -> Path:
+    """For a recipe whose source is fetched. `request` holds the arguments of the child's `answer`."""
+    title = f"Running {recipe.source.name} in PyTorch, as the reference for its quality"
+    with one_process() as child, progress.task(title) as task:
+        return Path(child.ask(title, progress, task, "answer", recipe=_packed(recipe), **request))
 
 
 def _title(recipe: Recipe) -> str:

@@ -129,6 +129,8 @@ class Model:
     """An .npz of the tensor inputs used at export, as `arr_0`, `arr_1`, ... in the method's order."""
     example_outputs: Path | None = None
     """Likewise, what eager PyTorch gives for them, before quantization."""
+    answers: Path | None = None
+    """For --quality: what its original answers, as `export.answers` saves it."""
     provenance: dict[str, str] = field(default_factory=dict)
     """`weights` (such as "seeded random"), `export_error`, `revision`, `torch_version`, ..."""
     problems: tuple[Problem, ...] = ()

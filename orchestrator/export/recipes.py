@@ -16,6 +16,7 @@ from orchestrator.base.progress import Progress
 from orchestrator.export import core_ml
 from orchestrator.export.families.architecture import Outline
 from orchestrator.export.llm_needs import Needs
+from orchestrator.export.model import Value
 from orchestrator.options import ExportOptions
 
 VERSION = 4
@@ -71,6 +72,9 @@ class ModelSource:
     has_outliers: ClassVar[bool] = False
     """It may be a trained transformer. See `child.dynamic_int8`, and `ExportInfo.error_is_rms`."""
     default_quantization: ClassVar[str] = "none"
+    may_come_quantized: ClassVar[bool] = False
+    inputs: ClassVar[tuple[Value, ...]] = ()
+    """The tensors that it takes, where they are known before it is loaded."""
 
     def identified(self, options: ExportOptions) -> ModelSource:
         """The source of the right kind, where only its config.json tells. That may take a small download."""

@@ -21,6 +21,7 @@ from orchestrator.base.progress import Progress
 from orchestrator.export import file_checks, hub, llama, llm_needs, model_kinds, tiny_llama, tokenizer
 from orchestrator.export.families.architecture import Outline
 from orchestrator.export.hub_program import HubProgram
+from orchestrator.export.model import Value
 from orchestrator.export.pretrained import Pretrained, find_file
 from orchestrator.export.recipes import LoadedModel, ModelSource, Recipe, Stage, context_length
 from orchestrator.options import BuiltIn, ExportOptions
@@ -67,6 +68,7 @@ class Pte(ModelSource):
 
 class Pt2(ModelSource):
     has_linear_layers = False  # Tracing has turned them into operators.
+    may_come_quantized = True
 
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
         if not downloads.is_url(self.location):
@@ -92,6 +94,7 @@ class Function(ModelSource):
     """FILE.py:FUNCTION. It has no cache key, since only running it tells what it makes."""
 
     takes_arguments = True
+    may_come_quantized = True
 
     def check(self, recipe: Recipe, given_tokenizer: Path | None) -> None:
         path = Path(self.location)
@@ -117,6 +120,7 @@ class Function(ModelSource):
 
 class Torchvision(ModelSource):
     has_linear_layers = False  # A CNN has only its last.
+    inputs = (Value(dtype="float32", shape=(1, 3, 224, 224)),)
 
     def cache_key(self) -> str:
         return "vision"

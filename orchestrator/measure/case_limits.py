@@ -14,10 +14,11 @@ from orchestrator.runners import outputs
 
 _OF_LLMS = (
     metrics.GENERATE_TIME, metrics.TIME_TO_FIRST_TOKEN, metrics.TOKENS_PER_S, metrics.PREFILL_TOKENS_PER_S,
+    metrics.KL_DIVERGENCE, metrics.PERPLEXITY,
 )  # fmt: skip
 _OF_TENSOR_MODELS = (
     metrics.FIRST_INFERENCE_LATENCY, metrics.INFERENCE_LATENCY, metrics.INFERENCE_LATENCY_P90,
-    metrics.INFERENCE_LATENCY_P99, metrics.THROUGHPUT, metrics.OUTPUT_ERROR,
+    metrics.INFERENCE_LATENCY_P99, metrics.THROUGHPUT, metrics.OUTPUT_ERROR, metrics.COSINE_SIMILARITY,
 )  # fmt: skip
 
 

@@ -15,15 +15,16 @@ from orchestrator import export
 from orchestrator.base import digests, downloads
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.redaction import redact
-from orchestrator.export import tokenizer
-from orchestrator.options import Options, declared, given
-from orchestrator.runners import arrays, inputs, prompts
+from orchestrator.export import arrays, samples, tokenizer
+from orchestrator.options import Options, QualityOptions, declared, given
+from orchestrator.runners import inputs, prompts
 from orchestrator.runners.llm_work import TENSOR_OPTIONS, prompt_hash
 from orchestrator.runners.tensor_work import LLM_OPTIONS
 
 NOT_FOR_A_BASELINE = (
     "weights", "baseline", "baseline_name", "output", "output_folder", "text_output", "trace",
     "run_individual", "check_outputs", "reference", "tolerance", "measure_memory", "require",
+    *declared(QualityOptions),
 )  # fmt: skip
 SET_AT_EXPORT = ("backend", "quant", "context_length", "compute_units")
 
@@ -62,7 +63,9 @@ def fingerprint(*parts: object) -> str:
 
 def files_hash(options: Options) -> str:
     """Of the user's files, beside the model, that decide the work. A URL carries its own checksum."""
-    paths = list(options.input_file)
+    paths = [*options.input_file, *filter(None, (options.quality_text, options.quality_inputs))]
+    if options.quality_inputs and options.quality_inputs.is_dir():
+        paths += samples.files(options.quality_inputs)
     if options.tokenizer and not downloads.is_url(options.tokenizer):
         given_path = Path(options.tokenizer).expanduser()
         paths += [given_path, *(given_path / name for name in tokenizer.NAMES)]
@@ -98,7 +101,9 @@ def in_parts(requests: Sequence[Options]) -> list[Options]:
     parts = cache(export.parts)
 
     def part_of(options: Options, part: str) -> Options:
-        models = {name: getattr(options, name) for name in ("model", "baseline", "reference")}
+        models = {
+            name: getattr(options, name) for name in ("model", "baseline", "reference", "quality_reference")
+        }
         named: dict[str, Any] = {
             name: f"{model}:{part}" for name, model in models.items() if model and part in parts(model)
         }

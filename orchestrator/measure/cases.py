@@ -95,6 +95,7 @@ class Case:
         record.settings = record.settings | findings.settings
         record.provenance = record.provenance | findings.provenance
         record.values = findings.values | record.values  # After a lost connection, a load is no first load.
+        record.quality = findings.quality or record.quality
         record.profile = findings.profile or record.profile
         record.refused = findings.refused or record.refused
         if findings.stateless is not None:

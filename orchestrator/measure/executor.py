@@ -17,7 +17,9 @@ from orchestrator.devices import Device
 from orchestrator.measure import case_options, cooling
 from orchestrator.measure.cases import Case, Group
 from orchestrator.measure.cooling import Clock, Thermostat
+from orchestrator.options import QualityOptions, only, quality
 from orchestrator.results import arguments, conditions
+from orchestrator.results import quality as quality_results
 from orchestrator.results.record import CaseRecord, RoundRecord
 from orchestrator.results.rows import SeriesKey, series_key, timestamp
 from orchestrator.results.run_folder import Folder
@@ -42,6 +44,8 @@ class Context:
     seed: int | None = None
     highest_caps: dict[Device, dict[str, float]] = field(default_factory=dict)
     caps_under_load: dict[Device, dict[str, float]] = field(default_factory=dict)
+    scores: dict[object, Findings | None] = field(default_factory=dict)
+    """The quality of each file on each device. Cases that only time it differently share it."""
 
     def past_deadline(self, margin_s: float = 0.0) -> bool:
         return self.clock.now() + margin_s >= self.deadline
@@ -83,7 +87,7 @@ class Executor:
         files_hash = case_options.files_hash(case.options)
         if _has_changed(record, findings) or record.files_hash not in (None, files_hash):
             case.start_again()
-            record.provenance, record.values, record.profile = {}, {}, None
+            record.provenance, record.values, record.profile, record.quality = {}, {}, None, None
             record.problems = [each for each in record.problems if each not in case.wrong_outputs]
         record.files_hash = files_hash
         record.provenance = record.provenance | arguments.as_provenance(case.options)
@@ -116,8 +120,34 @@ class Executor:
             self.thermostat.note_launch()
             case.learn(findings)
 
+    def score(self, case: Case) -> None:
+        """Measure a prepared case's quality, if that is wanted and not yet known."""
+        options, provenance = case.options, case.record.provenance
+        if not quality.wanted(options):
+            return
+        if case.record.quality:  # A resumed case has lost its problems.
+            case.report(*quality_results.problems(case.record.quality, case.record.quantization))
+            return
+        program = [provenance.get(name) for name in ("model_hash", "app_build", "application_id")]
+        asked = (
+            options.model,
+            options.method,
+            options.tokenizer,
+            options.input_dims,
+            only(QualityOptions, options),
+        )
+        if (key := (self._device, options.runner, *program, *asked)) not in self.context.scores:
+            self._describe(case, "measuring its quality")
+            self._reading = None  # This warms the device too.
+            self.thermostat.note_launch()
+            self.context.scores[key] = _retrying(
+                case, lambda: self.runners[case].score(self.context.progress)
+            )
+        case.learn(self.context.scores[key] or Findings())
+
     def untimed_jobs(self, case: Case) -> None:
-        """Outputs, memory and the profile."""
+        """Quality, outputs, memory and the profile."""
+        self.score(case)
         self._describe(case, "checking" if self.policy.untimed_first else "finishing")
         folder = self.context.folder.path / f"case-{case.record.request[:8]}"
         if case.options.output and not case.options.output_folder:

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from orchestrator import runners
 from orchestrator.base.errors import PocketbenchError, UnsupportedError
-from orchestrator.export import preview
+from orchestrator.export import originals, preview
 from orchestrator.export.model import Planned
 from orchestrator.measure.cases import Group
-from orchestrator.options import OUR_RUNNERS, ExportOptions, Options, only
+from orchestrator.options import OUR_RUNNERS, ExportOptions, Options, only, quality
 from orchestrator.runners import llm_work, tensor_work
 from orchestrator.runners.llm_request import LlmRequest
 
@@ -35,12 +35,15 @@ class Foresight:
                 )
         elif planned.action != "download":  # Until then, it is not known which kind of model it is.
             (llm_work if planned.llm else tensor_work).check_options(options)
+            llm = None
             if planned.llm:
                 model = only(ExportOptions, replace(options, name=None))
                 llm = self._once(preview.before_export, model)
                 template = self._once(preview.required_template, model) if options.chat else None
                 if llm:
                     LlmRequest(options, llm, template)
+            if quality.wanted(options, planned.llm):
+                originals.check(options, planned.llm, llm)
 
     def _once(self, find: Callable[[ExportOptions], T], model: ExportOptions) -> T:
         if (find, model) not in self._found:

@@ -27,6 +27,7 @@ from orchestrator.measure import (
 )
 from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.measure.foresight import Foresight
+from orchestrator.measure.references import References
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
 from orchestrator.platforms.selection import Finder
 from orchestrator.results.record import CaseRecord
@@ -220,6 +221,8 @@ def _obtain_app(devices: Sequence[Device], options: AppOptions, kind: ModelKind,
 def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]) -> None:
     """Give each pending case its runner. All exports come first, so that none disturbs a measurement."""
     obtain, jobs = planned.exporter or export.obtain, dict[ExportOptions, side_by_side.Job]()
+    references = References(progress)
+    references.before_exports(planned.exports)
     for case, source in planned.exports.items():
         key = only(ExportOptions, case.options)
         # A cached model is a job too: it is exported after all if its branch on the hub has moved.
@@ -241,16 +244,19 @@ def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]
                     continue
                 model = model_of(case.options) if case in planned.exports else None
                 if model or case not in planned.exports:  # Otherwise the time ran out before its export.
-                    _give_runner(case, group, model)
+                    _give_runner(case, group, model, references)
             if planned.paired and (failure := policies.comparison_failure(group)):
                 raise failure
     _relabel(planned, models)
 
 
-def _give_runner(case: Case, group: Group, model: Model | PocketbenchError | None) -> None:
+def _give_runner(
+    case: Case, group: Group, model: Model | PocketbenchError | None, references: References
+) -> None:
     try:
         if isinstance(model, PocketbenchError):
             raise model
+        model = references.given_to(case.options, model)
         case.make_runner = partial(runners.kind(case.options.runner), case.options, model=model)
         case.make_runner(group.devices[0])  # Refusals come before anything is pushed for any case.
     except PocketbenchError as error:

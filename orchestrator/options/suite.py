@@ -21,7 +21,7 @@ from orchestrator.options import Options, RunOptions, declared, flag, validation
 
 MAX_BYTES = 1 << 20
 MAX_FAULTS_SHOWN = 20
-MODEL_KEYS = ("model", "baseline", "reference")
+MODEL_KEYS = ("model", "baseline", "reference", "quality_reference")
 """Text that may be a built-in's name as well as a path."""
 FILE_KEYS = ("tokenizer", "apk", "db")
 """Text that is a path unless it is a URL."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
+from orchestrator.base import metrics
 from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
@@ -55,6 +56,31 @@ class RoundRecord(Stored):
         return max(0.0, self.duration_s - self.held_s)
 
 
+class QualityRecord(Stored):
+    """What --quality found."""
+
+    samples: dict[str, Annotated[list[float], Field(min_length=1)]]
+    """By metric: a value for each passage of an LLM's text, or for each input of a tensor model."""
+    passages: list[PositiveInt] = []
+    """The positions that were scored in each."""
+    reference: str
+    random_weights: bool = False
+    origin: str
+    """`default text`, `own text`, `random inputs` or `own inputs`."""
+    series: dict[str, str] = {}
+    """What names the series of these metrics, beside their case."""
+    inputs_hash: str
+    kl_bound: float | None = None
+    """How far the KL divergence may lie from that of whole logits."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        counts = {len(values) for values in self.samples.values()}
+        if self.samples.keys() - set(metrics.QUALITY) or (self.passages and counts != {len(self.passages)}):
+            raise ValueError("the samples are not those of quality metrics, with one for each passage")
+        return self
+
+
 class CaseRecord(Stored):
     request: str = ""
     """A hash of what was asked for, by which --resume finds the case."""
@@ -89,6 +115,7 @@ class CaseRecord(Stored):
     rounds: list[RoundRecord] = []
     values: dict[str, float] = {}
     """Metrics that are measured once."""
+    quality: QualityRecord | None = None
     profile: dict[str, Any] | None = None
     problems: list[Problem] = []
 

@@ -95,6 +95,8 @@ def _judge(limit: Limit, case: CaseRecord, row: Row | None, failed: bool) -> Req
     if case.runner not in OUR_RUNNERS:
         reason = f"--runner {case.runner} reported no {limit.metric}. Limit a metric that it reports."
         return Requirement(limit, "skipped", reason=reason)
+    if limit.metric == metrics.TOP1_AGREEMENT.name and case.quality:
+        return Requirement(limit, "skipped", reason="The model is no classifier. Limit cosine_similarity.")
     why = _WHY_NO_FIGURE.get(limit.metric, "Leave the limit out for this model or device.")
     return Requirement(limit, "unjudged", reason=f"The case gave no {limit.metric}. {why}")
 
@@ -121,9 +123,12 @@ def problems(case: CaseRecord, requirements: Sequence[Requirement]) -> list[Prob
             message = f"{one.limit.metric} is {one.figure}, which breaks the limit {one.limit}. {advice}"
             found.append(Problem("requirement-failed", "error", message.rstrip()))
         if one.within_interval:
+            chance, remedy = "another run", "More rounds"
+            if one.limit.metric in metrics.QUALITY:
+                chance, remedy = "other inputs", "More tokens or inputs"
             message = (
-                f"The limit {one.limit} lies inside the 95% interval, so another run may fall on its other "
-                "side. More rounds narrow the interval."
+                f"The limit {one.limit} lies inside the 95% interval, so {chance} may fall on its other "
+                f"side. {remedy} narrow the interval."
             )
             found.append(Problem("requirement-uncertain", "warning", message))
     return found

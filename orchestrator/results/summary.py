@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 from orchestrator import parse
@@ -12,6 +13,7 @@ from orchestrator.base.problems import Problem
 from orchestrator.results import (
     advice,
     conditions,
+    quality,
     ratios,
     requirements,
     rounds,
@@ -123,6 +125,7 @@ def _summarize_case(run: RunRecord, case: CaseRecord) -> CaseSummary:
             figures |= _against_baseline(case, run.cases[case.baseline])
     elif case.empty_call is not None and 0 <= case.empty_call < len(run.cases):
         figures = _beyond_empty_call(case, run.cases[case.empty_call])
+    figures |= quality.estimates(case)
     if case.reported:
         figures = {name: figures[name] for name in case.reported if name in figures}
     return CaseSummary(case, _rows(run, case, figures), problems)
@@ -216,12 +219,21 @@ def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dic
         )
         for metric in metrics.ordered(figures)
     }
+    for metric in rows.keys() & set(metrics.QUALITY):
+        rows[metric] = _of_quality(rows[metric], case)
     if (ratio := rows.get(metrics.BASELINE_SPEED.name)) and case.baseline is not None:
         baseline = run.cases[case.baseline]
         of_baseline = conditions.of_figure(baseline, rounds.counted(baseline), ratio.metric)
         of_both = tuple(sorted(of_baseline.union(ratio.conditions, _warmup_conditions(baseline))))
         rows[ratio.metric] = replace(ratio, throttled=throttled or _ran_hot(baseline), conditions=of_both)
     return rows
+
+
+def _of_quality(row: Row, case: CaseRecord) -> Row:
+    """It came from no timed round, and neither heat nor a low battery changes an answer."""
+    assert case.quality
+    known = {"quality_reference": case.quality.reference, "quality_inputs": case.quality.origin}
+    return replace(row, rounds=None, throttled=False, conditions=(), provenance=row.provenance | known)
 
 
 def _ran_hot(case: CaseRecord) -> bool:
@@ -235,6 +247,10 @@ def _warmup_conditions(case: CaseRecord) -> set[str]:
 def _case_key(run: RunRecord, case: CaseRecord, metric: str) -> str:
     if metric == metrics.BASELINE_SPEED.name and case.baseline is not None:
         return series_key(case.key, f"baseline={run.cases[case.baseline].settings.get('baseline_name')}")
+    if metric in metrics.QUALITY and case.quality:
+        return reduce(
+            series_key, (f"{name}={value}" for name, value in case.quality.series.items()), case.key
+        )
     return case.key
 
 

@@ -13,10 +13,11 @@ from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Failure, Job, Reply
 from orchestrator.devices import App, Device, ModelKind
 from orchestrator.export.model import Model
-from orchestrator.options import Options
+from orchestrator.options import Options, quality
 from orchestrator.runners import launch_hold, refusals
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings, pushing
 from orchestrator.runners.llm_work import LlmWork
+from orchestrator.runners.scoring import Scorer
 from orchestrator.runners.tensor_work import TensorWork
 
 WIPE_BYTES = 64 << 20
@@ -48,6 +49,7 @@ class AppRunner(Runner):
         self._kind = ModelKind(frozenset(model.program.backends), self.generates)
         self._support = refusals.check(options, self._kind, device)
         self._workload = (LlmWork if self.generates else TensorWork)(options, model, self._support)
+        self._scorer = Scorer(options, model) if quality.wanted(options, self.generates) else None
         size_mb = parse.mb(sum(path.stat().st_size for path in model.files))
         delegated = bool(set(model.program.backends) - {"portable"})
         # Portable kernels take seconds for a call that a delegate does in milliseconds.
@@ -60,10 +62,11 @@ class AppRunner(Runner):
     def prepare(self, progress: Progress) -> Findings:
         options, model = self._options, self._model
         self._workload.get_ready(progress)
+        if self._scorer:
+            self._scorer.get_ready(progress)
         self._app = self._device.app(options, progress, self._kind)
-        if self.hold_s and (options.apk or options.ipa):
-            # A ready app may be an old one. The shortest hold finds that out before the model is pushed.
-            self._execute(Job(kind="probe"), self._timeout_s, launch_hold_ns=1)
+        if (self.hold_s or self._scorer) and (options.apk or options.ipa):
+            self._refuse_old_app()
         self.default_threads = None if options.threads else self._device.default_threads()
         threads = options.threads or self.default_threads
         files = [*model.files, model.tokenizer] if model.tokenizer else model.files
@@ -125,6 +128,16 @@ class AppRunner(Runner):
     def check_outputs(self) -> Findings | None:
         return self._workload.check_outputs(self._execute_into)
 
+    def score(self, progress: Progress) -> Findings | None:
+        def execute(into: Path, rounds: int, **fields: Any) -> Reply:
+            load_mode = self._job.load_mode or ("mmap" if self.generates else None)
+            return self._execute(self._job, rounds * self._timeout_s, into, load_mode=load_mode, **fields)
+
+        def send(path: Path, private: bool) -> str:
+            return (self._device.lend if private else self._device.put)(path, progress)
+
+        return self._scorer.run(execute, send, progress) if self._scorer else None
+
     def finish(self, folder: Path, progress: Progress) -> Findings:
         findings = Findings()
         if self._options.measure_memory:
@@ -135,6 +148,15 @@ class AppRunner(Runner):
             findings.values |= {name: samples[name][0] for name in wanted if name in samples}
         self._workload.finish(self._execute_into, folder, findings, progress)
         return findings
+
+    def _refuse_old_app(self) -> None:
+        """A ready app may be an old one. A probe with the shortest hold finds that out before any push."""
+        reply = self._execute(Job(kind="probe"), self._timeout_s, launch_hold_ns=1 if self.hold_s else 0)
+        if self._scorer and "score" not in reply.honoured:
+            raise UnsupportedError(
+                "quality-unsupported",
+                "This build of the app is too old to measure quality. Use an app that this release built.",
+            )
 
     def _execute_into(self, into: Path, extra_s: float = 0.0, **changes: Any) -> Reply:
         return self._execute(self._job, self._timeout_s + extra_s, into, **changes)

@@ -20,6 +20,7 @@ from orchestrator.export import pte
 from orchestrator.export.model import Model
 from orchestrator.options import Options
 from orchestrator.platforms import HOST
+from orchestrator.results.record import QualityRecord
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,7 @@ class Findings:
     provenance: dict[str, str] = field(default_factory=dict)
     values: dict[str, float] = field(default_factory=dict)
     """Metrics that are measured once, by label."""
+    quality: QualityRecord | None = None
     profile: dict[str, Any] | None = None
     stateless: bool | None = None
     refused: list[str] = field(default_factory=list)
@@ -88,6 +90,10 @@ class Runner(ABC):
 
     def check_outputs(self) -> Findings | None:
         """Whether the model computes what it should. None if there is nothing to check that by."""
+        return None
+
+    def score(self, progress: Progress) -> Findings | None:
+        """Measure the model's quality. None if that was not asked for."""
         return None
 
     def finish(self, folder: Path, progress: Progress) -> Findings:

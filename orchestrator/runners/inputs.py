@@ -12,10 +12,10 @@ import numpy as np
 
 from orchestrator.base import storage
 from orchestrator.base.errors import UnsupportedError, UsageError
+from orchestrator.export import arrays
+from orchestrator.export.arrays import Array
 from orchestrator.export.model import EXPORTED_FOR_DIMS, Method, Model, SizeRange, Value
 from orchestrator.options import Options
-from orchestrator.runners import arrays
-from orchestrator.runners.arrays import Array
 
 CAFFE2_TYPES = {
     "float": "float32", "double": "float64", "half": "float16", "int": "int32", "long": "int64",
@@ -33,7 +33,7 @@ class Inputs:
     def raw_files(self) -> list[Path]:
         """Named by content, so that the same input is pushed once."""
         return [
-            _cached(arrays.to_bytes(array, spec.dtype or ""), f"input{index}.bin")
+            cached(arrays.to_bytes(array, spec.dtype or ""), f"input{index}.bin")
             for index, (array, spec) in enumerate(zip(self.tensors, self.specs, strict=True))
         ]
 
@@ -135,13 +135,13 @@ def _shapes(options: Options, specs: Sequence[Value], order: Sequence[int]) -> l
             shapes[index] = tuple(int(size) for size in entry.split(",")) if entry else ()
         except ValueError:
             raise _mismatch(f"--input-dims has {entry!r}, which is not a list such as 1,3,224,224") from None
-        _check_shape("--input-dims", shapes[index], index, specs[index])
+        check_shape("--input-dims", shapes[index], index, specs[index])
     ordered = [shapes[index] for index in sorted(shapes)]
     _check_shared_sizes("--input-dims", ordered, specs)
     return ordered
 
 
-def _check_shape(source: object, shape: tuple[int, ...], index: int, spec: Value) -> None:
+def check_shape(source: object, shape: tuple[int, ...], index: int, spec: Value) -> None:
     if spec.dynamic and len(shape) == len(spec.ranges):
         for axis, (size, sizes, top) in enumerate(zip(shape, spec.ranges, spec.shape, strict=True)):
             # Outside its range the runtime may still run, but not what the module would have run.
@@ -191,7 +191,7 @@ def _from_files(options: Options, specs: Sequence[Value], order: Sequence[int]) 
     tensors = {}
     for index, (path, _, array) in zip(order, found, strict=True):
         dtype = specs[index].dtype or ""
-        _check_shape(path, array.shape, index, specs[index])
+        check_shape(path, array.shape, index, specs[index])
         if array.dtype.name not in (dtype, *(("float32", "uint16") if dtype == "bfloat16" else ())):
             raise _mismatch(f"{path} holds {array.dtype.name} for input {index}, which takes {dtype}")
         tensors[index] = np.array(arrays.narrowed(array, dtype), order="C")
@@ -210,7 +210,7 @@ def _seeded(spec: Value, shape: tuple[int, ...], random: np.random.Generator) ->
     return np.ones(shape, dtype)
 
 
-def _cached(data: bytes, name: str) -> Path:
+def cached(data: bytes, name: str) -> Path:
     path = storage.cache() / "inputs" / hashlib.sha256(data).hexdigest()[:32] / name
     storage.make_folder(storage.cache())
     for folder in (path.parent.parent, path.parent):

@@ -105,11 +105,11 @@ class LlmRequest:
 @lru_cache(maxsize=32)  # The cases of a sweep share their prompt. The digest tells of a changed file.
 def _count(file: Path, digest: str, prompt: Prompt) -> int | None:
     answer = confined.ask(
-        "count_tokens",
+        "token_ids",
         COUNT_TIMEOUT_S,
         path=str(file),
         format=tokenizer.read(file).format,
-        prompt=prompt.text,
+        text=prompt.text,
         num_bos=prompt.num_bos,
     )
-    return int(answer["tokens"]) if answer else None
+    return len(answer["tokens"]) if answer else None

@@ -15,11 +15,11 @@ from orchestrator.base import metrics
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.base.protocol import Output, Reply
-from orchestrator.export import accuracy
+from orchestrator.export import accuracy, arrays
+from orchestrator.export.arrays import Array
 from orchestrator.export.model import Method, Model
 from orchestrator.options import Options
-from orchestrator.runners import arrays, outputs
-from orchestrator.runners.arrays import Array
+from orchestrator.runners import outputs
 from orchestrator.runners.base import Findings
 
 LAST_CALL_CHECKED = 6

@@ -15,10 +15,10 @@ from orchestrator.base import storage
 from orchestrator.base.errors import TransientError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.protocol import Output
+from orchestrator.export import arrays
+from orchestrator.export.arrays import Array
 from orchestrator.export.model import Method, Model
 from orchestrator.options import Options
-from orchestrator.runners import arrays
-from orchestrator.runners.arrays import Array
 
 NUMERIC_KINDS = ("tensor", "int", "double", "bool")
 FLOAT32_TOLERANCE = 1e-3

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from orchestrator.base.errors import UnsupportedError
 from orchestrator.devices import Device, ModelKind, Support
-from orchestrator.options import Options, flag, given
+from orchestrator.options import Options, flag, given, quality
 
 _REFUSED = {"cold": "cold-refused", "fixed_performance": "fixed-performance-refused"}
 
@@ -27,7 +28,8 @@ def check(options: Options, kind: ModelKind, device: Device) -> Support:
                 f"The {backend} backend cannot run on {name}, which has {runs}. Choose one of those, or "
                 "another device.",
             )
-    _check_options(options, kind.backends, support, name)
+    scored = replace(options, quality=quality.wanted(options, kind.is_llm))
+    _check_options(scored, kind.backends, support, name)
     check_settings(options, device)
     device.check_can_run(options, kind)
     return support

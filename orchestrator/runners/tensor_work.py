@@ -14,13 +14,14 @@ from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Input, Job, Reply
 from orchestrator.devices import Support
+from orchestrator.export import arrays
 from orchestrator.export.model import Model
 from orchestrator.options import LlmOptions, Options, declared, flag, given
-from orchestrator.runners import arrays, inputs, output_check, outputs
+from orchestrator.runners import inputs, output_check, outputs
 from orchestrator.runners.base import Findings
 from orchestrator.runners.output_check import OutputCheck, Pulled
 
-LLM_OPTIONS = tuple(declared(LlmOptions))
+LLM_OPTIONS = (*declared(LlmOptions), "quality_text", "quality_tokens")
 PROFILE_CALLS = 10
 PROFILE_S = 2.0
 

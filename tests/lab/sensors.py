@@ -49,6 +49,8 @@ class Sensors:
     """For 2.5 s after an activity's launch, a call takes 70% of `call_ms`."""
     collapse_above: int | None = None
     """With more threads than this, every call takes three times as long."""
+    output_noise: float | None = None
+    """As a faulty driver might, a plain module moves two in three of its output floats by this much."""
     earlier_log: str | None = None
     """One line of text that the runtime has logged before any failure, which its exceptions then quote."""
 

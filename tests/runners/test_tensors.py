@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator.base.errors import UsageError
+from orchestrator.export import arrays
 from orchestrator.export.model import Method, Model, Program, Value
 from orchestrator.options import Options
-from orchestrator.runners import arrays, inputs, outputs, prompts
+from orchestrator.runners import inputs, outputs, prompts
 
 IMAGE = Value(dtype="float32", shape=(2, 3), dim_order=(0, 1), name="image")
 IDS = Value(dtype="int64", shape=(8,), dim_order=(0,), dynamic=True, name="ids")

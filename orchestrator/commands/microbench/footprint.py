@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from orchestrator.base.errors import UsageError
-from orchestrator.runners.arrays import MAX_BYTES
+from orchestrator.export.arrays import MAX_BYTES
 
 EXPORT_COPIES = 5
 """The exporter holds the inputs and weights several times over: as given, traced, serialized and loaded."""

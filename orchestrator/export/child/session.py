@@ -1,4 +1,4 @@
-"""The operations that the parent may ask for: `trace`, then `lower`, then `check`; or `eager`."""
+"""What the parent may ask for: `trace`, then `lower`, then `check`; or `eager`, or `answer`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import json
 import os
 import pickle
 import random
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
@@ -17,9 +18,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from orchestrator.base import pins, storage
+from orchestrator.base import digests, pins, storage
 from orchestrator.base.provenance import FLOAT_WEIGHTS, NO_REWRITES, REWRITES
 from orchestrator.export import accuracy, load, pte, tied_weights
+from orchestrator.export.answers import About
 from orchestrator.export.child import estimate, graphs, input_ranges, preparation, quantization, sensitivity
 from orchestrator.export.child.traced import TracedModel, as_npz, free_weights, relative_error
 from orchestrator.export.model import ExportInfo
@@ -122,6 +124,24 @@ class Session:
         with storage.replacing(path) as part:
             part.write_bytes(outputs)
         return str(path)
+
+    def answer(
+        self, recipe: str, about: Any, passages: list[list[int]] | None, inputs: str | None, folder: str
+    ) -> str:
+        """Save what the unquantized model answers, and return the file's path."""
+        from orchestrator.export.child import answering
+
+        model: Any
+        with self._loaded(recipe) as model:
+            known = About(**about | {"random_weights": model.provenance.get("weights") == "seeded random"})
+            if passages:
+                found = answering.of_llm(model, known, passages, self._stage)
+            else:
+                path = Path(inputs) if inputs else None
+                found = answering.of_tensor_model(model, self._recipe.source, known, path, self._stage)
+        found.save(draft := Path(folder, f"{uuid.uuid4().hex}.part"))
+        # Named by content, so that asking again takes no more room.
+        return str(draft.replace(draft.with_name(f"{digests.digest(draft)[:32]}.npz")))
 
     @contextmanager
     def _loaded(self, packed_recipe: str) -> Iterator[LoadedModel]:

@@ -68,11 +68,11 @@ class LoadedModule:
     def eager_outputs(self, inputs: Path) -> list[Any]:
         given = load_arrays(inputs, self.inputs)
         outputs, changes = self._run(given)
-        if changes.reshaped and self._settle():
+        if changes.reshaped and self.settle():
             return self.run(given)
         return outputs
 
-    def _settle(self) -> bool:
+    def settle(self) -> bool:
         """Call a module that builds its state as it goes, until that state keeps its shape."""
         calls = 0
         while calls < MAX_SETTLING_CALLS and not self.program and self._run(self.inputs)[1].reshaped:
@@ -89,7 +89,7 @@ class LoadedModule:
             _refuse_training_mode(program, recipe.source.name)
         stage("running it in PyTorch")
         expected, changes = self._run(self.inputs)
-        if settled := bool(changes.reshaped) and self._settle():
+        if settled := bool(changes.reshaped) and self.settle():
             expected, changes = self._run(self.inputs)
             stage("tracing")
             program = self.export()

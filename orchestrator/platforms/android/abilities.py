@@ -21,6 +21,8 @@ def support(options: Options, kind: ModelKind) -> Support:
             refused["method"] = "Android's LLM API calls only `forward`"
         if len(options.weights) > 1 and runtime_api.SEVERAL_WEIGHTS in lacks:
             refused["weights"] = f"its AAR lacks {lacks[runtime_api.SEVERAL_WEIGHTS]}, so give one .ptd file"
+        if options.weights:
+            refused["quality"] = "Android's API gives no logits of a model with external weights"
     else:
         refused["weights"] = "its API takes external weights only for an LLM, so export one whole .pte"
     if options.load_mode == "mlock":

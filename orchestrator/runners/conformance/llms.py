@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from orchestrator import parse
-from orchestrator.base.protocol import Generation, Job, LlmJob
+from orchestrator.base.protocol import Generation, Job, LlmJob, ScoreJob
 from orchestrator.devices import ModelKind
+from orchestrator.runners import outputs
 from orchestrator.runners.conformance import expected
 from orchestrator.runners.conformance.context import Bench, require, same
 
@@ -95,6 +98,31 @@ def llm_external_weights(bench: Bench) -> str:
     return "an LLM's weights are read from a .ptd"
 
 
+def llm_score(bench: Bench) -> str:
+    tokens = np.array([*b"xabc"], np.int64)
+    ids = np.array([[0, token + 1, 200] for token in tokens], np.int32)
+    inputs = [
+        bench.tensor(tokens.reshape(-1, 1, 1)),
+        bench.tensor(np.arange(-1, 3, dtype=np.int64).reshape(-1, 1)),
+    ]
+    score = ScoreJob(first=1, calls=3, logit_ids=bench.tensor(ids))
+    reply = bench.ok(Job(kind="score", model=bench.model("letters.pte"), inputs=inputs, score=score))
+    same(
+        "the outputs",
+        [(o.dtype, o.shape) for o in reply.last_outputs],
+        [("float64", [3, 2]), ("float32", [3, 3])],
+    )
+    summaries, values = (outputs.read(output, bench.folder / reply.job_id) for output in reply.last_outputs)
+    logits = -0.001 * np.abs(np.arange(expected.VOCABULARY) - (tokens[1:, None] + 1))
+    same("the argmax of each call", summaries[:, 1].tolist(), [*b"bcd"])
+    exact = np.log(np.exp(logits).sum(axis=1))
+    require(
+        np.allclose(summaries[:, 0], exact, 0, 1e-6), f"the log-sum-exps are {summaries[:, 0]}, not {exact}"
+    )
+    require(np.allclose(values, np.take_along_axis(logits, ids[1:], 1)), f"the listed logits are {values}")
+    return "a score job gives each call's log-sum-exp, argmax and listed logits"
+
+
 CHECKS = (
     llm_tokens,
     llm_first_round,
@@ -104,4 +132,5 @@ CHECKS = (
     llm_unicode,
     llm_split_character,
     llm_external_weights,
+    llm_score,
 )

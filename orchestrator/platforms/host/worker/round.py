@@ -16,10 +16,10 @@ from pydantic import ValidationError
 
 from orchestrator import parse
 from orchestrator.base import protocol
-from orchestrator.base.protocol import Caller, Failure, Input, Job, Reply
+from orchestrator.base.protocol import Caller, Failure, Job, Reply
 from orchestrator.platforms.host import memory
 from orchestrator.platforms.host.logs import last_lines
-from orchestrator.platforms.host.worker import outputs, runtime, timing
+from orchestrator.platforms.host.worker import outputs, runtime, scoring, timing
 
 T = TypeVar("T")
 WIPE_STRIDE = 32
@@ -80,6 +80,8 @@ class Round:
         self.wipe = np.ones(job.wipe_cache_bytes, np.uint8)[::WIPE_STRIDE]
         if job.kind == "llm":
             self._llm()
+        elif job.kind == "score":
+            self._score()
         else:
             self._tensors()
             self.reply.peak_memory_bytes = self.meter.peak()
@@ -87,15 +89,8 @@ class Round:
 
     def _tensors(self) -> None:
         job, reply = self.job, self.reply
-        inputs = [_read_input(each) for each in job.inputs]
-        # Here `file` keeps a whole copy of the model in memory, unlike a phone's, so the default is to map.
-        mode = job.load_mode or "mmap"
-
-        def load() -> tuple[runtime.Program, Any]:
-            program = runtime.Program(job.model, job.data_files, mode, etdump=job.profile)
-            return program, program.native.load_method(job.method)
-
-        program, method = self._load(load, mode)
+        inputs = [scoring.read_input(each) for each in job.inputs]
+        program, method = self._load_method()
         if not job.iterations:
             return
         self.stage = "run"
@@ -120,6 +115,27 @@ class Round:
         self.stage = "profile"
         if job.profile and program.write_etdump(self.folder / f"{job.id}.etdump"):
             reply.profile_file = f"{job.id}.etdump"
+
+    def _score(self) -> None:
+        job = self.job
+        if job.score is None:
+            raise runtime.RuntimeFailure("a score job needs its `score` settings")
+        _program, method = self._load_method()  # The method borrows the program's bytes.
+        self.stage = "run"
+        values, self.reply.samples_ns = scoring.run(method, job.inputs, job.score)
+        self.stage = "save"
+        self.reply.last_outputs = outputs.summarize(values, self.folder, job.id)
+
+    def _load_method(self) -> tuple[runtime.Program, Any]:
+        job = self.job
+        # Here `file` keeps a whole copy of the model in memory, unlike a phone's, so the default is to map.
+        mode = job.load_mode or "mmap"
+
+        def load() -> tuple[runtime.Program, Any]:
+            program = runtime.Program(job.model, job.data_files, mode, etdump=job.profile)
+            return program, program.native.load_method(job.method)
+
+        return self._load(load, mode)
 
     def _llm(self) -> None:
         job, settings = self.job, self.job.llm
@@ -213,11 +229,3 @@ def _rehearse() -> None:
 
 def _spent(start: int, budget_ns: int | None) -> bool:
     return budget_ns is not None and perf_counter_ns() - start >= budget_ns
-
-
-def _read_input(given: Input) -> Any:
-    if given.kind != "tensor":
-        return {"int": int, "double": float, "bool": bool}[given.kind](given.value or 0)
-    if given.file is None or given.dtype is None:
-        raise runtime.RuntimeFailure("a tensor input needs a file and a dtype")
-    return runtime.tensor(Path(given.file).read_bytes(), given.dtype, given.shape)

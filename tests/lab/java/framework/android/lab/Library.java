@@ -43,9 +43,9 @@ public final class Library {
     return Phone.sensor("call_ms") == null ? new Link() : null;
   }
 
-  /** The real runtime even under `call_ms`, if this process's job saves outputs. Otherwise null. */
+  /** The real runtime even under `call_ms`, if this process's job saves or scores outputs. Otherwise null. */
   public static Link connectForOutputs() {
-    boolean saves = Phone.job != null && Phone.read(Phone.job).matches("(?s).*\"save_outputs\":\\s*true.*");
+    boolean saves = Phone.job != null && Phone.read(Phone.job).matches("(?s).*(\"save_outputs\":\\s*true|\"kind\":\\s*\"score\").*");
     return saves ? new Link() : null;
   }
 

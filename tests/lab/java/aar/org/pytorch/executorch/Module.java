@@ -6,6 +6,7 @@ import java.io.FileInputStream;
 import java.io.FileOutputStream;
 import java.io.IOException;
 import java.nio.ByteBuffer;
+import java.nio.FloatBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
@@ -28,6 +29,7 @@ public class Module {
   private final long simulatedNs = Library.simulatedCallNs();
   private final String mode;
   private final boolean simulated = Phone.sensor("call_ms") != null;
+  private final String noise = Phone.sensor("output_noise");
   private Link link;
   private int handle;
   private boolean called;
@@ -115,6 +117,12 @@ public class Module {
     EValue[] outputs = new EValue[results.length()];
     for (int i = 0; i < outputs.length; i++) {
       outputs[i] = EValue.read(results.optJSONObject(i), link.data);
+      if (noise != null && outputs[i].isTensor() && outputs[i].toTensor().dtype() == DType.FLOAT) {
+        FloatBuffer values = outputs[i].toTensor().bytes().asFloatBuffer();
+        for (int at = 0; at < values.capacity(); at++) {
+          values.put(at, values.get(at) + Float.parseFloat(noise) * (at % 3 - 1));
+        }
+      }
     }
     if (!called) {
       called = true;

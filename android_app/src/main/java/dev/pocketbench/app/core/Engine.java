@@ -12,13 +12,16 @@ public interface Engine {
   /** The runtime's own code for this failure, or null. */
   Integer errorCode(Throwable failure);
 
-  /** Reads the inputs and applies the job's threads. Loads nothing. */
+  /** Applies the job's threads and, unless it is a score job, reads its inputs. Loads nothing. */
   TensorModel tensorModel(Job job) throws IOException;
 
   LanguageModel languageModel(Job job) throws IOException;
 
   interface TensorModel {
     void load();
+
+    /** For a score job: the next calls take this slice of each input. */
+    void readInputs(int slice) throws IOException;
 
     void call();
 

@@ -1,5 +1,11 @@
 package dev.pocketbench.app.core;
 
+import java.io.FileInputStream;
+import java.io.IOException;
+import java.nio.Buffer;
+import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
+import java.nio.channels.FileChannel;
 import java.util.ArrayList;
 import java.util.List;
 import org.json.JSONArray;
@@ -14,7 +20,7 @@ public final class Job {
     "version", "id", "kind", "model", "data_files", "method", "load_mode", "threads", "inputs", "llm",
     "warmup", "warmup_budget_ns", "iterations", "batch", "budget_ns", "calling_threads", "launch_hold_ns",
     "wipe_cache_bytes", "sleep_before_run_ns", "sleep_between_iterations_ns", "sleep_before_profile_ns",
-    "measure_memory", "save_outputs", "profile",
+    "measure_memory", "save_outputs", "profile", "score",
   };
 
   public final String kind;
@@ -28,6 +34,7 @@ public final class Job {
 
   public final List<Input> inputs = new ArrayList<>();
   public final Llm llm;
+  public final Score score;
 
   /** The keys of the job file that this app knows. */
   final JSONArray honoured = new JSONArray();
@@ -61,7 +68,7 @@ public final class Job {
         honoured.put(key);
       }
     }
-    kind = choice(json, "kind", "tensor", "tensor|llm|probe");
+    kind = choice(json, "kind", "tensor", "tensor|llm|score|probe");
     boolean isLlm = kind.equals("llm");
     model = text(json, "model", "");
     JSONArray files = array(json, "data_files");
@@ -76,6 +83,7 @@ public final class Job {
       inputs.add(new Input(given.getJSONObject(i)));
     }
     llm = isLlm ? new Llm(json.getJSONObject("llm")) : null;
+    score = kind.equals("score") ? new Score(json.getJSONObject("score")) : null;
 
     warmup = count(json, "warmup", 0, 0);
     warmupBudgetNs = number(json, "warmup_budget_ns", NO_BUDGET, 0, Long.MAX_VALUE);
@@ -97,6 +105,8 @@ public final class Job {
   }
 
   public static final class Input {
+    public static final int WHOLE = -1;
+
     public final String kind;
     public final String dtype;
     public final long[] shape;
@@ -116,6 +126,42 @@ public final class Job {
       }
       Object scalar = json.opt("value");
       value = scalar instanceof Number ? (Number) scalar : Integer.valueOf(json.optBoolean("value") ? 1 : 0);
+    }
+
+    /** The tensor's bytes: all of them, or one slice of its first dimension. */
+    public ByteBuffer read(int slice) throws IOException {
+      long slices = slice == WHOLE ? 1 : shape.length == 0 ? 0 : shape[0];
+      if (slice >= slices) {
+        throw new IOException(file + " holds no input for call " + slice);
+      }
+      try (FileInputStream stream = new FileInputStream(file)) {
+        FileChannel channel = stream.getChannel();
+        long size = channel.size() / slices;
+        if (size > Integer.MAX_VALUE) {
+          throw new UnsupportedOperationException("ExecuTorch's Java API cannot make a tensor of 2 GB or more");
+        }
+        channel.position(Math.max(slice, 0) * size);
+        ByteBuffer data = ByteBuffer.allocateDirect((int) size).order(ByteOrder.nativeOrder());
+        while (data.hasRemaining()) {
+          if (channel.read(data) < 0) {
+            throw new IOException(file + " shrank while it was read");
+          }
+        }
+        ((Buffer) data).rewind(); // ByteBuffer's own override is missing from older Android.
+        return data;
+      }
+    }
+  }
+
+  public static final class Score {
+    final int first;
+    final int calls;
+    final Input logitIds;
+
+    Score(JSONObject json) throws JSONException {
+      first = count(json, "first", 0, 0);
+      calls = count(json, "calls", 1, 1);
+      logitIds = json.isNull("logit_ids") ? null : new Input(json.getJSONObject("logit_ids"));
     }
   }
 

@@ -5,6 +5,8 @@ import java.io.FileOutputStream;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.util.Arrays;
+import java.util.List;
 import java.util.zip.CRC32;
 import org.json.JSONArray;
 import org.json.JSONException;
@@ -37,7 +39,24 @@ public final class Output {
     this.bytes = bytes;
   }
 
-  JSONObject summary() throws JSONException {
+  /** With a `folder`, this also writes each output there. */
+  static JSONArray summaries(List<Output> outputs, File folder, String jobId) throws IOException, JSONException {
+    JSONArray summaries = new JSONArray();
+    for (Output output : outputs) {
+      JSONObject summary = output.summary();
+      if (folder != null && output.dtype != Dtype.none) {
+        String name = jobId + ".output" + summaries.length() + ".bin";
+        try (FileOutputStream stream = new FileOutputStream(new File(folder, name))) {
+          stream.write(output.bytes);
+        }
+        summary.put("file", name);
+      }
+      summaries.put(summary);
+    }
+    return summaries;
+  }
+
+  private JSONObject summary() throws JSONException {
     long nonFinite = 0;
     long nan = 0;
     double sum = 0;
@@ -66,14 +85,39 @@ public final class Output {
         .put("abs_sum", Math.min(sum, Double.MAX_VALUE));
   }
 
-  boolean hasData() {
-    return dtype != Dtype.none;
+  /** An output with a new first dimension, for `put` to fill. */
+  Output roomFor(int slices) {
+    if (dtype == Dtype.none) {
+      return this;
+    }
+    long[] joined = new long[shape.length + 1];
+    joined[0] = slices;
+    System.arraycopy(shape, 0, joined, 1, shape.length);
+    return new Output(dtype.name(), joined, new byte[Math.multiplyExact(bytes.length, slices)]);
   }
 
-  void save(File file) throws IOException {
-    try (FileOutputStream stream = new FileOutputStream(file)) {
-      stream.write(bytes);
+  void put(int index, Output slice) {
+    if (dtype != Dtype.none && !Arrays.equals(slice.shape, Arrays.copyOfRange(shape, 1, shape.length))) {
+      throw new IllegalStateException("an output changed its shape between calls");
     }
+    System.arraycopy(slice.bytes, 0, bytes, index * slice.bytes.length, slice.bytes.length);
+  }
+
+  float[] floats() {
+    ByteBuffer buffer = ByteBuffer.wrap(bytes).order(ByteOrder.LITTLE_ENDIAN);
+    long count = 1;
+    for (long size : shape) {
+      count *= size;
+    }
+    float[] values = new float[(int) count];
+    if (dtype == Dtype.float32) {
+      buffer.asFloatBuffer().get(values);
+    } else {
+      for (int i = 0; i < values.length; i++) {
+        values[i] = (float) next(buffer);
+      }
+    }
+    return values;
   }
 
   private double next(ByteBuffer buffer) {
@@ -83,7 +127,8 @@ public final class Output {
       case float64:
         return buffer.getDouble();
       case float16:
-        return halfMagnitude(buffer.getShort());
+        short bits = buffer.getShort();
+        return bits < 0 ? -halfMagnitude(bits) : halfMagnitude(bits);
       case bfloat16:
         return Float.intBitsToFloat(buffer.getShort() << 16);
       case int64:

@@ -41,7 +41,11 @@ public final class Runner {
     try {
       Job job = new Job(id, new JSONObject(Texts.read(new FileInputStream(jobFile))));
       JSONObject reply = heading(id, "ok");
-      round = job.llm == null ? new TensorRound(engine, job, reply, folder) : new LlmRound(engine, job, reply);
+      if (job.score != null) {
+        round = new ScoreRound(engine, job, reply, folder);
+      } else {
+        round = job.llm == null ? new TensorRound(engine, job, reply, folder) : new LlmRound(engine, job, reply);
+      }
       reply.put("backends", new JSONArray(engine.backends()));
       reply.put("honoured", job.honoured);
       round.launchedAtNs = hold(job.launchHoldNs, startedAtNs);

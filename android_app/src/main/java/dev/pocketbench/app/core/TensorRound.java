@@ -43,7 +43,7 @@ final class TensorRound extends Round {
     stage = "run";
     Calls single = new Calls(model, 1);
     reply.put("first_ns", single.take());
-    reply.put("first_outputs", summarize(model, false));
+    reply.put("first_outputs", Output.summaries(model.outputs(), null, job.id));
     reply.put("warmup_ns", warmUp(single).toJson());
     for (Engine.TensorModel other : others) {
       other.call();
@@ -60,25 +60,11 @@ final class TensorRound extends Round {
     }
 
     stage = "save";
-    reply.put("last_outputs", summarize(model, job.saveOutputs));
+    reply.put("last_outputs", Output.summaries(model.outputs(), job.saveOutputs ? folder : null, job.id));
     stage = "profile";
     if (job.profile && model.writeProfile(new File(folder, job.id + ".etdump"))) {
       reply.put("profile_file", job.id + ".etdump");
     }
-  }
-
-  private JSONArray summarize(Engine.TensorModel model, boolean save) throws IOException, JSONException {
-    JSONArray summaries = new JSONArray();
-    for (Output output : model.outputs()) {
-      JSONObject summary = output.summary();
-      if (save && output.hasData()) {
-        String name = job.id + ".output" + summaries.length() + ".bin";
-        output.save(new File(folder, name));
-        summary.put("file", name);
-      }
-      summaries.put(summary);
-    }
-    return summaries;
   }
 
   private void sampleTogether(List<Engine.TensorModel> models) throws JSONException, InterruptedException {

@@ -39,13 +39,13 @@ public final class ExecuTorchEngine implements Engine {
   @Override
   public TensorModel tensorModel(Job job) throws IOException {
     refuseIf(!job.dataFiles.isEmpty(), "takes external weights (.ptd) only for an LLM");
-    EValue[] inputs = new EValue[job.inputs.size()];
-    for (int i = 0; i < inputs.length; i++) {
-      inputs[i] = Values.read(job.inputs.get(i));
+    Tensors model = new Tensors(job);
+    if (job.score == null) {
+      model.readInputs(Job.Input.WHOLE);
     }
     // Loading the model sets the size again, which then costs nothing inside the timer.
     pool.resize(job.threads);
-    return new Tensors(job, inputs);
+    return model;
   }
 
   @Override
@@ -85,16 +85,23 @@ public final class ExecuTorchEngine implements Engine {
     private Module module;
     private EValue[] outputs;
 
-    Tensors(Job job, EValue[] inputs) {
+    Tensors(Job job) {
       this.job = job;
       this.mode = loadMode(job);
-      this.inputs = inputs;
+      this.inputs = new EValue[job.inputs.size()];
     }
 
     @Override
     public void load() {
       module = Module.load(job.model, mode, job.threads);
       module.loadMethod(job.method);
+    }
+
+    @Override
+    public void readInputs(int slice) throws IOException {
+      for (int i = 0; i < inputs.length; i++) {
+        inputs[i] = Values.read(job.inputs.get(i), slice);
+      }
     }
 
     @Override

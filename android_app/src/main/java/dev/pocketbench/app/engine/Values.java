@@ -2,13 +2,12 @@ package dev.pocketbench.app.engine;
 
 import dev.pocketbench.app.core.Job;
 import dev.pocketbench.app.core.Output;
-import java.io.FileInputStream;
 import java.io.IOException;
 import java.lang.reflect.Field;
 import java.nio.Buffer;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
-import java.nio.channels.FileChannel;
+import java.util.Arrays;
 import java.util.Locale;
 import org.pytorch.executorch.EValue;
 import org.pytorch.executorch.Tensor;
@@ -19,7 +18,7 @@ final class Values {
 
   private Values() {}
 
-  static EValue read(Job.Input input) throws IOException {
+  static EValue read(Job.Input input, int slice) throws IOException {
     switch (input.kind) {
       case "int":
         return EValue.from(input.value.longValue());
@@ -28,7 +27,9 @@ final class Values {
       case "bool":
         return EValue.from(input.value.longValue() != 0);
       default:
-        return EValue.from(tensor(input.dtype, readFile(input.file), input.shape));
+        ByteBuffer data = input.read(slice);
+        long[] shape = Arrays.copyOfRange(input.shape, slice == Job.Input.WHOLE ? 0 : 1, input.shape.length);
+        return EValue.from(tensor(input.dtype, data, shape));
     }
   }
 
@@ -49,21 +50,6 @@ final class Values {
       default:
         ExecuTorchEngine.refuseIf(!dtype.equals("uint8"), "cannot make a tensor of " + dtype);
         return Tensor.fromBlobUnsigned(data, shape);
-    }
-  }
-
-  private static ByteBuffer readFile(String path) throws IOException {
-    try (FileInputStream stream = new FileInputStream(path)) {
-      FileChannel file = stream.getChannel();
-      ExecuTorchEngine.refuseIf(file.size() > Integer.MAX_VALUE, "cannot make a tensor of 2 GB or more");
-      ByteBuffer data = ByteBuffer.allocateDirect((int) file.size()).order(ByteOrder.nativeOrder());
-      while (data.hasRemaining()) {
-        if (file.read(data) < 0) {
-          throw new IOException(path + " shrank while it was read");
-        }
-      }
-      ((Buffer) data).rewind(); // ByteBuffer's own override is missing from older Android.
-      return data;
     }
   }
 
