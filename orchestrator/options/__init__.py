@@ -11,6 +11,9 @@ from typing import Annotated, Any, Literal, TypeVar, cast, get_args
 
 Backend = Literal["xnnpack", "portable", "coreml", "vulkan"]
 Quantization = Literal["none", "int8", "8da4w"]
+RunnerName = Literal[
+    "app", "shell", "minibench", "binary", "llama-bench", "litert-lm", "litert", "onnxruntime"
+]
 Group = TypeVar("Group")
 
 
@@ -100,8 +103,12 @@ class AppOptions:
     """What decides which app runs, and how it is built."""
 
     runner: Annotated[
-        Literal["app", "shell", "minibench", "binary"],
-        Opt("What runs the model: app, shell (no install), minibench or binary.", DEVICE, "NAME"),
+        RunnerName,
+        Opt(
+            "app, shell (no install), minibench or binary. A .gguf and its like pick their own.",
+            DEVICE,
+            "NAME",
+        ),
     ] = "app"
     apk: Annotated[str | None, Opt("A built app: a file, or URL#sha256=HEX.", DEVICE, "APK")] = None
     aar: Annotated[Path | None, Opt("Build the app on this ExecuTorch AAR.", DEVICE, "FILE")] = None
@@ -117,9 +124,9 @@ class AppOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class BinaryOptions:
-    """The program of `--runner binary`."""
+    """The program of `--runner binary`, or of another framework's runner."""
 
-    binary: Annotated[Path | None, Opt("The executable of --runner binary.", DEVICE, "FILE")] = None
+    binary: Annotated[Path | None, Opt("The executable to run, such as llama-bench.", DEVICE, "FILE")] = None
     args: Annotated[
         str | None,
         Opt(
@@ -128,6 +135,9 @@ class BinaryOptions:
     ] = None
     library: Annotated[
         tuple[Path, ...], Opt("A shared library that --binary needs, or a folder of them.", DEVICE, "PATH")
+    ] = ()
+    env: Annotated[
+        tuple[str, ...], Opt("A variable for --binary. May repeat.", DEVICE, "NAME=VALUE", work=True)
     ] = ()
 
 
@@ -426,6 +436,8 @@ class RunOptions:
 
 OUR_RUNNERS = ("app", "shell")
 """The runners that speak our protocol."""
+BINARY_RUNNERS = ("binary", "llama-bench", "litert-lm", "litert", "onnxruntime")
+"""The runners that start the user's --binary."""
 
 PER_SIDE = (
     "name", "aar", "apk", "runtime_commit", "backend", "quant", "threads", "tokenizer", "binary", "load_mode",

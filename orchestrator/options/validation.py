@@ -16,6 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.base.errors import UsageError
 from orchestrator.options import Declared, Options, RunOptions, declared, flag, limits
+from orchestrator.options.runner_choice import for_model
 
 MAX_CASES = 10_000
 MAX_LIMITS = 100
@@ -81,7 +82,7 @@ def expand(values: Mapping[str, Any], label: Label = flag) -> list[Options]:
     if (count := math.prod(map(len, choices.values()))) > MAX_CASES:
         raise UsageError("bad-option", f"These lists make {count} cases, over {MAX_CASES}. Shorten them.")
     combinations = itertools.product(*choices.values())
-    cases = [Options(**dict(zip(choices, combination, strict=True))) for combination in combinations]
+    cases = [for_model(Options(**dict(zip(choices, each, strict=True)))) for each in combinations]
     for options in cases:
         _check_together(options, label)
     return cases

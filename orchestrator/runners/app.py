@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from orchestrator import parse
 from orchestrator.base import digests, metrics, runtime_log
@@ -13,9 +14,19 @@ from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Failure, Job, Reply
 from orchestrator.devices import App, Device, ModelKind
 from orchestrator.export.model import Model
-from orchestrator.options import Options
+from orchestrator.options import BinaryOptions, Options, declared
 from orchestrator.runners import launch_hold, refusals
-from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings, pushing
+from orchestrator.runners.base import (
+    IN_A_SHELL,
+    IN_AN_APP,
+    Counts,
+    Findings,
+    Outcome,
+    Runner,
+    drop_cache,
+    model_findings,
+    pushing,
+)
 from orchestrator.runners.llm_work import LlmWork
 from orchestrator.runners.tensor_work import TensorWork
 
@@ -40,6 +51,16 @@ REMEDIES = {
 
 class AppRunner(Runner):
     name = "app"
+    takes = frozenset(declared(Options).keys() - declared(BinaryOptions).keys())
+    definitions: ClassVar[Mapping[str, str]] = {
+        "process": IN_AN_APP,
+        "load": "the program, its delegates and an LLM's tokenizer",
+        "memory": "the peak resident memory of the process",
+        "sampling": "greedy, and timed",
+        "tokenizing": "timed with the prefill",
+        "inputs": "made by pocketbench",
+        "latency": "the median call of a round",
+    }
 
     def __init__(self, options: Options, device: Device, model: Model | None) -> None:
         assert model is not None
@@ -177,6 +198,7 @@ class ShellRunner(AppRunner):
     """
 
     name = "shell"
+    definitions: ClassVar[Mapping[str, str]] = {**AppRunner.definitions, "process": IN_A_SHELL}
 
 
 def explained(failure: Failure) -> DeviceError:

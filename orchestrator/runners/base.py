@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +20,9 @@ from orchestrator.export import pte
 from orchestrator.export.model import Model
 from orchestrator.options import Options
 from orchestrator.platforms import HOST
+
+IN_AN_APP, IN_A_SHELL = "an app in front", "a shell process"
+"""The two kinds of `process`. They differ only on a phone."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +65,14 @@ class Runner(ABC):
     """Its constructor refuses what it cannot honour, with `UsageError`, and touches no device."""
 
     name: ClassVar[str]
+    takes: ClassVar[frozenset[str]] = frozenset()
+    """The names of the options that it honours for some model and device."""
+    definitions: ClassVar[Mapping[str, str]] = {}
+    """What its figures mean: a phrase for each aspect. Runners that agree in an aspect use the same words.
+
+    The aspects are `process`, `load` and `memory`; `sampling` and `tokenizing` for an LLM; and `inputs` and
+    `latency` for a tensor model. A runner leaves out what it does not measure, or cannot know.
+    """
     takes_counts: ClassVar[bool] = True
     """Whether the host sizes its rounds from a pilot. If not, only `Counts.timeout_s` applies."""
     needs_program: ClassVar[bool] = True

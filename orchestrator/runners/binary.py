@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from orchestrator.base import digests, downloads
 from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError
@@ -12,10 +13,19 @@ from orchestrator.base.progress import Progress
 from orchestrator.devices import Completed, Device
 from orchestrator.export.model import Model
 from orchestrator.formats import detect
-from orchestrator.options import Options, flag, given
+from orchestrator.options import BinaryOptions, Options, declared, flag, given
 from orchestrator.results.rows import Results, Row
 from orchestrator.runners import outputs, refusals, third_party
-from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings, pushing
+from orchestrator.runners.base import (
+    IN_A_SHELL,
+    Counts,
+    Findings,
+    Outcome,
+    Runner,
+    drop_cache,
+    model_findings,
+    pushing,
+)
 from orchestrator.runners.binary_args import PLACEHOLDERS, Template
 
 MAX_LIBRARIES = 200
@@ -38,6 +48,10 @@ LD_LIBRARY_PATH=$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} exec "$program" "$@
 
 class BinaryRunner(Runner):
     name = "binary"
+    takes = third_party.EVERY_RUNNER.union(
+        third_party.OF_THE_EXPORT, declared(BinaryOptions), _OPTION_PLACEHOLDERS, {"cold"}
+    )
+    definitions: ClassVar[Mapping[str, str]] = {"process": IN_A_SHELL}
     takes_counts = False
     needs_program = False
 
@@ -74,7 +88,7 @@ class BinaryRunner(Runner):
             raise UsageError(
                 "bad-args", "--args has no {model}, so the program would not get the model. Add it."
             )
-        honoured = {"binary", "args", "cold"} | {
+        honoured = {"binary", "args", "cold", *third_party.OF_THE_EXPORT} | {
             o for o, name in _OPTION_PLACEHOLDERS.items() if name in names
         }
         advice = {

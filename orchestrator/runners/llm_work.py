@@ -87,6 +87,7 @@ class LlmWork:
         findings.settings |= {
             "max_new_tokens": request.new_tokens,
             "prompt_tokens": tokens,
+            "depth": tokens,
             "prompt_hash": prompt_hash(prompt.text),
             "context_length": request.context,
         }

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import ClassVar
 
 from orchestrator.base import digests, downloads, metrics
 from orchestrator.base.errors import DeviceError, TransientError, UnsupportedError, UsageError
@@ -17,18 +19,35 @@ from orchestrator.options import Options
 from orchestrator.platforms.android.device import AndroidDevice
 from orchestrator.platforms.android.minibench import PACKAGE, Minibench
 from orchestrator.runners import outputs, refusals, third_party
-from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings, pushing
+from orchestrator.runners.base import (
+    IN_AN_APP,
+    Counts,
+    Findings,
+    Outcome,
+    Runner,
+    drop_cache,
+    model_findings,
+    pushing,
+)
 from orchestrator.runners.llm_work import prompt_hash
 
 DEFAULT_CALLS, DEFAULT_WARMUP = 50, 10
 FEWEST_CALLS = 2
 """Of one call the app's trimmed mean is NaN, which crashes it as it writes its results."""
 
+_OF_LLMS, _OF_TENSOR_MODELS = ("tokenizer", "prompt", "prompt_file"), ("iter", "warmup", "cold")
 _LLM_METRICS = (metrics.MODEL_LOAD_TIME.name, metrics.GENERATE_TIME.name, metrics.TOKENS_PER_S.name)
 
 
 class MinibenchRunner(Runner):
     name = "minibench"
+    takes = third_party.EVERY_RUNNER | third_party.OF_THE_EXPORT | {"apk", *_OF_LLMS, *_OF_TENSOR_MODELS}
+    definitions: ClassVar[Mapping[str, str]] = {
+        "process": IN_AN_APP,
+        "sampling": "greedy, and timed",
+        "inputs": "all ones",
+        "latency": "the mean call of a round",
+    }
     takes_counts = False
 
     def __init__(self, options: Options, device: Device, model: Model | None) -> None:
@@ -41,8 +60,8 @@ class MinibenchRunner(Runner):
             )
         self.generates = model.program.llm is not None
         # Before an LLM's own pass the app loads it as a plain model, so that load is never a cold one.
-        honoured = ("tokenizer", "prompt", "prompt_file") if self.generates else ("iter", "warmup", "cold")
-        third_party.refuse_others(options, ("apk", *honoured))
+        honoured = _OF_LLMS if self.generates else _OF_TENSOR_MODELS
+        third_party.refuse_others(options, ("apk", *third_party.OF_THE_EXPORT, *honoured))
         refusals.check_settings(options, device)
         if model.weights or model.path.suffix != ".pte" or "forward" not in model.program.methods:
             raise UnsupportedError(

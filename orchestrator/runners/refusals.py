@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from orchestrator.base.errors import UnsupportedError
 from orchestrator.devices import Device, ModelKind, Support
-from orchestrator.options import Options, flag, given
+from orchestrator.options import BinaryOptions, Options, declared, flag, given
 
 _REFUSED = {"cold": "cold-refused", "fixed_performance": "fixed-performance-refused"}
 
@@ -56,5 +56,5 @@ def _check_options(options: Options, backends: Collection[str], support: Support
             raise UnsupportedError(
                 "option-unsupported", f"{flag(name)} cannot be used on {device}: {reason.rstrip('.')}."
             )
-    if stray := [name for name in ("binary", "args", "library") if name in asked]:
+    if stray := [name for name in declared(BinaryOptions) if name in asked]:
         raise UnsupportedError("option-unsupported", f"{flag(stray[0])} needs --runner binary. Add it.")

@@ -13,11 +13,12 @@ from orchestrator.options import ConditionOptions, Options, declared, flag, give
 from orchestrator.results.rows import Results, Row
 from orchestrator.runners import prompts
 
-_OF_THE_SCHEDULER = {
+EVERY_RUNNER = frozenset({
     "model", "name", "device", "runner", "rounds", "precision", "max_time", "baseline", "baseline_name",
     "require", "device_label", *declared(ConditionOptions),
-}  # fmt: skip
-_OF_THE_EXPORT = {"backend", "quant", "context_length", "compute_units"}
+})  # fmt: skip
+"""The scheduler honours these options, whatever the runner."""
+OF_THE_EXPORT = frozenset({"backend", "quant", "context_length", "compute_units"})
 
 MAX_PROMPT_BYTES = 32_000
 """It travels as one argument of a command line."""
@@ -27,7 +28,7 @@ def refuse_others(
     options: Options, honoured: Collection[str], advice: Mapping[str, str] | None = None
 ) -> None:
     """Options are allowed by name, so one that is added later is refused until a runner takes it up."""
-    allowed = {*_OF_THE_SCHEDULER, *_OF_THE_EXPORT, *honoured}
+    allowed = {*EVERY_RUNNER, *honoured}
     if refused := [name for name in given(options) if name not in allowed]:
         remedy = next((advice[name] for name in refused if advice and name in advice), None)
         raise UnsupportedError(
