@@ -54,17 +54,17 @@ def run(*models: Source, suite: Source | None = None, progress: bool = False, **
 def compare(
     a: Source,
     b: Source | None = None,
-    *,
+    *more: Source,
     threshold: float = 1.5,
     force: bool = False,
     progress: bool = False,
     **options: Any,
 ) -> DataFrame:
-    """Compare two models, two saved runs, or one model with an option given as a pair. One row a metric."""
+    """Compare models, saved runs, or one model with an option as a list. One row for each side and metric."""
     from orchestrator.commands import compare as compare_command
     from orchestrator.results.comparison import Comparison
 
-    subjects = [os.fspath(subject) for subject in (a, b) if subject is not None]
+    subjects = [os.fspath(subject) for subject in (a, b, *more) if subject is not None]
     with _working(progress) as shown:
         result = compare_command.compare(subjects, options, shown, threshold=threshold, force=force)
     if result.interrupted:

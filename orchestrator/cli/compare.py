@@ -23,20 +23,21 @@ def register(app: typer.Typer) -> None:
     app.command()(compare)
 
 
-# A second value may be meant for B, so each is collected: it is then used or refused, and never dropped.
+# A further value may be meant for a side, so each is collected: it is used or refused, and never dropped.
 @common.with_options(compare_options(), repeatable=declared(Options).keys() - declared(RoundOptions).keys())
 def compare(
     subjects: Annotated[
         list[str],
         typer.Argument(
-            metavar="MODEL|RUN", help="Two models, two saved runs, or one model with a flag given twice."
+            metavar="MODEL|RUN", help="Models, saved runs, or one model with a flag given for each side."
         ),
     ],
     threshold: Annotated[
         float, typer.Option(metavar="PCT", help="The smallest difference that counts.")
     ] = 1.5,
     fail_on_regression: Annotated[
-        bool, typer.Option("--fail-on-regression", help="Exit 3 if B's headline metric is worse.")
+        bool,
+        typer.Option("--fail-on-regression", help="Exit 3 if a side's headline metric is worse than A's."),
     ] = False,
     force: Annotated[
         bool, typer.Option("--force", help="Accept unequal devices, shapes or token counts.")
@@ -48,11 +49,12 @@ def compare(
     verbose: VerboseFlag = False,
     **values: Any,
 ) -> None:
-    """Tell whether B is really faster or slower than A. --rounds is the number of pairs (30).
+    """Tell whether B, C and so on are really faster or slower than A. --rounds is for each side (30 or more).
 
     \b
       pocketbench compare old.pte new.pte --fail-on-regression
-      pocketbench compare mv2 --quant none,int8
+      pocketbench compare mv2 --threads 1,2,4
+      pocketbench compare llm.pte llm.gguf --binary llama-bench
       pocketbench compare 20261201-020000 latest
     """
     with common.command(format, ["comparisons"], verbose, out) as progress:

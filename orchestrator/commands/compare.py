@@ -1,22 +1,24 @@
-"""`compare`: two models or two runtime builds measured in turn, or two saved runs."""
+"""`compare`: models or runtimes measured in turn, or saved runs. Each further side is judged against A."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from orchestrator import runners
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
-from orchestrator.commands import outcome, overwriting, saved_runs
+from orchestrator.commands import compare_sides, definitions, outcome, overwriting, saved_runs
 from orchestrator.commands import run as run_command
-from orchestrator.measure import planning
-from orchestrator.measure.cases import Group
-from orchestrator.options import PER_SIDE, Options, compare_options, declared, flag, validation
+from orchestrator.measure import planning, policies
+from orchestrator.measure.cases import Case, Group
+from orchestrator.options import PER_SIDE, compare_options, flag, validation
 from orchestrator.results import comparison, ratios, run_folder
-from orchestrator.results.comparison import Comparison
+from orchestrator.results.comparison import SIDES, Comparison
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.summary import Summary
 
@@ -39,6 +41,7 @@ def compare(
         raise UsageError(
             "bad-option", f"--threshold cannot be {threshold!r}. Give a percentage from 0 to 100."
         )
+    compare_sides.check_count(len(subjects))
     settings, run_values = validation.split(values)
     values = settings | run_values
     if refused := [name for name in values if name not in compare_options()]:
@@ -51,14 +54,14 @@ def compare(
     for subject, path in zip(subjects, saved, strict=True):
         if not path and re.fullmatch(r"\d{8}-[\w-]*", subject):
             run_folder.find(subject)  # It raises: this is a run's id, and no model.
-    if len(paths) != 2 or len(subjects) != 2:
-        raise UsageError("bad-option", "Compare a saved run with one other saved run, or give two models.")
+    if len(paths) < max(2, len(subjects)):
+        raise UsageError("bad-option", "Compare a saved run with other saved runs, or give only models.")
     if values:
         raise UsageError(
             "bad-option", f"{flag(next(iter(values)))} has no effect on saved runs. Leave it out."
         )
-    result = saved_runs.compare(run_folder.load(paths[0]), run_folder.load(paths[1]), threshold, force)
-    result.problems += _too_few(result.comparisons)
+    result = saved_runs.compare([run_folder.load(path) for path in paths], threshold, force)
+    result.problems += _too_few(result.comparisons, len(paths))
     return result
 
 
@@ -71,85 +74,117 @@ def _measured(
     fallback: bool,
 ) -> Summary:
     settings, run_values = validation.split(values)
-    run_options, sides = validation.run_options(run_values), _sides(subjects, settings)
-    fallback = fallback and not sides[0].strict
-    planned = planning.plan(sides, run_options, fallback=fallback, paired=True, progress=progress)
+    run_options = validation.run_options(run_values)
+    by_device = compare_sides.options_of_sides(subjects, settings)
+    requests, count = [options for sides in by_device for options in sides], len(by_device[0])
+    fallback = fallback and not requests[0].strict
+    planned = planning.plan(
+        requests, run_options, fallback=fallback, paired=True, sides=count, progress=progress
+    )
     warnings: list[Problem] = []
     for group in planned.groups:
-        group.check = lambda pair: _check(pair, force, warnings, one_model=len(subjects) == 1)
+        if not force:
+            _end_other_kinds(group, planned)
+        policies.end_if_nothing_to_compare(group)  # Nobody should wait for the export of a lone side.
+        group.check = partial(_end_unlike, force=force, warnings=warnings, one_model=len(subjects) == 1)
     result = outcome.measured(lambda: run_command.execute(planned, run_options, progress))
     # What drift and correlation do to one side's own interval, pairing undoes.
     result.problems = warnings + [p for p in result.problems if p.id != "rounds-correlated"]
     for group in planned.groups:
-        a, b = (case.record for case in group.cases)
-        if not (saved_runs.can_be_judged(a) and saved_runs.can_be_judged(b)):
-            continue
-        try:
-            # Without a pilot round, the token counts are known only now.
-            _check(group, force, result.problems)
-        except UsageError as error:
-            result.problems.append(error.problem(device=a.device))
-        else:
-            if pair := comparison.compare(a, b, threshold, interleaved=True):
-                result.pairs.append(pair)
-    result.problems += _too_few(result.comparisons)
+        _judge(group, threshold, force, result)
+    result.problems += _too_few(result.comparisons, count)
     return result
 
 
-def _check(group: Group, force: bool, problems: list[Problem], one_model: bool = False) -> None:
-    if one_model and _work(group.cases[0].record) == _work(group.cases[1].record):
-        raise UsageError(
-            "not-comparable",
-            "The flag that was given twice changes nothing for this model on this device, so A and B are the "
-            "same. Check the flag and -d.",
-        )
-    a, b = (comparison.facts(case.record) for case in group.cases)
-    problems += [p for p in comparison.check_alike(a, b, force) if p not in problems]
+def _further(group: Group) -> Iterator[tuple[str, Case]]:
+    """Each side after A, with its letter."""
+    return zip(SIDES[1:], group.cases[1:], strict=False)
+
+
+def _judge(group: Group, threshold: float, force: bool, result: Summary) -> None:
+    """Add to the result a verdict on each further side, or the reason why it has none."""
+    a, count = group.cases[0].record, len(group.cases)
+    if not saved_runs.can_be_judged(a):
+        return
+    for side, case in _further(group):
+        b = case.record
+        if not saved_runs.can_be_judged(b):
+            if count > 2:  # The other sides' verdicts must not pass for the whole answer.
+                result.problems.append(_no_verdict(side, b, "it was not measured to the end"))
+            continue
+        try:
+            # Without a pilot round, the token counts are known only now.
+            _check(a, b, side, force, result.problems)
+        except UsageError as error:
+            result.problems.append(error.problem(device=a.device))
+            continue
+        if pair := comparison.compare(a, b, threshold, interleaved=True, side=side, sides=count):
+            result.pairs.append(definitions.noted(pair, a, b))
+        elif not result.interrupted:
+            result.problems.append(_no_verdict(side, b, "no turn gave one metric for both it and A"))
+
+
+def _no_verdict(side: str, case: CaseRecord, reason: str) -> Problem:
+    message = f"Side {side} has no verdict, since {reason}. Mend that side, or leave it out."
+    return Problem("not-compared", "error", message, case.model, case.device, case=case.key)
+
+
+def _end_other_kinds(group: Group, planned: planning.Plan) -> None:
+    """An LLM against a tensor model shows before any export."""
+
+    def facts(case: Case) -> dict[str, str]:
+        if source := planned.exports.get(case):
+            known, is_llm = source.action != "download", source.llm
+        else:
+            known = case.options.runner != "binary"
+            is_llm = "max_new_tokens" in runners.kind(case.options.runner).takes
+        return {"kind": "an LLM" if is_llm else "a tensor model"} if known and case.pending else {}
+
+    for side, case in _further(group):
+        try:
+            comparison.check_alike(facts(group.cases[0]), facts(case), force=False, side=side)
+        except UsageError as error:
+            case.end(error)
+
+
+def _end_unlike(group: Group, force: bool, warnings: list[Problem], one_model: bool) -> None:
+    """End each side that cannot be set against A. The others go on."""
+    a = group.cases[0].record
+    for side, case in ((side, case) for side, case in _further(group) if case.pending):
+        try:
+            if one_model and _work(a) == _work(case.record):
+                raise UsageError(
+                    "not-comparable",
+                    "The flag that was given for each side changes nothing for this model on this device, "
+                    f"so A and {side} are the same. Check the flag and -d.",
+                )
+            _check(a, case.record, side, force, warnings)
+        except UsageError as error:
+            case.end(error)
+
+
+def _check(a: CaseRecord, b: CaseRecord, side: str, force: bool, problems: list[Problem]) -> None:
+    found = comparison.check_alike(comparison.facts(a), comparison.facts(b), force, side)
+    problems += [problem for problem in found if problem not in problems]
 
 
 def _work(case: CaseRecord) -> object:
     """What a prepared case really runs."""
     tokenizer = case.options.get("tokenizer") if "max_new_tokens" in case.settings else None
     chosen = [case.settings.get(name) for name in PER_SIDE]
-    return case.provenance, chosen, tokenizer
+    return case.runner, case.provenance, chosen, tokenizer
 
 
-def _sides(subjects: Sequence[str], settings: dict[str, Any]) -> list[Options]:
-    """A's and B's options, for each device named."""
-    for name, value in settings.items():
-        shared = name not in (*PER_SIDE, "device") and declared(Options)[name].default != ()
-        if shared and len(validation.listed(name, value)) > 1:
-            raise UsageError(
-                "bad-option",
-                f"{flag(name)} applies to both sides, so it takes one value. To compare two, `run` with each "
-                "and compare the saved runs.",
-            )
-    listed = {name: validation.listed(name, settings[name]) for name in PER_SIDE if name in settings}
-    twice = {name: found for name, found in listed.items() if len(found) > 1}
-    if long := [name for name, found in twice.items() if len(found) > 2]:
-        raise UsageError("bad-option", f"{flag(long[0])} takes one value, or one for A and one for B.")
-    if len(subjects) not in (1, 2) or (len(subjects) == 1 and not set(twice) - {"name"}):
-        raise UsageError(
-            "bad-option", "Give two models, two saved runs, or one model with a flag twice: --aar A --aar B."
-        )
-    sides = []
-    for device in validation.listed("device", settings.get("device")) or [None]:
-        for side, model in enumerate((subjects[0], subjects[-1])):
-            own = {name: found[side] for name, found in twice.items()} | {"model": model, "device": device}
-            own |= {} if side else {"require": None}  # B may be the very change that mends a broken limit.
-            given = {name: value for name, value in (settings | own).items() if value is not None}
-            sides.append(validation.single(given))
-    return sides
-
-
-def _too_few(comparisons: Sequence[Comparison]) -> list[Problem]:
-    return [
+def _too_few(comparisons: Sequence[Comparison], sides: int) -> list[Problem]:
+    fewest = ratios.fewest_pairs(sides)
+    problems = (
         Problem(
             "too-few-pairs",
             "warning",
-            f"A verdict needs {ratios.MIN_PAIRS} rounds of each side, and there are {one.pairs}. Allow more.",
+            f"A verdict needs {fewest} rounds of each side, and there are {one.pairs}. Allow more.",
             device=one.device,
         )
         for one in comparisons
-        if one.headline and one.pairs < ratios.MIN_PAIRS
-    ]
+        if one.headline and one.pairs < fewest
+    )
+    return list(dict.fromkeys(problems))

@@ -12,10 +12,10 @@ from typing import Any
 
 from orchestrator import export
 from orchestrator.base import digests, downloads
-from orchestrator.base.errors import PocketbenchError, UnsupportedError, UsageError
+from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
-from orchestrator.commands import compare, outcome, overwriting, run
+from orchestrator.commands import compare, compare_sides, outcome, overwriting, run
 from orchestrator.export import sources
 from orchestrator.measure import case_options, planning
 from orchestrator.options import (
@@ -24,7 +24,6 @@ from orchestrator.options import (
     RunOptions,
     compare_options,
     declared,
-    flag,
     given,
     only,
 )
@@ -243,15 +242,10 @@ def _name(options: Options) -> str:
 def _for_both(old: Options, new: Options, name: str) -> dict[str, Any]:
     """The flags of `compare` for these two exported cases."""
     values = given(case_options.without(new, ("model", *case_options.SET_AT_EXPORT)))
+    values |= {option: [values[option]] for option in compare_sides.SEPARATORS if option in values}
     values["name"] = [f"{name} (base)", f"{name} (change)"]
     for option in SIDE_FILES:
         sides = [getattr(side, option) for side in (old, new)]
-        if any(sides) and (not all(sides) or (option == "weights" and set(map(len, sides)) != {1})):
-            raise UnsupportedError(
-                "not-comparable",
-                f"`compare` takes one {flag(option)} for each side or none, which this case does not have. "
-                "Run it in each checkout, and compare the saved runs.",
-            )
         if any(sides):
-            values[option] = [side[0] for side in sides] if option == "weights" else sides
+            values[option] = [side or None for side in sides]
     return values

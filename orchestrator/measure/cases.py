@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from orchestrator.base.errors import PocketbenchError, UsageError
@@ -171,6 +171,10 @@ class Policy(ABC):
     @abstractmethod
     def next_turn(self) -> Sequence[Case]:
         """Name pending cases, or none to end the run. A new case joins the group; one left out is dropped."""
+
+    def to_prepare(self, cases: Sequence[Case]) -> Iterable[Case]:
+        """The order in which these cases are prepared. Each is ready before the next is asked for."""
+        return cases
 
     def start(self) -> None:
         """Count the rounds of an earlier attempt. Only a prepared case knows which of them still hold."""

@@ -59,12 +59,13 @@ def plan(
     *,
     fallback: bool = False,
     paired: bool = False,
+    sides: int = 2,
     progress: Progress | None = None,
 ) -> Plan:
     """Cheap: it exports and pushes nothing. A case that cannot run is in the plan, already ended.
 
-    With `paired`, the requests are the sides of comparisons: A, B, A, B. With `progress`, a .pte on Hugging
-    Face is downloaded first, so that its case is planned from the file.
+    With `paired`, the requests are the `sides` of comparisons: A, B, C, A, B, C. With `progress`, a .pte on
+    Hugging Face is downloaded first, so that its case is planned from the file.
     """
     builder = PlanBuilder(run_options, policies.ComparePolicy if paired else policies.RunPolicy)
     names = dict.fromkeys(options.device for options in requests)
@@ -81,7 +82,7 @@ def plan(
     for number, options in enumerate(wanted):
         devices, anywhere = chosen[options.device], case_options.anywhere(options)
         error = devices if isinstance(devices, PocketbenchError) else None
-        side = number % 2 if paired else 0
+        side = number % sides if paired else 0
         for pool in _pools(devices, asked_of.get(anywhere, {})):
             place = tuple(pool) or options.device
             if (identity := (side if paired else anywhere, place)) in added:
@@ -140,6 +141,8 @@ class PlanBuilder:
                 refusals.check(options, _kind(case, self._plan.exports[case].llm), pool[0])
             if case in self._plan.exports:
                 self._foresight.check(options, self._plan.exports[case])
+            else:  # Its runner needs no export, so its refusals need not wait for the other cases' exports.
+                runners.kind(options.runner)(options, pool[0], None)
         except PocketbenchError as refusal:
             case.end(refusal)
         return case
@@ -251,7 +254,8 @@ def _give_runner(case: Case, group: Group, model: Model | PocketbenchError | Non
     try:
         if isinstance(model, PocketbenchError):
             raise model
-        case.make_runner = partial(runners.kind(case.options.runner), case.options, model=model)
+        # The options are read each time, since a comparison may yet change their token counts.
+        case.make_runner = lambda device: runners.kind(case.options.runner)(case.options, device, model)
         case.make_runner(group.devices[0])  # Refusals come before anything is pushed for any case.
     except PocketbenchError as error:
         case.end(error)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
-from statistics import median
+from statistics import NormalDist, median
 
 from orchestrator import parse
 from orchestrator.base.errors import PocketbenchError, UnsupportedError
 from orchestrator.base.problems import Problem
+from orchestrator.measure import equal_work
 from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.options import DEFAULT_PRECISION, RoundOptions
 from orchestrator.results import conditions, ratios, rounds, statistics
@@ -35,6 +36,7 @@ CORRELATED = (0.25, 0.4)
 """A run that would end with a lag-1 correlation above the first goes on to twice its length, and if it is
 then above the second, to four times. The first asks for no proof, because a few rounds understate it."""
 COMPARISON_TIME_S = 600.0
+"""For each side after A."""
 REPEATS_IN_A_ROW = 2
 """How often a turn that ran hot, or under other conditions than the rest, is run again before it stands."""
 
@@ -173,13 +175,20 @@ class ComparePolicy(RunPolicy):
     _wall_turn_s = 0.0
     _told_time_left = False
 
+    def to_prepare(self, cases: Sequence[Case]) -> Iterable[Case]:
+        return equal_work.to_prepare(cases)
+
     def next_turn(self) -> Sequence[Case]:
         """Say once how long the pairs will take, as soon as a pilot or the first pair has shown it."""
-        pairs = self._planned - self._done
+        if self.turn == 1 and self.group.check and self._wants_a_turn():
+            self.group.check(self.group)  # Without a pilot, only the first turn shows what a side measures.
+            self.end_needless_cases()
+        pairs = self._planned - self._done if self.group.pending else 0
         if self._wall_turn_s and pairs > 1 and not self._told_time_left:
             self._told_time_left = True
             span = rough_time(pairs * self._wall_turn_s)
-            self.tell_user(f"{pairs}{' more' if self._done else ''} pairs will take about {span}.")
+            what = "pairs" if self._sides == 2 else f"turns of {len(self.group.pending)} sides"
+            self.tell_user(f"{pairs}{' more' if self._done else ''} {what} will take about {span}.")
         return super().next_turn()
 
     def count(self, turn: Sequence[RoundRecord]) -> None:
@@ -187,24 +196,33 @@ class ComparePolicy(RunPolicy):
         self._wall_turn_s = sum(entry.duration_s for entry in turn)
 
     def end_needless_cases(self) -> None:
-        if comparison_failure(self.group):
-            message = "The other side of the comparison could not be measured."
-            self.group.end(UnsupportedError("partner-failed", message))
+        end_if_nothing_to_compare(self.group)
 
     def expect(self, turn_s: float, holds_s: float) -> None:
         """Fix the pairs beforehand: as many of those asked for as the time allows, evenly."""
-        if turn_s:
+        if turn_s and all(any(map(rounds.times, rounds.pilots(case.record))) for case in self.group.pending):
             self._wall_turn_s = turn_s + holds_s
         if (limit_s := self.limit_s()) is not None and not self.turn:
             fitting = int((limit_s - self.spent_s) / max(turn_s, 1e-9))
             if fitting < self._planned:
-                self._planned = max(1, fitting - fitting % 2 if fitting > ratios.MIN_PAIRS else fitting)
+                spare = fitting % 2 if fitting > ratios.fewest_pairs(self._sides) else 0
+                self._planned = max(1, fitting - spare)
+
+    @property
+    def _sides(self) -> int:
+        return max(2, len(self.group.cases))
 
     def _fixed_turns(self) -> int:
-        return super()._fixed_turns() or DEFAULT_PAIRS
+        return super()._fixed_turns() or default_turns(self._sides)
 
     def _allowed_s(self) -> float:
-        return self._options.max_time or COMPARISON_TIME_S
+        return (self._sides - 1) * (self._options.max_time or COMPARISON_TIME_S)
+
+
+def default_turns(sides: int) -> int:
+    """An even number that keeps each interval as narrow as that of two sides, despite its higher level."""
+    wide, usual = (NormalDist().inv_cdf((1 + ratios.confidence(count)) / 2) for count in (sides, 2))
+    return 2 * math.ceil(DEFAULT_PAIRS * (wide / usual) ** 2 / 2)
 
 
 def rough_time(seconds: float) -> str:
@@ -215,6 +233,13 @@ def comparison_failure(group: Group) -> PocketbenchError | None:
     """The error that leaves nothing to compare: the first side's, or that of all the other sides."""
     first, *others = (case.error for case in group.cases)
     return first or (others[0] if others and all(others) else None)
+
+
+def end_if_nothing_to_compare(group: Group) -> None:
+    if comparison_failure(group):
+        group.end(
+            UnsupportedError("partner-failed", "The other side of the comparison could not be measured.")
+        )
 
 
 def _is_small(entry: RoundRecord) -> bool:

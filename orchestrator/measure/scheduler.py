@@ -63,7 +63,7 @@ class _Scheduler:
         self._size(cases)
 
     def _prepare(self, cases: Sequence[Case]) -> None:
-        for case in self._executor.pending(cases):
+        for case in self._executor.pending(self._policy.to_prepare(cases)):
             with ending_on_failure(case):
                 self._executor.prepare(case)
         self._group.refuse_displaced_apps()

@@ -441,9 +441,9 @@ BINARY_RUNNERS = ("binary", "llama-bench", "litert-lm", "litert", "onnxruntime")
 
 PER_SIDE = (
     "name", "aar", "apk", "runtime_commit", "backend", "quant", "threads", "tokenizer", "binary", "load_mode",
-    "compute_units", "weights", "context_length", "method",
+    "compute_units", "weights", "context_length", "method", "runner", "args", "library", "env",
 )  # fmt: skip
-"""Given twice to `compare`, the first value is A's and the second is B's."""
+"""`compare` takes these once, or once for each side."""
 
 
 @dataclass(frozen=True)

@@ -2,31 +2,38 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from string import ascii_uppercase
 from typing import Any
 
 from orchestrator.base import metrics
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
-from orchestrator.options import PER_SIDE, flag
+from orchestrator.options import OUR_RUNNERS, PER_SIDE, flag
 from orchestrator.results import ratios, rounds, statistics
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.rows import LAUNCH_HOLD
 
+SIDES = ascii_uppercase
+"""A letter names each side of a comparison, so there are no more sides than these."""
 MUST_MATCH = {
     "device": "devices",
-    "runner": "runners",
+    "kind": "kinds of model",
     "headline": "kinds of result",
     "input_dims": "input shapes",
     "prompt_tokens": "prompt token counts",
     "generated_tokens": "generated token counts",
+    "depth": "context depths",
     "launch_hold": "launch holds",
     "default_threads": "default thread counts",
+    "threads": "thread counts",
 }
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """One metric of A and of one further side. Whatever that side's letter is, its fields end in `_b`."""
+
     model_a: str
     model_b: str
     device: str | None
@@ -45,12 +52,26 @@ class Comparison:
     """The options in which A and B differ, as in `--threads 1 and 2`."""
     threads: int | None = None
     """The count that both sides ran with. None if they differ in it, or if it is unknown."""
+    side: str = "B"
+    confidence: float = 0.95
+    """The level of the interval, which rises with the number of sides."""
+    runner_a: str | None = None
+    runner_b: str | None = None
+    size_mb_a: float | None = None
+    size_mb_b: float | None = None
+    quantization_a: str | None = None
+    quantization_b: str | None = None
+    definitions: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """For each aspect in which the two figures do not mean the same: how it is for A, and for the other."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
 
-def compare(a: CaseRecord, b: CaseRecord, threshold: float, *, interleaved: bool) -> list[Comparison]:
+def compare(
+    a: CaseRecord, b: CaseRecord, threshold: float, *, interleaved: bool, side: str = "B", sides: int = 2
+) -> list[Comparison]:
+    """For each metric that both have. `side` is the letter of `b`, and `sides` counts A and all the rest."""
     if interleaved:
         values = rounds.pairs(a, b)
     else:
@@ -61,7 +82,7 @@ def compare(a: CaseRecord, b: CaseRecord, threshold: float, *, interleaved: bool
     comparisons = []
     for metric in metrics.ordered(values):
         side_a, side_b = values[metric]
-        ratio = (ratios.paired if interleaved else ratios.unpaired)(side_a, side_b)
+        ratio = (ratios.paired if interleaved else ratios.unpaired)(side_a, side_b, sides)
         better = metrics.direction(metric)
         comparisons.append(
             Comparison(
@@ -80,37 +101,67 @@ def compare(a: CaseRecord, b: CaseRecord, threshold: float, *, interleaved: bool
                 interleaved=interleaved,
                 differences=differences,
                 threads=threads_a if threads_a == threads_b else None,
+                side=side,
+                confidence=ratios.confidence(sides),
+                runner_a=a.runner,
+                runner_b=b.runner,
+                size_mb_a=a.values.get(metrics.MODEL_SIZE.name),
+                size_mb_b=b.values.get(metrics.MODEL_SIZE.name),
+                quantization_a=a.quantization,
+                quantization_b=b.quantization,
             )
         )
     return comparisons
 
 
 def _differences(a: CaseRecord, b: CaseRecord) -> str:
-    values = {name: [case.options.get(name, "unset") for case in (a, b)] for name in PER_SIDE}
-    return ", ".join(
-        f"{flag(name)} {x} and {y}" for name, (x, y) in values.items() if x != y and name != "name"
-    )
+    names = [name for name in PER_SIDE if name != "name"]
+    if a.runner != b.runner:  # It goes without saying that each runner has flags of its own.
+        names = [name for name in names if name == "runner" or (name in a.options and name in b.options)]
+    values = {name: [_option(case, name) for case in (a, b)] for name in names}
+    return ", ".join(f"{flag(name)} {x} and {y}" for name, (x, y) in values.items() if x != y)
 
 
-def check_alike(a: dict[str, Any], b: dict[str, Any], force: bool) -> list[Problem]:
+def _option(case: CaseRecord, name: str) -> object:
+    value = case.runner if name == "runner" else case.options.get(name, "unset")
+    return ",".join(map(str, value)) if isinstance(value, list) else value
+
+
+def check_alike(a: dict[str, Any], b: dict[str, Any], force: bool, side: str = "B") -> list[Problem]:
     """Refuse unlike things, naming both values; if forced, warn instead."""
+    if a.get("runner") == b.get("runner"):
+        exempt = {"threads"}  # A runtime's own choice is part of what is compared.
+    else:  # Only our app needs a launch hold. Unequal --threads are what the user wants to compare.
+        exempt = {"launch_hold", "default_threads"}
+        exempt |= {"threads"} if a.get("threads_asked") != b.get("threads_asked") else set()
+    if all(each.get("depth") == each.get("prompt_tokens") for each in (a, b)):
+        exempt.add("depth")  # The prompts' counts say it already.
     unequal = [
         f"{words} ({a[name]} and {b[name]})"
         for name, words in MUST_MATCH.items()
-        if a.get(name) is not None and b.get(name) is not None and a[name] != b[name]
+        if name not in exempt and a.get(name) is not None and b.get(name) is not None and a[name] != b[name]
     ]
     if not unequal:
         return []
-    fact = f"A and B have unequal {', '.join(unequal)}, so a ratio would not be about the models alone."
+    fact = f"A and {side} have unequal {', '.join(unequal)}, so a ratio would not be about the models alone."
     if not force:
-        raise UsageError("not-comparable", f"{fact} Make them equal, or pass --force.")
+        counts = [each.get("generated_tokens") for each in (a, b)]
+        ended_early = None not in counts and counts[0] != counts[1]
+        how = " with --max-new-tokens or another prompt" if ended_early else ""
+        raise UsageError("not-comparable", f"{fact} Make them equal{how}, or pass --force.")
     return [Problem("not-comparable", "warning", fact)]
 
 
 def facts(case: CaseRecord) -> dict[str, Any]:
     """What `check_alike` looks at."""
     headline = rounds.headline(rounds.values(case.rounds))
-    return rounds.settings(case) | {
+    settings = rounds.settings(case)
+    if case.runner in OUR_RUNNERS:  # They decode after the prompt, and older results do not say so.
+        settings["depth"] = settings.get("prompt_tokens")
+    else:  # A program that has not reported yet will generate what it was asked for.
+        settings.setdefault("generated_tokens", settings.get("max_new_tokens"))
+    return settings | {
+        "threads_asked": case.options.get("threads"),
         "device": case.device,
         "runner": case.runner,
         "headline": headline,

@@ -1,4 +1,4 @@
-"""The ratio of B to A, its 95% interval, and the verdict that follows."""
+"""The ratio of a side to A, its interval, and the verdict that follows."""
 
 from __future__ import annotations
 
@@ -22,26 +22,36 @@ MAX_EXACT_PAIRS = 500
 """Walsh averages grow with the square of the pairs. Past this, the trimmed mean is as good."""
 
 
-def paired(a: Sequence[float], b: Sequence[float]) -> Estimate:
+def confidence(sides: int) -> float:
+    """The level of each side's interval against A, so that all hold together at 95% (Bonferroni's rule)."""
+    return 1 - 0.05 / (sides - 1)
+
+
+def fewest_pairs(sides: int) -> int:
+    """`MIN_PAIRS`, at the level that this many sides need."""
+    return math.ceil(math.log2(2 / (1 - confidence(sides))))
+
+
+def paired(a: Sequence[float], b: Sequence[float], sides: int = 2) -> Estimate:
     """From positive values measured in turn: the Hodges-Lehmann estimate with Wilcoxon's interval."""
     logs = np.log(np.asarray(b, dtype=float) / np.asarray(a, dtype=float))
     count = len(logs)
     if count > MAX_EXACT_PAIRS:
-        return statistics.estimate(np.exp(logs).tolist(), widen=False)
+        return statistics.estimate(np.exp(logs).tolist(), widen=False, confidence=confidence(sides))
     rows, columns = np.triu_indices(count)
     walsh = np.sort(logs[rows] + logs[columns]) / 2
     centre = math.exp(np.median(walsh))
-    if count < MIN_PAIRS:
+    if count < fewest_pairs(sides):
         return Estimate(centre, None, None, "hodges_lehmann", count)
-    cut = _signed_rank_cut(count)
+    cut = _signed_rank_cut(count, (1 - confidence(sides)) / 2)
     return Estimate(centre, math.exp(walsh[cut]), math.exp(walsh[-1 - cut]), "hodges_lehmann", count)
 
 
-def unpaired(a: Sequence[float], b: Sequence[float]) -> Estimate:
+def unpaired(a: Sequence[float], b: Sequence[float], sides: int = 2) -> Estimate:
     """From two separate runs: each one's own interval, combined in quadrature."""
-    first, second = statistics.estimate(a), statistics.estimate(b)
+    first, second = (statistics.estimate(values, confidence=confidence(sides)) for values in (a, b))
     centre, count = second.value / first.value, min(len(a), len(b))
-    if count < MIN_PAIRS or first.high is None or second.high is None:
+    if count < fewest_pairs(sides) or first.high is None or second.high is None:
         return Estimate(centre, None, None, first.statistic, count)
     factor = math.exp(math.hypot(math.log(first.high / first.value), math.log(second.high / second.value)))
     return Estimate(centre, centre / factor, centre * factor, first.statistic, count)
@@ -60,11 +70,11 @@ def verdict(ratio: Estimate, better: Direction, threshold_percent: float = DEFAU
 
 
 @cache
-def _signed_rank_cut(count: int) -> int:
-    """The largest k with P(W <= k) <= 2.5% under the exact distribution of the signed-rank sum."""
+def _signed_rank_cut(count: int, tail: float) -> int:
+    """The largest k with P(W <= k) <= `tail` under the exact distribution of the signed-rank sum."""
     probabilities = np.zeros(count * (count + 1) // 2 + 1)
     probabilities[0] = 1
     for rank in range(1, count + 1):
         probabilities[rank:] += probabilities[:-rank].copy()
         probabilities /= 2
-    return int(np.searchsorted(np.cumsum(probabilities), 0.025, side="right")) - 1
+    return int(np.searchsorted(np.cumsum(probabilities), tail, side="right")) - 1

@@ -55,7 +55,7 @@ def t_quantile(degrees: float, probability: float = 0.975) -> float:
     return float(stdtrit(degrees, probability))
 
 
-def estimate(values: Sequence[float], widen: bool = True) -> Estimate:
+def estimate(values: Sequence[float], widen: bool = True, confidence: float = 0.95) -> Estimate:
     """The 20% trimmed mean of values in time order, with the Tukey-McLaughlin interval."""
     series = np.asarray(values, dtype=float)
     count = len(series)
@@ -73,7 +73,9 @@ def estimate(values: Sequence[float], widen: bool = True) -> Estimate:
         correlation = max(0.0, _corrected(_lag1(_ranks(series)), count))
     independent = (1 - (correlation or 0)) / (1 + (correlation or 0))
     degrees = len(kept) - 1 if correlation is None else max(3, round(len(kept) * independent))
-    half = max(t_quantile(degrees) * error / math.sqrt(independent), abs(change or 0) / 2)
+    half = max(
+        t_quantile(degrees, (1 + confidence) / 2) * error / math.sqrt(independent), abs(change or 0) / 2
+    )
 
     scale = abs(centre) or math.inf
     spread, relative = error * math.sqrt(count) / scale, half / scale

@@ -61,10 +61,10 @@ class Summary(Results):
     """Its `rows` and `problems` are those of all the cases, with the problems of the run itself."""
 
     run: RunRecord
-    """Where two saved runs are compared, this is B's, and there are no cases."""
+    """Where saved runs are compared, this is B's, and there are no cases."""
     cases: list[CaseSummary] = field(default_factory=list)
     pairs: list[list[Comparison]] = field(default_factory=list)
-    """For each two cases that were compared, a comparison of each metric."""
+    """For each side that was set against A, a comparison of each metric."""
     interrupted: int | None = None
     """The exit code of the signal that cut the run short."""
 

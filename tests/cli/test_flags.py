@@ -10,11 +10,11 @@ from orchestrator.export.sources import BUILT_IN
 from tests.command import pocketbench
 
 
-@pytest.mark.parametrize("words", ["--runner app --runner binary", "--prompt a --prompt b"])
+@pytest.mark.parametrize("words", ["--max-new-tokens 4,8", "--prompt a --prompt b"])
 def test_compare_refuses_a_second_value_that_no_side_would_get(words):
     ran = pocketbench("compare", "a.pte", "b.gguf", "-d", "host", *words.split())
     assert ran.code == 2
-    assert ran.problems["bad-option"]["message"].startswith(f"{words.split()[0]} applies to both sides")
+    assert ran.problems["bad-option"]["message"].startswith(f"{words.split()[0]} applies to all sides")
 
 
 @pytest.mark.parametrize(
