@@ -16,6 +16,8 @@ class Metric:
     better: Direction | None
     compared_by: Literal["ratio", "difference"] = "ratio"
     """A metric that can be zero has no ratio."""
+    least_change: float = 0.0
+    """For a metric of quality, the smallest difference that is worth a verdict."""
 
     @property
     def name(self) -> str:
@@ -46,10 +48,10 @@ LOAD_MEMORY = Metric("load_memory_growth", "mb", "lower")
 RUN_MEMORY = Metric("run_memory_growth", "mb", "lower")
 MODEL_SIZE = Metric("model_size", "mb", "lower")
 OUTPUT_ERROR = Metric("output_error", "ratio", "lower")
-KL_DIVERGENCE = Metric("kl_divergence", "nats", "lower", "difference")
-TOP1_AGREEMENT = Metric("top1_agreement", "ratio", "higher", "difference")
-PERPLEXITY = Metric("perplexity_vs_reference", "ratio", "lower", "difference")
-COSINE_SIMILARITY = Metric("cosine_similarity", "ratio", "higher", "difference")
+KL_DIVERGENCE = Metric("kl_divergence", "nats", "lower", "difference", 0.005)
+TOP1_AGREEMENT = Metric("top1_agreement", "ratio", "higher", "difference", 0.01)
+PERPLEXITY = Metric("perplexity_vs_reference", "ratio", "lower", "difference", 0.01)
+COSINE_SIMILARITY = Metric("cosine_similarity", "ratio", "higher", "difference", 0.001)
 
 ALL: dict[str, Metric] = {m.name: m for m in list(globals().values()) if isinstance(m, Metric)}
 """By label, in the order in which rows are printed."""
@@ -59,6 +61,8 @@ HEADLINES = (TOKENS_PER_S.name, THROUGHPUT.name, INFERENCE_LATENCY.name)
 
 QUALITY = (KL_DIVERGENCE.name, TOP1_AGREEMENT.name, PERPLEXITY.name, COSINE_SIMILARITY.name)
 """What --quality reports."""
+QUALITY_HEADLINES = (KL_DIVERGENCE.name, COSINE_SIMILARITY.name)
+"""A case has one of these, and --fail-on-regression judges it too."""
 
 
 def unit(metric: str) -> str | None:

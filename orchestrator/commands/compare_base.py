@@ -16,22 +16,24 @@ from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.commands import compare, compare_sides, outcome, overwriting, run
-from orchestrator.export import sources
+from orchestrator.export import originals, sources
 from orchestrator.measure import case_options, planning
 from orchestrator.options import (
     ExportOptions,
     Options,
+    QualityOptions,
     RunOptions,
     compare_options,
     declared,
     given,
     only,
+    quality,
 )
 from orchestrator.options import suite as suites
 from orchestrator.platforms.selection import Finder
 from orchestrator.report.compare_base import CaseOutcome
 
-SIDE_FILES = ("weights", "tokenizer", "aar", "apk", "binary")
+SIDE_FILES = ("weights", "tokenizer", "aar", "apk", "binary", "quality_reference")
 """The files, beside the model, that each side takes from its own checkout."""
 NOT_COMPARED = ("device", "reference", "check_outputs")
 """One phone measures every case, and the change's expected outputs need not be the base's."""
@@ -92,7 +94,13 @@ def _cases(requests: Sequence[Options], root: Path) -> list[Options]:
     """With whole paths, and without what a comparison has no use for. Cases that are then equal are one."""
     unused = [*(declared(Options).keys() - {"model", *compare_options()}), *NOT_COMPARED]
     cases = (_moved(case_options.without(options, unused), root, root) for options in requests)
-    return list(dict.fromkeys(cases))
+    return list(dict.fromkeys(map(_with_whole_quality_paths, cases)))
+
+
+def _with_whole_quality_paths(options: Options) -> Options:
+    """Both sides are scored on the change's text or inputs, from whichever folder they run in."""
+    text, inputs = (path and path.absolute() for path in (options.quality_text, options.quality_inputs))
+    return replace(options, quality_text=text, quality_inputs=inputs)
 
 
 def _cases_of_the_base(base: Path, suite: Path | None, values: Mapping[str, Any]) -> list[Options]:
@@ -223,7 +231,17 @@ class _Comparer:
             file = self._scratch / str(len(self._exports)) / "model.pte"
             with _inside(side.root):
                 self._exports[key] = str(export.to_file(options, file, self._progress).path)
-        return replace(options, model=self._exports[key])
+        exported = replace(options, model=self._exports[key])
+        is_llm = export.describe(exported).llm
+        if options.quality_reference or not quality.wanted(options, is_llm):
+            return exported
+        # Each side is held against its own original, which only its own checkout can run.
+        model = export.obtain(exported, self._progress)
+        with _inside(side.root):
+            answers = originals.obtain(options, model, self._progress)
+        return replace(
+            case_options.without(exported, declared(QualityOptions)), quality_reference=str(answers)
+        )
 
     def _one_phone(self) -> str:
         """Of several, as with a suite's `all`, it is the same one each time."""

@@ -44,7 +44,11 @@ def noted(pair: list[Comparison], a: CaseRecord, b: CaseRecord) -> list[Comparis
     """These comparisons, each with the aspects in which its two figures do not mean the same."""
     unlike = _unlike(a, b) if a.runner != b.runner else {}
     return [
-        replace(one, definitions={name: both for name, both in unlike.items() if _bears_on(name, one.metric)})
+        replace(
+            one,
+            definitions=one.definitions
+            | {name: both for name, both in unlike.items() if _bears_on(name, one.metric)},
+        )
         for one in pair
     ]
 

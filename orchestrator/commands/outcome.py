@@ -85,7 +85,7 @@ def measured(measure: Callable[[], RunRecord], junit_file: Path | None = None) -
 def exit_code(summary: Summary, fail_on_regression: bool = False) -> int:
     if summary.interrupted:
         return summary.interrupted
-    if fail_on_regression and any(one.headline and one.verdict == "worse" for one in summary.comparisons):
+    if fail_on_regression and any(one.is_regression for one in summary.comparisons):
         return EXIT_REGRESSION
     return failure_code(summary)
 

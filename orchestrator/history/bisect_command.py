@@ -19,7 +19,12 @@ JUDGED_BY = {
     metrics.RUN_MEMORY.name: metrics.PEAK_MEMORY.name,
 }
 """For a metric that a single round does not give, the one that moves with it. None is the headline."""
-NOT_BISECTED = (metrics.OUTPUT_ERROR.name, metrics.TIME_TO_THROTTLE.name, metrics.SUSTAINED_SPEED.name)
+NOT_BISECTED = (
+    metrics.OUTPUT_ERROR.name,
+    metrics.TIME_TO_THROTTLE.name,
+    metrics.SUSTAINED_SPEED.name,
+    *metrics.QUALITY,
+)
 """No metric of a single round moves with these."""
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from orchestrator.base import metrics
 from orchestrator.history import nights
 from orchestrator.history.bisect_command import NOT_BISECTED, bisect_command
 from orchestrator.history.changes import Change, Verdict
@@ -28,7 +29,8 @@ def change(series: Series, fit: Fit, verdict: Verdict, before: Level, after: Lev
     points = series.points[: fit.levels[-1].end]
     old, new = series.value(before.value), series.value(after.value)
     good, bad = place.earliest[0], place.latest[1]
-    percent = (new - old) / abs(old) * 100 if old else math.inf
+    known = metrics.ALL.get(bad.row.metric)
+    percent = (new - old) / abs(old) * 100 if abs(old) > (known.least_change if known else 0) else math.inf
     command = None
     can_be_bisected = verdict == "regression" and bad.row.metric not in NOT_BISECTED
     if can_be_bisected and good.row.commit and bad.row.commit not in (None, good.row.commit):

@@ -30,6 +30,8 @@ def split(points: Sequence[Point]) -> list[list[Point]]:
     And it is the route by which an LLM was exported.
     """
     metric = points[0].row.metric if points else ""
+    if metric in metrics.QUALITY:  # Worse answers are worse, however the model was exported or timed.
+        return [list(points)]
     # Only the first export that says so counts: later, a change of the model is what changes its rewrites.
     first = next(filter(None, (point.row.provenance.get(REWRITES) for point in points)), NO_REWRITES)
     hold_matters = metrics.unit(metric) != "mb" and metric != metrics.OUTPUT_ERROR.name

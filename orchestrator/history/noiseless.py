@@ -11,7 +11,7 @@ from orchestrator.history.noise import MIN_NOISE, Fit, Level, Noise, Values, rou
 from orchestrator.results.rows import Row
 
 MAX_JITTER = 0.001
-"""A size changes a little with many commits. Three of its moves in four must be this like the usual one."""
+"""Sizes and quality change a little with many commits. Three moves in four must be this like the usual one."""
 _NO_NOISE = Noise(1e-15, freedom=1e9)
 
 
@@ -22,7 +22,7 @@ def is_noiseless(row: Row, y: Values) -> bool:
         return False
     moves = np.diff(y)
     jitter = np.quantile(np.abs(moves - np.median(moves)), 0.75, method="lower")
-    if "size" in row.metric.lower():
+    if "size" in row.metric.lower() or row.metric in metrics.QUALITY:
         return bool(jitter <= MAX_JITTER)
     return bool(jitter < 1e-9) and rounding_floor(y) == MIN_NOISE
 

@@ -15,7 +15,7 @@ from orchestrator.results.rows import UNCOMMITTED, Row
 EDITED = "-dirty"
 """Follows the commit of a run whose files had changes, as in `git describe`."""
 EDITED_TREE = "uncommitted-changes"
-_UNMOVED_BY_CONDITIONS = (metrics.MODEL_SIZE.name, metrics.OUTPUT_ERROR.name)
+_UNMOVED_BY_CONDITIONS = (metrics.MODEL_SIZE.name, metrics.OUTPUT_ERROR.name, *metrics.QUALITY)
 
 
 @dataclass(slots=True)

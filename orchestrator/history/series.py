@@ -8,6 +8,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from orchestrator.base import metrics
 from orchestrator.base.metrics import Direction
 from orchestrator.history import conditions, methods, nights, noiseless, patterns, points
 from orchestrator.history.nights import MIN_NIGHTS
@@ -98,7 +99,15 @@ def rare_changes_of_what_ran(these: Sequence[Point]) -> list[bool]:
 
 def _linear_scale(these: Sequence[Point]) -> float | None:
     """Noise grows with the level, so logarithms even it out. With zero or less, shares of this size do."""
+    if these and these[0].row.metric in metrics.QUALITY:
+        return _least_change_of_quality([point.row for point in these]) / math.log1p(0.01)
     if all(point.row.value > 0 for point in these):
         return None
     sizes = sorted(abs(point.row.value) for point in these if point.row.value)
     return max(sizes[len(sizes) // 2], sizes[-1] / 1e9) if sizes else 1.0
+
+
+def _least_change_of_quality(rows: Sequence[Row]) -> float:
+    """What counts as one percent. Another kernel's rounding can move a figure by about its standard error."""
+    errors = [(row.high - row.low) / 4 for row in rows if row.low is not None and row.high is not None]
+    return max(metrics.ALL[rows[0].metric].least_change, min(errors, default=0))

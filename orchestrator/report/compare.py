@@ -6,8 +6,9 @@ from dataclasses import fields
 
 from rich.console import Group, RenderableType
 
+from orchestrator.base import metrics
 from orchestrator.formats import own_csv
-from orchestrator.report import markdown, requirements, terminal, wording
+from orchestrator.report import markdown, quality, requirements, terminal, wording
 from orchestrator.results import ratios
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.summary import Summary
@@ -20,7 +21,9 @@ def render(summary: Summary, format: str, plain: bool = False) -> str:
         comparisons = [one.to_json() for one in summary.comparisons]
         return wording.as_json({"comparisons": comparisons, **summary.to_json()}, summary.problems)
     if format == "markdown":
-        allowance = [f"{line}\n" for line in _allowance(summary)]
+        allowance = [
+            f"{markdown.escape(line)}\n" for line in (*_allowance(summary), *quality.lines(summary.cases))
+        ]
         tables = [*map(_as_markdown, summary.pairs), *allowance, *requirements.as_markdown(summary)]
         return "\n".join(tables) + markdown.problems(summary.problems)
     return _as_csv(summary.comparisons) if format == "csv" else terminal.render(_tables(summary), plain)
@@ -38,15 +41,15 @@ def _tables(summary: Summary) -> RenderableType:
         parts += [*([""] if parts else []), terminal.text(_heading(pair[0]), "bold")]
         parts += [terminal.indented(terminal.text(line, "dim")) for line in _what_ran(pair[0])]
         parts += [table, *map(terminal.text, _notes(pair))]
-        parts += [terminal.text(sentence(one), "bold") for one in pair if one.headline]
-    for line in _allowance(summary):
+        parts += [terminal.text(line, "bold") for line in _conclusions(pair)]
+    for line in (*_allowance(summary), *quality.lines(summary.cases)):
         parts += ["", terminal.text(line, "dim")]
     return Group(*parts, *requirements.for_terminal(summary))
 
 
 def _as_markdown(pair: list[Comparison]) -> str:
     headers = _headers(pair[0])
-    below = [*_notes(pair), *(sentence(one) for one in pair if one.headline)]
+    below = [*_notes(pair), *_conclusions(pair)]
     return (
         f"**{markdown.escape(_heading(pair[0]))}**\n\n"
         + "".join(f"{markdown.escape(line)}\n\n" for line in _what_ran(pair[0]))
@@ -61,7 +64,33 @@ def _as_csv(comparisons: list[Comparison]) -> str:
     return "".join(",".join(line) + "\n" for line in lines)
 
 
+def _conclusions(pair: list[Comparison]) -> list[str]:
+    speed = [sentence(one) for one in pair if one.headline]
+    return speed + [_quality_sentence(one) for one in pair if one.metric in metrics.QUALITY_HEADLINES]
+
+
+def _quality_sentence(one: Comparison) -> str:
+    difference, interval = _difference(one)
+    change = f"{one.metric} {difference} ({interval or 'no interval'})"
+    return {
+        "better": f"{one.side} keeps closer to its original: {change}.",
+        "worse": f"{one.side} loses more quality: {change}.",
+        "same": f"{one.side} keeps as much quality as A: {change}.",
+        "inconclusive": f"The samples cannot tell the quality apart: {change}. More of them narrow that.",
+    }[one.verdict]
+
+
+def _difference(one: Comparison) -> tuple[str, str]:
+    """The difference and its interval, each figure with its sign."""
+    figures = (one.difference, one.difference_low, one.difference_high)
+    value, *bounds = (
+        ("-" if x < 0 else "+") + wording.figure(one.metric, abs(x)) for x in figures if x is not None
+    )
+    return value, " to ".join(bounds)
+
+
 def sentence(one: Comparison) -> str:
+    assert one.ratio is not None
     change = f"{one.metric} {one.ratio - 1:+.1%}"
     if one.low is None or one.high is None:
         return f"Too few rounds to tell: {change}, with no interval."
@@ -109,10 +138,11 @@ def _level(one: Comparison) -> str:
 
 def _cells(one: Comparison, pair: list[Comparison]) -> tuple[str, ...]:
     interval = "" if one.low is None or one.high is None else f"{one.low:.3f} to {one.high:.3f}"
-    values = (wording.number(one.value_a), wording.number(one.value_b))
+    change = _difference(one) if one.ratio is None else (f"{one.ratio:.3f}", interval)
+    values = (wording.figure(one.metric, one.value_a), wording.figure(one.metric, one.value_b))
     marks = [str(number) for number, aspect in enumerate(_unlike(pair), 1) if aspect in one.definitions]
     verdict = f"{one.verdict} ({','.join(marks)})" if marks else one.verdict
-    return (one.metric, *values, f"{one.ratio:.3f}", interval, verdict)
+    return (one.metric, *values, *change, verdict)
 
 
 def _unlike(pair: list[Comparison]) -> dict[str, tuple[str, str]]:
@@ -120,7 +150,8 @@ def _unlike(pair: list[Comparison]) -> dict[str, tuple[str, str]]:
 
 
 def _notes(pair: list[Comparison]) -> list[str]:
-    return [
+    signed = [f"A figure with a sign is {one.side} less A." for one in pair if one.ratio is None]
+    return signed[:1] + [
         f"({number}) {aspect.capitalize()}. A: {a}. {pair[0].side}: {b}."
         for number, (aspect, (a, b)) in enumerate(_unlike(pair).items(), 1)
     ]

@@ -13,7 +13,17 @@ from orchestrator.results.comparison import Comparison
 from orchestrator.results.summary import Summary
 
 VERDICTS = {"worse": "slower", "better": "faster", "same": "as fast", "inconclusive": "inconclusive"}
-WORST_FIRST = ("slower", "failed", "faster", "inconclusive", "as fast", "skipped", "new", "unchanged")
+WORST_FIRST = (
+    "slower",
+    "less accurate",
+    "failed",
+    "faster",
+    "inconclusive",
+    "as fast",
+    "skipped",
+    "new",
+    "unchanged",
+)
 UNCHANGED = "Not measured, since both sides have the same files"
 
 
@@ -32,6 +42,8 @@ class CaseOutcome:
     def verdict(self) -> str:
         if self.state != "compared":
             return self.state
+        if (worse := [one for one in self.comparisons if one.is_regression]) and not worse[0].headline:
+            return "less accurate"
         return next((VERDICTS[one.verdict] for one in self.comparisons if one.headline), "inconclusive")
 
 

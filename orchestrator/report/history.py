@@ -45,7 +45,10 @@ def series(found: Sequence[Listed]) -> RenderableType:
             row = one.newest
             dates = ((time or "")[:10] for time in (one.since, row.time))
             grid.add_row(
-                *map(terminal.text, (words.metric(row), wording.number(row.value), one.points, *dates))
+                *map(
+                    terminal.text,
+                    (words.metric(row), wording.figure(row.metric, row.value), one.points, *dates),
+                )
             )
         parts += ["", terminal.text(case, "bold"), Padding.indent(grid, 2)]
     return Group(*parts[1:])
@@ -75,7 +78,7 @@ def nights(results: Results) -> RenderableType:
     parts: list[RenderableType] = []
     for rows in Files(results, Filters()).series():
         lines = [
-            (row.time, words.short(row.commit or ""), wording.number(row.value), wording.half_width(row),
+            (row.time, words.short(row.commit or ""), wording.figure(row.metric, row.value), wording.half_width(row),
              wording.marks(row))
             for row in rows
         ]  # fmt: skip

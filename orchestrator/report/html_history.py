@@ -117,7 +117,7 @@ class Page:
                 model=row.model or "",
                 device=wording.device(row),
                 metric=words.metric(row),
-                newest=wording.number(row.value),
+                newest=wording.figure(row.metric, row.value),
                 better=judgement.series.direction,
                 judged=judgement.judged is not None,
                 badges=self._badges(judgement),

@@ -48,7 +48,7 @@ def percent(change: Change) -> str:
 
 
 def levels(change: Change) -> str:
-    return f"{wording.number(change.before)} to {wording.number(change.after)}"
+    return " to ".join(wording.figure(change.metric, value) for value in (change.before, change.after))
 
 
 def size(change: Change) -> str:

@@ -82,7 +82,7 @@ def _cells(row: Row, case: Sequence[Row]) -> tuple[str, ...]:
     repeated = sum(other.metric == row.metric for other in case) > 1
     return (
         f"{row.metric}, {row.statistic}" if repeated and row.statistic else row.metric,
-        wording.number(row.value),
+        wording.figure(row.metric, row.value),
         wording.interval(row),
         wording.half_width(row),
         str(row.rounds or ""),

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from orchestrator.base import metrics
 from orchestrator.base.problems import Problem
 from orchestrator.options import Options, declared
 from orchestrator.results.rows import Row, SeriesKey, case_of, series_key
@@ -44,9 +45,18 @@ def number(value: float | None, like: float | None = None) -> str:
     return f"{value:.{max(0, 3 - math.floor(math.log10(size))) if size else 0}f}"
 
 
+def figure(metric: str | None, value: float | None) -> str:
+    """A metric of quality gets fixed decimals, since its digits that matter lie next to 0 or to 1."""
+    if value is None or metric not in metrics.QUALITY or value >= 100:
+        return number(value)
+    return f"{value:.{5 if metric == metrics.COSINE_SIMILARITY.name else 4}f}"
+
+
 def interval(row: Row) -> str:
     if row.low is None or row.high is None:
         return ""
+    if row.metric in metrics.QUALITY:
+        return f"{figure(row.metric, row.low)} to {figure(row.metric, row.high)}"
     # A bound far from the value gets its own precision.
     bounds = (
         number(b, row.value if 0.5 < abs(b / (row.value or 1)) < 2 else None) for b in (row.low, row.high)
@@ -55,7 +65,7 @@ def interval(row: Row) -> str:
 
 
 def half_width(row: Row) -> str:
-    if row.low is None or row.high is None or not row.value:
+    if row.low is None or row.high is None or not row.value or row.metric in metrics.QUALITY:
         return ""
     share = abs((row.high - row.low) / 2 / row.value)
     return f"±{share:.1%}" if share < 0.9995 else ">100%"
@@ -111,4 +121,4 @@ def marks(row: Row) -> str:
 
 
 def marked_value(row: Row) -> str:
-    return number(row.value) + (f" ({found})" if (found := marks(row)) else "")
+    return figure(row.metric, row.value) + (f" ({found})" if (found := marks(row)) else "")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from string import ascii_uppercase
 from typing import Any
 
@@ -10,7 +10,7 @@ from orchestrator.base import metrics
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.options import OUR_RUNNERS, PER_SIDE, flag
-from orchestrator.results import ratios, rounds, statistics
+from orchestrator.results import quality, ratios, rounds, statistics
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.rows import LAUNCH_HOLD
 
@@ -38,8 +38,8 @@ class Comparison:
     model_b: str
     device: str | None
     metric: str
-    ratio: float
-    """B over A."""
+    ratio: float | None
+    """B over A. A metric that can be zero has a `difference` instead."""
     low: float | None
     high: float | None
     verdict: ratios.Verdict
@@ -63,6 +63,14 @@ class Comparison:
     quantization_b: str | None = None
     definitions: dict[str, tuple[str, str]] = field(default_factory=dict)
     """For each aspect in which the two figures do not mean the same: how it is for A, and for the other."""
+    difference: float | None = None
+    """B less A."""
+    difference_low: float | None = None
+    difference_high: float | None = None
+
+    @property
+    def is_regression(self) -> bool:
+        return self.verdict == "worse" and (self.headline or self.metric in metrics.QUALITY_HEADLINES)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -111,7 +119,36 @@ def compare(
                 quantization_b=b.quantization,
             )
         )
-    return comparisons
+    return comparisons + (_of_quality(comparisons[0], a, b) if comparisons else [])
+
+
+def _of_quality(timed: Comparison, a: CaseRecord, b: CaseRecord) -> list[Comparison]:
+    """`timed` is a comparison of the same two cases, which gives the labels."""
+    if not (a.quality and b.quality):
+        return []
+    first, second = quality.estimates(a), quality.estimates(b)
+    originals = (a.quality.reference, b.quality.reference)
+    return [
+        replace(
+            timed,
+            metric=name,
+            ratio=None,
+            low=None,
+            high=None,
+            difference=found.value,
+            difference_low=found.low,
+            difference_high=found.high,
+            verdict=ratios.verdict_by_difference(
+                found, metrics.ALL[name].better or "lower", metrics.ALL[name].least_change
+            ),
+            value_a=first[name].value,
+            value_b=second[name].value,
+            pairs=found.count,
+            headline=False,
+            definitions={"the original": originals} if len(set(originals)) > 1 else {},
+        )
+        for name, found in quality.differences(a.quality, b.quality, timed.confidence).items()
+    ]
 
 
 def _differences(a: CaseRecord, b: CaseRecord) -> str:

@@ -26,7 +26,7 @@ def estimates(case: CaseRecord) -> dict[str, Estimate]:
     )
 
 
-def differences(a: QualityRecord, b: QualityRecord) -> dict[str, Estimate]:
+def differences(a: QualityRecord, b: QualityRecord, confidence: float = 0.95) -> dict[str, Estimate]:
     """B less A, sample by sample, since a passage that is hard for one is hard for both.
 
     Empty unless both were scored on the same inputs.
@@ -37,21 +37,26 @@ def differences(a: QualityRecord, b: QualityRecord) -> dict[str, Estimate]:
     for metric in (metric for metric in a.samples if metric in b.samples):
         first, second = _estimate(a, metric).value, _estimate(b, metric).value
         gaps = _averaged(b, metric) - _averaged(a, metric)
-        half = _half_width(gaps, _weights(a, metric))
+        half = _half_width(gaps, _weights(a, metric), confidence)
+        low = high = None
         if half is not None and metric == PERPLEXITY:  # Its samples were averaged as logarithms.
-            low, high = second * math.exp(-half) - first, second * math.exp(half) - first
+            low, high = (second * math.exp(min(change, 100)) - first for change in (-half, half))
         elif half is not None:
             if metric == TOP1 and not a.passages:  # Inputs that all agree leave room for others that do not.
-                half = max(half, 3 / len(gaps))
+                half = max(half, -math.log(1 - confidence) / len(gaps))
             low, high = second - first - half, second - first + half
-        bounds = (None, None) if half is None else (low, high)
-        found[metric] = Estimate(second - first, *bounds, "mean", len(gaps))
+        found[metric] = Estimate(second - first, low, high, "mean", len(gaps))
     return found
 
 
-def is_unmeasured(case: CaseRecord) -> bool:
-    """Whether its speed may have a price that nothing shows."""
-    return case.quality is None and case.quantization not in (None, "none")
+def not_compared(a: CaseRecord, b: CaseRecord, side: str) -> list[Problem]:
+    if not (a.quality and b.quality) or a.quality.inputs_hash == b.quality.inputs_hash:
+        return []
+    message = (
+        f"The quality of A and {side} was scored on other tokens or inputs, so it has no verdict. Give both "
+        "the same text, tokenizer and --context-length, or the same --quality-inputs."
+    )
+    return [Problem("not-compared", "warning", message, b.model, b.device)]
 
 
 def problems(record: QualityRecord, quantization: str | None) -> list[Problem]:
@@ -78,7 +83,7 @@ def _estimate(record: QualityRecord, metric: str) -> Estimate:
     centre, half = float(np.average(samples, weights=weights)), _half_width(samples, weights)
     figures = [centre] if half is None else [centre, centre - half, centre + half]
     if metric == PERPLEXITY:
-        figures = [math.exp(min(figure, 700)) for figure in figures]
+        figures = [math.exp(min(figure, 100)) for figure in figures]
     elif metric == TOP1 and not record.passages:
         figures[1:] = _wilson(centre, len(samples))
     value, *bounds = np.clip(figures, *RANGES[metric]).tolist()
@@ -96,13 +101,15 @@ def _weights(record: QualityRecord, metric: str) -> Sequence[int]:
     return record.passages or [1] * len(record.samples[metric])
 
 
-def _half_width(samples: Array, weights: Sequence[int]) -> float | None:
-    """Of the 95% interval of a weighted mean. A passage's positions move together, and count as one."""
+def _half_width(samples: Array, weights: Sequence[int], confidence: float = 0.95) -> float | None:
+    """Of the interval of a weighted mean. A passage's positions move together, and count as one."""
     if (count := len(samples)) < 2:
         return None
     shares = np.array(weights) / sum(weights)
     residuals = shares * (samples - shares @ samples)
-    return t_quantile(count - 1) * math.sqrt(float(residuals @ residuals) * count / (count - 1))
+    return t_quantile(count - 1, (1 + confidence) / 2) * math.sqrt(
+        float(residuals @ residuals) * count / (count - 1)
+    )
 
 
 def _wilson(share: float, count: int) -> list[float]:

@@ -69,6 +69,15 @@ def verdict(ratio: Estimate, better: Direction, threshold_percent: float = DEFAU
     return "inconclusive"
 
 
+def verdict_by_difference(difference: Estimate, better: Direction, least: float) -> Verdict:
+    """The same rule for B less A, with a threshold in the metric's own unit."""
+    if difference.low is None or difference.high is None:
+        return "inconclusive"
+    if (difference.low > 0 or difference.high < 0) and abs(difference.value) > least:
+        return "better" if (difference.value > 0) == (better == "higher") else "worse"
+    return "same" if difference.low >= -2 * least and difference.high <= 2 * least else "inconclusive"
+
+
 @cache
 def _signed_rank_cut(count: int, tail: float) -> int:
     """The largest k with P(W <= k) <= `tail` under the exact distribution of the signed-rank sum."""

@@ -22,7 +22,18 @@ from orchestrator.export.hub_program import HubProgram
 from orchestrator.export.model import Model
 from orchestrator.measure import case_options, planning
 from orchestrator.measure.foresight import Foresight
-from orchestrator.options import OUR_RUNNERS, ExportOptions, Options, RunOptions, given, only
+from orchestrator.measure.references import References
+from orchestrator.options import (
+    OUR_RUNNERS,
+    ExportOptions,
+    Options,
+    QualityOptions,
+    RunOptions,
+    declared,
+    given,
+    only,
+    quality,
+)
 from orchestrator.options import suite as suites
 from orchestrator.options.suite import Suite
 from orchestrator.platforms.android import apk
@@ -104,12 +115,13 @@ class _Stager:
     def __init__(self, platform: str, folder: Path, progress: Progress) -> None:
         self._platform, self._folder, self._progress = platform, folder, progress
         self._done: dict[object, Any] = {}
-        self._foresight = Foresight()
+        self._foresight, self._references = Foresight(), References(progress)
         self.apps: list[Path] = []
         self.warnings: list[Problem] = []
 
     def table(self, options: Options, name: str) -> dict[str, Any]:
-        values = {key: value for key, value in given(options).items() if key not in LEFT_HERE}
+        left_here = (*LEFT_HERE, *declared(QualityOptions))
+        values = {key: value for key, value in given(options).items() if key not in left_here}
         for key, value in values.items():
             if key == "trace":
                 values[key] = f"{RESULTS_LINK}/{value.name}"
@@ -133,6 +145,12 @@ class _Stager:
             values["baseline_name"] = options.baseline_name or _default_name(baseline)
         if reference := self._reference(options, model):
             values["reference"] = reference
+        if options.runner in OUR_RUNNERS and quality.wanted(
+            options
+        ):  # The job has no torch, so the original answers here.
+            ready = self._references.given_to(options, model or export.obtain(options, self._progress))
+            assert ready and ready.answers
+            values["quality_reference"] = self._file(ready.answers)
         return values | self._app(options, model)
 
     def _once(self, key: object, make: Callable[[], T]) -> T:

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from orchestrator import parse
 from orchestrator.base import protocol
 from orchestrator.base.errors import DeviceError, DeviceLostError
-from orchestrator.base.protocol import Input, Job, Output
+from orchestrator.base.protocol import Input, Job, Output, ScoreJob
 from orchestrator.runners.conformance import expected as expected_values
 from orchestrator.runners.conformance.context import Bench, Nonconforming, NotApplicable, require, same
+from orchestrator.runners.outputs import read
 
 X = np.array(expected_values.X, np.float32)
 AFFINE = [(X @ np.transpose(expected_values.WEIGHT) + expected_values.BIAS).astype(np.float32), X[:, ::-1]]
@@ -161,7 +162,22 @@ def hang(bench: Bench) -> str:
     return "is stopped at its deadline, and the next round works"
 
 
+def score(bench: Bench) -> str:
+    steps = np.array([[100], [1], [2], [4]], np.float32)
+    job = Job(
+        kind="score",
+        model=bench.model("methods.pte"),
+        inputs=[bench.tensor(steps)],
+        score=ScoreJob(first=1, calls=3),
+    )
+    reply = bench.ok(job)
+    same("calls that were timed", len(reply.samples_ns), 3)
+    totals = [read(output, bench.folder / reply.job_id).tolist() for output in reply.last_outputs]
+    same("the running totals", totals, [[[1], [3], [7]]])
+    return "a score job gives each call its own input, and saves every output"
+
+
 CHECKS = (
     outputs, dtypes, non_finite, scalars, load_modes, external_weights, odd_names, wrong_version,
-    missing_file, missing_backend, wrong_shape, damaged_model, hang,
+    missing_file, missing_backend, wrong_shape, damaged_model, hang, score,
 )  # fmt: skip
