@@ -11,7 +11,7 @@ from orchestrator.history.noise import MIN_NOISE, Fit, Level, Noise, Values, rou
 from orchestrator.results.rows import Row
 
 MAX_JITTER = 0.001
-"""Sizes and quality change a little with many commits. Three moves in four must be this like the usual one."""
+"""Sizes and quality move a little with many commits. Three moves in four must be this like the usual one."""
 _NO_NOISE = Noise(1e-15, freedom=1e9)
 
 

@@ -78,8 +78,8 @@ def nights(results: Results) -> RenderableType:
     parts: list[RenderableType] = []
     for rows in Files(results, Filters()).series():
         lines = [
-            (row.time, words.short(row.commit or ""), wording.figure(row.metric, row.value), wording.half_width(row),
-             wording.marks(row))
+            (row.time, words.short(row.commit or ""), wording.figure(row.metric, row.value),
+             wording.half_width(row), wording.marks(row))
             for row in rows
         ]  # fmt: skip
         lines += [(failure.time, "", "failed", "", failure.id) for failure in failures.of(rows)]

@@ -92,7 +92,8 @@ def _told(problems: Iterable[Problem]) -> str:
 
 def _figure(row: Row) -> str:
     interval = f" (95% interval {wording.interval(row)})" if wording.interval(row) else ""
-    return f"{row.metric}: {wording.figure(row.metric, row.value)}{interval}{', throttled' if row.throttled else ''}\n"
+    value = wording.figure(row.metric, row.value)
+    return f"{row.metric}: {value}{interval}{', throttled' if row.throttled else ''}\n"
 
 
 def _count(group: Element) -> None:

@@ -21,9 +21,8 @@ def lines(cases: Iterable[CaseSummary]) -> list[str]:
     records = [case.record for case in cases if case.rows]
     found = list(dict.fromkeys(_measured(record.quality) for record in records if record.quality))
     if unmeasured := list(dict.fromkeys(str(each.quantization) for each in records if _is_unmeasured(each))):
-        found.append(
-            f"What {' and '.join(unmeasured)} cost{'s' * (len(unmeasured) == 1)} in quality was not measured: add --quality."
-        )
+        costs = "costs" if len(unmeasured) == 1 else "cost"
+        found.append(f"What {' and '.join(unmeasured)} {costs} in quality was not measured: add --quality.")
     return found
 
 

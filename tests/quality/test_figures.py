@@ -110,14 +110,13 @@ def test_every_output_says_what_was_scored_or_that_nothing_was(format, tmp_path)
 
 
 def test_a_side_that_is_faster_and_worse_is_a_regression():
-    hardness = np.array(
-        [0.1, 0.5, 0.2, 0.9, 0.3, 0.4]
-    )  # It hides the difference, unless passages are paired.
+    # Unless passages are paired, this hides the difference.
+    hardness = np.array([0.1, 0.5, 0.2, 0.9, 0.3, 0.4])
     a, b = run_of(scored(kl=hardness)), run_of(scored(kl=hardness + noisy([0.03] * 6)), speed=30)
     summary = saved_runs.compare([a, b], 1.5, False)
     speed, kl = summary.comparisons
     assert (speed.verdict, kl.verdict, kl.ratio) == ("better", "worse", None)
-    assert kl.difference_low < kl.difference == pytest.approx(0.03, abs=0.002) < kl.difference_high
+    assert 0.028 < kl.difference_low < kl.difference < kl.difference_high < 0.032
     assert "B loses more quality: kl_divergence(nats) +0.030" in compare.render(summary, "table", plain=True)
     assert outcome.exit_code(summary, fail_on_regression=True) == 3
 
