@@ -31,7 +31,7 @@ def read(options: QualityOptions) -> str:
     if options.quality_text is None:
         return default_text()
     try:
-        content = text.read(options.quality_text, MAX_BYTES).replace("\r\n", "\n").strip()
+        content = "\n".join(text.read(options.quality_text, MAX_BYTES).splitlines()).strip()
         if not content or "\0" in content:
             raise ValueError("it holds no text")
     except ValueError as cause:
