@@ -96,8 +96,8 @@ def five_sides(runs, random, names):
         one_slower = repeated([0] * (SIDES - 2) + [0.05], kind, runs // 2)
         found = np.mean([run[-1] == "worse" for run in one_slower])
         print(
-            f"{SIDES} sides, {kind} phone: any equal side called different in {false:.1%} of {runs} runs; one "
-            f"that is 5% slower found in {found:.1%} of {runs // 2}",
+            f"{SIDES} sides, {kind} phone: any equal side called different in {false:.1%} of {runs} runs; "
+            f"one that is 5% slower found in {found:.1%} of {runs // 2}",
             flush=True,
         )
         met &= false <= MOST_FALSE and found >= LEAST_FOUND
