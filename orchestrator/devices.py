@@ -163,6 +163,11 @@ class Device(ABC):
         """Evict these files from the page cache; False if the device refuses."""
         return False
 
+    @property
+    def abis(self) -> str:
+        """The kinds of machine code that an Android phone runs, between commas."""
+        return ""
+
     def command(self, argv: Sequence[str], timeout_s: float) -> Completed:
         """Run an executable on the device. Each argument arrives as it is."""
         raise UnsupportedError(

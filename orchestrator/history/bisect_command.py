@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 import shlex
+from contextlib import suppress
 from typing import get_args
 
 from orchestrator.base import metrics, revision
-from orchestrator.options import Backend, Options, Quantization, compare_options, declared, flag
+from orchestrator.options import (
+    BINARY_RUNNERS,
+    Backend,
+    Options,
+    Quantization,
+    compare_options,
+    declared,
+    flag,
+)
+from orchestrator.options.runner_choice import BY_ENDING
 from orchestrator.results import arguments
 from orchestrator.results.rows import Row, SeriesKey
 
@@ -35,9 +45,10 @@ def bisect_command(row: Row, good: str, bad: str, model_changed: bool = False) -
         words += ["--build", "BUILD_COMMAND"]
     device = "host" if row.device_name == "host" else row.provenance.get("serial") or row.device
     words += ["-d", device or "DEVICE"]
-    if row.backend in get_args(Backend):
+    labelled_by_its_program = row.runner in BY_ENDING.values()
+    if row.backend in get_args(Backend) and not labelled_by_its_program:
         words += ["--backend", str(row.backend)]
-    if row.quantization in get_args(Quantization):
+    if row.quantization in get_args(Quantization) and not labelled_by_its_program:
         words += ["--quant", str(row.quantization)]
     if row.runner != "app" and row.runner in get_args(declared(Options)["runner"].type):
         words += ["--runner", str(row.runner)]
@@ -55,7 +66,7 @@ def _files(row: Row) -> dict[str, list[str]]:
         files["model"] = [str(row.model) if _is_built_in(row.model) else "MODEL"]
     if "aar_sha256" in row.provenance and "apk" not in files:
         files.setdefault("aar", ["AAR"])
-    if row.runner == "binary":
+    if row.runner in BINARY_RUNNERS:
         files.setdefault("binary", ["BINARY"])
     return files
 
@@ -87,6 +98,9 @@ def _workload(row: Row, files: dict[str, list[str]]) -> list[str]:
             continue
         if name == "prompt":  # The series holds only its hash.
             words += [] if "prompt_file" in files else ["--prompt", "PROMPT"]
+        elif name == "env":
+            with suppress(ValueError):  # An imported row may hold anything.
+                words += [f"--env={variable}" for variable in shlex.split(value)]
         elif declared(Options)[name].type is bool:
             words += [flag(name)] if value == "true" else []
         else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from orchestrator import runners
 from orchestrator.base import metrics
 from orchestrator.base.errors import UsageError
 from orchestrator.export.model import Planned
@@ -59,6 +60,11 @@ def _lacking(options: Options, model: Planned | None) -> dict[metrics.Metric, st
 
     def unless(has: object, need: str, *those: metrics.Metric) -> None:
         lacking.update({} if has else dict.fromkeys(those, need))
+
+    if reports := runners.kind(options.runner).reports:
+        others = set(metrics.ALL.values()) - {*reports, metrics.MODEL_SIZE, metrics.BASELINE_SPEED}
+        unless(False, f"another runner than {options.runner}", *others)
+        return lacking
 
     unless(False, "--runner binary", metrics.PROGRAM_LOAD_TIME, metrics.OVERALL_TOKENS_PER_S)
     unless(False, "`pocketbench op` or `overhead`", metrics.OPERATOR_TIME, metrics.BANDWIDTH)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -37,6 +38,8 @@ def work(options: Options) -> dict[str, Any]:
         workload["binary"] = Path(public(str(options.binary))).name
     if options.args:
         workload["args"] = redact(options.args)
+    if options.env:
+        workload["env"] = redact(shlex.join(sorted(options.env)))
     with suppress(UsageError):  # The runner reports an unreadable file.
         if (prompt := prompts.given(options)) is not None:
             workload["prompt"] = prompt_hash(prompt)
@@ -131,7 +134,7 @@ def _plain(name: str, value: Any) -> Any:
     if not isinstance(value, Path | str):
         return value
     text = str(value)
-    if name == "args":  # A command line, in which any word may be a URL.
+    if name in ("args", "env"):  # A command line, in which any word may be a URL.
         text = redact(text)
     elif name != "prompt":  # A prompt is text, whatever it looks like.
         text = public(text)

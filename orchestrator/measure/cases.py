@@ -95,6 +95,8 @@ class Case:
         record.settings = record.settings | findings.settings
         record.provenance = record.provenance | findings.provenance
         record.values = findings.values | record.values  # After a lost connection, a load is no first load.
+        record.backend = findings.backend or record.backend
+        record.quantization = findings.quantization or record.quantization
         record.profile = findings.profile or record.profile
         record.refused = findings.refused or record.refused
         if findings.stateless is not None:

@@ -27,6 +27,7 @@ class Foresight:
     def check(self, options: Options, planned: Planned) -> None:
         """Raise if the options are of the other kind of model, or ask an LLM for what it cannot do."""
         if options.runner not in OUR_RUNNERS:
+            runners.kind(options.runner).check_options(options)
             if options.chat:
                 raise UnsupportedError(
                     "option-unsupported",

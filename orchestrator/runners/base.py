@@ -55,6 +55,9 @@ class Findings:
     provenance: dict[str, str] = field(default_factory=dict)
     values: dict[str, float] = field(default_factory=dict)
     """Metrics that are measured once, by label."""
+    backend: str | None = None
+    quantization: str | None = None
+    """These two label the case's rows, where only a program's output shows them. Its series stays."""
     profile: dict[str, Any] | None = None
     stateless: bool | None = None
     refused: list[str] = field(default_factory=list)
@@ -73,6 +76,8 @@ class Runner(ABC):
     The aspects are `process`, `load` and `memory`; `sampling` and `tokenizing` for an LLM; and `inputs` and
     `latency` for a tensor model. A runner leaves out what it does not measure, or cannot know.
     """
+    reports: ClassVar[tuple[metrics.Metric, ...] | None] = None
+    """The metrics of ours that its program can give, where they are the same for every model."""
     takes_counts: ClassVar[bool] = True
     """Whether the host sizes its rounds from a pilot. If not, only `Counts.timeout_s` applies."""
     needs_program: ClassVar[bool] = True
@@ -88,6 +93,10 @@ class Runner(ABC):
 
     def __init__(self, options: Options, device: Device, model: Model | None) -> None:  # noqa: B027
         """`model` is None only where `needs_program` is not set."""
+
+    @classmethod  # noqa: B027
+    def check_options(cls, options: Options) -> None:
+        """Raise for what it would refuse on any device, and whatever an export gave."""
 
     @abstractmethod
     def prepare(self, progress: Progress) -> Findings:

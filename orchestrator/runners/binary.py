@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,11 +9,10 @@ from typing import Any, ClassVar
 from orchestrator.base import digests, downloads
 from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError
 from orchestrator.base.progress import Progress
-from orchestrator.devices import Completed, Device
+from orchestrator.devices import Device
 from orchestrator.export.model import Model
-from orchestrator.formats import detect
 from orchestrator.options import BinaryOptions, Options, declared, flag, given
-from orchestrator.results.rows import Results, Row
+from orchestrator.results.rows import Row
 from orchestrator.runners import outputs, refusals, third_party
 from orchestrator.runners.base import (
     IN_A_SHELL,
@@ -27,23 +25,10 @@ from orchestrator.runners.base import (
     pushing,
 )
 from orchestrator.runners.binary_args import PLACEHOLDERS, Template
-
-MAX_LIBRARIES = 200
-SHOWN_LINES = 8
+from orchestrator.runners.executable import Executable, tail
 
 _OPTION_PLACEHOLDERS = {name: name for name in PLACEHOLDERS} | {"prompt_file": "prompt"}
 _COUNTS = ("prompt_tokens", "max_new_tokens", "context_length", "iter", "warmup")
-_LIBRARY = re.compile(r".+\.so(\.\d+)*")
-_UNLINKED = re.compile(r"CANNOT LINK EXECUTABLE|error while loading shared libraries|Library not loaded")
-_FOREIGN = re.compile(r"\bsh: .*(not executable: |Exec format error|No such file or directory)")
-
-# On a phone each pushed file has a folder of its own, but programs look for their plug-ins beside themselves.
-# The links are made for each round, since cases that take turns may give one program different libraries.
-_BESIDE_ITS_LIBRARIES = """folder=${1%/*}; program=$1; shift
-for link in "$folder"/*; do [ -L "$link" ] && rm "$link"; done
-while [ "$1" != -- ]; do ln -s "$1" "$folder/" || exit; shift; done; shift
-LD_LIBRARY_PATH=$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} exec "$program" "$@"
-"""
 
 
 class BinaryRunner(Runner):
@@ -56,31 +41,26 @@ class BinaryRunner(Runner):
     needs_program = False
 
     def __init__(self, options: Options, device: Device, model: Model | None) -> None:
+        self.check_options(options)
+        self._options, self._device, self._model = options, device, model
+        self._executable = Executable(options, device)
+        self._template = Template(options.args or "")
+        self._refuse_options()
+        refusals.check_settings(options, device)
+        self._values = self._given_values()
+        self._reader = third_party.Reader(self._executable.name)
+        self._loaded: list[str] = []
+        self._watch = digests.Watch()
+        self._last: list[Row] = []
+
+    @classmethod
+    def check_options(cls, options: Options) -> None:
         if options.binary is None or options.args is None:
             raise UsageError(
                 "bad-option",
                 "--runner binary needs --binary and --args, as in: --binary llama-bench --args '-m {model} "
                 "-o json'",
             )
-        if device.info.platform == "ios":
-            raise UnsupportedError(
-                "option-unsupported", "iOS cannot run a plain executable. Use --runner app."
-            )
-        if not options.binary.is_file():
-            raise UsageError(
-                "bad-option", f"--binary {options.binary} is not a file. Give the executable's path."
-            )
-        self._options, self._device, self._model, self._binary = options, device, model, options.binary
-        self._template = Template(options.args)
-        self._refuse_options()
-        refusals.check_settings(options, device)
-        self._libraries = _libraries(options.library)
-        self._values = self._given_values()
-        self._argv: list[str] = []
-        self._loaded: list[str] = []
-        self._watch = digests.Watch()
-        self._last: list[Row] = []
-        self._warned: set[str] = set()
 
     def _refuse_options(self) -> None:
         options, names = self._options, self._template.names
@@ -88,16 +68,13 @@ class BinaryRunner(Runner):
             raise UsageError(
                 "bad-args", "--args has no {model}, so the program would not get the model. Add it."
             )
-        honoured = {"binary", "args", "cold", *third_party.OF_THE_EXPORT} | {
+        honoured = {*declared(BinaryOptions), "cold", *third_party.OF_THE_EXPORT} | {
             o for o, name in _OPTION_PLACEHOLDERS.items() if name in names
         }
         advice = {
             o: f"Put {{{name}}} in --args, where the program takes it."
             for o, name in _OPTION_PLACEHOLDERS.items()
         }
-        if self._device.info.platform == "android":
-            honoured.add("library")
-        advice["library"] = "On the host the program runs in place: set LD_LIBRARY_PATH, or its like."
         third_party.refuse_others(options, honoured, advice)
         for name in ("context_length", "compute_units"):
             if self._model is None and name in given(options) and name not in names:
@@ -138,17 +115,14 @@ class BinaryRunner(Runner):
             name: [downloads.local_path(str(source), progress) for source in values.get(name, ())]
             for name in ("model", "weights", "tokenizer")
         }
-        model_files, program = [*local["model"], *local["weights"]], [self._binary, *self._libraries]
+        model_files, program = [*local["model"], *local["weights"]], self._executable.files
         with pushing([*model_files, *local["tokenizer"], *program], self._model, device) as self._watch:
             self._loaded = []
             for name, paths in local.items():
                 pushed = [device.put(path, progress) for path in paths]
                 values[name] = ",".join(pushed)
                 self._loaded += pushed
-            self._argv = [device.put(self._binary, progress, executable=True)]
-            if device.info.platform == "android":
-                libraries = [device.put(path, progress) for path in self._libraries]
-                self._argv = ["sh", "-c", _BESIDE_ITS_LIBRARIES, "sh", *self._argv, *libraries, "--"]
+            self._executable.push(progress)
             findings = model_findings(model_files, self._model)
             findings.provenance["binary_hash"] = digests.combined(program)
         self._filling = values | {"threads": settings.get("threads")}
@@ -161,85 +135,17 @@ class BinaryRunner(Runner):
         drop_cache(self._options, self._device, self._loaded)
         threads = self.default_threads or self._filling["threads"]
         arguments = self._template.fill(self._filling | {"threads": threads})
-        try:
-            with self._watch.unchanged():
-                done = self._device.command([*self._argv, *arguments], counts.timeout_s)
-        except DeviceError as error:
-            if error.id != "app-hung":
-                raise
-            raise DeviceError(  # The device would name the shell that starts it.
-                error.id,
-                f"{self._binary.name} was killed after {counts.timeout_s:.0f} s on {self._device.info.name}. "
-                "Give it less work in --args, or raise --round-timeout.",
-            ) from None
-        if done.exit_code:
-            raise self._failure(done)
-        results = self._read(done)
-        self._last = third_party.measured(results, self._binary.name)
-        problems = [problem for problem in results.problems if problem.id not in self._warned]
-        self._warned |= {problem.id for problem in results.problems}
-        return Outcome(samples=third_party.samples(self._last), problems=tuple(problems))
+        with self._watch.unchanged():
+            done = self._executable.run(arguments, counts.timeout_s)
+        # Some programs print their result, and others log it.
+        if not (rows := self._reader.rows([done.stdout, done.stderr])):
+            raise DeviceError(
+                "output-unreadable",
+                f"{self._executable.name} printed no result that `pocketbench parse` reads. Check --args; your "
+                f"own program can print a CSV with the columns metric and value.{tail(done)}",
+            )
+        self._last = rows
+        return Outcome(samples=third_party.samples(rows), problems=self._reader.new_problems())
 
     def finish(self, folder: Path, progress: Progress) -> Findings:
-        """What the program says that it did."""
-        findings = Findings()
-        for row in self._last:
-            findings.settings = row.settings | findings.settings
-            if "runtime_version" in row.provenance:
-                findings.provenance["runtime_version"] = row.provenance["runtime_version"]
-        return findings
-
-    def _read(self, done: Completed) -> Results:
-        """Some programs print their result, and others log it."""
-        for text in (done.stdout, done.stderr):
-            try:
-                return detect.read_text(text, f"the output of {self._binary.name}")
-            except UsageError as error:
-                if error.id != "format-unknown":
-                    raise DeviceError("output-unreadable", error.message) from None
-        raise DeviceError(
-            "output-unreadable",
-            f"{self._binary.name} printed no result that `pocketbench parse` reads. Check --args; your own "
-            f"program can print a CSV with the columns metric and value.{_tail(done)}",
-        )
-
-    def _failure(self, done: Completed) -> DeviceError:
-        name, where = self._binary.name, self._device.info.name
-        if _UNLINKED.search(done.stderr):
-            remedy = "Give it with --library" if self._device.info.platform == "android" else "Install it"
-            return DeviceError(
-                "library-missing", f"{name} needs a library that {where} lacks. {remedy}.{_tail(done)}"
-            )
-        if _FOREIGN.search(done.stderr.partition("\n")[0]):
-            return DeviceError(
-                "binary-not-executable", f"{where} cannot run {name}. Build it for that device.{_tail(done)}"
-            )
-        signal = -done.exit_code if done.exit_code < 0 else done.exit_code - 128
-        how = f"was ended by signal {signal}" if 0 < signal < 32 else f"ended with code {done.exit_code}"
-        remedy = (
-            "It may have run out of memory"
-            if signal == 9
-            else "Check --args, and that it can read this model"
-        )
-        return DeviceError("binary-failed", f"{name} {how} on {where}. {remedy}.{_tail(done)}")
-
-
-def _tail(done: Completed) -> str:
-    lines = [line for line in (done.stderr.strip() or done.stdout)[-8000:].splitlines() if line.strip()]
-    return "".join(f"\n  {line[:300]}" for line in lines[-SHOWN_LINES:])
-
-
-def _libraries(paths: tuple[Path, ...]) -> list[Path]:
-    found: dict[str, Path] = {}
-    for path in paths:
-        inside = sorted(p for p in path.iterdir() if _LIBRARY.fullmatch(p.name)) if path.is_dir() else [path]
-        if not any(library.is_file() for library in inside):
-            raise UsageError(
-                "bad-option", f"--library {path} is neither a file nor a folder of .so files. Check it."
-            )
-        found |= {library.name: library for library in inside if library.is_file()}
-    if len(found) > MAX_LIBRARIES:
-        raise UsageError(
-            "bad-option", f"--library names more than {MAX_LIBRARIES} files. Give only those needed."
-        )
-    return list(found.values())
+        return third_party.reported(self._last)

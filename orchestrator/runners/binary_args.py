@@ -16,14 +16,18 @@ PLACEHOLDERS = (
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")
 
 
+def words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise UsageError(
+            "bad-args", f"Cannot split --args: {str(error).lower()}. Check its quotes."
+        ) from None
+
+
 class Template:
     def __init__(self, text: str) -> None:
-        try:
-            self._words = shlex.split(text)
-        except ValueError as error:
-            raise UsageError(
-                "bad-args", f"Cannot split --args: {str(error).lower()}. Check its quotes."
-            ) from None
+        self._words = words(text)
         self.names: set[str] = set()
         for found in (found for word in self._words for found in _BRACES.finditer(word)):
             if found[1] in PLACEHOLDERS:

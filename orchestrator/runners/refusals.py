@@ -57,4 +57,7 @@ def _check_options(options: Options, backends: Collection[str], support: Support
                 "option-unsupported", f"{flag(name)} cannot be used on {device}: {reason.rstrip('.')}."
             )
     if stray := [name for name in declared(BinaryOptions) if name in asked]:
-        raise UnsupportedError("option-unsupported", f"{flag(stray[0])} needs --runner binary. Add it.")
+        raise UnsupportedError(
+            "option-unsupported",
+            f"{flag(stray[0])} is for --runner binary, or for a .gguf and its like. Add that runner, or leave it out.",
+        )

@@ -6,12 +6,14 @@ from collections.abc import Collection, Mapping, Sequence
 
 from orchestrator.base import metrics
 from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError
+from orchestrator.base.problems import Problem
 from orchestrator.export.model import Model
-from orchestrator.formats import files
+from orchestrator.formats import detect, files
 from orchestrator.formats.collector import CENTRAL
 from orchestrator.options import ConditionOptions, Options, declared, flag, given
 from orchestrator.results.rows import Results, Row
 from orchestrator.runners import prompts
+from orchestrator.runners.base import Findings
 
 EVERY_RUNNER = frozenset({
     "model", "name", "device", "runner", "rounds", "precision", "max_time", "baseline", "baseline_name",
@@ -25,16 +27,22 @@ MAX_PROMPT_BYTES = 32_000
 
 
 def refuse_others(
-    options: Options, honoured: Collection[str], advice: Mapping[str, str] | None = None
+    options: Options, honoured: Collection[str], advice: Mapping[str, str] | None = None, instead: str = "app"
 ) -> None:
-    """Options are allowed by name, so one that is added later is refused until a runner takes it up."""
+    """Options are allowed by name, so one that is added later is refused until a runner takes it up.
+
+    `instead` is a runner that would take them, if there is one.
+    """
     allowed = {*EVERY_RUNNER, *honoured}
     if refused := [name for name in given(options) if name not in allowed]:
         remedy = next((advice[name] for name in refused if advice and name in advice), None)
         raise UnsupportedError(
             "option-unsupported",
             f"--runner {options.runner} cannot honour {', '.join(map(flag, refused))}. "
-            + (remedy or f"Leave {'them' if refused[1:] else 'it'} out, or use --runner app."),
+            + (
+                remedy
+                or f"Leave {'them' if refused[1:] else 'it'} out{instead and f', or use --runner {instead}'}."
+            ),
         )
 
 
@@ -47,6 +55,45 @@ def prompt(options: Options, model: Model | None) -> str:
             "bytes of text. Shorten it, or use --runner app.",
         )
     return text
+
+
+class Reader:
+    """Reads what one program prints, round after round."""
+
+    def __init__(self, program: str) -> None:
+        self._program = program
+        self._problems: dict[str, Problem] = {}
+        self._told = 0
+
+    def rows(self, texts: Sequence[str]) -> list[Row]:
+        """From the first of these texts that is in a format of `parse`. There are none if no text is."""
+        for text in texts:
+            try:
+                results = detect.read_text(text, f"the output of {self._program}")
+            except UsageError as error:
+                if error.id == "format-unknown":
+                    continue
+                raise DeviceError("output-unreadable", error.message) from None
+            rows = measured(results, self._program)
+            for problem in results.problems:
+                self._problems.setdefault(problem.id, problem)
+            return rows
+        return []
+
+    def new_problems(self) -> tuple[Problem, ...]:
+        """The warnings of a kind that no earlier round had."""
+        new, self._told = tuple(self._problems.values())[self._told :], len(self._problems)
+        return new
+
+
+def reported(rows: Sequence[Row]) -> Findings:
+    """What the program says that it did."""
+    findings = Findings()
+    for row in rows:
+        findings.settings = row.settings | findings.settings
+        if "runtime_version" in row.provenance:
+            findings.provenance["runtime_version"] = row.provenance["runtime_version"]
+    return findings
 
 
 def measured(results: Results, program: str) -> list[Row]:
@@ -71,7 +118,7 @@ def measured(results: Results, program: str) -> list[Row]:
                 "several-tests",
                 f"{program} reported {row.metric} for tests that differ in "
                 f"{', '.join(names) or 'their model'}, and those cannot be averaged. Ask it for one, and "
-                "sweep with our flags: `-p {prompt_tokens}` in --args, with --prompt-tokens 128,512.",
+                "sweep with our flags, as in --prompt-tokens 128,512, or with a case for each --args.",
             )
     return rows
 

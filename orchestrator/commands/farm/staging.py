@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from orchestrator import export, platforms
+from orchestrator import export, platforms, runners
 from orchestrator.base import digests, downloads, storage
 from orchestrator.base.errors import PocketbenchError, UnsupportedError, UsageError
 from orchestrator.base.problems import Problem
@@ -115,7 +115,7 @@ class _Stager:
                 values[key] = f"{RESULTS_LINK}/{value.name}"
             elif isinstance(value, Path):
                 values[key] = self._file(value)
-            elif isinstance(value, tuple) and key != "require":
+            elif isinstance(value, tuple) and key not in ("require", "env"):
                 values[key] = [self._files(p, "*.so*") if p.is_dir() else self._file(p) for p in value]
         values["name"] = name
         values["model"], model = self._model(options)
@@ -150,6 +150,7 @@ class _Stager:
         """Its place in the job's suite, and the model unless the job is to download it or not to read it."""
         remote = downloads.is_url(options.model)
         if planning.is_foreign(options):
+            runners.kind(options.runner).check_options(options)
             if remote:
                 downloads.checksum(options.model)
             return options.model if remote else self._file(Path(options.model)), None
