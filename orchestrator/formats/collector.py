@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -25,6 +25,8 @@ _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 CENTRAL = (None, "mean", "median")
 """The statistics that stand for a metric. Any other is a series of its own."""
+DETAILS = "other_settings"
+"""The key in provenance for what a file says of a test, beyond what names its series."""
 _MOST_ALIKE = 20
 
 
@@ -56,6 +58,8 @@ class CaseLabels(Labels):
     branch: str | None = None
     workload: dict[str, Any] = field(default_factory=dict)
     """The settings that change the work, and so belong to the series."""
+    details: dict[str, str] | None = None
+    """Settings that join the series only where they differ within the file. One at its default is empty."""
     settings: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, str] = field(default_factory=dict)
 
@@ -86,6 +90,7 @@ class RowCollector:
         self.results = Results()
         self._counts: Counter[str] = Counter()
         self._doubted: set[str] = set()
+        self._detailed: dict[str, list[tuple[CaseLabels, list[Any], int]]] = {}
 
     @property
     def empty(self) -> bool:
@@ -125,13 +130,15 @@ class RowCollector:
         statistic = conversion.statistic or statistic
         case = labels.case
         tail = conversion.metric if statistic in CENTRAL else f"{conversion.metric}:{statistic}"
+        details = ", ".join(f"{name}={value}" for name, value in (labels.details or {}).items() if value)
+        provenance = labels.provenance | {DETAILS: details} if details else labels.provenance
         fields = {name: getattr(labels, name) or None for name in (*LABELS, "device_name", "branch")} | {
             "series": series_key(case, tail),
             "metric": conversion.metric,
             "unit": conversion.unit,
             "statistic": statistic,
             "settings": labels.workload | labels.settings,
-            "provenance": {key: value for key, value in labels.provenance.items() if value},
+            "provenance": {key: value for key, value in provenance.items() if value},
         }
         positive, plausible = parse.must_be_positive(conversion), parse.plausible_range(conversion)
         return SeriesTemplate(label, case, conversion, positive, plausible, fields)
@@ -146,7 +153,32 @@ class RowCollector:
         statistic: str | None = None,
     ) -> None:
         series = self.template(labels, label, place, unit, statistic)
+        rows = len(self.results.rows)
         self.put(series, value, place, labels.time, labels.run_id, labels.commit or None)
+        self._remember(labels, self.results.rows if len(self.results.rows) > rows else self.results.problems)
+
+    def _remember(self, labels: CaseLabels, found: list[Any]) -> None:
+        if labels.details:
+            self._detailed.setdefault(labels.case, []).append((labels, found, len(found) - 1))
+
+    def tell_apart(self) -> None:
+        """At the file's end, put in the series each detail in which the tests of one case differ."""
+        for alike in self._detailed.values():
+            measured = (labels.details or {} for labels, found, _ in alike if found is self.results.rows)
+            values = Counter(name for name, _ in {pair for details in measured for pair in details.items()})
+            differing = {name for name, count in values.items() if count > 1}
+            for labels, found, index in alike if differing else ():
+                own = {name: given for name in differing if (given := (labels.details or {}).get(name))}
+                case, item = replace(labels, workload=labels.workload | own).case, found[index]
+                found[index] = (
+                    replace(
+                        item,
+                        series=case + item.series.removeprefix(labels.case),
+                        settings=item.settings | own,
+                    )
+                    if isinstance(item, Row)
+                    else replace(item, case=case)
+                )
 
     def put(
         self,
@@ -202,6 +234,7 @@ class RowCollector:
         self.results.problems.append(
             Problem(id, "error", message, model, device, self.name, labels.time, labels.run_id, labels.case)
         )
+        self._remember(labels, self.results.problems)
 
     def note(self, id: str, place: Place | None, what: str, severity: Severity = "warning") -> None:
         """A problem of the file itself, which does not stop the reading."""

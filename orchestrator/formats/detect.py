@@ -16,6 +16,7 @@ from orchestrator.base.text import encoding_of
 from orchestrator.formats import json_stream, json_text, limits, logs, own_rows, registry, tables
 from orchestrator.formats.collector import RowCollector
 from orchestrator.formats.hints import Hints
+from orchestrator.formats.log_runs import STOPPED
 from orchestrator.results.rows import Results
 
 HEAD_BYTES = 65_536
@@ -83,6 +84,7 @@ def read(stream: IO[bytes], name: str, hints: Hints, path: Path | None = None, s
         del collector  # Its rows were read on a guess, and may be millions.
         stream.seek(0)
         return read(stream, name, replace(hints, **learned), path, size)
+    collector.tell_apart()
     if collector.empty:
         collector.note("no-measurements", None, "it holds no figures. Check the run that wrote it.")
     return collector.results
@@ -172,6 +174,9 @@ def _read_json(collector: RowCollector, stream: IO[bytes], encoding: str, size: 
     except ValueError as error:
         _read_log(collector, stream, encoding)  # A program's JSON may have its other output mixed in.
         if collector.results.rows:
+            unclosed = isinstance(error, json.JSONDecodeError) and not error.doc[error.pos :].strip()
+            if unclosed and not collector.results.failed:
+                collector.note("measurement-failed", None, f"the program that wrote it {STOPPED}", "error")
             return
         if isinstance(error, UnicodeError):
             raise

@@ -7,11 +7,15 @@ from typing import Any, TextIO
 
 from orchestrator.formats import (
     androidx,
+    executorch_runner,
     litert,
+    litert_lm,
     llama_bench,
+    llama_perf,
     logs,
     minibench,
     observer,
+    onnx_perf,
     own_csv,
     own_results,
     own_rows,
@@ -23,7 +27,7 @@ from orchestrator.formats.collector import RowCollector
 
 KNOWN = (
     "pocketbench reads its own results and replies, CSV with `metric` and `value` columns, minibench, "
-    "observer and XCTest lines, database v3, llama-bench, LiteRT and AndroidX."
+    "ExecuTorch's logs, XCTest, database v3, llama.cpp, MNN, LiteRT, LiteRT-LM, ONNX Runtime and AndroidX."
 )
 
 Recognizer = Callable[[Mapping[str, Any]], bool]
@@ -54,6 +58,7 @@ TABLES: dict[Callable[[list[str]], bool], Callable[[RowCollector, TextIO, tables
 
 LOGS: list[Callable[[RowCollector], logs.LogReader]] = [
     observer.LogReader, xctest.LogReader, litert.LogReader, llama_bench.LogReader, minibench.LogReader,
+    llama_perf.LogReader, litert_lm.LogReader, onnx_perf.LogReader, executorch_runner.LogReader,
 ]  # fmt: skip
 """Lines anywhere in a log."""
 
