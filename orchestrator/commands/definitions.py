@@ -50,10 +50,10 @@ def noted(pair: list[Comparison], a: CaseRecord, b: CaseRecord) -> list[Comparis
 
 
 def _unlike(a: CaseRecord, b: CaseRecord) -> dict[str, tuple[str, str]]:
-    """Work that only one runner reports is named too, since nothing shows that it was equal."""
+    """Work that a runner does not report is named too, since nothing shows that it was equal."""
     first, second = _definitions(a), _definitions(b)
     both = {name: (first.get(name, UNKNOWN), second.get(name, UNKNOWN)) for name in first | second}
-    return {name: (x, y) for name, (x, y) in both.items() if x != y}
+    return {name: (x, y) for name, (x, y) in both.items() if x != y or x == UNKNOWN}
 
 
 def _definitions(case: CaseRecord) -> dict[str, str]:
@@ -63,7 +63,7 @@ def _definitions(case: CaseRecord) -> dict[str, str]:
     facts = comparison.facts(case)
     if found.get("process") == IN_AN_APP and LAUNCH_HOLD in case.provenance:
         found["process"] += f", timed from {facts['launch_hold']} after its launch"
-    return found | {words: str(facts[name]) for name, words in _WORK.items() if facts.get(name) is not None}
+    return found | {words: str(facts.get(name) or UNKNOWN) for name, words in _WORK.items()}
 
 
 def _bears_on(aspect: str, metric: str) -> bool:

@@ -28,7 +28,7 @@ def to_prepare(cases: Sequence[Case]) -> Iterator[Case]:
         if changes:
             _change(case, changes)
             yield case
-    for case in (case for case in cases if case not in ours):
+    for case in (case for case in cases if case.pending and case not in ours):
         if changes := {name: count for name, count in counts.items() if _takes(case, name)}:
             _change(case, changes)
         yield case

@@ -28,6 +28,7 @@ from orchestrator.measure import (
 from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.measure.foresight import Foresight
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
+from orchestrator.options.runner_choice import runner_of
 from orchestrator.platforms.selection import Finder
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.rows import case_key
@@ -278,7 +279,8 @@ def is_foreign(options: Options) -> bool:
     path = Path(downloads.public(options.model).partition("#")[0])
     if runners.kind(options.runner).needs_program or path.suffix.lower() in (".pte", ".pt2"):
         return False
-    return downloads.is_url(options.model) or path.is_file()
+    # A file that is missing is still its own runner's to refuse.
+    return downloads.is_url(options.model) or path.is_file() or runner_of(options.model) == options.runner
 
 
 def _fetch_programs(requests: Sequence[Options], progress: Progress) -> None:

@@ -82,7 +82,7 @@ def compare(
     comparisons = []
     for metric in metrics.ordered(values):
         side_a, side_b = values[metric]
-        ratio = (ratios.paired if interleaved else ratios.unpaired)(side_a, side_b, sides)
+        ratio = (ratios.paired if interleaved else ratios.unpaired)(side_a, side_b, sides=sides)
         better = metrics.direction(metric)
         comparisons.append(
             Comparison(

@@ -32,7 +32,7 @@ def fewest_pairs(sides: int) -> int:
     return math.ceil(math.log2(2 / (1 - confidence(sides))))
 
 
-def paired(a: Sequence[float], b: Sequence[float], sides: int = 2) -> Estimate:
+def paired(a: Sequence[float], b: Sequence[float], *, sides: int = 2) -> Estimate:
     """From positive values measured in turn: the Hodges-Lehmann estimate with Wilcoxon's interval."""
     logs = np.log(np.asarray(b, dtype=float) / np.asarray(a, dtype=float))
     count = len(logs)
@@ -47,7 +47,7 @@ def paired(a: Sequence[float], b: Sequence[float], sides: int = 2) -> Estimate:
     return Estimate(centre, math.exp(walsh[cut]), math.exp(walsh[-1 - cut]), "hodges_lehmann", count)
 
 
-def unpaired(a: Sequence[float], b: Sequence[float], sides: int = 2) -> Estimate:
+def unpaired(a: Sequence[float], b: Sequence[float], *, sides: int = 2) -> Estimate:
     """From two separate runs: each one's own interval, combined in quadrature."""
     first, second = (statistics.estimate(values, confidence=confidence(sides)) for values in (a, b))
     centre, count = second.value / first.value, min(len(a), len(b))

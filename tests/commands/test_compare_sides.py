@@ -127,10 +127,11 @@ def test_more_sides_need_more_pairs_and_the_api_takes_them(printed):
     assert ["needs 7 rounds" in problem["message"] for problem in frame.attrs["problems"]] == [True]
 
 
+@needs_cat
 def test_an_llm_against_a_tensor_model_is_refused_before_any_export(tmp_path):
     (model := tmp_path / "m.gguf").write_bytes(b"GGUF")
-    ran = pocketbench("compare", "mv2", model, "-d", "host")
-    assert ran.code == 2 and ran.errors != []
+    ran = pocketbench("compare", "mv2", model, "-d", "host", "--binary", CAT)
+    assert (ran.code, "(a tensor model and an LLM)" in ran.problems["not-comparable"]["message"]) == (2, True)
 
 
 def saved(*cases):

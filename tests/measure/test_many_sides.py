@@ -34,16 +34,18 @@ def test_an_interval_excludes_one_exactly_when_wilcoxon_rejects_at_its_share_of_
     random, fewest = np.random.default_rng(sides), ratios.fewest_pairs(sides)
     for count in random.integers(fewest, 30, 20):
         logs = random.normal(0.7, 1, count)
-        ratio = ratios.paired(np.ones(count), np.exp(logs), sides)
+        ratio = ratios.paired(np.ones(count), np.exp(logs), sides=sides)
         rejects = stats.wilcoxon(logs, method="exact").pvalue <= 0.05 / (sides - 1)
         assert (ratio.low > 1 or ratio.high < 1) == rejects
-    assert ratios.paired([1] * fewest, [2] * fewest, sides).low == pytest.approx(2)
-    assert ratios.paired([1] * (fewest - 1), [2] * (fewest - 1), sides).low is None
+    assert ratios.paired([1] * fewest, [2] * fewest, sides=sides).low == pytest.approx(2)
+    assert ratios.paired([1] * (fewest - 1), [2] * (fewest - 1), sides=sides).low is None
 
 
 def test_the_intervals_of_saved_runs_widen_too():
     a, b = np.random.default_rng(1).lognormal(0, 0.03, (2, 30))
-    two, five = (np.log(found.high / found.value) for found in (ratios.unpaired(a, b, n) for n in (2, 5)))
+    two, five = (
+        np.log(found.high / found.value) for found in (ratios.unpaired(a, b, sides=n) for n in (2, 5))
+    )
     assert five / two == pytest.approx(stats.t.ppf(1 - 0.025 / 4, 17) / stats.t.ppf(0.975, 17))
 
 
