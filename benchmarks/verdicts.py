@@ -1,7 +1,7 @@
 """How often `compare` is right on a phone that warms up: the real scheduler, simulated.
 
 Rounds vary by 3%. A `warming` phone slows by 20% from the first round to the last. A `throttling` one does
-too, and besides takes 40% longer whenever work has made it hot, which it reports. A `silent` one throttles
+too, and besides takes 40% longer for about 8 s in every 38, which it reports. A `silent` one throttles
 in the same way, for stretches of about 30 s, and reports nothing.
 """
 
@@ -85,11 +85,11 @@ def two_sides(most_runs, random, names):
     return met
 
 
-def five_sides(runs, random, names):
+def five_sides(most_runs, random, names):
     def repeated(slowdowns, kind, count):
         return [verdicts(names[n % len(names)], slowdowns, random, kind=kind) for n in range(count)]
 
-    met = True
+    met, runs = True, most_runs * 2 // 5  # Each has four times the rounds of two sides.
     for kind in ("warming", "throttling", "silent"):
         equal = repeated([0] * (SIDES - 1), kind, runs)
         false = np.mean([any(verdict in DIFFERENT for verdict in run) for run in equal])
