@@ -141,8 +141,8 @@ class BinaryRunner(Runner):
         if not (rows := self._reader.rows([done.stdout, done.stderr])):
             raise DeviceError(
                 "output-unreadable",
-                f"{self._executable.name} printed no result that `pocketbench parse` reads. Check --args; your "
-                f"own program can print a CSV with the columns metric and value.{tail(done)}",
+                f"{self._executable.name} printed no result that `pocketbench parse` reads. Check --args; "
+                f"your own program can print a CSV with the columns metric and value.{tail(done)}",
             )
         self._last = rows
         return Outcome(samples=third_party.samples(rows), problems=self._reader.new_problems())

@@ -59,5 +59,6 @@ def _check_options(options: Options, backends: Collection[str], support: Support
     if stray := [name for name in declared(BinaryOptions) if name in asked]:
         raise UnsupportedError(
             "option-unsupported",
-            f"{flag(stray[0])} is for --runner binary, or for a .gguf and its like. Add that runner, or leave it out.",
+            f"{flag(stray[0])} is for --runner binary, or for a .gguf and its like. Add that runner, or "
+            "leave it out.",
         )

@@ -36,13 +36,11 @@ def refuse_others(
     allowed = {*EVERY_RUNNER, *honoured}
     if refused := [name for name in given(options) if name not in allowed]:
         remedy = next((advice[name] for name in refused if advice and name in advice), None)
+        other = f", or use --runner {instead}" if instead else ""
         raise UnsupportedError(
             "option-unsupported",
             f"--runner {options.runner} cannot honour {', '.join(map(flag, refused))}. "
-            + (
-                remedy
-                or f"Leave {'them' if refused[1:] else 'it'} out{instead and f', or use --runner {instead}'}."
-            ),
+            + (remedy or f"Leave {'them' if refused[1:] else 'it'} out{other}."),
         )
 
 

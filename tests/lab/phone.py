@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import re
 import shlex
 import shutil
@@ -44,7 +45,7 @@ class Phone:
     """`cpu` is a CPU snapshot, and `sensors` are fields of `Sensors`."""
 
     def __init__(
-        self, lab, *, model="Virtual Phone", hardware_serial=None, sdk=34, abi="arm64-v8a", emulated=True,
+        self, lab, *, model="Virtual Phone", hardware_serial=None, sdk=34, abi=None, emulated=True,
         props=None, cpu=None, **sensors,
     ):  # fmt: skip
         self.lab = lab
@@ -73,8 +74,9 @@ class Phone:
             "ro.serialno": self.hardware_serial,
             "ro.product.model": model,
             "ro.product.manufacturer": "pocketbench",
-            "ro.product.cpu.abi": abi,
-            "ro.product.cpu.abilist": abi,
+            "ro.product.cpu.abi": abi or "arm64-v8a",
+            # Its programs really run on this machine's processor.
+            "ro.product.cpu.abilist": abi or "arm64-v8a" + ",x86_64" * (os.uname().machine == "x86_64"),
             "ro.build.version.sdk": sdk,
             "ro.build.version.release": release,
             "ro.build.type": "user",

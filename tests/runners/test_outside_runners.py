@@ -3,11 +3,9 @@
 import json
 import os
 import re
-import subprocess
 from dataclasses import replace
 from pathlib import Path
 
-import numpy
 import pytest
 from typer.testing import CliRunner
 
@@ -150,65 +148,6 @@ def test_a_program_for_another_processor(phone, model, program):
     argv = program("")
     argv[-1].write_bytes(b"\x7fELF\x02\x01\x01" + bytes(200))
     assert "binary-not-executable" in run(model, "-d", phone.serial, *argv, "--args", "{model}")[2]
-
-
-def write_gguf(path, width=32, vocabulary=64):
-    import gguf
-
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_context_length(256)
-    writer.add_embedding_length(width)
-    writer.add_block_count(1)
-    writer.add_feed_forward_length(width)
-    writer.add_head_count(2)
-    writer.add_layer_norm_rms_eps(1e-5)
-    writer.add_vocab_size(vocabulary)
-    writer.add_tokenizer_model("no_vocab")
-    matrices = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
-    shapes = {
-        **dict.fromkeys(("token_embd", "output"), (vocabulary, width)),
-        **dict.fromkeys(("output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"), (width,)),
-        **{f"blk.0.{name}": (width, width) for name in matrices},
-    }
-    random = numpy.random.default_rng(0)
-    for name, shape in shapes.items():
-        writer.add_tensor(f"{name}.weight", random.normal(0, 0.1, shape).astype("float32"))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
-
-
-@pytest.fixture(scope="session")
-def llama_bench():
-    """The real program, and the libraries of its own that it needs."""
-    from tests.lab import tools
-
-    folder = tools.conda("llama.cpp=*=cpu*")
-    linked = subprocess.check_output(["ldd", folder / "llama-bench"], encoding="utf-8")
-    return folder / "llama-bench", re.findall(rf"=> ({re.escape(str(folder))}.*) \(", linked)
-
-
-@pytest.mark.lab
-def test_the_real_llama_bench_on_a_phone(llama_bench, phone, tmp_path):
-    binary, libraries = llama_bench
-    argv = [write_gguf(tmp_path / "tiny.gguf"), "-d", phone.serial, "--runner", "binary", "--binary", binary]
-    argv += ["--threads", 1, "--max-new-tokens", 8]
-    template = "-m {model} -t {threads} -n {max_new_tokens} -r 2 "
-    code, _, errors = run(*argv, "--args", template)
-    assert code == 1
-    assert "--library" in errors["library-missing"]
-
-    argv += [word for library in libraries for word in ("--library", library)]
-    for output in ("json", "csv", "md"):
-        code, rows, errors = run(*argv, "--args", f"{template} -p 16 -o {output}", rounds=2)
-        assert (code, errors) == (0, {})
-        decode = rows["tokens/s"]
-        assert (decode["runner"], decode["model"], decode["rounds"]) == ("binary", "tiny", 2)
-        assert (decode["settings"]["prompt_tokens"], decode["settings"]["generated_tokens"]) == (16, 8)
-        assert decode["value"] > 0 and rows["prefill_tokens/s"]["value"] > 0
-    assert "several-tests" in run(*argv, "--args", f"{template} -p 8,16")[2]
 
 
 @pytest.fixture

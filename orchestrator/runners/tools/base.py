@@ -51,7 +51,9 @@ class Tool(Runner):
     published: ClassVar[str]
     """A sentence that says where to get it."""
     own_flags: ClassVar[Mapping[str, str]]
-    """The flags that --args may not hold, without their dashes and between spaces, with what to do instead."""
+    """The flags that --args may not hold, as names between spaces, each with what to do instead."""
+    too_coarse: ClassVar[tuple[metrics.Metric, ...]] = ()
+    """It rounds these so much that all rounds could agree on a wrong value, so they are left out."""
     may_omit: ClassVar[tuple[str, ...]] = ()
     """The counts that not every build of it reports."""
 
@@ -147,7 +149,7 @@ class Tool(Runner):
                 done = self._executable.run(launch.arguments, counts.timeout_s)
             found = self._reader.rows([self.log(done)])
             self._check_work(launch, found, done)
-            rows += found
+            rows += [row for row in found if metrics.ALL.get(row.metric) not in self.too_coarse]
         self._last = rows
         return Outcome(samples=third_party.samples(rows), problems=self._reader.new_problems())
 

@@ -1,4 +1,4 @@
-"""A .tflite under LiteRT's benchmark_model. The flags are those of tflite/tools/benchmark/benchmark_model.cc."""
+"""A .tflite under LiteRT's benchmark_model. The flags are those of its benchmark_model.cc."""
 
 from __future__ import annotations
 

@@ -25,9 +25,9 @@ class LitertLm(Tool):
     generates = True
     takes = EVERY_TOOL | {"prompt_tokens", "max_new_tokens", "context_length", "cold"}
     reports = (
-        metrics.TOKENS_PER_S, metrics.PREFILL_TOKENS_PER_S, metrics.TIME_TO_FIRST_TOKEN,
-        metrics.MODEL_LOAD_TIME, metrics.PEAK_MEMORY,
+        metrics.TOKENS_PER_S, metrics.PREFILL_TOKENS_PER_S, metrics.MODEL_LOAD_TIME, metrics.PEAK_MEMORY,
     )  # fmt: skip
+    too_coarse = (metrics.TIME_TO_FIRST_TOKEN,)  # In hundredths of a second.
     definitions: ClassVar[Mapping[str, str]] = {
         "process": IN_A_SHELL,
         "load": "the engine's whole start, its tokenizer included",

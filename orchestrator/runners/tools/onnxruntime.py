@@ -26,10 +26,8 @@ class OnnxRuntime(Tool):
         "with `build.sh --android` for a phone."
     )
     takes = EVERY_TOOL | {"iter", "cold"}
-    reports = (
-        metrics.INFERENCE_LATENCY, metrics.FIRST_INFERENCE_LATENCY, metrics.MODEL_LOAD_TIME,
-        metrics.PEAK_MEMORY,
-    )  # fmt: skip
+    reports = (metrics.INFERENCE_LATENCY, metrics.MODEL_LOAD_TIME, metrics.PEAK_MEMORY)
+    too_coarse = (metrics.FIRST_INFERENCE_LATENCY,)  # In whole milliseconds.
     definitions: ClassVar[Mapping[str, str]] = {
         "process": IN_A_SHELL,
         "load": "the session, with the optimizing of its graph",
@@ -46,8 +44,8 @@ class OnnxRuntime(Tool):
     def launches(self, model: str, threads: int) -> list[Launch]:
         calls = self.options.iter
         length = ["-m", "times", "-r", str(calls)] if calls else ["-m", "duration", "-t", "1"]
-        # Older builds read no flag after the model.
-        arguments = ["-I", "-x", str(threads), *length, *self.users_arguments, model]
+        # Without a seed the inputs that -I makes are all zero. Older builds read no flag after the model.
+        arguments = ["-I", "-S", "1", "-x", str(threads), *length, *self.users_arguments, model]
         return [Launch(arguments, metrics.INFERENCE_LATENCY, {"threads": threads})]
 
     def log(self, done: Completed) -> str:
@@ -59,7 +57,7 @@ class OnnxRuntime(Tool):
             check_start(path, b"ORTM", "an ORT file", offset=4)
             return
         check_start(path, b"\x08", "an ONNX file")  # The tag of its first field, the IR version.
-        if _has_external_data(path, digests.digest(path)):
+        if _has_external_data(path, digests.version(path)):
             raise UsageError(
                 "bad-file",
                 f"{path.name} keeps its weights in another file, which would be neither pushed nor weighed. "
@@ -67,7 +65,7 @@ class OnnxRuntime(Tool):
             )
 
 
-@lru_cache(maxsize=32)  # The cases of a sweep share their file. The digest tells of a changed one.
-def _has_external_data(path: Path, digest: str) -> bool:
+@lru_cache(maxsize=32)  # The cases of a sweep share their file. The version tells of a changed one.
+def _has_external_data(path: Path, version: tuple[int, ...]) -> bool:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return content.find(_EXTERNAL_DATA) >= 0
