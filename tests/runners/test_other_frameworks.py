@@ -103,9 +103,8 @@ def test_llama_bench_decodes_after_the_prompt_and_leaves_the_first_token_to_the_
     assert [row["settings"][name] for name in COUNTS] == [2, 16, 8, 16]
     assert (row["runner"], row["backend"], row["quantization"]) == ("llama-bench", "CPU", "Q4_0")
     assert row["provenance"]["runtime_version"] == "3c585b3"
-    assert row["series"].startswith(
-        "my model|||"
-    )  # A failed case, which has no labels, is of this series too.
+    # A failed case, which has no labels, is of this series too.
+    assert row["series"].startswith("my model|||")
 
 
 def test_litert_lm_is_read_from_its_log_and_not_from_the_models_text(run, given):
@@ -123,7 +122,7 @@ def test_benchmark_model(run, given, wording, backend):
     argv = given(".tflite")
     code, rows, _ = run(*argv, "--threads", 2, "--iter", 7, "--warmup", 2, "--env", f"WORDING={wording}")
     latency = rows["inference_latency(ms)"]
-    assert (code, latency["value"], rows["model_load_time(ms)"]["value"]) == (0, 3, 12.5)
+    assert (code, latency["value"], rows["model_load_time(ms)"]["value"]) == (0, pytest.approx(3.004), 12.5)
     assert (latency["runner"], latency["backend"]) == ("litert", backend)
     assert f"|env=WORDING={wording}|" in latency["series"]
     assert {"--num_runs=7", "--min_secs=0", "--warmup_runs=2"} <= set(arguments(argv[0])[0].split())

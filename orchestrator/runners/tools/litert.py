@@ -53,6 +53,8 @@ class Litert(Tool):
         return [Launch([*arguments, *self.users_arguments], metrics.INFERENCE_LATENCY, {"threads": threads})]
 
     def log(self, done: Completed) -> str:
+        if "Inference timings" in done.stdout:
+            return done.stdout
         return f"{done.stdout}\n{done.stderr}"  # Newer builds print their settings, and log their results.
 
     @classmethod
