@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -37,8 +38,8 @@ def mb(size_bytes: float) -> float:
     return size_bytes / BYTES_PER_MB
 
 
-def mb_from_kb(size_kb: float) -> float:
-    return mb(size_kb * BYTES_PER_KB)
+def mb_from_decimal_kb(thousands_of_bytes: float) -> float:
+    return mb(thousands_of_bytes * 1000)
 
 
 def mb_from_decimal_mb(millions_of_bytes: float) -> float:
@@ -204,11 +205,13 @@ def normalize(label: str, unit: str | None = None) -> Conversion:
     return Conversion(label, ours if scale == 1 and ours in _UNITS else given)
 
 
-# Nothing that works takes no time or has no speed, so a zero in one of these stands for a failure.
-_NEVER_ZERO = {name for name, metric in metrics.ALL.items() if metric.unit == "ms"} - {
-    metrics.OPERATOR_TIME.name,
-    metrics.TIME_TO_THROTTLE.name,
-}
+_TIME_OR_RATE = re.compile(r"(latency|duration|throughput|fps|/s\)?)$|\b[mun]?s/", re.IGNORECASE)
+_SIGNED = re.compile(r"overrun|delta|diff|change|offset|slack|saved|gain", re.IGNORECASE)
+_MAY_BE_ZERO = re.compile(
+    r"wait|pause|idle|sleep|delay|stall|queue|sampling|overhead|jitter|std|error|drop|miss|fault|"
+    r"gc[_ (]|sum\(|time_to_throttle",
+    re.IGNORECASE,
+)
 _MINUTE_MS = 60_000
 _LONGEST_MS = {
     metrics.INFERENCE_LATENCY.name: 2 * _MINUTE_MS,
@@ -224,8 +227,15 @@ _SHORTEST_MS = {
 _MOST = {"ms": 60 * _MINUTE_MS, "tokens/s": 1e6, "mb": 1 << 20}
 
 
-def must_be_positive(conversion: Conversion) -> bool:
-    return conversion.metric in _NEVER_ZERO or conversion.unit in ("tokens/s", metrics.THROUGHPUT.unit)
+def least_value(conversion: Conversion) -> float:
+    """Nothing that works takes no time, has no speed or needs no memory, so less stands for a failure."""
+    name, unit = conversion.metric, (conversion.unit or "").lower()
+    timed = unit == "ms" or unit.endswith("/s") or _TIME_OR_RATE.search(name)
+    if name == metrics.OPERATOR_TIME.name or _SIGNED.search(name):
+        return -math.inf
+    if not timed and not name.startswith(metrics.PEAK_MEMORY.stem):
+        return -math.inf
+    return 0.0 if _MAY_BE_ZERO.search(name) else math.ulp(0)
 
 
 def plausible_range(conversion: Conversion) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -60,6 +61,10 @@ HEADLINES = (TOKENS_PER_S.name, THROUGHPUT.name, INFERENCE_LATENCY.name)
 QUALITY = (KL_DIVERGENCE.name, TOP1_AGREEMENT.name, PERPLEXITY.name, COSINE_SIMILARITY.name)
 """What --quality reports."""
 
+# Other tools' units, and names that have none.
+_SPEED = re.compile(r"(.*[_ ])?(fps|throughput)|.*/sec", re.IGNORECASE)
+_COST = re.compile(r"([mun]?s|[mu]?j)/\w+|ms|[kmg]i?b|bytes|[mu]?j|m?wh?|(.*[_ ])?latency", re.IGNORECASE)
+
 
 def unit(metric: str) -> str | None:
     """The unit that a label carries."""
@@ -75,9 +80,9 @@ def direction(metric: str, known_unit: str | None = None) -> Direction | None:
     if metric in ALL:
         return ALL[metric].better
     measured_in = known_unit or unit(metric) or ""
-    if measured_in.endswith("/s"):
+    if measured_in.endswith("/s") or _SPEED.fullmatch(measured_in or metric):
         return "higher"
-    return "lower" if measured_in in ("ms", "mb") else None
+    return "lower" if _COST.fullmatch(measured_in or metric) else None
 
 
 def ordered(names: Iterable[str]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from orchestrator.formats.cells import Place
 from orchestrator.formats.collector import CaseLabels, Number, RowCollector, Text
 
 RUNNER = "androidx"
@@ -86,5 +87,12 @@ def read(collector: RowCollector, document: Mapping[str, Any], place: str) -> No
             figures += [(name, value, "median" if p == "P50" else p.lower()) for p, value in sampled]
         for name, value, statistic in figures:
             if value is not None:
-                stem, unit = timed.groups() if (timed := _SUFFIX.fullmatch(name)) else (name, None)
-                collector.add(labels, stem, value, f"benchmark {number}", unit, statistic)
+                add(collector, labels, name, value, f"benchmark {number}", statistic)
+
+
+def add(
+    collector: RowCollector, labels: CaseLabels, name: str, value: float, place: Place, statistic: str
+) -> None:
+    """A time's unit is the end of its name."""
+    stem, unit = timed.groups() if (timed := _SUFFIX.fullmatch(name)) else (name, None)
+    collector.add(labels, stem, value, place, unit, statistic)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -75,7 +75,8 @@ class SeriesTemplate:
     label: str
     case: str
     conversion: parse.Conversion
-    positive: bool
+    least: float
+    """A value below this stands for a failure."""
     plausible: tuple[float, float]
     fields: dict[str, Any]
 
@@ -88,6 +89,8 @@ class RowCollector:
         self.path = path
         self.cells = CellParser(spelling)
         self.results = Results()
+        self._spelling = spelling
+        self._seen: set[Hashable] = set()
         self._counts: Counter[str] = Counter()
         self._doubted: set[str] = set()
         self._detailed: dict[str, list[tuple[CaseLabels, list[Any], int]]] = {}
@@ -95,6 +98,22 @@ class RowCollector:
     @property
     def empty(self) -> bool:
         return not self.results.rows and not self.results.problems
+
+    def given(self, label: str) -> bool:
+        """Whether a flag fills in this label where the file lacks it."""
+        return bool(getattr(self._spelling, label, None))
+
+    def is_new(self, key: Hashable) -> bool:
+        """For what a file may report twice, and must count once."""
+        new = key not in self._seen
+        self._seen.add(key)
+        return new
+
+    def restart(self) -> None:
+        """Forget what was read, so that the file can be read again."""
+        self.results = Results()
+        self._counts.clear()
+        self._doubted.clear()
 
     def locate(self, place: Place | None) -> str:
         return self.name + (f", line {place}" if isinstance(place, int) else f", {place}" if place else "")
@@ -140,8 +159,8 @@ class RowCollector:
             "settings": labels.workload | labels.settings,
             "provenance": {key: value for key, value in provenance.items() if value},
         }
-        positive, plausible = parse.must_be_positive(conversion), parse.plausible_range(conversion)
-        return SeriesTemplate(label, case, conversion, positive, plausible, fields)
+        least, plausible = parse.least_value(conversion), parse.plausible_range(conversion)
+        return SeriesTemplate(label, case, conversion, least, plausible, fields)
 
     def add(
         self,
@@ -170,15 +189,11 @@ class RowCollector:
             for labels, found, index in alike if differing else ():
                 own = {name: given for name in differing if (given := (labels.details or {}).get(name))}
                 case, item = replace(labels, workload=labels.workload | own).case, found[index]
-                found[index] = (
-                    replace(
-                        item,
-                        series=case + item.series.removeprefix(labels.case),
-                        settings=item.settings | own,
-                    )
-                    if isinstance(item, Row)
-                    else replace(item, case=case)
-                )
+                if isinstance(item, Row):
+                    series = case + item.series.removeprefix(labels.case)
+                    found[index] = replace(item, series=series, settings=item.settings | own)
+                else:
+                    found[index] = replace(item, case=case)
 
     def put(
         self,
@@ -195,7 +210,7 @@ class RowCollector:
         """A row, unless the value stands for a failure."""
         self.make_room()
         value = math.nan if written is None else series.conversion(written)
-        if not math.isfinite(value) or (series.positive and value <= 0):
+        if not math.isfinite(value) or value < series.least:
             absent = written is None
             what = "has no value" if absent else f"is {written:g}, which means that the run failed"
             self.results.problems.append(
@@ -235,6 +250,22 @@ class RowCollector:
             Problem(id, "error", message, model, device, self.name, labels.time, labels.run_id, labels.case)
         )
         self._remember(labels, self.results.problems)
+
+    def fail_series(
+        self, series: SeriesTemplate, place: Place, what: str, time: str | None, run_id: str | None
+    ) -> None:
+        """The same, for one row of a table."""
+        self.make_room()
+        message, model, device = (
+            f"{self.locate(place)}: {what}",
+            series.fields["model"],
+            series.fields["device"],
+        )
+        self.results.problems.append(
+            Problem(
+                "measurement-failed", "error", message, model, device, self.name, time, run_id, series.case
+            )
+        )
 
     def note(self, id: str, place: Place | None, what: str, severity: Severity = "warning") -> None:
         """A problem of the file itself, which does not stop the reading."""

@@ -22,6 +22,8 @@ from orchestrator.results.rows import Results
 HEAD_BYTES = 65_536
 
 _JSON_START = re.compile(r'^[ \t\ufeff]*(?:\[\s*[\[\]{]|\{\s*["}]|[\[{]\s*\Z)', re.MULTILINE)
+_HOLE = re.compile("\x00{64,}")
+"""What a crash leaves in a log, in place of the part that was not yet on the disk."""
 _NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\ufffd]")
 
 
@@ -39,7 +41,8 @@ def opening(head: bytes, name: str, hints: Hints) -> tuple[str, str]:
         raise unknown(
             name, "is compressed with gzip", "Unpack it, or pipe `gunzip -c` into `pocketbench parse -`."
         )
-    if len(_NOT_TEXT.findall(text)) > len(text) * 0.3:
+    written = _HOLE.sub("", text)
+    if len(_NOT_TEXT.findall(written)) > len(written) * 0.3:
         raise unknown(name, "is not text")
     return encoding, text
 

@@ -20,7 +20,7 @@ class LogReader(RunReader):
         return (
             (rf"Model executed successfully {COUNT} time\(s\) in {NUMBER} ms", self._executed),
             (
-                rf"(?:\b(\w+_executor_runner)\.cpp.*?)?(Total )?\b{COUNT} inference took {NUMBER} ms",
+                rf"(?:\b(\w+_runner)\.cpp:\S* )?(Total )?\b{COUNT} inference took {NUMBER} ms",
                 self._took,
             ),
             (r"Model executed successfully [0-9]+ time\(s\) in|[0-9] inference took ", self.cut),

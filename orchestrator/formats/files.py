@@ -16,6 +16,7 @@ from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress, Task
 from orchestrator.formats import archives, detect, limits
+from orchestrator.formats.collector import DETAILS
 from orchestrator.formats.hints import Hints
 from orchestrator.results.rows import Results
 
@@ -28,6 +29,7 @@ UNREADABLE = frozenset(
 """The problems of a file that could not be read. Any other error is a failure that a file reports."""
 
 RESULT_FILE = "result.json"
+_NULS = bytes(4)
 _NO_HINTS, _SILENT = Hints(), Progress()
 
 Found = Iterator[tuple[str, Results]]
@@ -54,8 +56,24 @@ def merge(files: Sequence[tuple[str, Results]], hints: Hints = _NO_HINTS) -> Res
     merged = Results()
     for _, results in files:
         merged.extend(results)
-    merged.problems += hints.unused(merged.rows)
+    merged.problems += hints.unused(merged.rows) + (_unlike(files) if len(files) > 1 else [])
     return merged
+
+
+def _unlike(files: Sequence[tuple[str, Results]]) -> list[Problem]:
+    """Within one file such settings split a series. Between files they may be a change that is tracked."""
+    first: dict[str, tuple[str, str]] = {}
+    for name, results in files:
+        for row in results.rows:
+            details = row.provenance.get(DETAILS, "")
+            other, expected = first.setdefault(row.series, (name, details))
+            if details != expected and other != name:
+                message = (
+                    f"{name} ({details or 'no settings'}) and {other} ({expected or 'no settings'}) share "
+                    f"the series {row.series}. If they are different tests, join them into one file."
+                )
+                return [Problem("series-shared", "warning", message, file=name)]
+    return []
 
 
 def exit_code(results: Results) -> int:
@@ -144,9 +162,12 @@ class _Reader:
     ) -> Found:
         self._task.describe(f"Reading {name}")
         stream.seek(0)
-        zipped = stream.read(4) in archives.MAGIC
+        start = stream.read(4)
         stream.seek(0)
-        if not zipped:
+        if start == _NULS:
+            with self._spooled(stream, name) as copy:
+                yield from self._stream(copy, name, copy.tell(), path, budget, depth)
+        elif start not in archives.MAGIC:
             yield name, detect.read(stream, name, self._hints, path, size)
         elif depth >= limits.ZIP_DEPTH:
             raise limits.exceeded(
@@ -182,7 +203,7 @@ class _Reader:
     def _spooled(self, source: IO[bytes], name: str) -> Iterator[IO[bytes]]:
         """A copy that can be read twice, positioned at its end."""
         with tempfile.SpooledTemporaryFile(limits.MIB) as copy:
-            block = source.read(detect.HEAD_BYTES)
+            block = _past_nuls(source, name)
             if not block.startswith(archives.MAGIC):
                 detect.opening(block, name, self._hints)
             while block:
@@ -193,6 +214,19 @@ class _Reader:
                     )
                 block = source.read(limits.MIB)
             yield copy
+
+
+def _past_nuls(source: IO[bytes], name: str) -> bytes:
+    """The first block. Fewer than four NULs at its start are part of a character in UTF-16 or UTF-32."""
+    block = source.read(detect.HEAD_BYTES)
+    if not block.startswith(_NULS):
+        return block
+    for _ in range(limits.LEADING_NULS // detect.HEAD_BYTES):
+        if block.count(0) < len(block):
+            return block.lstrip(b"\0") + source.read(detect.HEAD_BYTES)
+        if not (block := source.read(detect.HEAD_BYTES)):
+            break
+    raise detect.unknown(name, "is not text")
 
 
 def _begins_a_run(stream: IO[bytes]) -> bool:

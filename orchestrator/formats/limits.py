@@ -19,6 +19,8 @@ FIGURES = 10_000_000
 """Rows and problems from one file."""
 SPOOLED_BYTES = 4096 * MIB
 """What a pipe may deliver. It goes to a temporary file, so that it can be read twice."""
+LEADING_NULS = 256 * MIB
+"""A log that was emptied while its writer had it open begins with as many as it had bytes."""
 FILES = 100_000
 """In one folder, or in one zip with the zips inside it."""
 ZIP_BYTES = 16_384 * MIB

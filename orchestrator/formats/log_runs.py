@@ -84,7 +84,7 @@ class RunReader:
         raise NotImplementedError
 
     def report(self) -> None:
-        """Called at the end of each run that has a figure."""
+        """Called at the end of each run that was given a `figure`."""
         raise NotImplementedError
 
     def markers(self, block: str) -> tuple[str, ...]:

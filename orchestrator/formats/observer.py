@@ -4,37 +4,18 @@ from __future__ import annotations
 
 import re
 from array import array
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from collections.abc import Iterator
+from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from orchestrator import parse
 from orchestrator.base import metrics
-from orchestrator.formats import json_text, limits
-from orchestrator.formats.cells import unix_time
+from orchestrator.formats import executorch_llm, json_text, limits
 from orchestrator.formats.collector import CaseLabels, Number, RowCollector, Text
-
-RUNNER = "observer"
+from orchestrator.formats.executorch_llm import RUNNER
 
 _MARKER = re.compile(r"(?:PyTorch|Caffe2)Observer:?\s*(?=\{)")
-
-_Whole = Annotated[int, Field(ge=0, lt=2**63)]
-
-
-class _Stats(BaseModel):
-    """Wall-clock stamps, not durations. A stamp of 0 was never taken."""
-
-    prompt_tokens: _Whole
-    generated_tokens: _Whole
-    """Leaves out the first token, which prefill produces."""
-    model_load_start_ms: _Whole = 0
-    model_load_end_ms: _Whole = 0
-    inference_start_ms: _Whole
-    prompt_eval_end_ms: _Whole
-    first_token_ms: _Whole = 0
-    inference_end_ms: _Whole
-    SCALING_FACTOR_UNITS_PER_SECOND: Annotated[int, Field(gt=0, le=10**9)] = 1000
 
 
 class _Summary(BaseModel):
@@ -49,54 +30,6 @@ class _Sample(BaseModel):
     value: Number | None = None
     summary: _Summary | list[Number] | None = None
     info_string: Any = None
-
-
-def is_stats(document: Mapping[str, Any]) -> bool:
-    return "generated_tokens" in document and "inference_end_ms" in document
-
-
-def read_stats(collector: RowCollector, document: Mapping[str, Any], place: str) -> None:
-    """The same object without its marker, as an app gets it from the runtime."""
-    _add_stats(collector, collector.checked(_Stats, document, place), place)
-
-
-def _add_stats(collector: RowCollector, stats: _Stats, place: int | str) -> None:
-    def between(start: int, end: int) -> float:
-        return parse.ms_from_ticks(end - start, stats.SCALING_FACTOR_UNITS_PER_SECOND)
-
-    start, prefilled, end = stats.inference_start_ms, stats.prompt_eval_end_ms, stats.inference_end_ms
-    tokens = stats.generated_tokens
-    labels = CaseLabels(
-        runner=RUNNER,
-        time=unix_time(start),
-        workload={"prompt_tokens": stats.prompt_tokens},
-        # How many tokens come before an end-of-text varies from run to run, so it cannot name the series.
-        settings={"generated_tokens": tokens + 1},
-        provenance={"generated_tokens": str(tokens + 1)},
-    )
-
-    def add(metric: metrics.Metric, value: float) -> None:
-        collector.add(labels, metric.name, value, place)
-
-    if stats.model_load_end_ms > stats.model_load_start_ms > 0:
-        add(metrics.MODEL_LOAD_TIME, between(stats.model_load_start_ms, stats.model_load_end_ms))
-    if not start <= prefilled <= end or not end or (unix_time(end) and not start):
-        what = "the generation's stamps are out of order: it failed, or the clock was set meanwhile."
-        collector.fail(labels, "measurement-failed", place, f"{what} Run it again.")
-        return
-    if end > start:
-        add(metrics.GENERATE_TIME, between(start, end))
-    if start < stats.first_token_ms <= end:
-        add(metrics.TIME_TO_FIRST_TOKEN, between(start, stats.first_token_ms))
-    if prefilled > start and stats.prompt_tokens:
-        add(metrics.PREFILL_TOKENS_PER_S, parse.per_second(stats.prompt_tokens, between(start, prefilled)))
-    if not tokens:
-        add(metrics.TOKENS_PER_S, 0.0)
-    elif end > prefilled:
-        add(metrics.TOKENS_PER_S, parse.per_second(tokens, between(prefilled, end)))
-        add(metrics.OVERALL_TOKENS_PER_S, parse.per_second(tokens, between(start, end)))
-    else:
-        collector.note("too-short", place, "decoding took under one tick of the clock. Generate more tokens.")
 
 
 def _samples(payload: dict[str, Any]) -> Iterator[_Sample]:
@@ -125,14 +58,16 @@ def _label(sample: _Sample) -> str:
 class LogReader:
     def __init__(self, collector: RowCollector) -> None:
         self._collector = collector
-        self._generations: set[tuple[int, ...]] = set()
+        self._llm = executorch_llm.LogReader(collector)
         self._samples: dict[tuple[str, str | None], tuple[int, array[float]]] = {}
 
     def markers(self, block: str) -> tuple[str, ...]:
-        return ("PyTorchObserver", "Caffe2Observer")
+        return ("PyTorchObserver", "Caffe2Observer", *self._llm.markers(block))
 
     def line(self, text: str, number: int) -> None:
-        for piece in _MARKER.split(text)[1:]:
+        if not (pieces := _MARKER.split(text)[1:]):
+            self._llm.line(text, number)
+        for piece in pieces:
             try:
                 # In a log that is itself JSON, such as Android Studio's export, the quotes are escaped.
                 plain = piece.replace('\\"', '"') if piece.startswith('{\\"') else piece
@@ -142,11 +77,7 @@ class LogReader:
 
     def _payload(self, payload: dict[str, Any], number: int) -> None:
         if "prompt_tokens" in payload or "generated_tokens" in payload:
-            stats = _Stats.model_validate(payload)
-            # One generation may be logged twice, as by a tool that copies its output to logcat.
-            if (stamps := tuple(vars(stats).values())) not in self._generations:
-                self._generations.add(stamps)
-                _add_stats(self._collector, stats, number)
+            self._llm.observed(payload, number)
             return
         for sample in list(_samples(payload)):
             value = sample.value if sample.value is not None else _middle(sample.summary)
@@ -155,7 +86,8 @@ class LogReader:
                     raise ValueError("no value")
                 continue
             conversion = parse.normalize(_label(sample), sample.unit)
-            if parse.must_be_positive(conversion) and not 0 < value < float("inf"):
+            least = _least(conversion)
+            if least >= 0 and not least <= value < float("inf"):
                 self._collector.note(
                     "measurement-failed",
                     number,
@@ -171,13 +103,22 @@ class LogReader:
             self._samples[key][1].append(conversion(value))
 
     def end(self) -> None:
+        self._llm.end()
         for (metric, unit), (number, values) in self._samples.items():
             import numpy
 
             labels = CaseLabels(runner=RUNNER, provenance={"samples": str(len(values))})
             with numpy.errstate(all="ignore"):
                 median = float(numpy.median(numpy.frombuffer(values), overwrite_input=True))
-            self._collector.add(labels, metric, median, number, unit, "median")
+            series = self._collector.template(labels, metric, number, unit, "median")
+            series.least = _least(series.conversion)
+            self._collector.put(series, median, number, None)
+
+
+def _least(conversion: parse.Conversion) -> float:
+    """One operator may take less than a tick of the clock."""
+    least = parse.least_value(conversion)
+    return least if conversion.metric in metrics.ALL else min(least, 0)
 
 
 def _middle(summary: _Summary | list[float] | None) -> float | None:

@@ -1,4 +1,4 @@
-"""Our rows as CSV, in both directions."""
+"""Our rows as CSV, in both directions. Other people's tables are read as if they were ours."""
 
 from __future__ import annotations
 
@@ -6,15 +6,16 @@ import json
 import re
 import sys
 import unicodedata
+from array import array
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any, TextIO
 
-from orchestrator.formats import json_text, own_rows, tables
+from orchestrator.formats import json_text, own_rows, sheets, tables
 from orchestrator.formats.cells import quoted
-from orchestrator.formats.collector import RowCollector, SeriesTemplate
+from orchestrator.formats.collector import DETAILS, RowCollector, SeriesTemplate
 from orchestrator.formats.collector import text as collected_text
 from orchestrator.results.rows import COLUMNS, COMMIT_TIME, UNCOMMITTED, Row
 
@@ -27,6 +28,7 @@ _YES_OR_NO = dict.fromkeys(("yes", "true", "1"), "yes") | dict.fromkeys(("no", "
 _STRUCTURED = ("settings", "provenance", "tags")
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _COMMIT_TIME = re.compile(rf'"{COMMIT_TIME}": "([0-9TZ:-]+)"')
+_DIGITS = re.compile(r"[0-9.]+")
 _REMEMBERED = 50_000
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -81,7 +83,16 @@ def _names(names: list[str]) -> list[str]:
 
 
 def is_header(names: list[str]) -> bool:
-    return {"metric", "value"} <= set(_names(names))
+    """Our own Markdown is for people: its figures are rounded, and its cells do not name a series."""
+    return {"metric", "value"} <= set(_names(names)) and not {"settings", "95%_interval"} <= set(names)
+
+
+def is_wide(names: list[str]) -> bool:
+    """A column for each metric. llama-bench's table looks like one, and has a reader of its own."""
+    known = set(_names(names))
+    if not known & {"time", "model", "device"} or known & {"metric", "value", "llm_demo"}:
+        return False
+    return not {"test", "t/s"} <= known and any(map(sheets.is_metric, names))
 
 
 def _column_names(collector: RowCollector, header: tables.Header) -> list[str]:
@@ -91,37 +102,88 @@ def _column_names(collector: RowCollector, header: tables.Header) -> list[str]:
             raise collector.bad(header.line, f"there are two columns for {name}", "Remove or rename one.")
     if {"date", "time"} <= set(names):
         names[names.index("date")] = "day"
+    if "phone" in names and "device" not in names and not collector.given("device"):
+        names[names.index("phone")] = "device"
     return names
 
 
-def read(collector: RowCollector, stream: TextIO, header: tables.Header) -> None:
+def _records(
+    collector: RowCollector, stream: TextIO, header: tables.Header
+) -> tuple[list[str], sheets.Records]:
+    """The columns' names, and rows that each have one metric and a cell for every column."""
     names = _column_names(collector, header)
+    wide = "value" not in names
+    values = [i for i, name in enumerate(names) if (sheets.is_metric(name) if wide else name == "value")]
+    width, needed = len(names), max(values if wide else [*values, names.index("metric")]) + 1
+    records: sheets.Records = (
+        (line, cells if len(cells) == width else _fit(collector, cells, header, needed, values, line))
+        for line, cells in tables.records(stream, header, collector)
+    )
+    if "series" not in names:
+        if header.delimiter == "," and max(values) + 1 < width:
+            records = sheets.unshifted(collector, records, names, values)
+        records = sheets.filled_down(collector, records, names)
+    if not wide:
+        return names, records
+    figures = {index: header.written[index].strip("\ufeff# ") for index in values}
+    if len({names[index] for index in values}) < len(values):
+        raise collector.bad(header.line, "two columns have one metric's name", "Remove or rename one.")
+    others = [name for index, name in enumerate(names) if index not in figures]
+    return [*others, "metric", "value"], sheets.melted(records, figures)
+
+
+def read(collector: RowCollector, stream: TextIO, header: tables.Header) -> None:
+    naming: list[str] = []
+    while more := _read(collector, *_records(collector, stream, header), naming):
+        naming += more
+        collector.restart()
+        stream.seek(0)
+    if guessed := [name for name in naming if not sheets.SETTING.fullmatch(name)]:
+        what = f"rows of one time differ in {', '.join(map(quoted, guessed))}, so it is part of their series."
+        collector.note("series-split", header.line, f"{what} If they repeat one test, remove the column.")
+
+
+def _read(collector: RowCollector, names: list[str], records: sheets.Records, naming: list[str]) -> list[str]:
+    """Returns the further columns that must be part of the series, if the rows have shown any."""
     width = len(names)
-    used = (set(COLUMNS) - set(own_rows.VARYING)) | own_rows.WORK | _PROVENANCE
+    used = (set(COLUMNS) - set(own_rows.VARYING)) | own_rows.WORK | _PROVENANCE | set(naming)
+    settled = {*used, *own_rows.VARYING, "day", ""} - ({"device_name"} - set(naming))
+    others = [name for name in names if name not in settled]
+    used |= set(filter(sheets.SETTING.fullmatch, others))
     # Every row gets one more cell, an empty one, which stands in for each column that the file lacks.
     shared_names = [*(name for name in names if name in used), ""]
     shared = itemgetter(*(names.index(name) for name in shared_names[:-1]), width)
-    varying = itemgetter(*(names.index(n) if n in names else width for n in ("day", *own_rows.VARYING)))
+    status = next((name for name in sheets.STATUS if name in names), "status")
+    varying = itemgetter(
+        *(names.index(n) if n in names else width for n in ("day", status, *own_rows.VARYING))
+    )
+    own = [names.index(name) for name in others]
     templates: dict[tuple[str, ...], SeriesTemplate] = {}
-    known = _Known()
+    known = _Known(own_rows.WORK | set(naming))
     identifiers: dict[str, str | None] = {"": None}
-    for line, cells in tables.records(stream, header, collector):
-        if len(cells) != width:
-            cells = _fit(collector, cells, header, names, line)
+    rows, by_hand, lines = collector.results.rows, "series" not in names, array("q")
+    own_cells: list[tuple[str, ...]] = []
+    for line, cells in records:
         cells.append("")
         key = shared(cells)
-        day, time, run_id, commit, value, low, high, rounds = varying(cells)
+        day, outcome, time, run_id, commit, value, low, high, rounds = varying(cells)
         try:
             if not (template := templates.get(key)):
                 template = _template(collector, dict(zip(shared_names, key, strict=True)), line, known)
                 if len(templates) < _REMEMBERED:
                     templates[key] = template
+            time = collector.cells.time(_joined(day, time) if day else time, line)
+            run_id = identifiers.setdefault(run_id, _text(run_id)) if run_id else None
+            if outcome and sheets.FAILED.match(outcome):
+                what = f"the {status} is {quoted(outcome)}, so {template.label} is left out."
+                collector.fail_series(template, line, f"{what} See that run's log.", time, run_id)
+                continue
             collector.put(
                 template,
                 collector.cells.number(value, line),
                 line,
-                collector.cells.time(_joined(day, time) if day else time, line),
-                identifiers.setdefault(run_id, _text(run_id)) if run_id else None,
+                time,
+                run_id,
                 identifiers.setdefault(commit, _text(commit)) if commit else None,
                 collector.cells.number(low, line) if low else None,
                 collector.cells.number(high, line) if high else None,
@@ -129,10 +191,17 @@ def read(collector: RowCollector, stream: TextIO, header: tables.Header) -> None
             )
         except ValueError as error:
             raise collector.bad(line, error, "Correct that cell.") from None
+        if by_hand and len(rows) > len(lines):
+            lines.append(line)
+            own_cells.append(tuple([sys.intern(cells[index].strip()) for index in own]) if own else ())
+    dated = collector.given("time") or bool({"model", "device"} & set(names))
+    return sheets.telling_apart(collector, others, own_cells, lines, dated) if by_hand else []
 
 
 @dataclass
 class _Known:
+    naming: frozenset[str]
+    """The columns that are part of the series."""
     spellings: dict[tuple[str, str], list[str]] = field(default_factory=dict)
     by_series: dict[tuple[str, ...], SeriesTemplate] = field(default_factory=dict)
 
@@ -151,10 +220,10 @@ def _template(collector: RowCollector, cells: dict[str, str], line: int, known: 
                     {COMMIT_TIME: sys.intern(stamp[1])} if stamp else {}
                 )
                 return replace(alike, fields=alike.fields | {"settings": settings, "provenance": provenance})
-    fields = _fields(cells | _about_the_commit(collector, cells, line))
+    fields = _fields(cells | _about_the_commit(collector, cells, line), known.naming)
     if not fields.get("series"):
         _unify_names(collector, fields, known.spellings, line)
-    template = own_rows.template(collector, fields, line)
+    template = own_rows.template(collector, fields, line, known.naming)
     if (
         "settings" in cells
         and template.fields["series"] == fields.get("series")
@@ -194,20 +263,27 @@ def _joined(day: str, time: str) -> str:
 
 
 def _fit(
-    collector: RowCollector, cells: list[str], header: tables.Header, names: list[str], line: int
+    collector: RowCollector,
+    cells: list[str],
+    header: tables.Header,
+    needed: int,
+    values: list[int],
+    line: int,
 ) -> list[str]:
     """Editors add and drop empty cells at the end of a row. Any other difference has moved a value."""
-    width, value = len(names), names.index("value")
-    if len(cells) < width and len(cells) > max(value, names.index("metric")):
+    width = len(header.names)
+    if needed <= len(cells) < width:
         return cells + [""] * (width - len(cells))
-    split = len(cells) > width and cells[value].isdigit() and cells[value + 1].isdigit()
+    split = len(cells) > width and any(
+        cells[at].isdigit() and _DIGITS.fullmatch(cells[at + 1]) for at in values
+    )
     if len(cells) > width and not split and not "".join(cells[width:]).strip():
         return cells[:width]
     remedy = "Put quotes around any cell that holds the delimiter." if len(cells) > width else ""
     raise collector.bad(line, tables.miscounted(cells, header), remedy)
 
 
-def _fields(cells: dict[str, str]) -> dict[str, Any]:
+def _fields(cells: dict[str, str], naming: frozenset[str]) -> dict[str, Any]:
     fields: dict[str, Any] = {name: _text(cell) for name, cell in cells.items()}
     if not fields["metric"]:
         raise ValueError("the metric is empty")
@@ -224,9 +300,12 @@ def _fields(cells: dict[str, str]) -> dict[str, Any]:
     with suppress(ValueError):  # Any other text is someone's remark.
         fields["conditions"] = json_text.value(fields.get("conditions") or "")
     extra = {
-        "settings": {name: _setting(cell) for name, cell in fields.items() if name in own_rows.WORK and cell},
+        "settings": {name: _setting(cell) for name, cell in fields.items() if name in naming and cell},
         "provenance": {name: cell for name, cell in fields.items() if name in _PROVENANCE and cell},
     }
+    own = (name for name, cell in fields.items() if sheets.SETTING.fullmatch(name) and cell)
+    if details := ", ".join(f"{name}={_setting(fields[name])}" for name in own if name not in naming):
+        extra["provenance"][DETAILS] = details
     for name, values in extra.items():
         if values and isinstance(fields.get(name) or {}, dict):
             fields[name] = values | (fields.get(name) or {})

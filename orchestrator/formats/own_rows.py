@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -48,7 +48,10 @@ class _Shared(BaseModel):
     conditions: Annotated[tuple[Text, ...], BeforeValidator(_only_a_list)] = ()
 
 
-def template(collector: RowCollector, fields: Mapping[str, Any], place: int | str) -> SeriesTemplate:
+def template(
+    collector: RowCollector, fields: Mapping[str, Any], place: int | str, naming: Collection[str] = WORK
+) -> SeriesTemplate:
+    """The settings that `naming` lists are part of the series."""
     row = collector.checked(_Shared, fields, place)
     if not any(map(str.isalpha, row.metric)):
         raise collector.bad(place, f"{quoted(row.metric)} is not a metric's name")
@@ -56,7 +59,7 @@ def template(collector: RowCollector, fields: Mapping[str, Any], place: int | st
     if not finite(settings):
         raise collector.bad(place, "a setting is not a finite number")
     ours = is_series(row.series or "")
-    work = {name: value for name, value in settings.items() if name in WORK and value is not None}
+    work = {name: value for name, value in settings.items() if name in naming and value is not None}
     labels = CaseLabels(
         **row.model_dump(include={*LABELS, "device_name", "branch"}),
         workload=work | ({"series": row.series} if row.series and not ours else {}),

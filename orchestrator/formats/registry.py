@@ -7,6 +7,8 @@ from typing import Any, TextIO
 
 from orchestrator.formats import (
     androidx,
+    androidx_console,
+    executorch_llm,
     executorch_runner,
     litert,
     litert_lm,
@@ -26,7 +28,7 @@ from orchestrator.formats import (
 from orchestrator.formats.collector import RowCollector
 
 KNOWN = (
-    "pocketbench reads its own results and replies, CSV with `metric` and `value` columns, minibench, "
+    "pocketbench reads its own results and replies, tables of metrics, minibench, "
     "ExecuTorch's logs, XCTest, database v3, llama.cpp, MNN, LiteRT, LiteRT-LM, ONNX Runtime and AndroidX."
 )
 
@@ -45,7 +47,7 @@ DOCUMENTS: dict[Recognizer, Callable[[RowCollector, Mapping[str, Any], str], Non
     own_results.is_reply: own_results.read_reply,
     llama_bench.is_test: llama_bench.read,
     androidx.is_data: androidx.read,
-    observer.is_stats: observer.read_stats,
+    executorch_llm.is_stats: executorch_llm.read_stats,
     minibench.is_early: minibench.read_early,
 }
 """JSON objects that stand alone. The place is empty for one that is the whole file."""
@@ -53,12 +55,14 @@ DOCUMENTS: dict[Recognizer, Callable[[RowCollector, Mapping[str, Any], str], Non
 TABLES: dict[Callable[[list[str]], bool], Callable[[RowCollector, TextIO, tables.Header], None]] = {
     own_csv.is_header: own_csv.read,
     llama_bench.is_test: llama_bench.read_table,
+    own_csv.is_wide: own_csv.read,
 }
 """Delimited text, told by the names of its columns."""
 
 LOGS: list[Callable[[RowCollector], logs.LogReader]] = [
     observer.LogReader, xctest.LogReader, litert.LogReader, llama_bench.LogReader, minibench.LogReader,
     llama_perf.LogReader, litert_lm.LogReader, onnx_perf.LogReader, executorch_runner.LogReader,
+    androidx_console.LogReader,
 ]  # fmt: skip
 """Lines anywhere in a log."""
 

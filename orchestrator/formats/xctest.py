@@ -11,7 +11,9 @@ from orchestrator.formats.collector import CaseLabels, RowCollector, mean
 
 RUNNER = "xctest"
 
-_TEST = re.compile(r"Test [Cc]ase '(?:-\[[^\s']+ )?([^']{1,1000}?)\]?' (measured|failed|started)")
+_TEST = re.compile(
+    r"Test [Cc]ase '(?:-\[[^\s']+ )?([^']{1,1000}?)\]?' (measured|failed|started|passed|skipped)"
+)
 _FIGURE = re.compile(r" \[([^\]]{1,200}), ([^\],]{1,50})\] average: .*?values: \[([^\[\]]*)\]")
 _METHOD = re.compile(r"test_(load|forward|generate)_(.+)")
 _NAMES = (
@@ -56,7 +58,7 @@ def _figure(method: str | None, name: str, unit: str, value: float) -> tuple[str
         return metrics.OVERALL_TOKENS_PER_S.name, None, value
     if method and unit == "kB" and name in ("Memory Peak Physical", "Memory Physical"):
         stem = f"peak_{_STAGES[method]}_mem_usage" if "Peak" in name else f"{_STAGES[method]}_mem_change"
-        return f"{stem}(mb)", None, parse.mb_from_kb(value)
+        return f"{stem}(mb)", None, parse.mb_from_decimal_kb(value)
     return (f"{method} {name}" if method else name), unit, value
 
 
@@ -65,6 +67,7 @@ class LogReader:
         self._collector = collector
         # XCTest prints a test's figures even when the test goes on to fail, so they wait for its end.
         self._waiting: dict[str, list[tuple[int, str, str, float]]] = {}
+        self._running: dict[str, int] = {}
 
     def markers(self, block: str) -> tuple[str, ...]:
         return ("Test Case '", "Test case '")
@@ -73,8 +76,11 @@ class LogReader:
         if not (found := _TEST.search(text[: limits.TEXT_CHARS])):
             return
         test, event = found.groups()
-        if event == "started":
+        self._running.pop(test, None)
+        if event in ("started", "passed", "skipped"):
             self._keep(test)
+            if event == "started" and _METHOD.fullmatch(test):
+                self._running[test] = number
         elif event == "failed":
             if self._waiting.pop(test, None) or _METHOD.fullmatch(test):
                 what = f"{test} failed, so its figures are left out. The lines before it have the cause."
@@ -100,3 +106,6 @@ class LogReader:
     def end(self) -> None:
         for test in list(self._waiting):
             self._keep(test)
+        for test, number in self._running.items():
+            what = f"{test} began and never ended. The lines after this one have the cause."
+            self._collector.fail(_labels(test)[0], "measurement-failed", number, what)

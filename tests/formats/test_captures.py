@@ -48,6 +48,6 @@ def test_every_capture_gives_its_expected_values(shared_data):
             rows = [
                 r for r in results.rows if r.metric == metric and (metric != label or model in ("", r.model))
             ]
-            scale = 1024 if figure["unit"] == "kB" else 1
+            scale = 2**20 / 1000 if figure["unit"] == "kB" else 1
             wanted = [] if figure["value"] is None else [figure["value"]]
             assert [row.value * scale for row in rows] == pytest.approx(wanted, rel=1e-4), (name, figure)

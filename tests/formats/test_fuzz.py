@@ -11,6 +11,7 @@ import pytest
 
 from orchestrator.formats import files, writers
 from orchestrator.report import markdown
+from tests.formats import logs
 from tests.formats import samples as s
 
 TRIES = int(os.environ.get("POCKETBENCH_FUZZ", "40"))
@@ -24,7 +25,10 @@ ODD = [
 
 
 def seeds():
-    found = {name: s.encoded(data) for name, data in s.EVERY.items()}
+    found = {name: s.encoded(data) for name, data in (logs.EVERY | s.EVERY).items()}
+    found["sheet"] = (
+        b"| date | model | load_ms | fps | batch |\n|-|-|-|-|-|\n| 2026-03-14 | m | 5 | 9 | 1 |\n"
+    )
     ours = s.read(s.EVERY["v3"])
     found |= {f"our {name}": writers.write(ours, name).encode() for name in ("csv", "v3")}
     found["our json"] = s.encoded(ours.to_json())

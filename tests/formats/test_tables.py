@@ -123,7 +123,7 @@ def test_a_night_without_a_value_is_a_dated_problem():
 
 
 def test_one_name_in_two_spellings_is_one_series():
-    results = s.read("device,metric,value\nPixel\u00a08 é,Power,1\nPIXEL 8 e\u0301,power,2")
+    results = s.read("device,metric,value\nPixel\u00a08 é,Power,1\nPIXEL 8 e\u0301,power,1")
     assert [row.series for row in results.rows] == ["|||Pixel 8 é||Power"] * 2
     assert s.ids(results) == ["names-merged"]
 
