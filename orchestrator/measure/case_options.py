@@ -17,7 +17,7 @@ from orchestrator.base import digests, downloads
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.redaction import redact
 from orchestrator.export import tokenizer
-from orchestrator.options import Options, declared, given
+from orchestrator.options import OUR_RUNNERS, BinaryOptions, Options, declared, given, runner_choice
 from orchestrator.runners import arrays, inputs, prompts
 from orchestrator.runners.llm_work import TENSOR_OPTIONS, prompt_hash
 from orchestrator.runners.tensor_work import LLM_OPTIONS
@@ -117,6 +117,8 @@ def fitted(requests: Sequence[Options]) -> list[Options]:
     Where only one kind runs they stay, and the runner refuses them. A model is split into its parts first.
     """
     requests = in_parts(requests)
+    if any(runner_choice.runner_of(options.model) for options in requests):  # --binary is meant for those.
+        requests = [without(o, declared(BinaryOptions)) if o.runner in OUR_RUNNERS else o for o in requests]
     is_llm: dict[str, bool] = {}
     for options in requests:
         if options.model not in is_llm:

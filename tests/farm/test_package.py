@@ -288,3 +288,13 @@ def test_a_chat_template_goes_with_the_job_and_a_hopeless_prompt_does_not(build,
     found = [preview.required_template(options) for options in suite.load(staged, {}).requests]
     assert [template.text[0] for template in found] == ["a", "b", "c"]
     assert all(template.origin.is_relative_to(tmp_path / "job") for template in found)
+
+
+def test_a_gguf_travels_with_its_program_and_is_refused_without_it(build, tmp_path, apk, monkeypatch):
+    monkeypatch.setattr(type(platforms.load("android")), "build_app", lambda *_: apk)
+    (tmp_path / "a.gguf").write_bytes(b"GGUF")
+    (tmp_path / "bench").write_bytes(b"program")
+    assert build(benchmark("a.gguf")) == (2, [("error", "binary-missing", None)])
+    assert build(benchmark("a.gguf", binary="bench", env=["A=1"])) == (0, [])
+    (job,) = suite.load(tmp_path / "job/suite.toml", {}).requests
+    assert (job.runner, job.env, job.binary.read_bytes()) == ("llama-bench", ("A=1",), b"program")

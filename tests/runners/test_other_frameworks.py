@@ -215,6 +215,18 @@ def test_two_frameworks_are_compared_at_equal_counts(call, given):
     assert list(decode["definitions"]) == ["sampling"]
 
 
+def test_beside_a_pte_the_binary_is_for_the_gguf_and_quality_is_still_refused(call, given):
+    argv = ["tiny-llama", *given(".gguf"), "-d", "host"]
+    _, output, errors = call("run", *argv, "--dry-run")
+    assert [(case["runner"], "binary" in case["settings"]) for case in output["cases"]] == [
+        ("app", False),
+        ("llama-bench", True),
+    ]
+    code, _, errors = call("compare", *argv, "--quality")
+    assert code == 2
+    assert "llama-bench cannot honour --quality" in errors["option-unsupported"]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts a parent's memory")
 def test_a_programs_peak_memory_is_its_own(run, given, tmp_path):
     script = tmp_path / "peak.py"
