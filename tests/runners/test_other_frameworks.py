@@ -200,10 +200,10 @@ def test_only_a_whole_model_is_taken(tmp_path, name, content, words):
     ("ending", "place"),
     [(".gguf", "llama.cpp/releases"), (".litertlm", "gs://"), (".tflite", "gs://"), (".onnx", "microsoft")],
 )
-def test_without_a_binary_the_message_says_where_to_get_it(run, given, ending, place):
-    code, _, errors = run(given(ending)[0])
-    assert code == 2
-    assert KINDS[ending][0] in errors["binary-missing"] and place in errors["binary-missing"]
+def test_without_a_binary_the_message_says_where_to_get_it(given, ending, place):
+    options = runners.for_model(Options(model=str(given(ending)[0])))
+    with pytest.raises(UsageError, match=f"{KINDS[ending][0]}.*{place}"):
+        runners.kind(options.runner).check_options(options)
 
 
 def test_two_frameworks_are_compared_at_equal_counts(call, given):
