@@ -27,13 +27,13 @@ class Foresight:
     def check(self, options: Options, planned: Planned) -> None:
         """Raise if the options are of the other kind of model, or ask an LLM for what it cannot do."""
         if options.runner not in OUR_RUNNERS:
-            runners.kind(options.runner).check_options(options)
             if options.chat:
                 raise UnsupportedError(
                     "option-unsupported",
                     f"--runner {options.runner} cannot honour --chat, since its program may add a BOS token "
                     "or a template of its own. Leave it out, or use --runner app.",
                 )
+            runners.kind(options.runner).check_options(options)
         elif planned.action != "download":  # Until then, it is not known which kind of model it is.
             (llm_work if planned.llm else tensor_work).check_options(options)
             if planned.llm:
