@@ -89,6 +89,8 @@ class RowCollector:
         self.path = path
         self.cells = CellParser(spelling)
         self.results = Results()
+        self.unended_line = 0
+        """The number of a log's last line, if no newline shows that it is whole."""
         self._spelling = spelling
         self._seen: set[Hashable] = set()
         self._counts: Counter[str] = Counter()

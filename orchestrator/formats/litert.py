@@ -53,13 +53,10 @@ _OPTION = r"(cpu w/ [0-9]{1,4} threads(?: \([\w-]+\))?|gpu-\w+|nnapi\([^()]*\)|d
 
 class LogReader(RunReader):
     runner = "litert"
-    OPENERS = (
-        "nference timings in us", "BENCHMARK RESULTS", "STARTING!", "Graph: [", "Num threads: [",
-        "xplicitly applied", " count=", "model file size", ": [1]",
-    )  # fmt: skip
+    OPENERS = ("nference timings in us", "BENCHMARK RESULTS", "Graph: [", "model file size", " curr=")
     MARKERS = (
         ": [", " (MB)", "Benchmarking failed", "delegate", "is unsupported", "ignature", "count=", " failed!",
-        "Loading model from", "Loaded model", "Initialized session", *_ITEMS,
+        "STARTING!", "Loading model from", "Loaded model", "Initialized session", *_ITEMS,
     )  # fmt: skip
     DETAILS = (*(name for name, _ in _PARAMETERS.values()), "delegate")
 
@@ -80,7 +77,7 @@ class LogReader(RunReader):
             (r"BENCHMARK RESULTS", self._results),
             (rf"({items})\s*(?:{NUMBER} (ms|MB))?", self._item),
             (rf"from the start of the tool \(MB\): init={NUMBER} overall={NUMBER}", self._footprints),
-            (rf"via periodic monitoring: {NUMBER}", lambda size: self._keep(_PEAK, value(size), "mb")),
+            (rf"via periodic monitoring: {NUMBER}", lambda size: self._last_size(_PEAK, size)),
             (rf"{_OPTION}: +(?:{_MEAN}|(failed!)|count=)", self._summarized),
             (_MEAN, lambda mean: self._averages.add(mean)),
             (r"Benchmarking failed", self._failed),
@@ -155,7 +152,15 @@ class LogReader(RunReader):
 
     def _footprints(self, init: str, overall: str) -> None:
         self._keep("init_footprint", value(init), "mb")
-        self._keep("overall_footprint", value(overall), "mb")
+        self._last_size("overall_footprint", overall)
+
+    def _last_size(self, name: str, size: str) -> None:
+        """It ends its line, so no unit shows that it has all its digits."""
+        if size.isdigit() and self.number == self.collector.unended_line:
+            self.collector.note(
+                "bad-line", self.number, f"the log ends at {size}, which may have lost digits."
+            )
+        self._keep(name, value(size), "mb")
 
     def _timed(self, text: str) -> None:
         if text.strip() == self._timings:

@@ -20,11 +20,9 @@ _PART = r"([0-9]{1,9}(?:\.[0-9]+)?)(h|ms|m|s|us|ns)"
 class LogReader(RunReader):
     runner = "litert-lm"
     OPENERS = (
-        "BenchmarkInfo",
-        "Benchmark flags: ",
+        "Benchmark",
         "Prefill Turn",
-        "Choose backend: ",
-        "MainExecutorSettings",
+        " backend: ",
     )
     MARKERS = (
         "Init Total", "Total init time", "Time to first token", "Decode Turn", "Speed: ", " speed turn ",

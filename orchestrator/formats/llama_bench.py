@@ -26,6 +26,11 @@ _DEFAULTS = {
     "no_host": ("0",), "repack": ("1",), "fit_target": ("0",), "fit_min_ctx": ("0",),
     "load_mode": ("auto", "mmap"),
 }  # fmt: skip
+_NUMBERS = (
+    "avg_ts", "avg_ns", "n_threads", "n_prompt", "n_gen", "n_depth", "model_n_params", "n_batch", "n_ubatch",
+    "tensor_split", "fit_target", "fit_min_ctx",
+)  # fmt: skip
+"""The columns of its CSV that a spreadsheet may write in groups of thousands, or with an exponent."""
 _MARKDOWN_NAMES = {
     "model": "model_type", "backend": "backends", "threads": "n_threads", "ngl": "n_gpu_layers",
     "fa": "flash_attn", "mmap": "use_mmap", "sm": "split_mode", "nkvo": "no_kv_offload", "embd": "embeddings",
@@ -134,12 +139,12 @@ def read_table(collector: RowCollector, stream: TextIO, header: tables.Header) -
         if len(cells) != len(header.names):
             raise collector.bad(line, tables.miscounted(cells, header), "Run llama-bench again with -o json.")
         record: dict[str, Any] = {name: cell.strip() for name, cell in zip(header.names, cells, strict=True)}
+        if record.get("model_filename") == "":
+            raise collector.bad(line, "the row names no model", "Remove it, if it holds totals.")
         try:
-            record |= {
-                name: collector.cells.number(record[name], line)
-                for name in ("avg_ts", "avg_ns", "n_threads", "n_prompt", "n_gen", "n_depth")
-                if name in record
-            }
+            for name in filter(record.__contains__, _NUMBERS):
+                if "/" not in record[name] or name != "tensor_split":
+                    record[name] = collector.cells.number(record[name], line)
         except ValueError as error:
             raise collector.bad(line, error) from None
         read(collector, record, line)
@@ -154,17 +159,17 @@ class LogReader:
         self._open: tuple[int, dict[str, Any]] | None = None
         self._rows: list[tuple[int, dict[str, Any]]] = []
         """A table's rows wait for the build, which is printed under them."""
-        self._running = self._json = False
+        self._running = False
         self._crash: int | None = None
         self._read: set[tuple[str, ...]] = set()
 
     def markers(self, block: str) -> tuple[str, ...]:
-        self._json = self._json or '"build_commit":' in block
-        table = self._columns or ("t/s" in block or "speed(tok/s)" in block)
+        table = self._running or "t/s |" in block or "t/s|" in block or "speed(tok/s)" in block
+        json = self._open or '"build_commit":' in block
         return (
             *(("|", "build: ") if table else ()),
-            *(('":',) if self._json else ()),
-            *(CRASH_MARKERS if table or self._json else ()),
+            *(('":',) if json else ()),
+            *(CRASH_MARKERS if table or json else ()),
         )
 
     def line(self, text: str, number: int) -> None:

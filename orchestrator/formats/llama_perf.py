@@ -17,9 +17,9 @@ _DEFAULTS = {"n_ubatch": "512", "flash_attn": "auto", "type_k": "f16", "type_v":
 
 class LogReader(RunReader):
     runner = "llama.cpp"
-    OPENERS = (" time =", "eval time  ", "system_info: n_threads", "llama_model_loader: ")
+    OPENERS = ("eval time ", "system_info: n_threads", "llama_model_loader: ")
     MARKERS = (
-        "build: ", "build      : ", "file type ", "using device ", "layers to GPU", "n_predict = ",
+        "load time ", "build: ", "build      : ", "file type ", "using device ", "layers to GPU", "n_predict = ",
         "n_ubatch ", "flash_attn ", ", V (", "t/s |", '"avg_ts"',
     )  # fmt: skip
 

@@ -60,7 +60,7 @@ class RunReader:
 
     runner: str
     OPENERS: ClassVar[tuple[str, ...]]
-    """Each run has one of these among its first lines. Until one is seen, no other marker is searched for."""
+    """Each run has one near its start, and one near its figures. Elsewhere no marker is searched for."""
     MARKERS: ClassVar[tuple[str, ...]]
     DETAILS: ClassVar[tuple[str, ...]] = ()
     """The details that the program prints only when they are not at their default."""
@@ -88,10 +88,11 @@ class RunReader:
         raise NotImplementedError
 
     def markers(self, block: str) -> tuple[str, ...]:
-        if not self._opened and any(opener in block for opener in self.OPENERS):
-            self._opened = True
-            self._rules = [(re.compile(pattern), action) for pattern, action in self.rules()]
-        return (*self.OPENERS, *self.MARKERS, *CRASH_MARKERS) if self._opened else ()
+        follows, self._opened = self._opened, any(opener in block for opener in self.OPENERS)
+        if not (self._opened or follows or (self.begun and not self.measured)):
+            return ()
+        self._rules = self._rules or [(re.compile(pattern), action) for pattern, action in self.rules()]
+        return (*self.OPENERS, *self.MARKERS, *CRASH_MARKERS)
 
     def line(self, text: str, number: int) -> None:
         text = text[-LINE_CHARS:]  # Generated text may come before a marker, on its line.
@@ -147,7 +148,7 @@ class RunReader:
         self.collector.fail(self.labels(), "measurement-failed", place, f"{self.runner} {what}")
         self._crash = None
 
-    def cut(self) -> None:
+    def cut(self, *_: str) -> None:
         """For a line that begins like one of the program's results, and does not end like it."""
         self.collector.damaged(self.number, f"a line of {self.runner}'s results")
         self.begun = False

@@ -8,12 +8,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 from typing import Protocol, TextIO
 
 from orchestrator.formats import limits
 from orchestrator.formats.collector import RowCollector
 
 _BLOCK_CHARS = 1 << 18
+_AHEAD_CHARS = 4096
+_WRAPPED = re.compile(r"[0-9.e+]\n[0-9.e+]{1,20}$", re.MULTILINE)
+"""A line's last character, where the next line holds only the rest of a number."""
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
@@ -28,16 +32,23 @@ class LogReader(Protocol):
 
 def read(collector: RowCollector, stream: TextIO, readers: Sequence[LogReader]) -> None:
     first_line = 1
-    for block in _blocks(stream, collector):
+    for block, following in pairwise(chain(_blocks(stream, collector), [""])):
+        # A run's first lines may end one block, and the line by which a reader knows it begin the next.
+        ahead = block + following[:_AHEAD_CHARS]
         lines = {
             (span, index)
             for index, reader in enumerate(readers)
-            for span in _spans(block, reader.markers(block))
+            for span in _spans(block, reader.markers(ahead))
         }
         number, counted = first_line, 0
         for (start, end), index in sorted(lines):
             number += block.count("\n", counted, start)
             counted = start
+            if _WRAPPED.match(ahead, end - 1) and collector.is_new(("wrapped", number)):
+                what = "the number that ends this line seems to go on in the next. If so, join the two."
+                collector.note("bad-line", number, what)
+            if end == len(block):
+                collector.unended_line = number
             readers[index].line(_COLOURS.sub("", block[start:end]), number)
         first_line = number + block.count("\n", counted)
     for reader in readers:
@@ -48,17 +59,18 @@ def _spans(block: str, markers: Sequence[str]) -> Iterator[tuple[int, int]]:
     for marker in markers:
         end = 0
         while (found := block.find(marker, end)) >= 0:
-            end = block.index("\n", found)
+            if (end := block.find("\n", found)) < 0:
+                end = len(block)
             yield block.rfind("\n", 0, found) + 1, end
 
 
 def _blocks(stream: TextIO, collector: RowCollector) -> Iterator[str]:
-    """Whole lines, each with its newline."""
+    """Whole lines."""
     while block := stream.read(_BLOCK_CHARS):
         rest = stream.readline(limits.LINE_CHARS)
         if len(rest) == limits.LINE_CHARS:
             raise limits.exceeded(
                 f"{collector.name} has a line of more than {limits.LINE_CHARS:,} characters"
             )
-        block = (block + rest).replace("\u00a0", " ")  # As in a log copied from a CI's web page.
-        yield block if block.endswith("\n") else block + "\n"
+        # A log from a web page has no-break spaces, and one that was added to in UTF-16 has NULs.
+        yield (block + rest).replace("\u00a0", " ").replace("\0", "")

@@ -125,7 +125,7 @@ def _records(
         records = sheets.filled_down(collector, records, names)
     if not wide:
         return names, records
-    figures = {index: header.written[index].strip("\ufeff# ") for index in values}
+    figures = {index: sheets.label(names[index]) for index in values}
     if len({names[index] for index in values}) < len(values):
         raise collector.bad(header.line, "two columns have one metric's name", "Remove or rename one.")
     others = [name for index, name in enumerate(names) if index not in figures]

@@ -32,11 +32,16 @@ _TEXT = ("commit", "branch", "tags", "model", "device", "backend", "metric")
 _DIGITS = re.compile(r"[0-9]{1,6}(\.[0-9]+)?")
 
 
+def label(name: str) -> str:
+    """A column's name as a metric's."""
+    return re.sub(r"_(?=[(\[])", "", name)
+
+
 def is_metric(name: str) -> bool:
     """Whether a column's name shows that it holds figures."""
     if name in COLUMNS or name in own_rows.WORK:
         return False
-    conversion = parse.normalize(name.replace("_(", "(").replace("_[", "["))
+    conversion = parse.normalize(label(name))
     return metrics.direction(conversion.metric, conversion.unit) is not None
 
 

@@ -23,8 +23,6 @@ class Header:
     line: int
     delimiter: str
     names: list[str]
-    written: list[str]
-    """The names as the file spells them."""
     markdown: bool = False
 
 
@@ -40,7 +38,7 @@ def find_header(head: str, accepts: Callable[[list[str]], bool]) -> Header | Non
             plain = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
             cells = _markdown_cells(line) if markdown else next(plain)
             if accepts(names := [column_name(cell) for cell in cells]):
-                return Header(number, delimiter, names, cells, markdown)
+                return Header(number, delimiter, names, markdown)
     return None
 
 

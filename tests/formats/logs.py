@@ -1,8 +1,8 @@
-"""Logs of other programs, model-written from the format strings in their sources. The figures are invented."""
+"""Logs of other programs, model-written after their sources. The figures are invented."""
 
 LLAMA_PERF = """build: 6100 (9c8d7e6f) with clang for aarch64-linux-android
 llama_model_load_from_file_impl: using device Vulkan0 (Adreno 750) - 7000 MiB free
-llama_model_loader: loaded meta data with 30 key-value pairs and 147 tensors from /m/tiny.gguf (version GGUF V3)
+llama_model_loader: loaded meta data with 30 key-value pairs and 147 tensors from /m/tiny.gguf (version V3)
 print_info: file type   = Q4_0
 load_tensors: offloaded 17/17 layers to GPU
 system_info: n_threads = 4 (n_threads_batch = 4) / 8 | CPU : NEON = 1 |

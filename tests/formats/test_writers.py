@@ -85,10 +85,12 @@ def test_v3_holds_only_strings_in_extra_info(results):
 
 def test_github_action_files_hold_one_direction_and_the_newest_value(results):
     assert json.loads(writers.write(results, "gha-smaller")) == [
-        {"name": "m¦¦¦¦¦latency(ms)", "unit": "ms", "value": 10, "range": "± 1.5"}
+        {"name": "m¦¦¦¦¦latency(ms)", "unit": "ms", "value": 10, "range": "± 1.5"},
+        {"name": "m¦¦¦¦¦latency", "unit": "latency", "value": 7},
     ]
     assert [entry["value"] for entry in json.loads(writers.write(results, "gha-bigger"))] == [30]
-    assert len(writers.left_out(results, "gha-bigger")) == 2
+    results.extend(s.read("metric,value\nscore,7"))
+    assert "score" in writers.left_out(results, "gha-bigger")[-1].message
 
 
 def test_github_action_s_names_fit_a_markdown_cell_and_stay_apart(results):
