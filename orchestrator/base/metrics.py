@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -64,6 +65,10 @@ QUALITY = (KL_DIVERGENCE.name, TOP1_AGREEMENT.name, PERPLEXITY.name, COSINE_SIMI
 QUALITY_HEADLINES = (KL_DIVERGENCE.name, COSINE_SIMILARITY.name)
 """A case has one of these, and --fail-on-regression judges it too."""
 
+# Other tools' units, and names that have none.
+_SPEED = re.compile(r"(.*[_ ])?(fps|throughput)|.*/sec", re.IGNORECASE)
+_COST = re.compile(r"([mun]?s|[mu]?j)/\w+|ms|[kmg]i?b|bytes|[mu]?j|m?wh?|(.*[_ ])?latency", re.IGNORECASE)
+
 
 def unit(metric: str) -> str | None:
     """The unit that a label carries."""
@@ -79,9 +84,9 @@ def direction(metric: str, known_unit: str | None = None) -> Direction | None:
     if metric in ALL:
         return ALL[metric].better
     measured_in = known_unit or unit(metric) or ""
-    if measured_in.endswith("/s"):
+    if measured_in.endswith("/s") or _SPEED.fullmatch(measured_in or metric):
         return "higher"
-    return "lower" if measured_in in ("ms", "mb") else None
+    return "lower" if _COST.fullmatch(measured_in or metric) else None
 
 
 def ordered(names: Iterable[str]) -> list[str]:

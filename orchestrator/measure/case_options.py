@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +17,7 @@ from orchestrator.base import digests, downloads
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.redaction import redact
 from orchestrator.export import arrays, samples, tokenizer
-from orchestrator.options import Options, QualityOptions, declared, given
+from orchestrator.options import OUR_RUNNERS, BinaryOptions, Options, QualityOptions, declared, given, runner_choice
 from orchestrator.runners import inputs, prompts
 from orchestrator.runners.llm_work import TENSOR_OPTIONS, prompt_hash
 from orchestrator.runners.tensor_work import LLM_OPTIONS
@@ -38,6 +39,8 @@ def work(options: Options) -> dict[str, Any]:
         workload["binary"] = Path(public(str(options.binary))).name
     if options.args:
         workload["args"] = redact(options.args)
+    if options.env:
+        workload["env"] = redact(shlex.join(sorted(options.env)))
     with suppress(UsageError):  # The runner reports an unreadable file.
         if (prompt := prompts.given(options)) is not None:
             workload["prompt"] = prompt_hash(prompt)
@@ -119,6 +122,8 @@ def fitted(requests: Sequence[Options]) -> list[Options]:
     Where only one kind runs they stay, and the runner refuses them. A model is split into its parts first.
     """
     requests = in_parts(requests)
+    if any(runner_choice.runner_of(options.model) for options in requests):  # --binary is meant for those.
+        requests = [without(o, declared(BinaryOptions)) if o.runner in OUR_RUNNERS else o for o in requests]
     is_llm: dict[str, bool] = {}
     for options in requests:
         if options.model not in is_llm:
@@ -136,7 +141,7 @@ def _plain(name: str, value: Any) -> Any:
     if not isinstance(value, Path | str):
         return value
     text = str(value)
-    if name == "args":  # A command line, in which any word may be a URL.
+    if name in ("args", "env"):  # A command line, in which any word may be a URL.
         text = redact(text)
     elif name != "prompt":  # A prompt is text, whatever it looks like.
         text = public(text)

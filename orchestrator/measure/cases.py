@@ -96,6 +96,8 @@ class Case:
         record.provenance = record.provenance | findings.provenance
         record.values = findings.values | record.values  # After a lost connection, a load is no first load.
         record.quality = findings.quality or record.quality
+        record.backend = findings.backend or record.backend
+        record.quantization = findings.quantization or record.quantization
         record.profile = findings.profile or record.profile
         record.refused = findings.refused or record.refused
         if findings.stateless is not None:

@@ -33,6 +33,7 @@ class Foresight:
                     f"--runner {options.runner} cannot honour --chat, since its program may add a BOS token "
                     "or a template of its own. Leave it out, or use --runner app.",
                 )
+            runners.kind(options.runner).check_options(options)
         elif planned.action != "download":  # Until then, it is not known which kind of model it is.
             (llm_work if planned.llm else tensor_work).check_options(options)
             llm = None
