@@ -206,12 +206,12 @@ def normalize(label: str, unit: str | None = None) -> Conversion:
 
 
 _TIME_OR_RATE = re.compile(r"(latency|duration|throughput|fps|/s\)?)$|\b[mun]?s/", re.IGNORECASE)
-_SIGNED = re.compile(r"overrun|delta|diff|change|offset|slack|saved|gain", re.IGNORECASE)
-_MAY_BE_ZERO = re.compile(
-    r"wait|pause|idle|sleep|delay|stall|queue|sampling|overhead|jitter|std|error|drop|miss|fault|"
-    r"gc[_ (]|sum\(|time_to_throttle",
-    re.IGNORECASE,
-)
+# Words in the name of a time or a rate that a healthy run may have below zero, or at zero.
+_SIGNED = {"overrun", "delta", "diff", "difference", "change", "offset", "slack", "saved", "gain", "operator"}
+_MAY_BE_ZERO = {
+    "wait", "pause", "idle", "sleep", "delay", "stall", "queue", "sampling", "overhead", "jitter", "std",
+    "stddev", "stdev", "error", "drop", "dropped", "misses", "fault", "gc", "sum", "throttle",
+}  # fmt: skip
 _MINUTE_MS = 60_000
 _LONGEST_MS = {
     metrics.INFERENCE_LATENCY.name: 2 * _MINUTE_MS,
@@ -227,15 +227,16 @@ _SHORTEST_MS = {
 _MOST = {"ms": 60 * _MINUTE_MS, "tokens/s": 1e6, "mb": 1 << 20}
 
 
+@lru_cache(maxsize=4096)
 def least_value(conversion: Conversion) -> float:
     """Nothing that works takes no time, has no speed or needs no memory, so less stands for a failure."""
     name, unit = conversion.metric, (conversion.unit or "").lower()
     timed = unit == "ms" or unit.endswith("/s") or _TIME_OR_RATE.search(name)
-    if name == metrics.OPERATOR_TIME.name or _SIGNED.search(name):
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
+    words |= {word.removesuffix("s") for word in words}
+    if words & _SIGNED or not (timed or name.startswith(metrics.PEAK_MEMORY.stem)):
         return -math.inf
-    if not timed and not name.startswith(metrics.PEAK_MEMORY.stem):
-        return -math.inf
-    return 0.0 if _MAY_BE_ZERO.search(name) else math.ulp(0)
+    return 0.0 if words & _MAY_BE_ZERO else math.ulp(0)
 
 
 def plausible_range(conversion: Conversion) -> tuple[float, float]:

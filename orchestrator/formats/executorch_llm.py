@@ -110,8 +110,8 @@ class _Block:
 
 class LogReader(RunReader):
     runner = RUNNER
-    OPENERS = ("Prompt Tokens: ", "runner: model_path=", "Resetting threadpool")
-    MARKERS = tuple(_DURATIONS)
+    OPENERS = ("Prompt Tokens: ", "runner: model_path=")
+    MARKERS = (*_DURATIONS, "Resetting threadpool")
 
     def __init__(self, collector: RowCollector) -> None:
         super().__init__(collector)

@@ -53,7 +53,7 @@ _OPTION = r"(cpu w/ [0-9]{1,4} threads(?: \([\w-]+\))?|gpu-\w+|nnapi\([^()]*\)|d
 
 class LogReader(RunReader):
     runner = "litert"
-    OPENERS = ("nference timings in us", "BENCHMARK RESULTS", "Graph: [", "model file size", " curr=")
+    OPENERS = ("nference timings in us", "BENCHMARK RESULTS", "Graph: [", " curr=")
     MARKERS = (
         ": [", " (MB)", "Benchmarking failed", "delegate", "is unsupported", "ignature", "count=", " failed!",
         "STARTING!", "Loading model from", "Loaded model", "Initialized session", *_ITEMS,
@@ -65,7 +65,7 @@ class LogReader(RunReader):
         self._asked: list[str] = []
         self._applied: list[str] = []
         self._stages: set[str] = set()
-        self._averages: set[str] = set()
+        self._averages: list[str] = []
         self._timings = ""
         self._banner = False
         self._reported: set[float] = set()
@@ -79,7 +79,7 @@ class LogReader(RunReader):
             (rf"from the start of the tool \(MB\): init={NUMBER} overall={NUMBER}", self._footprints),
             (rf"via periodic monitoring: {NUMBER}", lambda size: self._last_size(_PEAK, size)),
             (rf"{_OPTION}: +(?:{_MEAN}|(failed!)|count=)", self._summarized),
-            (_MEAN, lambda mean: self._averages.add(mean)),
+            (_MEAN, lambda mean: self._averages.append(mean)),
             (r"Benchmarking failed", self._failed),
             (r"STARTING!", self.next_process),
             (r"(Log parameter values|Loaded model|Initialized session)", self._stage),
@@ -191,6 +191,10 @@ class LogReader(RunReader):
 
     def _item(self, label: str, amount: str | None, unit: str) -> None:
         if self._banner and amount:
+            # The list rounds to 0.01 ms, which is much of a small model's time. The last count is exact.
+            exact = value(self._averages[-1]) if self._averages and _ITEMS[label] == _LATENCY else 0
+            if exact > 0 and abs(exact - 1000 * value(amount)) <= 5:
+                self._keep(_LATENCY, exact, "us")
             self._keep(_ITEMS[label], value(amount), unit.lower())
         elif self._banner:
             self.cut()
@@ -239,7 +243,7 @@ class LogReader(RunReader):
 
     def next_run(self) -> None:
         super().next_run()
-        self._timings, self._banner, self._averages, self._load = "", False, set(), None
+        self._timings, self._banner, self._averages, self._load = "", False, [], None
 
     def next_process(self) -> None:
         super().next_process()

@@ -12,6 +12,7 @@ from orchestrator.base import metrics
 from orchestrator.formats import json_text, limits, tables
 from orchestrator.formats.collector import CaseLabels, Number, RowCollector, Text, model_name
 from orchestrator.formats.log_runs import CRASH, CRASH_MARKERS, LINE_CHARS, STOPPED, value
+from orchestrator.formats.logs import holds
 
 RUNNER, MNN_RUNNER = "llama-bench", "mnn-llm-bench"
 
@@ -164,8 +165,8 @@ class LogReader:
         self._read: set[tuple[str, ...]] = set()
 
     def markers(self, block: str) -> tuple[str, ...]:
-        table = self._running or "t/s |" in block or "t/s|" in block or "speed(tok/s)" in block
-        json = self._open or '"build_commit":' in block
+        table = self._running or ("|" in block and holds(block, "t/s |", "t/s|", "speed(tok/s)"))
+        json = self._open or holds(block, '"build_commit":')
         return (
             *(("|", "build: ") if table else ()),
             *(('":',) if json else ()),

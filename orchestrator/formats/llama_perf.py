@@ -19,7 +19,8 @@ class LogReader(RunReader):
     runner = "llama.cpp"
     OPENERS = ("eval time ", "system_info: n_threads", "llama_model_loader: ")
     MARKERS = (
-        "load time ", "build: ", "build      : ", "file type ", "using device ", "layers to GPU", "n_predict = ",
+        "load time ",
+        "build: ", "build      : ", "file type ", "using device ", "layers to GPU", "n_predict = ",
         "n_ubatch ", "flash_attn ", ", V (", "t/s |", '"avg_ts"',
     )  # fmt: skip
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from orchestrator.base import metrics
 from orchestrator.formats.collector import CaseLabels, RowCollector
+from orchestrator.formats.logs import holds
 
 NUMBER = r"(-?(?:[0-9]{1,30}(?:[.,][0-9]{1,30})?(?:[eE][-+]?[0-9]{1,3})?|inf|nan))"
 """As C prints one: never in groups of thousands, and with a decimal comma in some locales."""
@@ -88,7 +89,7 @@ class RunReader:
         raise NotImplementedError
 
     def markers(self, block: str) -> tuple[str, ...]:
-        follows, self._opened = self._opened, any(opener in block for opener in self.OPENERS)
+        follows, self._opened = self._opened, holds(block, *self.OPENERS)
         if not (self._opened or follows or (self.begun and not self.measured)):
             return ()
         self._rules = self._rules or [(re.compile(pattern), action) for pattern, action in self.rules()]

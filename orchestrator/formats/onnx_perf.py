@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 
 from orchestrator.base import metrics
+from orchestrator.formats.collector import model_name
 from orchestrator.formats.log_runs import COUNT, NUMBER, RunReader, value
 
 _LOAD, _FIRST = metrics.MODEL_LOAD_TIME.stem, metrics.FIRST_INFERENCE_LATENCY.stem
@@ -25,7 +27,8 @@ _NAMES = {
 class LogReader(RunReader):
     runner = "onnxruntime"
     OPENERS = (" time cost", "_op_num_threads to ")
-    MARKERS = (_ELAPSED, "Peak working set size", " Latency:")
+    MARKERS = (_ELAPSED, "Peak working set size", " Latency:", "onnxruntime_perf_test")
+    DETAILS = ("provider",)
 
     def rules(self) -> Sequence[tuple[str, Callable[..., object]]]:
         return (
@@ -33,6 +36,7 @@ class LogReader(RunReader):
             # The size comes once more without its unit.
             (r"(?:Session creation|First inference|Average inference) time cost|set size: ", self.cut),
             (rf"Setting (intra|inter)_op_num_threads to {COUNT}", self._threads),
+            (r"onnxruntime_perf_test(?:\.exe)?((?: .*)? (\S+)\.(?:onnx|ort)\b.*)", self._command),
         )
 
     def _item(self, label: str, amount: str, unit: str) -> None:
@@ -41,6 +45,12 @@ class LogReader(RunReader):
             self.next_process()  # It was given no thread count, or that would have begun it.
         if name != _FIRST or value(amount):  # It is in whole milliseconds, so a quick one is 0.
             self.figure(name, value(amount), unit, "mean" if name == _LATENCY else None)
+
+    def _command(self, arguments: str, model: str) -> None:
+        """A paste may show it. It says what was asked for, and not what ran, so it gives no label."""
+        self.next_process()
+        provider = re.search(r" -e (?!cpu)(\w+)", arguments)
+        self.setup.details |= {"model": model_name(model), "provider": provider[1] if provider else ""}
 
     def _threads(self, kind: str, count: str) -> None:
         name = "threads" if kind == "intra" else "inter_op_threads"

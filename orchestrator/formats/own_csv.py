@@ -174,7 +174,7 @@ def _read(collector: RowCollector, names: list[str], records: sheets.Records, na
                     templates[key] = template
             time = collector.cells.time(_joined(day, time) if day else time, line)
             run_id = identifiers.setdefault(run_id, _text(run_id)) if run_id else None
-            if outcome and sheets.FAILED.match(outcome):
+            if outcome and sheets.failed(status, outcome):
                 what = f"the {status} is {quoted(outcome)}, so {template.label} is left out."
                 collector.fail_series(template, line, f"{what} See that run's log.", time, run_id)
                 continue

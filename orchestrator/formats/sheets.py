@@ -16,9 +16,7 @@ from orchestrator.results.rows import COLUMNS, Row
 Records = Iterator[tuple[int, list[str]]]
 
 STATUS = ("status", "result", "outcome", "state", "success", "passed", "ok")
-FAILED = re.compile(
-    r"\s*(fail|error|crash|abort|time(d[ _-]?)?out|oom|killed|cancel|false\s*$|no\s*$)", re.IGNORECASE
-)
+_FAILED = re.compile(r"fail|error|crash|abort|time(d[ _-]?)?out|oom|killed|cancel|false$|no$")
 SETTING = re.compile(
     r"batch(_?size)?|bs|(n|num)_?threads|seq(uence)?_?len(gth)?|(input|image)_?(size|shape)|resolution"
     r"|precision|dtype|delegate|accelerator|framework|engine|variant|config(uration)?|phone"
@@ -32,8 +30,18 @@ _TEXT = ("commit", "branch", "tags", "model", "device", "backend", "metric")
 _DIGITS = re.compile(r"[0-9]{1,6}(\.[0-9]+)?")
 
 
+def failed(column: str, cell: str) -> bool:
+    """0 is no success, but it is a good status."""
+    said = cell.strip().lower()
+    return bool(_FAILED.match(said)) or (said == "0" and column in ("success", "passed", "ok"))
+
+
 def label(name: str) -> str:
     """A column's name as a metric's."""
+    if parse.normalize(name).metric in metrics.ALL:
+        return name
+    name = re.sub(r"(?:_per|(?<![a-z])(tok|tokens?|img|images|frames|it))_s(?:ec)?$", r"\1/s", name)
+    name = re.sub(r"_(s|sec|seconds|[kmg]i?b|bytes|mj)$", r"(\1)", name)
     return re.sub(r"_(?=[(\[])", "", name)
 
 
@@ -136,6 +144,8 @@ def telling_apart(
 
 def _clashes(rows: list[Row], cells: list[tuple[str, ...]], columns: list[int]) -> list[list[int]]:
     """The groups of rows that give different values for what seems one measurement."""
+    if len({hash((row.series, row.time)) for row in rows}) == len(rows):
+        return []  # As in most tables, and quick to see.
     first: dict[tuple[object, ...], int] = {}
     groups: dict[int, list[int]] = defaultdict(list)
     for at, row in enumerate(rows):

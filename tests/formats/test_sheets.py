@@ -58,7 +58,9 @@ def test_empty_names_repeat_the_row_above_unless_a_flag_fills_them():
     assert [row.model for row in s.read(text, model="m").rows] == ["mv2", "m", "vit", "m"]
 
 
-@pytest.mark.parametrize("metric", ["latency", "load_ms", "step(s)", "fps", "rate(img/s)", "peak_memory(gb)"])
+@pytest.mark.parametrize(
+    "metric", ["latency", "install_ms", "diffusion_ms", "step(s)", "fps", "rate(img/s)", "peak_memory(gb)"]
+)
 @pytest.mark.parametrize("value", [0, -1])
 def test_no_time_or_speed_is_a_failure(metric, value):
     assert s.ids(s.read(f"metric,value\n{metric},{value}")) == ["measurement-failed"]
@@ -94,6 +96,11 @@ def test_a_column_for_each_metric():
         ("mv2|||||inference_latency(ms)", 9.2505),
         ("llm|||||tokens/s", 20),
     ]
+
+
+def test_a_column_s_name_may_end_in_its_unit():
+    text = "Model,Load S,PEAK_MEMORY_MB,tokens_per_s,success\nm,1.5,20,9,1\nn,1.5,20,9,0\n"
+    assert s.values(text) == [("load(ms)", 1500), ("peak_memory(mb)", 20), ("tokens/s", 9)]
 
 
 def test_markdown_tables():

@@ -88,9 +88,9 @@ def test_two_runs_in_one_log_both_count(name):
 @pytest.mark.parametrize("name", logs.EVERY)
 def test_a_run_may_lie_across_two_blocks(name, monkeypatch):
     whole = s.read(logs.EVERY[name])
-    for length in range(150, 300, 50):
+    for length in range(500, 650, 50):
         monkeypatch.setattr(blocks, "_BLOCK_CHARS", length)
-        assert figures(s.read("-" * (length - 10) + "\n" + logs.EVERY[name])) == figures(whole)
+        assert figures(s.read("-" * (3 * length // 2 - 260) + "\n" + logs.EVERY[name])) == figures(whole)
 
 
 @pytest.mark.parametrize(
@@ -259,6 +259,16 @@ def test_onnx_runtime_s_overlapping_calls_and_quick_first_call():
     log = logs.ONNX.replace("0.6261", "0.2").replace("40 ms", "0 ms")
     assert cases(log)[0] == ("||||onnxruntime|concurrent=true|threads=2", 31.25)
     assert s.read(log).problems == []
+
+
+def test_onnx_runtime_s_runs_are_told_apart_by_their_commands():
+    log = "".join(
+        f"$ ./onnxruntime_perf_test -e {name} -x 2 m.onnx\n{logs.ONNX}" for name in ("cpu", "nnapi")
+    )
+    assert [case for case, _ in cases(log)[::2]] == [
+        "||||onnxruntime|threads=2",
+        "||||onnxruntime|provider=nnapi|threads=2",
+    ]
 
 
 def test_executorch_s_block_counts_once_beside_its_observer_line():
