@@ -53,7 +53,7 @@ _OPTION = r"(cpu w/ [0-9]{1,4} threads(?: \([\w-]+\))?|gpu-\w+|nnapi\([^()]*\)|d
 
 class LogReader(RunReader):
     runner = "litert"
-    OPENERS = ("nference timings in us", "BENCHMARK RESULTS", "Graph: [", "model file size", " curr=")
+    OPENERS = ("nference timings in us", "BENCHMARK RESULTS", "Graph: [", " curr=")
     MARKERS = (
         ": [", " (MB)", "Benchmarking failed", "delegate", "is unsupported", "ignature", "count=", " failed!",
         "STARTING!", "Loading model from", "Loaded model", "Initialized session", *_ITEMS,
