@@ -29,7 +29,7 @@ SHARED = (
     "launch_hold", "wait_for_lock", "wait_for_device", "run_dir",
     *(name for name, option in declared(RunOptions).items() if option.opt.group == HISTORY),
 )  # fmt: skip
-OP_FLAGS = ("name", "backend", "quant", "compute_units", *SHARED, "tolerance", "run_individual", "trace")
+OP_FLAGS = ("name", "backend", "quant", "compute_units", *SHARED, "tolerance", "profile", "trace")
 OP_OWN = ("list", "export_trace", "trace_url", "format", "out", "verbose", "help")
 TWO_NAMES = ("warmup", "iter", "trace")
 """Every value of these is collected, so that giving one under both of its names is refused."""

@@ -27,7 +27,7 @@ from orchestrator.export.process import one_process
 from orchestrator.export.recipes import ModelSource
 from orchestrator.export.sources import BUILT_IN
 from orchestrator.export.worktree import FunctionInWorktree, Worktree
-from orchestrator.options import ExportOptions
+from orchestrator.options import ExportOptions, Options
 
 __all__ = [
     "BUILT_IN", "check", "describe", "eager_outputs", "fetch_program", "obtain", "one_process", "parts",
@@ -86,7 +86,7 @@ def describe(options: ExportOptions) -> Planned:
             llm=program.llm is not None,
         )
     recipe = recipes.resolve(source, options)
-    entry, needs = build.cached(recipe), recipe.source.needs(recipe)
+    entry, needs = build.cached(recipe, _profiles(options)), recipe.source.needs(recipe)
     return Planned(
         name=name,
         backend=recipe.backend,
@@ -105,11 +105,13 @@ def obtain(
     arguments: Mapping[str, Any] | None = None,
     content: str | None = None,
     worktree: Worktree | None = None,
+    named: bool = False,
 ) -> Model:
     """Export, download or just read the model. `arguments` are JSON values for FUNCTION's keywords.
 
     `content` stands for all that decides FUNCTION's model, so that the cache can find it with no trace.
-    With `worktree`, FUNCTION runs there, and its imports come from there.
+    With `worktree`, FUNCTION runs there, and its imports come from there. With `named`, as for a profile,
+    the export must have the names of its operators.
     """
     source = sources.parse(options.model)
     if worktree and isinstance(source, sources.Function):
@@ -125,7 +127,7 @@ def obtain(
     needs = recipe.source.needs(recipe)
     if needs and needs.file > llm_needs.WORTH_SAYING and not build.cached(recipe):
         progress.note(llm_needs.summary(name, needs))
-    entry = build.export(recipe, progress, content)
+    entry = build.export(recipe, progress, content, named or _profiles(options))
     model = load.load(entry.pte, name, options, tokenizer)
     return replace(
         model,
@@ -167,7 +169,7 @@ def to_file(options: ExportOptions, out: Path | None, progress: Progress) -> Mod
         raise UsageError("bad-option", f"--out takes a file whose name ends in .pte, not {out}.")
     out.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=out.parent).close()
-    return preview.keep_template(options, save(obtain(options, progress), out))
+    return preview.keep_template(options, save(obtain(options, progress, named=True), out))
 
 
 def eager_outputs(options: ExportOptions, inputs_npz: Path, progress: Progress) -> Path:
@@ -184,6 +186,10 @@ def eager_outputs(options: ExportOptions, inputs_npz: Path, progress: Progress) 
     recipe = recipes.resolve(source, carried)
     recipes.check(recipe, None)
     return build.eager_outputs(recipe, inputs_npz, progress)
+
+
+def _profiles(options: ExportOptions) -> bool:
+    return isinstance(options, Options) and bool(options.profile or options.trace)
 
 
 def _load(source: ModelSource, path: Path, options: ExportOptions, tokenizer: Path | None) -> Model:

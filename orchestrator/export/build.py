@@ -11,29 +11,30 @@ from orchestrator.base import storage
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
-from orchestrator.export import cache, pte
+from orchestrator.export import cache, operator_names, pte
 from orchestrator.export.cache import Entry
 from orchestrator.export.process import one_process
 from orchestrator.export.recipes import Recipe
 
 
-def cached(recipe: Recipe) -> Entry | None:
+def cached(recipe: Recipe, named: bool = False) -> Entry | None:
     """The entry, if it can be found without torch or a network."""
     content = recipe.source.cache_key()
-    return cache.find(recipe.key(content)) if content else None
+    return _find(recipe.key(content), named) if content else None
 
 
-def export(recipe: Recipe, progress: Progress, content: str | None = None) -> Entry:
+def export(recipe: Recipe, progress: Progress, content: str | None = None, named: bool = False) -> Entry:
+    """With `named`, an entry from before exports named their operators is made again."""
     recipe = replace(recipe, source=recipe.source.fetched(progress))
     content = content or recipe.source.cache_key()
-    if content and (entry := cache.find(recipe.key(content))):
+    if content and (entry := _find(recipe.key(content), named)):
         return entry
     title = _title(recipe)
     with one_process() as child, progress.task(title) as task:
         ask = partial(child.ask, title, progress, task)
         key = recipe.key(content or ask("trace", recipe=_packed(recipe)))
         with cache.claimed(key, task, title) as draft:
-            if entry := cache.find(key):
+            if entry := _find(key, named):
                 return entry
             path = draft / cache.file_name(recipe.source.name)
             if content:
@@ -63,6 +64,11 @@ def eager_outputs(recipe: Recipe, inputs: Path, progress: Progress) -> Path:
     with one_process() as child, progress.task(title) as task:
         ask = partial(child.ask, title, progress, task)
         return Path(ask("eager", recipe=_packed(recipe), inputs=str(inputs), folder=str(folder)))
+
+
+def _find(key: str, named: bool) -> Entry | None:
+    entry = cache.find(key)
+    return None if entry and named and not operator_names.beside(entry.pte).is_file() else entry
 
 
 def _title(recipe: Recipe) -> str:

@@ -42,6 +42,6 @@ def _missed(program: Program, method: str | None, backend: str | None) -> list[P
     message = (
         f"{' and '.join(program.backends)} did not take every {' and '.join(heavy)}, and the kernels that "
         "run the rest can be a hundred times slower. A weight that depends on the input, a 3D convolution or "
-        "a dtype other than float32 can cause this. --run-individual shows what they cost."
+        "a dtype other than float32 can cause this. --profile shows what they cost."
     )
     return [Problem("heavy-operator-undelegated", "warning", message)]

@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.base import digests, storage
 from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.problems import Problem
-from orchestrator.export import delegation, pte, tokenizer
+from orchestrator.export import delegation, operator_names, pte, tokenizer
 from orchestrator.export.model import Model, Program
 from orchestrator.options import ExportOptions
 
@@ -81,6 +81,8 @@ def save(model: Model, path: Path) -> Model:
     def beside(source: Path | None, ending: str) -> Path | None:
         return copy(source, companion(path, ending)) if source else None
 
+    if (names := operator_names.beside(model.path)).is_file():
+        copy(names, operator_names.beside(path))
     # The .pte comes last, so that whoever finds it finds the rest.
     return replace(
         model,

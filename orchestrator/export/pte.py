@@ -55,12 +55,18 @@ PTD_SEGMENTS, PTD_NAMED_DATA = 1, 2
 def read(path: Path) -> Program:
     """Raises `UsageError` unless the file is a whole .pte. See `check_weights` for its .ptd files."""
     with _opened(path, ".pte", b"ET12", "bad-pte") as reader:
-        program_bytes = base = 0
-        if reader.data[8:12] == b"eh00":
-            program_bytes, base = reader.unpack("QQ", 16)
-        _require_bytes(reader, program_bytes)
+        _require_bytes(reader, _extended_header(reader)[0])
         root = reader.root()
-        return _program(reader, root, _segments(reader, root.tables(SEGMENTS), base))
+        return _program(reader, root, segment_starts(reader, root))
+
+
+def segment_starts(reader: Reader, root: Table) -> list[int]:
+    return _segments(reader, root.tables(SEGMENTS), _extended_header(reader)[1])
+
+
+def _extended_header(reader: Reader) -> tuple[int, ...]:
+    """The size of the program, and where its segments begin."""
+    return reader.unpack("QQ", 16) if reader.data[8:12] == b"eh00" else (0, 0)
 
 
 def check_weights(path: Path, program: Program, weights: Sequence[Path]) -> None:
@@ -145,7 +151,7 @@ def _program(reader: Reader, root: Table, segments: list[int]) -> Program:
         methods[name] = method
         keys.update(_external_tensors(plan))
         for delegate in plan.tables(DELEGATES):
-            start = _delegate_start(root, delegate, segments)
+            start = delegate_start(root, delegate, segments)
             if delegate.text(0) == "XnnpackBackend":
                 keys.update(_xnnpack_keys(reader, start))
             for spec in delegate.tables(2):
@@ -230,7 +236,7 @@ def _external_tensors(plan: Table) -> Iterator[str]:
                 yield extra.text(QUALIFIED_NAME)
 
 
-def _delegate_start(root: Table, delegate: Table, segments: list[int]) -> int:
+def delegate_start(root: Table, delegate: Table, segments: list[int]) -> int:
     if (reference := delegate.table(1)) is None:
         raise Malformed("a delegate has no data")
     index: int = reference.number(1, "I")

@@ -113,6 +113,8 @@ class Group:
     """Makes a new policy each time that a device takes the group, as after a lost connection."""
     check: Callable[[Group], None] | None = None
     """Called before the first turn, when shapes and token counts are known. It may raise to refuse."""
+    profiled: bool = False
+    """Whether profiled rounds, taken in turn, follow the timed ones."""
 
     @property
     def pending(self) -> list[Case]:

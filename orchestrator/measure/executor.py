@@ -131,6 +131,12 @@ class Executor:
             name = f"{case.record.model} ({how})" if how else case.record.model
             self.tell_user(f"the trace of {name} is in {case.options.trace}")
 
+    def profile(self, case: Case, step: str) -> Findings:
+        self._describe(case, step)
+        self._reading = None
+        self.thermostat.note_launch()
+        return _retrying(case, lambda: self.runners[case].profile(self.context.progress))
+
     def _describe(self, case: Case, step: str) -> None:
         self._task.describe(f"{self._device.info.id}: {case.record.model}, {step}")
 

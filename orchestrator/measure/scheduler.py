@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from orchestrator.base.errors import PocketbenchError, UnsupportedError
 from orchestrator.devices import Device
-from orchestrator.measure import sizing, threads
+from orchestrator.measure import profile_turns, sizing, threads
 from orchestrator.measure.cases import Case, Group
 from orchestrator.measure.executor import Context, Executor, ending_on_failure, out_of_time
 from orchestrator.results import rounds
@@ -53,6 +53,10 @@ class _Scheduler:
                 self._finish(case)
         group.end(out_of_time())
         self._save()
+        if group.profiled:
+            self._order_to_reverse = []
+            profile_turns.take(executor, self._ordered)
+            self._save()
 
     def _add(self, cases: Sequence[Case]) -> None:
         for case in cases:

@@ -255,7 +255,7 @@ class ConditionOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class TensorOptions:
-    """The inputs, outputs and profile of a tensor model. An LLM takes none of these."""
+    """The inputs and outputs of a tensor model. An LLM takes none of these."""
 
     input: Annotated[str | None, Opt("The inputs' names, as in a,b.", TENSORS, "NAMES")] = None
     input_dims: InputDims = None
@@ -284,19 +284,6 @@ class TensorOptions:
     calling_threads: Annotated[
         int | None,
         Opt("Measure throughput with this many callers at once.", ROUNDS, "N[,N...]", (), True, True, 1, 64),
-    ] = None
-    run_individual: Annotated[
-        bool, Opt("Profile each operator, in a round of its own.", PROBES, run_only=True)
-    ] = False
-    trace: Annotated[
-        Path | None,
-        Opt(
-            "Save the per-operator profile as a Perfetto trace.",
-            PROBES,
-            "FILE",
-            ("--trace-url",),
-            run_only=True,
-        ),
     ] = None
 
 
@@ -361,6 +348,19 @@ class Options(
     load_mode: Annotated[
         Literal["file", "mmap", "mlock"] | None,
         Opt("How the model is read: file, mmap or mlock.", CONDITIONS, "MODE", work=True),
+    ] = None
+    profile: Annotated[
+        bool, Opt("Time each operator too, in rounds of its own.", PROBES, aliases=("--run-individual",))
+    ] = False
+    trace: Annotated[
+        Path | None,
+        Opt(
+            "Save the per-operator profile as a Perfetto trace.",
+            PROBES,
+            "FILE",
+            ("--trace-url",),
+            run_only=True,
+        ),
     ] = None
     measure_memory: Annotated[
         bool, Opt("Measure memory growth, in a round of its own.", PROBES, run_only=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -9,13 +10,19 @@ from typing import Any
 from rich.console import Group, RenderableType
 
 from orchestrator.report import terminal, wording
+from orchestrator.results import profiles
 
-MOST_TYPES, MOST_OPERATORS = 15, 5
+MOST_TYPES, MOST_MODULES, MOST_OPERATORS = 15, 10, 5
 LOW_ACCOUNTED = 0.8
 Operator = Mapping[str, Any]
 
 
 def table(profile: Mapping[str, Any]) -> RenderableType:
+    first, *others = map(_phase_table, profiles.phases(profile))
+    return Group(first, *(part for other in others for part in ("", other)))
+
+
+def _phase_table(profile: Mapping[str, Any]) -> RenderableType:
     """The time by type of operator, the slowest single operators, and what was not delegated."""
     operators = sorted(profile["operators"], key=lambda operator: -operator["time_ms"])
     by_type: dict[tuple[str, str | None], list[Operator]] = defaultdict(list)
@@ -29,6 +36,12 @@ def table(profile: Mapping[str, Any]) -> RenderableType:
         grid.add_row(*_cells(group[0]["type"], _place(group[0]), group))
     if rest := [operator for group in types[MOST_TYPES:] for operator in group]:
         grid.add_row(*_cells(f"{len(types) - MOST_TYPES} other types", "", rest), style="dim")
+    if modules := _by_module(operators):
+        grid.add_section()
+        grid.add_row(terminal.text("slowest modules", "dim"))
+        for group in modules[:MOST_MODULES]:
+            places = " and ".join(sorted(set(map(_place, group))))
+            grid.add_row(*_cells(group[0]["module"], places, group))
     if len(operators) > len(types):
         grid.add_section()
         grid.add_row(terminal.text("slowest of all", "dim"))
@@ -39,6 +52,9 @@ def table(profile: Mapping[str, Any]) -> RenderableType:
         f"Operators account for {profile['accounted']:.0%} of a profiled call of "
         f"{wording.number(profile['call_ms'])} ms"
     )
+    if "phase" in profile:
+        tokens = "1 token" if profile["tokens"] == 1 else f"{profile['tokens']} tokens"
+        heading = f"{profile['phase'].capitalize()}, {tokens} at position {profile['position']}. {heading}"
     notes = [f"Not delegated: {', '.join(profile['not_delegated']) or 'none'}."]
     if any(name.startswith("Fully Connected") for name, _ in by_type):
         notes.append("XNNPACK runs 1x1 convolutions as Fully Connected too.")
@@ -48,9 +64,25 @@ def table(profile: Mapping[str, Any]) -> RenderableType:
     return Group(terminal.text(heading, "bold"), terminal.indented(body))
 
 
+def _by_module(operators: Sequence[Operator]) -> list[list[Operator]]:
+    """The slowest first. A module's time leaves out that of the modules inside it."""
+    groups: dict[str, list[Operator]] = defaultdict(list)
+    for operator in operators:
+        if operator.get("module"):
+            groups[operator["module"]].append(operator)
+    return sorted(groups.values(), key=lambda group: -_total(group, "time_ms"))
+
+
 def _label(operator: Operator, operators: Sequence[Operator]) -> str:
+    if operator.get("module"):
+        return f"{operator['module']}: {short_type(operator['type'])}"
     repeated = sum(other["name"] == operator["name"] for other in operators) > 1
     return f"{operator['name']} (step {operator['instruction']})" if repeated else str(operator["name"])
+
+
+def short_type(name: str) -> str:
+    """Without a delegate's layout and data types, or a kernel's overload."""
+    return re.split(r" \(|\.", name)[0]
 
 
 def _place(operator: Operator) -> str:

@@ -20,6 +20,7 @@ from orchestrator.results import (
     sweeps,
 )
 from orchestrator.results.comparison import Comparison
+from orchestrator.results.profile_changes import ProfileChange
 from orchestrator.results.record import CaseRecord, RunRecord
 from orchestrator.results.requirements import Requirement
 from orchestrator.results.rows import Results, Row, SeriesKey, series_key
@@ -65,6 +66,8 @@ class Summary(Results):
     cases: list[CaseSummary] = field(default_factory=list)
     pairs: list[list[Comparison]] = field(default_factory=list)
     """For each two cases that were compared, a comparison of each metric."""
+    profile_changes: list[ProfileChange] | None = None
+    """Set by `compare --profile`."""
     interrupted: int | None = None
     """The exit code of the signal that cut the run short."""
 

@@ -17,6 +17,7 @@ from orchestrator.options import Options
 from orchestrator.runners import launch_hold, refusals
 from orchestrator.runners.base import Counts, Findings, Outcome, Runner, drop_cache, model_findings, pushing
 from orchestrator.runners.llm_work import LlmWork
+from orchestrator.runners.profiles.profiler import Profiler
 from orchestrator.runners.tensor_work import TensorWork
 
 WIPE_BYTES = 64 << 20
@@ -134,7 +135,14 @@ class AppRunner(Runner):
             wanted = (metrics.LOAD_MEMORY.name, metrics.RUN_MEMORY.name)
             findings.values |= {name: samples[name][0] for name in wanted if name in samples}
         self._workload.finish(self._execute_into, folder, findings, progress)
+        if self._options.profile or self._options.trace:
+            profiled = self.profile(progress)
+            findings.profile, findings.problems = profiled.profile, findings.problems + profiled.problems
         return findings
+
+    def profile(self, progress: Progress) -> Findings:
+        profiler = Profiler(self._options, self._model, self._support)
+        return profiler.take(self._job, self._execute_into, lambda path: self._device.put(path, progress))
 
     def _execute_into(self, into: Path, extra_s: float = 0.0, **changes: Any) -> Reply:
         return self._execute(self._job, self._timeout_s + extra_s, into, **changes)

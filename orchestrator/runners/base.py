@@ -94,6 +94,11 @@ class Runner(ABC):
         """The rounds that must not disturb the timed ones: outputs, memory, the profile."""
         return Findings()
 
+    def profile(self, progress: Progress) -> Findings:
+        """One profiled round, or else a problem that says why there is none."""
+        message = f"--runner {self.name} does not time single operators. Only our own app and the host do."
+        return Findings(problems=[Problem("profile-unavailable", "skipped", message)])
+
 
 @contextmanager
 def pushing(paths: Sequence[Path], model: Model | None, device: Device) -> Iterator[digests.Watch]:

@@ -43,7 +43,7 @@ def check_settings(options: Options, device: Device) -> None:
 
 
 def _check_options(options: Options, backends: Collection[str], support: Support, device: str) -> None:
-    asked = given(options) | ({"run_individual": True} if options.trace else {})
+    asked = given(options) | ({"profile": True} if options.trace else {})
     refused = dict(support.refused)
     if (options.calling_threads or 1) > 1 and (serial := support.one_call_at_a_time & set(backends)):
         refused.setdefault(

@@ -1,4 +1,4 @@
-"""What our runner does for a tensor model: its inputs, and the rounds for outputs and the profile."""
+"""What our runner does for a tensor model: its inputs, and the rounds for its outputs."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from orchestrator import export, parse
+from orchestrator import export
 from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
@@ -21,8 +21,6 @@ from orchestrator.runners.base import Findings
 from orchestrator.runners.output_check import OutputCheck, Pulled
 
 LLM_OPTIONS = tuple(declared(LlmOptions))
-PROFILE_CALLS = 10
-PROFILE_S = 2.0
 
 
 def check_options(options: Options) -> None:
@@ -131,9 +129,6 @@ class TensorWork:
         options = self._options
         if self._chosen:
             self._save(self._pull(execute, 2).values, options.output_folder or folder, progress)
-        if options.run_individual or options.trace:
-            with tempfile.TemporaryDirectory() as scratch:
-                self._profile(execute, Path(scratch), findings)
 
     def _pull(self, execute: Callable[..., Reply], last_call: int) -> Pulled:
         own = slice(self._method.changed_inputs, None)
@@ -147,30 +142,3 @@ class TensorWork:
         for index in self._chosen:
             outputs.save(pulled[index], index, folder, self._options.text_output)
         progress.note(f"Outputs of {self._model.name} are in {folder}")
-
-    def _profile(self, execute: Callable[..., Reply], scratch: Path, findings: Findings) -> None:
-        from orchestrator.runners import profiles
-
-        options = self._options
-        reply = execute(
-            scratch,
-            options.sleep_between_net_and_operator,
-            timed=True,
-            profile=True,
-            warmup=3,
-            warmup_budget_ns=parse.ns(PROFILE_S),
-            iterations=options.iter or PROFILE_CALLS,
-            budget_ns=parse.ns(PROFILE_S),
-            sleep_before_profile_ns=parse.ns(options.sleep_between_net_and_operator),
-        )
-        if reply.profile_file is None:
-            message = (
-                "This runtime was built without profiling, as the stock AAR is. Build ExecuTorch with "
-                "`EXECUTORCH_ANDROID_PROFILING=ON scripts/build_android_library.sh`, and pass that AAR with "
-                "--aar. With -d host you get the host's profile, which is not the phone's."
-            )
-            findings.problems.append(Problem("profile-unavailable", "skipped", message))
-            return
-        findings.profile = profiles.read(scratch / reply.profile_file, self._model.path, reply.samples_ns)
-        if options.trace:
-            profiles.write_trace(findings.profile, options.trace)

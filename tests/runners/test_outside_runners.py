@@ -66,7 +66,7 @@ def test_a_value_stays_one_argument_and_is_not_read_again():
     [
         ({"threads": 2}, "--threads. Put {threads}"),
         ({"iter": 5, "wipe_cache": True}, "--iter, --wipe-cache"),
-        ({"run_individual": True}, "--run-individual"),
+        ({"profile": True}, "--profile"),
         ({"sustained": 5.0}, "--sustained"),
         ({"context_length": 64}, "--context-length"),
         ({"library": (Path(),)}, "--library"),

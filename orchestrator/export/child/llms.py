@@ -13,7 +13,7 @@ import torch
 from orchestrator.base.errors import UsageError
 from orchestrator.base.provenance import ROUTE
 from orchestrator.export import llama, recipes, tiny_llama, tokenizer
-from orchestrator.export.child import checkpoint, general_llm, llm_weights, reference
+from orchestrator.export.child import checkpoint, general_llm, llm_weights, module_names, reference
 from orchestrator.export.child.traced import TracedModel, load_arrays, relative_error
 from orchestrator.export.child.tuned_llm import TunedLlm
 from orchestrator.export.families.architecture import Architecture, Outline
@@ -66,6 +66,7 @@ class LoadedLlm:
             expected=[expected],
             provenance=self.provenance | {ROUTE: architecture.route + ", one token at a time" * singly},
             companions=self.tokenizer,
+            module_names=module_names.users_names(module),
             constants={
                 "get_max_seq_len": module.longest_call if 1 < module.longest_call < context - 1 else context,
                 "get_max_context_len": context,

@@ -12,13 +12,20 @@ from executorch.exir.passes.sym_shape_eval_pass import ConstraintBasedSymShapeEv
 from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
+from orchestrator.export.child.module_names import Namer
 from orchestrator.export.child.traced import CARRIED_STATE
+from orchestrator.export.operator_names import MethodNames
 from orchestrator.export.recipes import Recipe, Stage
 
 
 def lower(
-    program: ExportedProgram, constants: dict[str, Any], recipe: Recipe, path: Path, stage: Stage
-) -> None:
+    program: ExportedProgram,
+    constants: dict[str, Any],
+    recipe: Recipe,
+    path: Path,
+    stage: Stage,
+    namer: Namer,
+) -> MethodNames:
     llm = recipe.source.llm
     stage(f"lowering to {recipe.backend}")
     edge = to_edge_transform_and_lower(
@@ -46,10 +53,12 @@ def lower(
             passes=[InitializedMutableBufferPass(buffers)] if buffers else [],
             memory_planning_pass=MemoryPlanningPass(alloc_graph_input=not recipe.source.takes_caches()),
         )
+    namer.read_edge(edge.exported_program(recipe.method))
     finished = edge.to_executorch(config)
     stage("writing the file")
     with path.open("wb") as file:
         finished.write_to_file(file)
+    return namer.method(finished.debug_handle_map[recipe.method])
 
 
 def _flatten_unnamed_containers(program: ExportedProgram) -> None:

@@ -122,7 +122,8 @@ def _lift_linear_layers(module: GraphModule) -> bool:
         owners = [kind for _, kind in node.meta.get("nn_module_stack", {}).values()]
         others |= not (owners and str(owners[-1]).endswith("Linear"))
         with module.graph.inserting_before(node):
-            node.replace_all_uses_with(module.graph.call_module(layers[key], (x,)))
+            node.replace_all_uses_with(packed := module.graph.call_module(layers[key], (x,)))
+        packed.meta["nn_module_stack"] = node.meta.get("nn_module_stack", {})  # For its name in a profile.
         module.graph.erase_node(node)
     return others
 

@@ -19,8 +19,9 @@ import torch
 
 from orchestrator.base import pins, storage
 from orchestrator.base.provenance import FLOAT_WEIGHTS, NO_REWRITES, REWRITES
-from orchestrator.export import accuracy, load, pte, tied_weights
+from orchestrator.export import accuracy, load, operator_names, pte, tied_weights
 from orchestrator.export.child import estimate, graphs, input_ranges, preparation, quantization, sensitivity
+from orchestrator.export.child.module_names import Namer
 from orchestrator.export.child.traced import TracedModel, as_npz, free_weights, relative_error
 from orchestrator.export.model import ExportInfo
 from orchestrator.export.recipes import LoadedModel, Recipe, Stage
@@ -45,6 +46,7 @@ class Session:
     def lower(self, path: str) -> None:
         self._stage("loading ExecuTorch")
         traced, recipe = self._traced, self._recipe
+        namer = Namer(traced.program, traced.module_names)
         patched = _patches(recipe.source.llm)
         from orchestrator.export.child import lowering
 
@@ -87,9 +89,10 @@ class Session:
         constants = traced.constants | {ExportInfo.METHOD: json.dumps(asdict(info))}
         nodes = len(program.graph.nodes)
         with patched, estimate.reporting(nodes, self._slowdown, recipe.backend, self._stage, self._expect):
-            lowering.lower(program, constants, recipe, Path(path), self._stage)
+            names = lowering.lower(program, constants, recipe, Path(path), self._stage, namer)
         if not recipe.source.llm and recipe.backend == "xnnpack":
             tied_weights.store_once(Path(path))
+        operator_names.write(Path(path), {recipe.method: names})
 
     def check(self, path: str) -> float | None:
         """The export's error against eager PyTorch; None where this machine cannot say."""

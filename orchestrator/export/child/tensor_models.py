@@ -17,7 +17,7 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree as pytree
 
 from orchestrator.base.errors import UsageError
-from orchestrator.export.child import graphs, state
+from orchestrator.export.child import graphs, module_names, state
 from orchestrator.export.child.traced import TracedModel, as_npz, load_arrays
 from orchestrator.export.load import INPUTS, OUTPUTS
 from orchestrator.export.recipes import Recipe, Stage
@@ -107,6 +107,7 @@ class LoadedModule:
             provenance=self.provenance,
             companions={INPUTS: as_npz(tensors), OUTPUTS: as_npz(expected)},
             dynamic_shapes=self.dynamic_shapes,
+            module_names=module_names.users_names(self.module),
             rewrites=["state settled"] if settled else [],
         )
         if recipe.source.cache_key() is None:

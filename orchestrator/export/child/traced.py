@@ -31,6 +31,8 @@ class TracedModel:
     dynamic_shapes: Any = None
     rewrites: list[str] = field(default_factory=list)
     """What was done to the module before it was traced."""
+    module_names: dict[str, str] = field(default_factory=dict)
+    """The user's names for the parts of a module that we wrapped or rebuilt."""
     fingerprint: str | None = None
     """Stands for a source that has no cache key."""
 

@@ -27,7 +27,8 @@ class TunedLlm(nn.Module):  # type: ignore[misc]
         if self.windows and all(rotary.short == context for rotary in self.rotaries):
             self.longest_call = min(self.longest_call, llm_state.LONGEST_MASKED_CALL)
         pairs = {kind: rotary.cos.shape[1] for kind, rotary in zip(self.kinds, self.rotaries, strict=True)}
-        self.embedding = nn.Embedding.from_pretrained(parts["model.embed_tokens.weight"])
+        table = nn.Embedding.from_pretrained(parts["model.embed_tokens.weight"])
+        self.embedding = parts.named("model.embed_tokens", table)
         self.layers = nn.ModuleList(
             Layer(parts.under(f"model.layers.{index}"), mixer, context, pairs)
             for index, mixer in enumerate(architecture.mixers)

@@ -10,7 +10,7 @@ from executorch.examples.models.llama.rope import apply_rotary_emb
 from torch import nn
 from torch.nn import functional
 
-from orchestrator.export.child import checkpoint, llm_state
+from orchestrator.export.child import checkpoint, llm_state, module_names
 from orchestrator.export.child.llm_weights import linear
 from orchestrator.export.child.traced import CARRIED_STATE
 from orchestrator.export.families import architecture as described
@@ -35,14 +35,20 @@ class Parts:
         weight = self[f"{name}.weight"]
         bias = self.weights.get(self.architecture.stored_name(f"{self.prefix}{name}.bias"))
         if rows is None:
-            return linear(weight, bias)
-        return linear(checkpoint.rows(weight, rows), None if bias is None else bias[rows])
+            return self.named(name, linear(weight, bias))
+        return self.named(name, linear(checkpoint.rows(weight, rows), None if bias is None else bias[rows]))
+
+    def named(self, name: str, layer: nn.Module) -> nn.Module:
+        """A profile shows the layer under the name that it has in the checkpoint."""
+        stored = self.architecture.stored_name(f"{self.prefix}{name}.weight")
+        setattr(layer, module_names.SOURCE_NAME, stored.removesuffix(".weight"))
+        return layer
 
     def norm(self, name: str, order: torch.Tensor | None = None, offset: bool = True) -> nn.Module:
         weight = self[f"{name}.weight"] + self.architecture.norm_offset * offset
         norm: nn.Module = RMSNorm(len(weight), self.architecture.norm_eps)
         norm.weight = nn.Parameter(weight if order is None else weight[order], requires_grad=False)
-        return norm
+        return self.named(name, norm)
 
 
 @dataclass

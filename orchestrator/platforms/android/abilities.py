@@ -26,7 +26,7 @@ def support(options: Options, kind: ModelKind) -> Support:
     if options.load_mode == "mlock":
         refused["load_mode"] = "Android lets an app lock only 64 KB of memory, so choose file or mmap"
     if runtime_api.PROFILE in lacks:
-        refused["run_individual"] = f"its AAR lacks {lacks[runtime_api.PROFILE]}, so pass another --aar"
+        refused["profile"] = f"its AAR lacks {lacks[runtime_api.PROFILE]}, so pass another --aar"
     return Support(
         delegates=app.backends,
         dtypes=apk.DTYPES - lacks.keys(),

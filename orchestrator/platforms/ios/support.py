@@ -17,7 +17,7 @@ SUPPORT = Support(
     ),
     refused={
         "threads": "ExecuTorch's Swift API cannot set the number of threads",
-        "run_individual": "ExecuTorch's Apple frameworks are built without the profiler",
+        "profile": "ExecuTorch's Apple frameworks are built without the profiler",
         "trace": "ExecuTorch's Apple frameworks are built without the profiler",
         "cold": "iOS does not let an app drop the page cache",
         "fixed_performance": "iOS has no fixed-performance mode",

@@ -12,7 +12,7 @@ from typing import Any
 from orchestrator import parse
 from orchestrator.base.errors import DeviceError
 from orchestrator.export.flatbuffer import Malformed
-from orchestrator.runners.profiles import etdump
+from orchestrator.runners.profiles import etdump, origins
 from orchestrator.runners.profiles.etdump import Call, Place, Step
 
 CLOCK_SLACK, CLOCK_SLACK_NS = 1.05, 2_000
@@ -30,12 +30,20 @@ def read(dump: Path, model: Path, call_ns: Sequence[int]) -> dict[str, Any]:
             raise Malformed("its calls outlast the round's, so its clock does not count nanoseconds")
         if not all(call_ns):
             raise Malformed("a call took no time")
+        profile = _summed(method, names, calls, call_ns)
+        found = origins.describe(profile["operators"], model, method)
     except Malformed as error:
         raise DeviceError(
             "profile-unreadable",
             f"The runtime's profile was not used: {error}. Check that the runtime is built with its event "
             "tracer, and run again.",
         ) from None
+    return profile | {
+        "operators": [one | other for one, other in zip(profile["operators"], found, strict=True)]
+    }
+
+
+def _summed(method: str, names: Names, calls: Sequence[Call], call_ns: Sequence[int]) -> dict[str, Any]:
     # A mean keeps the parts adding up to the whole, and leaving out the slower half keeps a stall out of it.
     median = statistics.median(call_ns)
     typical = [(call, ns) for call, ns in zip(calls, call_ns, strict=True) if ns <= median]

@@ -1,0 +1,105 @@
+"""What `compare --profile` found, for the terminal and as Markdown."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+
+from orchestrator.report import markdown, terminal
+from orchestrator.report.profile import short_type
+from orchestrator.results.profile_changes import Difference, OperatorChange, ProfileChange, is_cause
+from orchestrator.results.summary import Summary
+
+MOST_LINES, MOST_NAMES, MOST_TYPES = 10, 5, 3
+STRUCTURAL = {
+    "appeared": "appeared",
+    "went": "went",
+    "left-delegate": "left the delegate",
+    "joined-delegate": "joined the delegate",
+    "replaced": "replaced",
+}
+
+
+def for_terminal(summary: Summary) -> Iterator[RenderableType]:
+    for change in summary.profile_changes or ():
+        yield from ("", terminal.text(_heading(change), "bold"))
+        headers = _headers(change)
+        table = terminal.table(*headers, numbers=headers[2:])
+        for column in table.columns[2:]:
+            column.no_wrap = True
+        table.columns[0].overflow = "fold"
+        for cells in _lines(change):
+            table.add_row(*map(terminal.text, cells))
+        yield table
+        yield from map(terminal.text, _notes(change))
+
+
+def as_markdown(summary: Summary) -> Iterator[str]:
+    for change in summary.profile_changes or ():
+        yield (
+            f"**{markdown.escape(_heading(change))}**\n\n"
+            + markdown.table(_headers(change), _lines(change), numbers=_headers(change)[2:])
+            + "".join(f"\n{markdown.escape(note)}\n" for note in _notes(change))
+        )
+
+
+def _heading(change: ProfileChange) -> str:
+    what = {None: "a call", "prefill": "the prefill", "decode": "a decode step"}[change.phase]
+    return (
+        f"Where {change.side} differs from A in {what}, on {change.device} ({change.rounds} profiled pairs)"
+    )
+
+
+def _headers(change: ProfileChange) -> tuple[str, ...]:
+    return ("operator", "change", "A(ms)", f"{change.side}(ms)", f"{change.side}-A(ms)", "±")
+
+
+def _lines(change: ProfileChange) -> Iterator[tuple[str, ...]]:
+    causes = list(filter(is_cause, change.operators))
+    for one in causes[:MOST_LINES]:
+        status = STRUCTURAL.get(one.status, one.status)
+        outside = not one.delegated and one.status in ("appeared", "replaced")
+        yield (_label(one), status + ", not delegated" * outside, *_figures(one))
+    if others := change.operators[len(causes[:MOST_LINES]) :]:
+        a, b = sum(one.a_ms for one in others), sum(one.b_ms for one in others)
+        total = sum(one.change_ms for one in others)
+        yield (f"{len(others)} more that changed", "", f"{a:.3f}", f"{b:.3f}", f"{total:+.3f}", "")
+    for name, part in (("everything else", change.rest), ("the profiled call", change.call))[
+        not change.operators :
+    ]:
+        status = ("slower" if part.change_ms > 0 else "faster") if part.beyond_noise else "within noise"
+        yield (name, status, *_figures(part))
+
+
+def _figures(one: Difference) -> tuple[str, ...]:
+    half = max(one.high_ms - one.change_ms, one.change_ms - one.low_ms)
+    return f"{one.a_ms:.3f}", f"{one.b_ms:.3f}", f"{one.change_ms:+.3f}", f"{half:.3f}"
+
+
+def _label(one: OperatorChange) -> str:
+    a, b = _types(one.operators_a), _types(one.operators_b)
+    types = f"{a} to {b}" if a and b and a != b else b or a
+    if one.module is None:
+        return f"{types} {'x'.join(map(str, one.shape))}" if one.shape else types
+    renamed = f" (A's {one.module_a})" if one.module_a not in (None, one.module) else ""
+    return f"{one.module}{renamed}: {types}"
+
+
+def _types(types: Sequence[str]) -> str:
+    counts = Counter(map(short_type, types))
+    return _some([name if count == 1 else f"{count} {name}" for name, count in counts.items()], MOST_TYPES)
+
+
+def _some(names: Sequence[str], most: int) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
+def _notes(change: ProfileChange) -> Iterator[str]:
+    if not any(map(is_cause, change.operators)):
+        yield "No single operator differs by more than the rounds' noise."
+    for status, words in STRUCTURAL.items():
+        names = [one.module or _label(one) for one in change.operators if one.status == status]
+        if names:
+            yield f"{words.capitalize()}: {_some(list(dict.fromkeys(names)), MOST_NAMES)}."
