@@ -5,10 +5,10 @@ The instructions are numbered only as the .pte is written, so the names lie besi
 
 from __future__ import annotations
 
-import os
+import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from json import dumps
+from itertools import takewhile
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -41,7 +41,7 @@ def beside(pte: Path) -> Path:
 
 
 def write(pte: Path, methods: dict[str, MethodNames]) -> None:
-    storage.write_text(beside(pte), dumps(asdict(_Stored(digests.digest(pte), methods))))
+    storage.write_text(beside(pte), json.dumps(asdict(_Stored(digests.digest(pte), methods))))
 
 
 def read(pte: Path) -> dict[str, MethodNames]:
@@ -58,4 +58,5 @@ def read(pte: Path) -> dict[str, MethodNames]:
 
 def enclosing(names: Iterable[str]) -> str:
     """The innermost module that holds all of these."""
-    return ".".join(os.path.commonprefix([name.split(".") for name in names]))
+    levels = zip(*(name.split(".") for name in names), strict=False)
+    return ".".join(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))

@@ -66,9 +66,8 @@ def _lines(change: ProfileChange) -> Iterator[tuple[str, ...]]:
         a, b = sum(one.a_ms for one in others), sum(one.b_ms for one in others)
         total = sum(one.change_ms for one in others)
         yield (f"{len(others)} more that changed", "", f"{a:.3f}", f"{b:.3f}", f"{total:+.3f}", "")
-    for name, part in (("everything else", change.rest), ("the profiled call", change.call))[
-        not change.operators :
-    ]:
+    rest = {"everything else": change.rest} if change.operators else {}
+    for name, part in (rest | {"the profiled call": change.call}).items():
         status = ("slower" if part.change_ms > 0 else "faster") if part.beyond_noise else "within noise"
         yield (name, status, *_figures(part))
 
@@ -82,7 +81,7 @@ def _label(one: OperatorChange) -> str:
     a, b = _types(one.operators_a), _types(one.operators_b)
     types = f"{a} to {b}" if a and b and a != b else b or a
     if one.module is None:
-        return f"{types} {'x'.join(map(str, one.shape))}" if one.shape else types
+        return types if one.instruction is None else f"{types} (step {one.instruction})"
     renamed = f" (A's {one.module_a})" if one.module_a not in (None, one.module) else ""
     return f"{one.module}{renamed}: {types}"
 

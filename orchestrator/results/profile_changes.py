@@ -1,4 +1,4 @@
-"""Which operators account for the difference between two sides, from profiled rounds that were taken in turn."""
+"""Which operators account for the difference between two sides, from profiled rounds taken in turn."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from orchestrator.results import operator_matching, profiles, statistics
+from orchestrator.results.comparison import SIDES
 from orchestrator.results.operator_matching import Match, Operator
 from orchestrator.results.profiles import Profile
 from orchestrator.results.record import CaseRecord
@@ -47,7 +48,8 @@ class OperatorChange(Difference):
     operators_a: list[str]
     operators_b: list[str]
     """The type of each of the operators that this line adds up."""
-    shape: list[int] | None
+    instruction: int | None
+    """Their place in the method, if they share one: in B, or in A if they went."""
     delegated: bool
     """Whether all of them ran in a delegate: in B, or in A if they went."""
 
@@ -76,8 +78,8 @@ def against_first(sides: Sequence[CaseRecord]) -> list[ProfileChange]:
     """For each further side that was profiled in turn with A, and for each phase of an LLM."""
     first, *others = sides
     return [
-        _change(chr(ord("B") + number), first, other, a, b)
-        for number, other in enumerate(others)
+        _change(side, first, other, a, b)
+        for side, other in zip(SIDES[1:], others, strict=False)
         if first.profile and other.profile
         for a in profiles.phases(first.profile)
         for b in profiles.phases(other.profile)
@@ -144,6 +146,7 @@ def _delegated(operators: Sequence[Operator]) -> int:
 def _described(match: Match, status: Status, difference: Difference) -> OperatorChange:
     a, b = match
     shown = b or a
+    places = {operator["instruction"] for operator in shown}
     return OperatorChange(
         **asdict(difference),
         status=status,
@@ -151,7 +154,7 @@ def _described(match: Match, status: Status, difference: Difference) -> Operator
         module_a=a[0].get("module") if a else None,
         operators_a=[operator["type"] for operator in a],
         operators_b=[operator["type"] for operator in b],
-        shape=shown[0].get("shape") if len(shown) == 1 else None,
+        instruction=places.pop() if len(places) == 1 else None,
         delegated=_delegated(shown) == len(shown),
     )
 

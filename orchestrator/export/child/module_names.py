@@ -19,6 +19,8 @@ from orchestrator.export.operator_names import MethodNames, enclosing
 
 SOURCE_NAME = "source_name"
 """An attribute of a layer that we rebuilt from a checkpoint: the name that the layer has there."""
+NO_MODULE = "_empty_nn_module_stack"
+"""What PyTorch puts in the place of a module for a node that it added itself."""
 
 
 def users_names(module: torch.nn.Module) -> dict[str, str]:
@@ -69,11 +71,13 @@ class Namer:
         found: dict[int, set[str]] = defaultdict(set)
         for node in nodes:
             if node.op == "call_function" and (handle := node.meta.get("debug_handle")) is not None:
+                # Quantization and partitioning add nodes that have a neighbour's handle, and no module.
                 known = [self._names[path] for path in _paths(node) if path in self._names]
-                found[handle].add(known[-1] if known else "")
+                found[handle].update(filter(None, known[-1:]))
         return {handle: enclosing(names) for handle, names in found.items()}
 
 
 def _paths(node: Node) -> list[str]:
     """The modules that were being called, from the outermost."""
-    return [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    stack = node.meta.get("nn_module_stack") or {}
+    return [path for path, _ in stack.values() if not path.startswith(NO_MODULE)]

@@ -38,9 +38,9 @@ def read(dump: Path, model: Path, call_ns: Sequence[int]) -> dict[str, Any]:
             f"The runtime's profile was not used: {error}. Check that the runtime is built with its event "
             "tracer, and run again.",
         ) from None
-    return profile | {
-        "operators": [one | other for one, other in zip(profile["operators"], found, strict=True)]
-    }
+    for operator, origin in zip(profile["operators"], found, strict=True):
+        operator.update(origin)
+    return profile
 
 
 def _summed(method: str, names: Names, calls: Sequence[Call], call_ns: Sequence[int]) -> dict[str, Any]:
@@ -69,7 +69,7 @@ def _summed(method: str, names: Names, calls: Sequence[Call], call_ns: Sequence[
         "call_ms": parse.ms(total_ns / len(typical)),
         "accounted": sum(operators.values()) / total_ns,
         "operators": [
-            {"name": name, "type": re.sub(r" #\d+$", "", name), "delegate": delegate} | timed(place, ticks)
+            {"name": name, "type": _type(name), "delegate": delegate} | timed(place, ticks)
             for (place, name, delegate), ticks in operators.items()
         ],
         "delegates": [
@@ -78,6 +78,11 @@ def _summed(method: str, names: Names, calls: Sequence[Call], call_ns: Sequence[
         ],
         "not_delegated": sorted({name for _, name, delegate in operators if delegate is None}),
     }
+
+
+def _type(name: str) -> str:
+    """XNNPACK has no name for the table into which it turns elementwise work on 8-bit values."""
+    return re.sub(r" #\d+$", "", name).replace("Invalid Unary Op", "Look-up Table")
 
 
 def _method(methods: Mapping[str, Names], calls: Sequence[Call]) -> tuple[str, Names]:

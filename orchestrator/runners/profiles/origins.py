@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -14,6 +15,8 @@ from orchestrator.export.operator_names import MethodNames, enclosing
 from orchestrator.runners.profiles import etdump, xnnpack
 
 HASH_SHOWN = 12
+CONVERSION = re.compile("quantize_|choose_qparams")
+"""A conversion lies between two modules. It has the handle of the first, even if it serves the second."""
 
 
 def describe(operators: Sequence[Mapping[str, Any]], model: Path, method: str) -> list[dict[str, Any]]:
@@ -33,7 +36,8 @@ def describe(operators: Sequence[Mapping[str, Any]], model: Path, method: str) -
             call = plan.item(etdump.CHAINS, 0).item(etdump.INSTRUCTIONS, instruction).table(1)
             assert call  # The profile has named its callee.
             if ran[0]["delegate"] is None:
-                found += [_origin(names.kernels.get(instruction), _output_shape(plan, call))] * len(ran)
+                module = None if CONVERSION.search(ran[0]["name"]) else names.kernels.get(instruction)
+                found += [_origin(module, _output_shape(plan, call))] * len(ran)
                 continue
             delegate, graph = plan.item(pte.DELEGATES, call.number(0, "I")), []
             if ran[0]["delegate"] == "XnnpackBackend":
@@ -51,7 +55,7 @@ def _delegated(
     for nodes in candidates:
         shapes = {node.shape for node in nodes}
         yield _origin(
-            enclosing(modules.get(node.handle, "") for node in nodes),
+            enclosing(modules.get(node.handle, "") for node in nodes if node.kind is not xnnpack.CONVERT),
             nodes[0].shape if len(shapes) == 1 else (),
             nodes[0].weights if len(nodes) == 1 else "",
         )

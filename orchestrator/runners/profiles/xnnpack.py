@@ -48,14 +48,14 @@ def _binary(*events: str) -> Kind:
 
 
 CONVOLUTION, CONCATENATION = Kind(PRODUCT, 18, True, 16), Kind(("Copy",), 5, True)
-CLAMP = _unary("Clamp")
+CLAMP, CONVERT = _unary("Clamp"), _unary("Convert")
 KINDS = {
     1: _binary("Add"), 2: Kind(PRODUCT, 3, True, 1), 3: Kind(("Softmax",), 1, True), 4: _unary("Sigmoid"),
     5: Kind(("Transpose",), 3), 6: CLAMP, 7: CONVOLUTION, 8: _binary("Divide"),
     9: Kind(("Resize Bilinear",), 3, True), 10: Kind(("Constant Pad",), 4),
     11: Kind(("Average Pooling",), 11, True), 12: _binary("Minimum", "Clamp"), 13: CONVOLUTION,
     14: Kind(("Max Pooling",), 11, True), 15: _binary("Multiply", "Square"), 16: _binary("Subtract"),
-    17: _unary("Floor"), 18: _unary("Convert"), 19: Kind(("Mean", "Mean Squared"), 1, True),
+    17: _unary("Floor"), 18: CONVERT, 19: Kind(("Mean", "Mean Squared"), 1, True),
     20: Kind(("Static Reshape", "Copy"), 3), 21: Kind(("ArgMax Pooling",), 7, True),
     22: _unary("Square Root"), 23: _unary("Ceiling"), 24: _unary("HardSwish"),
     25: _unary("LeakyReLU", output=2), 26: _binary("Maximum", "Clamp"), 27: _unary("Negate"),
