@@ -71,7 +71,10 @@ def compare(
         raise KeyboardInterrupt
     columns = [field.name for field in fields(Comparison)]
     records = [one.to_json() for one in result.comparisons]
-    return _unless_failed(_frame(records, columns, result.problems, warn=not result.failed), result)
+    frame = _frame(records, columns, result.problems, warn=not result.failed)
+    if result.profile_changes is not None:
+        frame.attrs["profile_changes"] = [change.to_json() for change in result.profile_changes]
+    return _unless_failed(frame, result)
 
 
 def bisect(

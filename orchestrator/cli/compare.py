@@ -57,7 +57,8 @@ def compare(
       pocketbench compare llm.pte llm.gguf --binary llama-bench
       pocketbench compare 20261201-020000 latest
     """
-    with common.command(format, ["comparisons"], verbose, out) as progress:
+    keys = ["comparisons", *(["profile_changes"] if values["profile"] else [])]
+    with common.command(format, keys, verbose, out) as progress:
         from orchestrator.commands import compare as compare_command
         from orchestrator.commands import outcome
         from orchestrator.report import compare as compare_report

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from orchestrator import runners
+from orchestrator import export, runners
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
@@ -17,7 +17,7 @@ from orchestrator.commands import run as run_command
 from orchestrator.measure import planning, policies
 from orchestrator.measure.cases import Case, Group
 from orchestrator.options import PER_SIDE, compare_options, flag, validation
-from orchestrator.results import comparison, ratios, run_folder
+from orchestrator.results import comparison, profile_changes, ratios, run_folder
 from orchestrator.results.comparison import SIDES, Comparison
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.summary import Summary
@@ -75,14 +75,18 @@ def _measured(
 ) -> Summary:
     settings, run_values = validation.split(values)
     run_options = validation.run_options(run_values)
+    # It is no side's own option, since a side that cannot be profiled is still compared.
+    profiled = validation.single({"profile": settings.pop("profile", False)}).profile
     by_device = compare_sides.options_of_sides(subjects, settings)
     requests, count = [options for sides in by_device for options in sides], len(by_device[0])
     fallback = fallback and not requests[0].strict
     planned = planning.plan(
         requests, run_options, fallback=fallback, paired=True, sides=count, progress=progress
     )
+    planned.exporter = partial(export.obtain, named=profiled)
     warnings: list[Problem] = []
     for group in planned.groups:
+        group.profiled = profiled
         if not force:
             _end_other_kinds(group, planned)
         policies.end_if_nothing_to_compare(group)  # Nobody should wait for the export of a lone side.
@@ -92,6 +96,9 @@ def _measured(
     result.problems = warnings + [p for p in result.problems if p.id != "rounds-correlated"]
     for group in planned.groups:
         _judge(group, threshold, force, result)
+    if profiled:
+        groups = ([case.record for case in group.cases] for group in planned.groups)
+        result.profile_changes = [one for each in groups for one in profile_changes.against_first(each)]
     result.problems += _too_few(result.comparisons, count)
     return result
 

@@ -16,6 +16,12 @@ TURNS = 16
 FEWEST_TURNS = 6
 TIME_S = 60.0
 """For each side, unless --max-time is less. `FEWEST_TURNS` are taken even so."""
+UNLIKE_CALLS = Problem(
+    "profile-unavailable",
+    "skipped",
+    "One call of this side reads another number of tokens than one of A, so the operators of those calls "
+    "were not compared. `run --profile` shows each by itself.",
+)
 
 
 def take(executor: Executor, ordered: Callable[[Sequence[Case]], list[Case]]) -> None:
@@ -40,6 +46,9 @@ def take(executor: Executor, ordered: Callable[[Sequence[Case]], list[Case]]) ->
             return
     for case, found in taken.items():
         case.record.profile = profiles.combined(found)
+        own, firsts = (set(map(profiles.work, profiles.phases(each[0]))) for each in (found, taken[first]))
+        if own != firsts:
+            case.report(UNLIKE_CALLS)
 
 
 def _round(executor: Executor, case: Case, step: str) -> dict[str, Any] | None:

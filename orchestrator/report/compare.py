@@ -7,7 +7,7 @@ from dataclasses import fields
 from rich.console import Group, RenderableType
 
 from orchestrator.formats import own_csv
-from orchestrator.report import markdown, requirements, terminal, wording
+from orchestrator.report import markdown, profile_changes, requirements, terminal, wording
 from orchestrator.results import ratios
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.summary import Summary
@@ -18,10 +18,12 @@ STYLES = {"better": "green", "worse": "bold red", "same": "", "inconclusive": "d
 def render(summary: Summary, format: str, plain: bool = False) -> str:
     if format == "json":
         comparisons = [one.to_json() for one in summary.comparisons]
-        return wording.as_json({"comparisons": comparisons, **summary.to_json()}, summary.problems)
+        found = {"comparisons": comparisons, **profile_changes.to_json(summary), **summary.to_json()}
+        return wording.as_json(found, summary.problems)
     if format == "markdown":
         allowance = [f"{line}\n" for line in _allowance(summary)]
-        tables = [*map(_as_markdown, summary.pairs), *allowance, *requirements.as_markdown(summary)]
+        tables = [*map(_as_markdown, summary.pairs), *allowance, *profile_changes.as_markdown(summary)]
+        tables += requirements.as_markdown(summary)
         return "\n".join(tables) + markdown.problems(summary.problems)
     return _as_csv(summary.comparisons) if format == "csv" else terminal.render(_tables(summary), plain)
 
@@ -41,7 +43,7 @@ def _tables(summary: Summary) -> RenderableType:
         parts += [terminal.text(sentence(one), "bold") for one in pair if one.headline]
     for line in _allowance(summary):
         parts += ["", terminal.text(line, "dim")]
-    return Group(*parts, *requirements.for_terminal(summary))
+    return Group(*parts, *profile_changes.for_terminal(summary), *requirements.for_terminal(summary))
 
 
 def _as_markdown(pair: list[Comparison]) -> str:

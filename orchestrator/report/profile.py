@@ -58,6 +58,8 @@ def _phase_table(profile: Mapping[str, Any]) -> RenderableType:
     notes = [f"Not delegated: {', '.join(profile['not_delegated']) or 'none'}."]
     if any(name.startswith("Fully Connected") for name, _ in by_type):
         notes.append("XNNPACK runs 1x1 convolutions as Fully Connected too.")
+    if not modules:
+        notes.append("Modules are named where `pocketbench export` wrote X.modules.json beside X.pte.")
     if profile["accounted"] < LOW_ACCOUNTED:
         notes.append("The rest went to passing inputs and outputs, to the runtime and to profiling itself.")
     body = Group(grid, "", terminal.text(" ".join(notes)))

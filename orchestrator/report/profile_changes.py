@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rich.console import RenderableType
 
@@ -20,6 +21,11 @@ STRUCTURAL = {
     "joined-delegate": "joined the delegate",
     "replaced": "replaced",
 }
+
+
+def to_json(summary: Summary) -> dict[str, Any]:
+    changes = summary.profile_changes
+    return {} if changes is None else {"profile_changes": [change.to_json() for change in changes]}
 
 
 def for_terminal(summary: Summary) -> Iterator[RenderableType]:

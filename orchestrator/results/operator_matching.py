@@ -11,6 +11,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache
+from itertools import takewhile
+from operator import eq
 from typing import Any, TypeVar
 
 Operator = Mapping[str, Any]
@@ -20,6 +22,7 @@ T = TypeVar("T")
 
 MAX_SHIFT = 32
 """A partner is sought this far from its place, beyond what the two lists' lengths differ by."""
+CONVERSIONS = ("permute", "convert")
 SYNONYMS = {
     "product": "convolution deconvolution fullyconnected dynamicfullyconnected linear addmm mm",
     "bmm": "batchmatrixmultiply", "mul": "multiply", "div": "divide", "sub": "subtract", "neg": "negate",
@@ -55,10 +58,45 @@ def match(a: Sequence[Operator], b: Sequence[Operator]) -> list[Match]:
     placed = {id(operator) for pair in pairs for side in pair for operator in side}
     rest = ([operator for operator in side if id(operator) not in placed] for side in (a, b))
     both_named = all(modules)
-    singles, gone, new = _aligned_by(*rest, kind, lambda x, y: _likeness(x, y, both_named))
+    around = _neighbours(a) | _neighbours(b)
+
+    def likeness(x: Operator, y: Operator) -> float:
+        alike = _likeness(x, y, both_named)
+        return alike and alike + sum(map(eq, around[id(x)], around[id(y)])) / 8
+
+    singles, gone, new = _aligned_by(*rest, kind, likeness)
     matches += [([x], [y]) for x, y in singles]
     matches += [(group, []) for group in _grouped(gone, _module_or_kind).values()]
-    return matches + [([], group) for group in _grouped(new, _module_or_kind).values()]
+    matches += [([], group) for group in _grouped(new, _module_or_kind).values()]
+    for side, operators in enumerate((a, b)):
+        _charge_conversions(matches, side, operators)
+    return [each for each in matches if any(each)]
+
+
+def is_conversion(operator: Operator) -> bool:
+    """A change of layout or of data type that the backend added, and no module asked for."""
+    return bool(operator["delegate"]) and not operator.get("module") and kind(operator) in CONVERSIONS
+
+
+def _charge_conversions(matches: Sequence[Match], side: int, operators: Sequence[Operator]) -> None:
+    """An operator that splits the delegate on one side only also causes the conversions on its two sides."""
+    match_of = {id(operator): each for each in matches for operator in each[side]}
+    for place, operator in enumerate(operators):
+        cause = match_of[id(operator)]
+        if operator["delegate"] or not all(other["delegate"] for other in cause[1 - side]):
+            continue
+        for beside in (operators[:place][::-1], operators[place + 1 :]):
+            for conversion in takewhile(is_conversion, beside):
+                if not (own := match_of[id(conversion)])[1 - side] and is_conversion(own[side][0]):
+                    own[side].remove(conversion)
+                    cause[side].append(conversion)
+                    match_of[id(conversion)] = cause
+
+
+def _neighbours(operators: Sequence[Operator]) -> dict[int, tuple[str, str]]:
+    """The kinds that run before and after each operator."""
+    kinds = ["", *map(kind, operators), ""]
+    return {id(operator): (kinds[place], kinds[place + 2]) for place, operator in enumerate(operators)}
 
 
 def _module(operator: Operator) -> str:

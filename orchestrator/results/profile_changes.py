@@ -77,25 +77,28 @@ class ProfileChange:
 def against_first(sides: Sequence[CaseRecord]) -> list[ProfileChange]:
     """For each further side that was profiled in turn with A, and for each phase of an LLM."""
     first, *others = sides
-    return [
-        _change(side, first, other, a, b)
+    pairs = [
+        (side, other, a, b)
         for side, other in zip(SIDES[1:], others, strict=False)
         if first.profile and other.profile
         for a in profiles.phases(first.profile)
         for b in profiles.phases(other.profile)
-        if a.get("phase") == b.get("phase")
+        if profiles.work(a) == profiles.work(b)
     ]
+    return [_change(side, first, other, a, b, len(pairs)) for side, other, a, b in pairs]
 
 
-def _change(side: str, first: CaseRecord, other: CaseRecord, a: Profile, b: Profile) -> ProfileChange:
+def _change(
+    side: str, first: CaseRecord, other: CaseRecord, a: Profile, b: Profile, tables: int
+) -> ProfileChange:
     matches = operator_matching.match(a["operators"], b["operators"])
     calls = np.array([a["rounds_ms"], b["rounds_ms"]])
-    call, rest, changes = _difference(calls), calls.copy(), []
+    call, rest, changes = _difference(calls, 2 * tables), calls.copy(), []
     for match in matches:
         none = np.zeros(calls.shape[1])
         times = np.array([sum((np.array(each["rounds_ms"]) for each in group), none) for group in match])
         # Among hundreds of operators some would differ by chance, so the intervals hold for all at once.
-        difference = _difference(times, len(matches))
+        difference = _difference(times, len(matches) * tables)
         smallest = max(SMALLEST_SHARE * call.a_ms, RESOLUTION_MS * max(map(len, match)))
         status = _structural_status(match)
         if not status and difference.beyond_noise and abs(difference.change_ms) >= smallest:
@@ -114,7 +117,7 @@ def _change(side: str, first: CaseRecord, other: CaseRecord, a: Profile, b: Prof
         rounds=calls.shape[1],
         call=call,
         operators=changes,
-        rest=_difference(rest),
+        rest=_difference(rest, 2 * tables),
     )
 
 
@@ -124,7 +127,7 @@ def is_cause(change: OperatorChange) -> bool:
 
 
 def _structural_status(match: Match) -> Status | None:
-    a, b = match
+    a, b = ([each for each in side if not operator_matching.is_conversion(each)] or side for side in match)
     if not (a and b):
         return "appeared" if b else "went"
     # What the delegate lost, the runtime's own kernels must have gained.
@@ -146,7 +149,7 @@ def _delegated(operators: Sequence[Operator]) -> int:
 def _described(match: Match, status: Status, difference: Difference) -> OperatorChange:
     a, b = match
     shown = b or a
-    places = {operator["instruction"] for operator in shown}
+    places = {operator["instruction"] for operator in shown if not operator_matching.is_conversion(operator)}
     return OperatorChange(
         **asdict(difference),
         status=status,
@@ -159,7 +162,7 @@ def _described(match: Match, status: Status, difference: Difference) -> Operator
     )
 
 
-def _difference(times: Array, tests: int = 1) -> Difference:
+def _difference(times: Array, tests: int) -> Difference:
     """The trimmed mean of each turn's difference, with a 95% interval that is shared among `tests`."""
     change = times[1] - times[0]
     count, cut = len(change), int(statistics.TRIM * len(change))

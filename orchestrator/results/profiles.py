@@ -15,6 +15,11 @@ def phases(profile: Profile) -> list[Profile]:
     return list(profile.get("phases") or [profile])
 
 
+def work(phase: Profile) -> tuple[str | None, int | None]:
+    """Two profiles can be compared only if this is equal."""
+    return phase.get("phase"), phase.get("tokens")
+
+
 def combined(rounds: Sequence[Profile]) -> dict[str, Any]:
     """One profile of the rounds' means, in which `rounds_ms` keeps each round's own time."""
     if "phases" in rounds[0]:
