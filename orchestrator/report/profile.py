@@ -40,8 +40,8 @@ def _phase_table(profile: Mapping[str, Any]) -> RenderableType:
         grid.add_section()
         grid.add_row(terminal.text("slowest modules", "dim"))
         for group in modules[:MOST_MODULES]:
-            places = " and ".join(sorted(set(map(_place, group))))
-            grid.add_row(*_cells(group[0]["module"], places, group))
+            place, *others = set(map(_place, group))
+            grid.add_row(*_cells(group[0]["module"], "both" if others else place, group))
     if len(operators) > len(types):
         grid.add_section()
         grid.add_row(terminal.text("slowest of all", "dim"))
@@ -83,8 +83,8 @@ def _label(operator: Operator, operators: Sequence[Operator]) -> str:
 
 
 def short_type(name: str) -> str:
-    """Without a delegate's layout and data types, or a kernel's overload."""
-    return re.split(r" \(|\.", name)[0]
+    """Without a delegate's layout and data types, or a kernel's namespace and overload."""
+    return re.split(r" \(|\.", name.rpartition("::")[2])[0]
 
 
 def _place(operator: Operator) -> str:

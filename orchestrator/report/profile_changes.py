@@ -62,13 +62,16 @@ def _headers(change: ProfileChange) -> tuple[str, ...]:
     return ("operator", "change", "A(ms)", f"{change.side}(ms)", f"{change.side}-A(ms)", "±")
 
 
+def _shown(change: ProfileChange) -> list[OperatorChange]:
+    return list(filter(is_cause, change.operators))[:MOST_LINES]
+
+
 def _lines(change: ProfileChange) -> Iterator[tuple[str, ...]]:
-    causes = list(filter(is_cause, change.operators))
-    for one in causes[:MOST_LINES]:
+    for one in (shown := _shown(change)):
         status = STRUCTURAL.get(one.status, one.status)
         outside = not one.delegated and one.status in ("appeared", "replaced")
         yield (_label(one), status + ", not delegated" * outside, *_figures(one))
-    if others := change.operators[len(causes[:MOST_LINES]) :]:
+    if others := change.operators[len(shown) :]:
         a, b = sum(one.a_ms for one in others), sum(one.b_ms for one in others)
         total = sum(one.change_ms for one in others)
         yield (f"{len(others)} more that changed", "", f"{a:.3f}", f"{b:.3f}", f"{total:+.3f}", "")
@@ -102,9 +105,9 @@ def _some(names: Sequence[str], most: int) -> str:
 
 
 def _notes(change: ProfileChange) -> Iterator[str]:
-    if not any(map(is_cause, change.operators)):
+    if not (shown := _shown(change)):
         yield "No single operator differs by more than the rounds' noise."
     for status, words in STRUCTURAL.items():
-        names = [one.module or _label(one) for one in change.operators if one.status == status]
-        if names:
-            yield f"{words.capitalize()}: {_some(list(dict.fromkeys(names)), MOST_NAMES)}."
+        others = (one for one in change.operators[len(shown) :] if one.status == status)
+        if names := [one.module or _label(one) for one in others]:
+            yield f"Also {words}: {_some(list(dict.fromkeys(names)), MOST_NAMES)}."

@@ -66,8 +66,10 @@ def match(a: Sequence[Operator], b: Sequence[Operator]) -> list[Match]:
 
     singles, gone, new = _aligned_by(*rest, kind, likeness)
     matches += [([x], [y]) for x, y in singles]
-    matches += [(group, []) for group in _grouped(gone, _module_or_kind).values()]
-    matches += [([], group) for group in _grouped(new, _module_or_kind).values()]
+    # What is left on both sides under one name has only changed its place in the order.
+    went, came = _grouped(gone, _module_or_kind), _grouped(new, _module_or_kind)
+    for name in went | came:
+        matches += _within_module(went.get(name, []), came.get(name, []))
     for side, operators in enumerate((a, b)):
         _charge_conversions(matches, side, operators)
     return [each for each in matches if any(each)]

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from statistics import fmean
+from statistics import fmean, median
 from typing import Any
 
 Profile = Mapping[str, Any]
@@ -21,22 +20,21 @@ def work(phase: Profile) -> tuple[str | None, int | None]:
 
 
 def combined(rounds: Sequence[Profile]) -> dict[str, Any]:
-    """One profile of the rounds' means, in which `rounds_ms` keeps each round's own time."""
+    """One profile of the rounds' means, in which `rounds_ms` keeps a time for each round."""
     if "phases" in rounds[0]:
         return {"phases": [combined(each) for each in zip(*map(phases, rounds), strict=True)]}
     calls_ms = [each["call_ms"] for each in rounds]
 
     def joined(part: str) -> list[dict[str, Any]]:
-        entries: dict[tuple[int, str], Profile] = {}
-        times: dict[tuple[int, str], list[float]] = defaultdict(lambda: [0.0] * len(rounds))
-        for number, each in enumerate(rounds):
-            for entry in each[part]:
-                entries.setdefault(key := (entry["instruction"], entry["name"]), entry)
-                times[key][number] = round(entry["time_ms"], 6)
-        return [
-            {**entries[key], "time_ms": fmean(found), "share": sum(found) / sum(calls_ms), "rounds_ms": found}
-            for key, found in times.items()
-        ]
+        by_round = [{(entry["instruction"], entry["name"]): entry for entry in each[part]} for each in rounds]
+        found = []
+        for key, entry in {key: entry for each in by_round for key, entry in each.items()}.items():
+            total_ms = sum(each[key]["time_ms"] for each in by_round if key in each)
+            found.append({**entry, "time_ms": total_ms / len(rounds), "share": total_ms / sum(calls_ms)})
+            if "median_ms" in entry:  # A stall in one call would ruin an operator's mean, and not its median.
+                medians = [each[key]["median_ms"] if key in each else 0.0 for each in by_round]
+                found[-1] |= {"median_ms": median(medians), "rounds_ms": medians}
+        return found
 
     operators = joined("operators")
     return dict(rounds[0]) | {

@@ -18,6 +18,8 @@ from orchestrator.runners.profiles.etdump import Call, Place, Step
 CLOCK_SLACK, CLOCK_SLACK_NS = 1.05, 2_000
 """The runner's timer encloses the runtime's, up to the two clocks' resolution."""
 Names = Mapping[tuple[str, Place], str]
+Key = tuple[Place, str, str | None]
+"""An operator's place, its name and its delegate."""
 
 
 def read(dump: Path, model: Path, call_ns: Sequence[int]) -> dict[str, Any]:
@@ -49,16 +51,17 @@ def _summed(method: str, names: Names, calls: Sequence[Call], call_ns: Sequence[
     typical = [(call, ns) for call, ns in zip(calls, call_ns, strict=True) if ns <= median]
     total_ns = sum(ns for _, ns in typical)
 
-    operators: dict[tuple[Place, str, str | None], float] = defaultdict(float)
+    operators = _operators([call for call, _ in typical], names)
+    each_call = [_operators([call], names) for call in calls]
     delegates: dict[Place, float] = defaultdict(float)
-    for step in (step for call, _ in typical for step in call.steps):
-        name = names[step.kind, step.place]
-        if step.kind == etdump.KERNEL:
-            operators[step.place, name, None] += step.ticks
-            continue
+    for step in (step for call, _ in typical for step in call.steps if step.kind == etdump.DELEGATE):
         delegates[step.place] += step.ticks
-        for inner, ticks in _inside(step) or [(f"{name} (not broken down)", step.ticks)]:
-            operators[step.place, inner, name] += ticks
+
+    def described(key: Key) -> dict[str, Any]:
+        place, name, delegate = key
+        median_ms = parse.ms(statistics.median(each.get(key, 0) for each in each_call))
+        figures = timed(place, operators[key]) | {"median_ms": median_ms}
+        return {"name": name, "type": _type(name), "delegate": delegate} | figures
 
     def timed(place: Place, ticks: float) -> dict[str, Any]:
         return {"instruction": place[1], "time_ms": parse.ms(ticks / len(typical)), "share": ticks / total_ns}
@@ -68,16 +71,26 @@ def _summed(method: str, names: Names, calls: Sequence[Call], call_ns: Sequence[
         "calls": len(calls),
         "call_ms": parse.ms(total_ns / len(typical)),
         "accounted": sum(operators.values()) / total_ns,
-        "operators": [
-            {"name": name, "type": _type(name), "delegate": delegate} | timed(place, ticks)
-            for (place, name, delegate), ticks in operators.items()
-        ],
+        "operators": [described(key) for key in operators],
         "delegates": [
             {"name": names[etdump.DELEGATE, place]} | timed(place, ticks)
             for place, ticks in delegates.items()
         ],
         "not_delegated": sorted({name for _, name, delegate in operators if delegate is None}),
     }
+
+
+def _operators(calls: Sequence[Call], names: Names) -> dict[Key, float]:
+    """The ticks of each operator in these calls together, in the order that they ran."""
+    operators: dict[Key, float] = defaultdict(float)
+    for step in (step for call in calls for step in call.steps):
+        name = names[step.kind, step.place]
+        if step.kind == etdump.KERNEL:
+            operators[step.place, name, None] += step.ticks
+            continue
+        for inner, ticks in _inside(step) or [(f"{name} (not broken down)", step.ticks)]:
+            operators[step.place, inner, name] += ticks
+    return operators
 
 
 def _type(name: str) -> str:
