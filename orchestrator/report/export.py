@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.base.provenance import FLOAT_WEIGHTS, ROUTE, TUNED
+from orchestrator.export import operator_names
 from orchestrator.export.model import Model
 
 
@@ -46,6 +47,7 @@ def to_lines(model: Model) -> list[str]:
         "file": f"{model.path} ({f'{size / 2**20:.1f} MB' if size >= 2**20 else f'{size / 2**10:.1f} KB'})",
         "tokenizer": model.tokenizer,
         "examples": model.example_inputs and f"{model.example_inputs}, {model.example_outputs}",
+        "modules": (names := operator_names.beside(model.path)).is_file() and f"{names} (for --profile)",
         "weights": model.provenance.get("weights"),
         "class": model.provenance.get("model_class"),
         "in float": FLOAT_WEIGHTS in model.provenance and f"{model.provenance[FLOAT_WEIGHTS]} of the weights",

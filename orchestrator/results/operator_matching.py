@@ -51,12 +51,14 @@ def _work(operator: Operator) -> tuple[str, tuple[int, ...]]:
 
 def match(a: Sequence[Operator], b: Sequence[Operator]) -> list[Match]:
     """Every operator of both sides is in exactly one match."""
-    modules = [_grouped((each for each in side if each.get("module")), _module) for side in (a, b)]
-    pairs, *_ = _aligned_by(*(list(side.values()) for side in modules), _pattern, _module_likeness)
+    modules = [
+        list(_grouped((each for each in side if each.get("module")), _module).values()) for side in (a, b)
+    ]
+    pairs, *_ = _aligned_by(modules[0], modules[1], _pattern, _module_likeness)
     matches = [found for pair in pairs for found in _within_module(*pair)]
 
     placed = {id(operator) for pair in pairs for side in pair for operator in side}
-    rest = ([operator for operator in side if id(operator) not in placed] for side in (a, b))
+    rest_a, rest_b = ([each for each in side if id(each) not in placed] for side in (a, b))
     both_named = all(modules)
     around = _neighbours(a) | _neighbours(b)
 
@@ -64,7 +66,7 @@ def match(a: Sequence[Operator], b: Sequence[Operator]) -> list[Match]:
         alike = _likeness(x, y, both_named)
         return alike and alike + sum(map(eq, around[id(x)], around[id(y)])) / 8
 
-    singles, gone, new = _aligned_by(*rest, kind, likeness)
+    singles, gone, new = _aligned_by(rest_a, rest_b, kind, likeness)
     matches += [([x], [y]) for x, y in singles]
     # What is left on both sides under one name has only changed its place in the order.
     went, came = _grouped(gone, _module_or_kind), _grouped(new, _module_or_kind)
@@ -132,7 +134,7 @@ def _likeness(a: Operator, b: Operator, both_named: bool) -> float:
     if named and both_named and not same_work and a.get("shape") and b.get("shape"):
         return 0
     same_weights = bool(a.get("weights")) and a.get("weights") == b.get("weights")
-    return 1 + 2 * same_work + 4 * same_weights + (a["type"] == b["type"]) / 2 + (not named) / 2
+    return 1 + 2 * same_work + 4 * same_weights + bool(a["type"] == b["type"]) / 2 + (not named) / 2
 
 
 def _within_module(a: list[Operator], b: list[Operator]) -> list[Match]:

@@ -112,6 +112,12 @@ def test_run_individual_says_that_the_stock_runtime_cannot_profile(run, conv_pte
     assert ran.json["profiles"] == []
 
 
+def test_a_comparison_keeps_its_verdict_where_the_stock_runtime_cannot_profile(phone, conv_pte):
+    ran = pocketbench("compare", conv_pte, conv_pte, "-d", phone.serial, *ONE_SHORT_ROUND, "--profile")
+    assert (ran.code, ran.json["profile_changes"], bool(ran.json["comparisons"])) == (0, [], True)
+    assert "EXECUTORCH_ANDROID_PROFILING=ON" in ran.problems["profile-unavailable"]["message"]
+
+
 def test_run_individual_uses_a_profiling_runtime_after_its_pause(run, phone, conv_pte, tmp_path):
     phone.lab.warm_build_cache()
     aar, jobs = sdk.make_aar(tmp_path / "profiling.aar", profiling=True), []

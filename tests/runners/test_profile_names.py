@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -119,6 +120,15 @@ def test_an_added_operator_is_the_first_line_under_its_modules_name(tmp_path, mo
         for name, quant in sources.items():
             options = Options(model=f"{script}:{name.replace('int8', 'net')}", quant=quant)
             export.to_file(options, files[name], Progress())
+        # An entry of an earlier release has no names, and is made again only for a profile.
+        old = export.obtain(options, Progress()).path
+        record = json.loads((old.parent / "entry.json").read_bytes())
+        del record["sha256"][operator_names.beside(old).name]
+        (old.parent / "entry.json").write_text(json.dumps(record))
+        operator_names.beside(old).unlink()
+        assert not operator_names.read(export.obtain(options, Progress()).path)
+        assert operator_names.read(export.obtain(replace(options, profile=True), Progress()).path)
+        assert old.read_bytes() == files["linear"].read_bytes()
 
     sides = [str(files[name]) for name in ("net", "inside", "outside")]
     summary = compare.compare(sides, QUICK | {"run_individual": True}, Progress())
