@@ -19,7 +19,7 @@ def measure(**sides):
             log.append(name)
             if isinstance(cost, Exception):
                 raise cost
-            clock.sleep(cost)
+            clock.pause(cost)
             return Findings(profile={"calls": 1, "call_ms": 1.0, "operators": [], "delegates": []})
 
         runner = simulated.SimulatedRunner(clock, lambda count: [0.01] * count)

@@ -9,8 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from orchestrator import export
+from orchestrator.base.progress import Progress
+from orchestrator.commands import compare, outcome
 from orchestrator.export import operator_names
 from orchestrator.export.operator_names import MethodNames
+from orchestrator.measure import profile_turns
+from orchestrator.options import Options
+from orchestrator.report import compare as report
+from orchestrator.report import run as run_report
 from orchestrator.runners import profiles
 from orchestrator.runners.profiles import xnnpack
 from tests.runners.test_profiles import AFFINE, call, dump
@@ -103,33 +110,36 @@ def modules(profile, *types):
 
 
 @pytest.mark.slow
-def test_an_added_operator_is_the_first_line_under_its_modules_name(tmp_path, monkeypatch):
+def test_profiles_of_real_exports(tmp_path, monkeypatch):
     """One test, so that all the exports share one process."""
-    from orchestrator import export
-    from orchestrator.base.progress import Progress
-    from orchestrator.commands import compare, outcome
-    from orchestrator.measure import profile_turns
-    from orchestrator.options import Options
-    from orchestrator.report import compare as report
-
     monkeypatch.setattr(profile_turns, "TURNS", profile_turns.FEWEST_TURNS)
     (script := tmp_path / "models.py").write_text(MODELS)
-    sources = {"net": None, "inside": None, "outside": None, "int8": "int8", "linear": "8da4w"}
+    sources = {name: Options(model=f"{script}:{name}") for name in ("net", "inside", "outside")}
+    sources["int8"] = Options(model=f"{script}:net", quant="int8")
+    sources["linear"] = Options(model=f"{script}:linear", quant="8da4w")
+    sources["llm"] = Options(model="tiny-llama")
     files = {name: tmp_path / f"{name}.pte" for name in sources}
     with export.one_process():
-        for name, quant in sources.items():
-            options = Options(model=f"{script}:{name.replace('int8', 'net')}", quant=quant)
+        for name, options in sources.items():
             export.to_file(options, files[name], Progress())
-        # An entry of an earlier release has no names, and is made again only for a profile.
-        old = export.obtain(options, Progress()).path
-        record = json.loads((old.parent / "entry.json").read_bytes())
-        del record["sha256"][operator_names.beside(old).name]
-        (old.parent / "entry.json").write_text(json.dumps(record))
-        operator_names.beside(old).unlink()
-        assert not operator_names.read(export.obtain(options, Progress()).path)
-        assert operator_names.read(export.obtain(replace(options, profile=True), Progress()).path)
-        assert old.read_bytes() == files["linear"].read_bytes()
+        an_entry_with_no_names_is_made_again_only_for_a_profile(sources["linear"], files)
+    an_added_operator_is_the_first_line_under_its_modules_name(files)
+    quantized_layers_keep_their_names(files)
+    an_llm_has_a_profile_of_its_prefill_and_of_a_decode_step(files, tmp_path)
 
+
+def an_entry_with_no_names_is_made_again_only_for_a_profile(options, files):
+    old = export.obtain(options, Progress()).path
+    record = json.loads((old.parent / "entry.json").read_bytes())
+    del record["sha256"][operator_names.beside(old).name]
+    (old.parent / "entry.json").write_text(json.dumps(record))
+    operator_names.beside(old).unlink()
+    assert not operator_names.read(export.obtain(options, Progress()).path)
+    assert operator_names.read(export.obtain(replace(options, profile=True), Progress()).path)
+    assert old.read_bytes() == files["linear"].read_bytes()
+
+
+def an_added_operator_is_the_first_line_under_its_modules_name(files):
     sides = [str(files[name]) for name in ("net", "inside", "outside")]
     summary = compare.compare(sides, QUICK | {"run_individual": True}, Progress())
     changes = json.loads(report.render(summary, "json"))["profile_changes"]
@@ -142,6 +152,8 @@ def test_an_added_operator_is_the_first_line_under_its_modules_name(tmp_path, mo
         assert {one["status"] for one in change["operators"][1:]} <= {"slower", "faster"}
     assert "| features.2: flip, 2 Transpose | appeared, not delegated |" in report.render(summary, "markdown")
 
+
+def quantized_layers_keep_their_names(files):
     quantized = {"model": [str(files["int8"]), str(files["linear"])], "profile": True}
     int8, linear = (case.record.profile for case in outcome.run(QUICK | quantized, None, Progress()).cases)
     products = ("Convolution", "Fully Connected")
@@ -150,16 +162,8 @@ def test_an_added_operator_is_the_first_line_under_its_modules_name(tmp_path, mo
     assert modules(linear, *products, "GELU") == ["0", "1", "2"]
 
 
-@pytest.mark.slow
-def test_an_llm_has_a_profile_of_its_prefill_and_of_a_decode_step(tmp_path, monkeypatch):
-    import platformdirs
-
-    from orchestrator.base.progress import Progress
-    from orchestrator.commands import outcome
-    from orchestrator.report import run as report
-
-    monkeypatch.setenv("POCKETBENCH_CACHE", str(platformdirs.user_cache_path("pocketbench-lab") / "cache"))
-    asked = {"model": "tiny-llama", "prompt_tokens": 200, "max_new_tokens": 22, "trace": tmp_path / "t.json"}
+def an_llm_has_a_profile_of_its_prefill_and_of_a_decode_step(files, tmp_path):
+    asked = {"model": files["llm"], "prompt_tokens": 200, "max_new_tokens": 22, "trace": tmp_path / "t.json"}
     summary = outcome.run(QUICK | asked, None, Progress())
     (case,) = summary.cases
     prefill, decode = case.record.profile["phases"]
@@ -172,6 +176,6 @@ def test_an_llm_has_a_profile_of_its_prefill_and_of_a_decode_step(tmp_path, monk
     assert (len(names), names[-1]) == (15, "lm_head")
     assert "model.layers.1.self_attn.q_proj" in names
     assert modules(prefill, "llama::custom_sdpa") == [f"model.layers.{n}.self_attn" for n in (0, 1)]
-    assert "Decode, 1 token at position" in report.render(summary, "markdown")
+    assert "Decode, 1 token at position" in run_report.render(summary, "markdown")
     events = json.loads((tmp_path / "t.json").read_bytes())["traceEvents"]
     assert [event["name"] for event in events if event.get("cat") == "call"] == ["prefill", "decode"]
