@@ -40,7 +40,10 @@ def combined(rounds: Sequence[Profile]) -> dict[str, Any]:
     return dict(rounds[0]) | {
         "calls": sum(each["calls"] for each in rounds),
         "call_ms": fmean(calls_ms),
-        "rounds_ms": calls_ms,
+        "between_ms": median(each["between_ms"] for each in rounds),
+        "rounds_ms": [
+            each["between_ms"] + sum(one["median_ms"] for one in each["operators"]) for each in rounds
+        ],
         "accounted": sum(operator["share"] for operator in operators),
         "operators": operators,
         "delegates": joined("delegates"),

@@ -20,7 +20,9 @@ def measure(**sides):
             if isinstance(cost, Exception):
                 raise cost
             clock.pause(cost)
-            return Findings(profile={"calls": 1, "call_ms": 1.0, "operators": [], "delegates": []})
+            return Findings(
+                profile={"calls": 1, "call_ms": 1.0, "between_ms": 1.0, "operators": [], "delegates": []}
+            )
 
         runner = simulated.SimulatedRunner(clock, lambda count: [0.01] * count)
         if cost:

@@ -24,7 +24,9 @@ def side(operators, seed, drift=(1,) * 16, noise=0.03):
             each | {"name": each["type"], "instruction": place, "time_ms": ms, "median_ms": ms}
             for place, (each, ms) in enumerate(zip(operators, times, strict=True))
         ]
-        rounds.append({"calls": 10, "call_ms": sum(times), "operators": timed, "delegates": []})
+        rounds.append(
+            {"calls": 10, "call_ms": sum(times), "between_ms": 0, "operators": timed, "delegates": []}
+        )
     return CaseRecord(key="", model="net", device="host", profile=profiles.combined(rounds))
 
 

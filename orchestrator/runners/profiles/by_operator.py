@@ -53,6 +53,7 @@ def _summed(method: str, names: Names, calls: Sequence[Call], call_ns: Sequence[
 
     operators = _operators([call for call, _ in typical], names)
     each_call = [_operators([call], names) for call in calls]
+    between_ns = [max(0, ns - sum(each.values())) for each, ns in zip(each_call, call_ns, strict=True)]
     delegates: dict[Place, float] = defaultdict(float)
     for step in (step for call, _ in typical for step in call.steps if step.kind == etdump.DELEGATE):
         delegates[step.place] += step.ticks
@@ -70,6 +71,7 @@ def _summed(method: str, names: Names, calls: Sequence[Call], call_ns: Sequence[
         "method": method,
         "calls": len(calls),
         "call_ms": parse.ms(total_ns / len(typical)),
+        "between_ms": parse.ms(statistics.median(between_ns)),
         "accounted": sum(operators.values()) / total_ns,
         "operators": [described(key) for key in operators],
         "delegates": [
