@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-MAX_ERROR = {"none": 0.01, "int8": 0.5, "8da4w": 0.75}
+from orchestrator.export.schemes import FOUR_BITS
+
+MAX_ERROR = {"none": 0.01, "int8": 0.5} | dict.fromkeys(FOUR_BITS, 0.75)
 """Past this, the export is not the same model. Loose, since 4-bit weights cost a small LLM about 0.4."""
 MAX_HALF_ERROR = 0.05
 """For arithmetic in 16 bits, which costs MobileNetV2 up to 0.02. Core ML and GPUs may use it unasked."""

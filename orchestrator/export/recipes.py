@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 from orchestrator.base.errors import UnsupportedError, UsageError, require_extra
 from orchestrator.base.progress import Progress
-from orchestrator.export import core_ml
+from orchestrator.export import core_ml, schemes
 from orchestrator.export.families.architecture import Outline
 from orchestrator.export.llm_needs import Needs
 from orchestrator.options import ExportOptions
@@ -31,7 +31,11 @@ TENSOR_QUANTIZATIONS = {
     "coreml": ("none", "int8"),
     "vulkan": ("none",),
 }
-LLM_QUANTIZATIONS = {"xnnpack": ("none", "int8", "8da4w"), "portable": ("none",), "vulkan": ("none", "8da4w")}
+LLM_QUANTIZATIONS = {
+    "xnnpack": ("none", "int8", *schemes.FOUR_BITS),
+    "portable": ("none",),
+    "vulkan": ("none", "8da4w", "8da4w-gptq"),
+}
 
 Stage = Callable[[str], None]
 """Tells the user what is being done, in words that can follow "failed while"."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args
 
 Backend = Literal["xnnpack", "portable", "coreml", "vulkan"]
-Quantization = Literal["none", "int8", "8da4w"]
+Quantization = Literal["none", "int8", "8da4w", "8da4w-gptq", "8da4w-mixed", "8da4w-mixed-gptq"]
 Group = TypeVar("Group")
 
 
@@ -74,7 +74,18 @@ class ExportOptions:
         Backend | None, Opt("xnnpack (default), portable, coreml or vulkan.", MODEL, "NAME", axis=True)
     ] = None
     quant: Annotated[
-        Quantization | None, Opt("none, int8 or 8da4w (the default for real LLMs).", MODEL, "NAME", axis=True)
+        Quantization | None,
+        Opt(
+            "none, int8 or 8da4w (the default for real LLMs). LLMs lose less with 8da4w-gptq, 8da4w-mixed "
+            "or 8da4w-mixed-gptq.",
+            MODEL,
+            "NAME",
+            axis=True,
+        ),
+    ] = None
+    calibration: Annotated[
+        Path | None,
+        Opt("Real inputs for a tensor model's int8, or a text for an LLM's gptq.", MODEL, "FILE", work=True),
     ] = None
     weights: Annotated[
         tuple[Path, ...], Opt("External weights (.ptd) of a .pte.", MODEL, "FILE", ("--init-net", "--ptd"))
