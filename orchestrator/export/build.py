@@ -38,9 +38,8 @@ def export(recipe: Recipe, progress: Progress, content: str | None = None) -> En
             path = draft / cache.file_name(recipe.source.name)
             if content:
                 ask("trace", recipe=_packed(recipe))
-            ask("lower", path=str(path))
+            provenance = ask("lower", path=str(path))
             problems = []
-            provenance = {}
             try:
                 error = ask("check", path=str(path))
             except PocketbenchError as failure:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import shutil
 import tempfile
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -14,10 +15,13 @@ from rich.filesize import decimal
 from orchestrator.base import storage
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
-from orchestrator.export.families.architecture import Outline
+from orchestrator.export import calibration, schemes
+from orchestrator.export.families.architecture import Architecture, Outline
 
-LINEAR_BYTES = {"none": 4, "int8": 1, "8da4w": 0.5625}
-"""For each weight in the file. Every 32 weights of 4 bits share a scale of 16."""
+LINEAR_BYTES = {32: 4, 8: 1, 4: 0.5625}
+"""For a weight of so many bits in the file. Every 32 weights of 4 bits share a scale of 16."""
+UNPACKED_BYTES = {32: 4, 8: 1, 4: 1.16}
+"""The same during the export, which holds 4-bit weights as whole bytes."""
 EXPORTER_BYTES = 1_500_000_000
 """PyTorch, ExecuTorch and the graph. benchmarks/export_memory.py prints the estimate beside the peak."""
 WORTH_SAYING = 10_000_000
@@ -39,21 +43,48 @@ class Needs:
 
 def estimate(outline: Outline, quantization: str, context: int, download_folder: Path | None = None) -> Needs:
     parameters, table = outline.parameters(), outline.vocab_size * outline.dim
-    # The output layer is stored apart from the embedding, even where the two are tied.
+    # In memory, the output layer is apart from the embedding, even where the two are tied.
     linear = parameters - outline.extra_embeddings - (0 if outline.tied else table)
-    packed = linear * LINEAR_BYTES[quantization]
+    weights = _by_bits(outline, quantization, linear)
+    packed = sum(count * LINEAR_BYTES[bits] for bits, count in weights.items())
     embeddings = (table + outline.extra_embeddings) * (4 if quantization == "none" else 1)
+    stored_once = table if outline.tied and schemes.is_mixed(quantization) else 0
     cache = 4 * outline.cache_width() * context
-    # Lowering holds 4-bit weights as whole bytes, and two more copies of a table as it is written.
-    lowering = linear * {"none": 4, "int8": 1, "8da4w": 1.16}[quantization] + 3 * embeddings
+    unpacked = sum(count * UNPACKED_BYTES[bits] for bits, count in weights.items())
+    # Lowering holds two more copies of a table as it is written.
+    lowering = unpacked + 3 * embeddings
+    calibrating = unpacked + _calibration_bytes(outline, quantization)
     running = packed + embeddings + cache
     return Needs(
-        file=int(packed + embeddings),
-        export_memory=int(EXPORTER_BYTES + max(lowering, running)),
+        file=int(packed + embeddings - stored_once),
+        export_memory=int(EXPORTER_BYTES + max(lowering, calibrating, running)),
         device_memory=int(running),
         download=parameters * DOWNLOADED_BYTES if download_folder else 0,
         download_folder=download_folder,
     )
+
+
+def _by_bits(outline: Outline, quantization: str, linear: int) -> dict[int, int]:
+    """How many of the linear layers' weights have each width."""
+    if not schemes.is_mixed(quantization):
+        return {schemes.bits(quantization, schemes.GROUP_SIZE, schemes.GROUP_SIZE): linear}
+    table = (outline.vocab_size, outline.dim)
+    if isinstance(outline, Architecture):
+        matrices = [each for each in replace(outline, fused=False).shapes().values() if len(each) == 2]
+        kept = sum(a * b for a, b in matrices if (a, b) != table and schemes.bits(quantization, a, b) == 8)
+    else:
+        kept = (linear - math.prod(table)) // 3  # So it is in GPT-2, and nearly so in a Llama.
+    kept += math.prod(table)
+    return {8: kept, 4: linear - kept}
+
+
+def _calibration_bytes(outline: Outline, quantization: str) -> int:
+    """Five arrays of a feed-forward part's activations, and two of the products of a layer's inputs."""
+    if not schemes.reads_text(quantization):
+        return 0
+    hidden = outline.hidden_dim if isinstance(outline, Architecture) else 4 * outline.dim
+    widest = outline.dim if schemes.is_mixed(quantization) else hidden
+    return 4 * (5 * calibration.PASSAGES * calibration.PASSAGE_TOKENS * hidden + 2 * widest**2)
 
 
 def check_host(name: str, needs: Needs) -> tuple[Problem, ...]:

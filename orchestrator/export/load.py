@@ -9,7 +9,8 @@ from pathlib import Path
 from orchestrator.base import digests, storage
 from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.problems import Problem
-from orchestrator.export import delegation, pte, tokenizer
+from orchestrator.base.provenance import CALIBRATION
+from orchestrator.export import calibration, delegation, pte, tokenizer
 from orchestrator.export.model import Model, Program
 from orchestrator.options import ExportOptions
 
@@ -33,6 +34,14 @@ def labels(path: Path, program: Program, options: ExportOptions) -> tuple[str, s
                 f"{flag} {asked} cannot apply to {path}, which was exported with "
                 f"{' and '.join(map(str, actual))}. Leave the option out, or give the source model.",
             )
+    if options.calibration and calibration.given(options.calibration).label != (
+        info and info.provenance.get(CALIBRATION)
+    ):
+        raise UnsupportedError(
+            "option-conflict",
+            f"--calibration cannot apply to {path}, which was exported without {options.calibration}. Leave the "
+            "option out, or give the source model.",
+        )
     return "+".join(backends), info.quantization if info else options.quant
 
 

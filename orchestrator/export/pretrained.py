@@ -58,6 +58,9 @@ class Pretrained(ModelSource):
         borrowed = config.get("backbone") or "timm" in str(config.get("backbone_config"))
         return ("transformers", "timm") if borrowed else ("transformers",)
 
+    def is_transformer(self) -> bool:
+        return self.description.kind in ("text", "embedder", "whisper")
+
     def takes_caches(self) -> bool:
         return self.part == "decoder"
 

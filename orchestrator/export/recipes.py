@@ -13,7 +13,8 @@ from typing import Any, ClassVar, Protocol, Self
 
 from orchestrator.base.errors import UnsupportedError, UsageError, require_extra
 from orchestrator.base.progress import Progress
-from orchestrator.export import core_ml, schemes
+from orchestrator.export import calibration, core_ml, samples, schemes
+from orchestrator.export.calibration import Calibration
 from orchestrator.export.families.architecture import Outline
 from orchestrator.export.llm_needs import Needs
 from orchestrator.options import ExportOptions
@@ -88,6 +89,10 @@ class ModelSource:
         """Those beside `LIBRARIES` that its export needs. Their versions are part of its key."""
         return ()
 
+    def is_transformer(self) -> bool:
+        """True if that is known before it is traced. Its int8 is then `child.dynamic_int8`."""
+        return False
+
     def takes_caches(self) -> bool:
         """Whether its inputs are caches, which the runtime should read in place and not copy on each call."""
         return False
@@ -129,11 +134,14 @@ class Recipe:
     context_length: int | None = None
     compute_units: str | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
+    calibration: Calibration | None = None
 
     def key(self, content: str) -> str:
         """`content` stands for the source, whose place on disk does not matter. Arguments act through it."""
         settings = asdict(self) | {"source": (self.source.name, self.source.prompt), "arguments": None}
         settings["context_length"] = self.context_length or DEFAULT_CONTEXT
+        if settings.pop("calibration") and self.calibration:
+            settings["calibration"] = self.calibration.digest
         _require_exporter(self.source)
         versions = [metadata.version(name) for name in (*LIBRARIES, *self.source.libraries())]
         text = json.dumps([VERSION, versions, settings, content], sort_keys=True)
@@ -158,10 +166,12 @@ def resolve(
     context = options.context_length if source.llm else None
     if context and context > MAX_CONTEXT:
         raise UsageError("option-conflict", f"--context-length can be at most {MAX_CONTEXT}. Lower it.")
+    quantization = _quantization(source, backend, options.quant)
     return Recipe(
         source=source,
         backend=backend,
-        quantization=_quantization(source, backend, options.quant),
+        quantization=quantization,
+        calibration=_calibration(source, backend, quantization, options.calibration),
         method=options.method or "forward",
         context_length=context,
         compute_units=(options.compute_units or "all") if backend == "coreml" else None,
@@ -187,6 +197,45 @@ def _quantization(source: ModelSource, backend: str, asked: str | None) -> str:
     return asked or (source.default_quantization if source.default_quantization in offered else "none")
 
 
+def takes_calibration(source: ModelSource, backend: str, quantization: str) -> bool:
+    """Whether --calibration can change the export. Tracing may still show that it cannot."""
+    if source.llm:
+        return schemes.reads_text(quantization)
+    return quantization == "int8" and not (backend == "xnnpack" and source.is_transformer())
+
+
+def _calibration(source: ModelSource, backend: str, quantization: str, path: Path | None) -> Calibration | None:
+    if path is None:
+        return calibration.default() if schemes.reads_text(quantization) else None
+    if takes_calibration(source, backend, quantization):
+        return calibration.given(path)
+    if quantization == "int8" and not source.llm:
+        raise scaled_at_run_time(source)
+    offered = (LLM_QUANTIZATIONS if source.llm else TENSOR_QUANTIZATIONS)[backend]
+    others = " or ".join(name for name in offered if takes_calibration(source, backend, name))
+    raise UsageError(
+        "option-conflict",
+        f"--calibration has no effect on {source.name} as {quantization} for {backend}. Leave it out"
+        + (f", or use --quant {others}." if others else "."),
+    )
+
+
+def scaled_at_run_time(source: ModelSource) -> UsageError:
+    return UsageError(
+        "option-conflict",
+        f"--calibration has no effect on {source.name}, since its int8 scales the activations at run time. "
+        "Leave it out.",
+    )
+
+
+def no_own_tokenizer(recipe: Recipe) -> UsageError:
+    return UsageError(
+        "tokenizer-missing",
+        f"{recipe.quantization} runs {recipe.source.name} on a text, and the model comes with no tokenizer that "
+        "can be used. Put one in its folder, or use a --quant without gptq.",
+    )
+
+
 def context_length(recipe: Recipe, architecture: Outline) -> int:
     if recipe.context_length and recipe.context_length > architecture.max_context:
         raise UsageError(
@@ -200,12 +249,23 @@ def check(recipe: Recipe, given_tokenizer: Path | None) -> None:
     """Whatever can be found wrong without torch or a download."""
     source = recipe.source
     source.check(recipe, given_tokenizer)
+    if recipe.calibration:
+        _check_calibration(recipe.calibration.path, source)
     _require_exporter(source)
     if recipe.backend == "coreml" and (obstacle := core_ml.obstacle()):
         cause, remedy = obstacle
         raise UnsupportedError(
             "export-unsupported", f"{source.name} cannot be exported for Core ML here: {cause}. {remedy}"
         )
+
+
+def _check_calibration(path: Path, source: ModelSource) -> None:
+    if source.llm:
+        calibration.read_text(path)
+    elif source.inputs and not path.is_dir():
+        samples.stacked(path, source.inputs)
+    else:
+        samples.check(path)
 
 
 def _require_exporter(source: ModelSource) -> None:

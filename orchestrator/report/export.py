@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from orchestrator.base.provenance import FLOAT_WEIGHTS, ROUTE, TUNED
+from orchestrator.base.provenance import CALIBRATION, FLOAT_LAYERS, FLOAT_WEIGHTS, ROUTE, TUNED
 from orchestrator.export.model import Model
 
 
@@ -49,6 +49,8 @@ def to_lines(model: Model) -> list[str]:
         "weights": model.provenance.get("weights"),
         "class": model.provenance.get("model_class"),
         "in float": FLOAT_WEIGHTS in model.provenance and f"{model.provenance[FLOAT_WEIGHTS]} of the weights",
+        "left as is": model.provenance.get(FLOAT_LAYERS),
+        "calibration": model.provenance.get(CALIBRATION),
         "route": route if route in (None, TUNED) else f"{route} (a hand-tuned export may be faster)",
         "context": model.program.llm and f"{model.program.llm.max_context_len} tokens",
         "delegation": delegated and f"delegated parts: {delegated}; kinds of operator outside them: {left}",

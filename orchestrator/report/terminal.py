@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from orchestrator.base.problems import Problem
-from orchestrator.base.provenance import FLOAT_WEIGHTS, ROUTE
+from orchestrator.base.provenance import FLOAT_LAYERS, FLOAT_WEIGHTS, ROUTE
 from orchestrator.report import wording
 from orchestrator.results.rows import LAUNCH_HOLD, Row
 
@@ -102,6 +102,7 @@ def _heading(row: Row, dated: bool) -> RenderableType:
         f"route: {row.provenance[ROUTE]}" if ROUTE in row.provenance else "",
         f"{row.provenance['weights']} weights" if "weights" in row.provenance else "",
         f"{row.provenance[FLOAT_WEIGHTS]} of the weights in float" if FLOAT_WEIGHTS in row.provenance else "",
+        f"float layers: {row.provenance[FLOAT_LAYERS]}" if FLOAT_LAYERS in row.provenance else "",
         f"{row.time or ''} {(row.commit or '')[:10]}".strip() if dated else "",
     ]
     below = Padding.indent(text("; ".join(filter(None, details)), "dim"), 2)

@@ -16,7 +16,7 @@ from orchestrator.base import digests, installation, programs, storage
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.progress import Progress
 from orchestrator.commands.bisect.repository import Repository
-from orchestrator.export import chat, load, preview, sources, tokenizer
+from orchestrator.export import calibration, chat, load, pretrained, preview, recipes, sources, tokenizer
 from orchestrator.export.file_checks import LFS_POINTER
 from orchestrator.measure import planning
 from orchestrator.options import ExportOptions, Options, only
@@ -86,6 +86,10 @@ class Builder:
     def _key(self, commit: str) -> str:
         exporter = (
             only(ExportOptions, self._options),
+            self._options.calibration and calibration.given(self._options.calibration).digest,
+            calibration.default().digest,
+            recipes.VERSION,
+            pretrained.VERSION,
             installation.version(),
             installation.executorch_version(),
         )

@@ -62,6 +62,11 @@ class GeneralLlm(nn.Module):  # type: ignore[misc]
         elif A_MASK in needs:
             self.longest_call = min(self.longest_call, llm_state.LONGEST_MASKED_CALL)
 
+    @property
+    def output(self) -> Any:
+        """The layer that gives the logits."""
+        return self.model.get_output_embeddings()
+
     def forward(self, tokens: torch.Tensor, input_pos: torch.Tensor) -> torch.Tensor:
         call = _Call(input_pos, input_pos + tokens.shape[1], self.context, self.custom_attention)
         if self.custom_attention:

@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import nn
 
+from orchestrator.export import schemes
 from orchestrator.export.child import checkpoint, quantization
 from orchestrator.export.recipes import Stage
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The layer of transformers' model from which one of the tuned route's was cut."""
+
+    name: str
+    rows: torch.Tensor | None
+    """None for all of them, in their order."""
 
 
 def linear(weight: torch.Tensor, bias: torch.Tensor | None = None) -> nn.Linear:
@@ -21,32 +32,43 @@ def linear(weight: torch.Tensor, bias: torch.Tensor | None = None) -> nn.Linear:
 
 def load(module: nn.Module, scheme: str, stage: Stage) -> None:
     """In place. Each layer gets weights of its own, since XNNPACK takes none that another layer uses."""
-    layers = [layer for layer in module.modules() if _is_linear(layer) or isinstance(layer, nn.Embedding)]
     if scheme != "none":
         stage("quantizing")
-        for layer in layers:
+        for layer in module.modules():
             if isinstance(layer, nn.Embedding):
                 _quantize_embedding(layer)
-            elif scheme != "8da4w" or layer.in_features % quantization.GROUP_SIZE == 0:
-                layer.weight = nn.Parameter(_quantized(layer.weight, scheme), requires_grad=False)
+        for layer, bits in widths(module, scheme).items():
+            if bits < 32 and not hasattr(layer.weight, "qdata"):  # Calibration may have done it.
+                layer.weight = nn.Parameter(quantized(layer.weight, bits), requires_grad=False)
     for layer in module.modules():
         for name, weight in (*layer.named_parameters(recurse=False), *layer.named_buffers(recurse=False)):
             if isinstance(weight, checkpoint.Matrix):
                 setattr(layer, name, nn.Parameter(checkpoint.whole(weight), requires_grad=False))
 
 
-def _is_linear(layer: nn.Module) -> bool:
-    return type(layer).forward is nn.Linear.forward
+def widths(module: Any, scheme: str) -> dict[nn.Linear, int]:
+    """The bits of each linear layer's weights."""
+    return {
+        layer: schemes.bits(scheme, layer.out_features, layer.in_features, layer is module.output)
+        for layer in module.modules()
+        if type(layer).forward is nn.Linear.forward
+    }
 
 
-def _quantized(weight: torch.Tensor, scheme: str) -> Any:
+def four_bits(integers: torch.Tensor, scales: torch.Tensor) -> Any:
+    """A weight as `quantized` makes it, of values that were chosen elsewhere."""
+    like = quantized(torch.ones(1, schemes.GROUP_SIZE), 4)
+    return _like(like, integers, scales, like.zero_point.new_zeros(scales.shape))
+
+
+def quantized(weight: torch.Tensor, bits: int) -> Any:
     """Every row is quantized apart from the others, so blocks of rows can be joined afterwards."""
     joined: list[torch.Tensor] = []
     done = 0
     # The search for scales passes over its input some 150 times, which is quickest within the CPU's cache.
     for block in (part for large in checkpoint.blocks(weight) for part in large.chunk(4)):
         layer = linear(block)
-        quantization.linear_layers(nn.Sequential(layer), scheme)
+        quantization.linear_layers(nn.Sequential(layer), "8da4w" if bits == 4 else "int8")
         made: Any = layer.weight
         del layer.weight  # torchao leaves the layer in a cycle, which only a rare collection frees.
         parts = (made.qdata, made.scale, made.zero_point)
@@ -54,7 +76,11 @@ def _quantized(weight: torch.Tensor, scheme: str) -> Any:
         for target, part in zip(joined, parts, strict=True):
             target[done : done + len(block)] = part
         done += len(block)
-    return type(made)(*joined, made.target_dtype, made.block_size, made.dtype, made.activation_quantization)
+    return _like(made, *joined)
+
+
+def _like(made: Any, *parts: torch.Tensor) -> Any:
+    return type(made)(*parts, made.target_dtype, made.block_size, made.dtype, made.activation_quantization)
 
 
 class _ByteEmbedding(nn.Embedding):  # type: ignore[misc]
@@ -67,7 +93,7 @@ class _ByteEmbedding(nn.Embedding):  # type: ignore[misc]
 def _quantize_embedding(layer: nn.Embedding) -> None:
     import executorch.exir.passes._quant_patterns_and_replacements  # noqa: F401 (it defines embedding_byte)
 
-    made = _quantized(layer.weight, "int8")
+    made = quantized(layer.weight, 8)
     layer.register_buffer("table", made.qdata)
     layer.register_buffer("scales", made.scale.squeeze(1))
     # Models ask this weight for its dtype, and some embeddings do more than look up, such as Gemma's.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,10 +13,11 @@ import torch
 
 from orchestrator.base.errors import UsageError
 from orchestrator.base.provenance import ROUTE
-from orchestrator.export import llama, recipes, tiny_llama, tokenizer
-from orchestrator.export.child import checkpoint, general_llm, llm_weights, reference
+from orchestrator.export import calibration, llama, recipes, tiny_llama, tokenizer
+from orchestrator.export.child import checkpoint, general_llm, llm_calibration, llm_weights, reference
 from orchestrator.export.child.traced import TracedModel, load_arrays, relative_error
 from orchestrator.export.child.tuned_llm import TunedLlm
+from orchestrator.export.confined import token_ids
 from orchestrator.export.families.architecture import Architecture, Outline
 from orchestrator.export.families.config import BRING_A_PTE
 from orchestrator.export.recipes import Recipe, Stage
@@ -45,6 +47,7 @@ class LoadedLlm:
     def trace(self, recipe: Recipe, stage: Stage) -> TracedModel:
         architecture = self.architecture
         context = recipes.context_length(recipe, architecture)
+        passages = self.passages(recipe) if recipe.calibration else None
         stage("running it in PyTorch")
         shape, seeded = (1, min(CHECKED_TOKENS, context - 1)), torch.Generator().manual_seed(0)
         tokens = torch.randint(architecture.vocab_size, shape, generator=seeded)
@@ -57,7 +60,10 @@ class LoadedLlm:
         calls = _calls(tokens, singly)
         _check(module, calls, expected, recipe.source.name)
 
+        if passages:
+            llm_calibration.quantize(module, self.source, recipe.quantization, passages, stage)
         llm_weights.load(module, recipe.quantization, stage)
+        widths = llm_weights.widths(module, recipe.quantization) if recipe.quantization != "none" else {}
         stage("tracing")
         return TracedModel(
             program=_trace(module, tokens[:, : module.longest_call].clone()),
@@ -66,6 +72,7 @@ class LoadedLlm:
             expected=[expected],
             provenance=self.provenance | {ROUTE: architecture.route + ", one token at a time" * singly},
             companions=self.tokenizer,
+            float_layers=[name for name, layer in module.named_modules() if widths.get(layer) == 32],
             constants={
                 "get_max_seq_len": module.longest_call if 1 < module.longest_call < context - 1 else context,
                 "get_max_context_len": context,
@@ -79,6 +86,20 @@ class LoadedLlm:
                 "get_eos_ids": [architecture.vocab_size],
             },
         )
+
+    def passages(self, recipe: Recipe) -> list[list[int]]:
+        """The calibration text as tokens."""
+        assert recipe.calibration
+        if not self.tokenizer:
+            raise recipes.no_own_tokenizer(recipe)
+        path, ((name, content),) = recipe.calibration.path, self.tokenizer.items()
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, name)).write_bytes(content)
+            found = token_ids.as_in_training(str(file), tokenizer.read(file).format, calibration.read_text(path))
+        tokens = [token for token in found["tokens"] if token < self.architecture.vocab_size]
+        if len(tokens) < calibration.PASSAGE_TOKENS:
+            raise calibration.refusal(path, f"it makes only {len(tokens)} tokens", "Give a longer text")
+        return calibration.passages(found["start"], tokens, self.architecture.max_context)
 
     def module(self, context: int) -> Any:
         """It takes the tokens and the position of the first, and gives the logits after the last."""

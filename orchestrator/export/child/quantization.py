@@ -12,9 +12,9 @@ from torch.utils import _pytree as pytree
 from orchestrator.base.errors import UsageError
 from orchestrator.export.child import dynamic_int8, folding, graphs, state
 from orchestrator.export.recipes import Recipe
+from orchestrator.export.schemes import GROUP_SIZE
 
 aten = torch.ops.aten
-GROUP_SIZE = 32
 
 
 def linear_layers(module: torch.nn.Module, scheme: str) -> None:

@@ -7,6 +7,7 @@ import json
 import os
 import pickle
 import random
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
@@ -18,8 +19,8 @@ import numpy as np
 import torch
 
 from orchestrator.base import pins, storage
-from orchestrator.base.provenance import FLOAT_WEIGHTS, NO_REWRITES, REWRITES
-from orchestrator.export import accuracy, load, pte, tied_weights
+from orchestrator.base.provenance import CALIBRATION, FLOAT_LAYERS, FLOAT_WEIGHTS, NO_REWRITES, REWRITES
+from orchestrator.export import accuracy, load, pte, schemes, tied_weights
 from orchestrator.export.child import estimate, graphs, input_ranges, preparation, quantization, sensitivity
 from orchestrator.export.child.traced import TracedModel, as_npz, free_weights, relative_error
 from orchestrator.export.model import ExportInfo
@@ -42,7 +43,8 @@ class Session:
         self._traced, self.program = traced, traced.program
         return traced.fingerprint
 
-    def lower(self, path: str) -> None:
+    def lower(self, path: str) -> dict[str, str]:
+        """Returns the provenance that the file itself does not hold."""
         self._stage("loading ExecuTorch")
         traced, recipe = self._traced, self._recipe
         patched = _patches(recipe.source.llm)
@@ -61,6 +63,9 @@ class Session:
                 unstable = sensitivity.outputs_after_a_choice(traced.program)
         if scheme != "none":
             provenance[FLOAT_WEIGHTS] = f"{quantization.float_share(program):.0%}"
+        if recipe.calibration:
+            recipe.calibration.check_unchanged()
+            provenance[CALIBRATION] = recipe.calibration.label
         for ending, content in traced.companions.items():
             load.companion(Path(path), ending).write_bytes(content)
         info = ExportInfo(
@@ -90,6 +95,11 @@ class Session:
             lowering.lower(program, constants, recipe, Path(path), self._stage)
         if not recipe.source.llm and recipe.backend == "xnnpack":
             tied_weights.store_once(Path(path))
+        elif schemes.is_mixed(scheme):  # A tied output layer then has the very bytes of the embedding.
+            free_weights(program)
+            tied_weights.store_once(Path(path))
+        kinds = dict.fromkeys(re.sub(r"\.\d+\b", ".*", name) for name in traced.float_layers)
+        return {FLOAT_LAYERS: ", ".join(kinds)} if kinds else {}
 
     def check(self, path: str) -> float | None:
         """The export's error against eager PyTorch; None where this machine cannot say."""

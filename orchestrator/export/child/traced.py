@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,10 @@ class TracedModel:
     dynamic_shapes: Any = None
     rewrites: list[str] = field(default_factory=list)
     """What was done to the module before it was traced."""
+    float_layers: list[str] = field(default_factory=list)
+    """The names of the linear layers that an LLM's quantization has left in float."""
+    calibration: Callable[[], Iterable[list[Any]]] | None = None
+    """Gives the flat inputs of each call of a tensor model's --calibration."""
     fingerprint: str | None = None
     """Stands for a source that has no cache key."""
 

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from orchestrator.export.child import checkpoint, llm_state
-from orchestrator.export.child.llm_weights import linear
+from orchestrator.export.child.llm_weights import Origin, linear
 from orchestrator.export.child.traced import CARRIED_STATE
 from orchestrator.export.families import architecture as described
 from orchestrator.export.families.architecture import Architecture
@@ -34,9 +34,11 @@ class Parts:
     def linear(self, name: str, rows: torch.Tensor | None = None) -> nn.Linear:
         weight = self[f"{name}.weight"]
         bias = self.weights.get(self.architecture.stored_name(f"{self.prefix}{name}.bias"))
-        if rows is None:
-            return linear(weight, bias)
-        return linear(checkpoint.rows(weight, rows), None if bias is None else bias[rows])
+        if rows is not None:
+            weight, bias = checkpoint.rows(weight, rows), None if bias is None else bias[rows]
+        layer = linear(weight, bias)
+        layer.origin = Origin(self.architecture.stored_name(f"{self.prefix}{name}.weight")[: -len(".weight")], rows)
+        return layer
 
     def norm(self, name: str, order: torch.Tensor | None = None, offset: bool = True) -> nn.Module:
         weight = self[f"{name}.weight"] + self.architecture.norm_offset * offset
