@@ -27,6 +27,7 @@ from orchestrator.measure import (
 )
 from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.measure.foresight import Foresight
+from orchestrator.measure.references import References
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
 from orchestrator.platforms.selection import Finder
 from orchestrator.results.record import CaseRecord
@@ -59,12 +60,13 @@ def plan(
     *,
     fallback: bool = False,
     paired: bool = False,
+    sides: int = 2,
     progress: Progress | None = None,
 ) -> Plan:
     """Cheap: it exports and pushes nothing. A case that cannot run is in the plan, already ended.
 
-    With `paired`, the requests are the sides of comparisons: A, B, A, B. With `progress`, a .pte on Hugging
-    Face is downloaded first, so that its case is planned from the file.
+    With `paired`, the requests are the `sides` of comparisons: A, B, C, A, B, C. With `progress`, a .pte on
+    Hugging Face is downloaded first, so that its case is planned from the file.
     """
     builder = PlanBuilder(run_options, policies.ComparePolicy if paired else policies.RunPolicy)
     names = dict.fromkeys(options.device for options in requests)
@@ -81,7 +83,7 @@ def plan(
     for number, options in enumerate(wanted):
         devices, anywhere = chosen[options.device], case_options.anywhere(options)
         error = devices if isinstance(devices, PocketbenchError) else None
-        side = number % 2 if paired else 0
+        side = number % sides if paired else 0
         for pool in _pools(devices, asked_of.get(anywhere, {})):
             place = tuple(pool) or options.device
             if (identity := (side if paired else anywhere, place)) in added:
@@ -140,6 +142,8 @@ class PlanBuilder:
                 refusals.check(options, _kind(case, self._plan.exports[case].llm), pool[0])
             if case in self._plan.exports:
                 self._foresight.check(options, self._plan.exports[case])
+            else:  # Its runner needs no export, so its refusals need not wait for the other cases' exports.
+                runners.kind(options.runner)(options, pool[0], None)
         except PocketbenchError as refusal:
             case.end(refusal)
         return case
@@ -220,6 +224,8 @@ def _obtain_app(devices: Sequence[Device], options: AppOptions, kind: ModelKind,
 def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]) -> None:
     """Give each pending case its runner. All exports come first, so that none disturbs a measurement."""
     obtain, jobs = planned.exporter or export.obtain, dict[ExportOptions, side_by_side.Job]()
+    references = References(progress)
+    references.before_exports(planned.exports)
     for case, source in planned.exports.items():
         key = only(ExportOptions, case.options)
         # A cached model is a job too: it is exported after all if its branch on the hub has moved.
@@ -241,17 +247,21 @@ def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]
                     continue
                 model = model_of(case.options) if case in planned.exports else None
                 if model or case not in planned.exports:  # Otherwise the time ran out before its export.
-                    _give_runner(case, group, model)
+                    _give_runner(case, group, model, references)
             if planned.paired and (failure := policies.comparison_failure(group)):
                 raise failure
     _relabel(planned, models)
 
 
-def _give_runner(case: Case, group: Group, model: Model | PocketbenchError | None) -> None:
+def _give_runner(
+    case: Case, group: Group, model: Model | PocketbenchError | None, references: References
+) -> None:
     try:
         if isinstance(model, PocketbenchError):
             raise model
-        case.make_runner = partial(runners.kind(case.options.runner), case.options, model=model)
+        ready = references.given_to(case.options, model)
+        # The options are read each time, since a comparison may yet change their token counts.
+        case.make_runner = lambda device: runners.kind(case.options.runner)(case.options, device, ready)
         case.make_runner(group.devices[0])  # Refusals come before anything is pushed for any case.
     except PocketbenchError as error:
         case.end(error)

@@ -19,7 +19,7 @@ from orchestrator.runners import outputs, prompts
 from orchestrator.runners.base import Findings
 from orchestrator.runners.llm_request import LlmRequest
 
-TENSOR_OPTIONS = (*declared(TensorOptions), "method")
+TENSOR_OPTIONS = (*declared(TensorOptions), "method", "quality_inputs")
 UNCHECKED = Problem(
     "output-unchecked",
     "warning",
@@ -87,6 +87,7 @@ class LlmWork:
         findings.settings |= {
             "max_new_tokens": request.new_tokens,
             "prompt_tokens": tokens,
+            "depth": tokens,
             "prompt_hash": prompt_hash(prompt.text),
             "context_length": request.context,
         }
