@@ -31,7 +31,7 @@ from orchestrator.options import ExportOptions
 
 __all__ = [
     "BUILT_IN", "check", "describe", "eager_outputs", "fetch_program", "obtain", "one_process", "parts",
-    "save", "to_file", "to_files",
+    "save", "takes_calibration", "to_file", "to_files",
 ]  # fmt: skip
 
 
@@ -40,6 +40,15 @@ def parts(model: str) -> tuple[str, ...]:
     with suppress(PocketbenchError):  # It is `check` that reports it.
         return sources.parse(model).parts()
     return ()
+
+
+def takes_calibration(options: ExportOptions) -> bool:
+    """Whether --calibration can change this export. False for one that `check` refuses anyway."""
+    with suppress(PocketbenchError):
+        if not (source := sources.parse(options.model)).exported:
+            recipe = recipes.resolve(source, replace(options, calibration=None))
+            return recipes.takes_calibration(recipe.source, recipe.backend, recipe.quantization)
+    return False
 
 
 def fetch_program(options: ExportOptions, progress: Progress) -> None:

@@ -17,6 +17,7 @@ MIN_CHARACTERS = 4000
 """About a thousand tokens. On fewer, the rounding suits that text and little else."""
 DEFAULT_TEXT = Path(__file__).with_name("calibration_text.txt")
 """A model wrote it for this project. It shares no sentence with the default text of --quality."""
+DEFAULT_LABEL = "default text"
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Calibration:
     @property
     def label(self) -> str:
         """For a series and for the provenance."""
-        return "default text" if self.path == DEFAULT_TEXT else self.digest[:12]
+        return DEFAULT_LABEL if self.path == DEFAULT_TEXT else self.digest[:12]
 
     def check_unchanged(self) -> None:
         """The export must not be kept under the hash of other content than it has read."""
@@ -51,6 +52,13 @@ def given(path: Path) -> Calibration:
         return Calibration(path, digests.digest(path))
     except OSError as error:
         raise refusal(path, str(error.strerror), "Check the path") from None
+
+
+def check_apart(path: Path | None, scored: Path | None) -> None:
+    """A model does better on what it was calibrated on than on anything that its users will give it."""
+    if path and scored and scored.exists() and given(path).digest == given(scored).digest:
+        fact = "its quality is to be measured on the same data, which would flatter it"
+        raise refusal(path, fact, "Split the data in two")
 
 
 def read_text(path: Path) -> str:

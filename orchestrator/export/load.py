@@ -39,8 +39,8 @@ def labels(path: Path, program: Program, options: ExportOptions) -> tuple[str, s
     ):
         raise UnsupportedError(
             "option-conflict",
-            f"--calibration cannot apply to {path}, which was exported without {options.calibration}. Leave the "
-            "option out, or give the source model.",
+            f"--calibration cannot apply to {path}, which was exported without {options.calibration}. "
+            "Leave the option out, or give the source model.",
         )
     return "+".join(backends), info.quantization if info else options.quant
 

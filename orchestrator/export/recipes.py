@@ -11,6 +11,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
+import numpy as np
+
 from orchestrator.base.errors import UnsupportedError, UsageError, require_extra
 from orchestrator.base.progress import Progress
 from orchestrator.export import calibration, core_ml, samples, schemes
@@ -38,6 +40,7 @@ LLM_QUANTIZATIONS = {
     "portable": ("none",),
     "vulkan": ("none", "8da4w", "8da4w-gptq"),
 }
+SCALED_AT_RUN_TIME = "its int8 scales the activations at run time"
 
 Stage = Callable[[str], None]
 """Tells the user what is being done, in words that can follow "failed while"."""
@@ -208,13 +211,15 @@ def takes_calibration(source: ModelSource, backend: str, quantization: str) -> b
     return quantization == "int8" and not (backend == "xnnpack" and source.is_transformer())
 
 
-def _calibration(source: ModelSource, backend: str, quantization: str, path: Path | None) -> Calibration | None:
+def _calibration(
+    source: ModelSource, backend: str, quantization: str, path: Path | None
+) -> Calibration | None:
     if path is None:
         return calibration.default() if schemes.reads_text(quantization) else None
     if takes_calibration(source, backend, quantization):
         return calibration.given(path)
     if quantization == "int8" and not source.llm:
-        raise scaled_at_run_time(source)
+        raise no_use_for_calibration(source, SCALED_AT_RUN_TIME)
     offered = (LLM_QUANTIZATIONS if source.llm else TENSOR_QUANTIZATIONS)[backend]
     others = " or ".join(name for name in offered if takes_calibration(source, backend, name))
     raise UsageError(
@@ -224,19 +229,17 @@ def _calibration(source: ModelSource, backend: str, quantization: str, path: Pat
     )
 
 
-def scaled_at_run_time(source: ModelSource) -> UsageError:
+def no_use_for_calibration(source: ModelSource, cause: str) -> UsageError:
     return UsageError(
-        "option-conflict",
-        f"--calibration has no effect on {source.name}, since its int8 scales the activations at run time. "
-        "Leave it out.",
+        "option-conflict", f"--calibration has no effect on {source.name}, since {cause}. Leave it out."
     )
 
 
 def no_own_tokenizer(recipe: Recipe) -> UsageError:
     return UsageError(
         "tokenizer-missing",
-        f"{recipe.quantization} runs {recipe.source.name} on a text, and the model comes with no tokenizer that "
-        "can be used. Put one in its folder, or use a --quant without gptq.",
+        f"{recipe.quantization} runs {recipe.source.name} on a text, and the model comes with no tokenizer "
+        "that can be used. Put one in its folder, or use a --quant without gptq.",
     )
 
 
@@ -267,7 +270,8 @@ def _check_calibration(path: Path, source: ModelSource) -> None:
     if source.llm:
         calibration.read_text(path)
     elif source.inputs and not path.is_dir():
-        samples.stacked(path, source.inputs)
+        if not all(np.isfinite(stack).all() for stack in samples.stacked(path, source.inputs)):
+            raise calibration.refusal(path, "it holds an infinity", "Remove that sample")
     else:
         samples.check(path)
 

@@ -87,6 +87,8 @@ def _workload(row: Row, files: dict[str, list[str]]) -> list[str]:
             continue
         if name == "prompt":  # The series holds only its hash.
             words += [] if "prompt_file" in files else ["--prompt", "PROMPT"]
+        elif name == "calibration":
+            words += ["--calibration", "CALIBRATION"]
         elif declared(Options)[name].type is bool:
             words += [flag(name)] if value == "true" else []
         else:

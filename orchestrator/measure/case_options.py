@@ -15,18 +15,18 @@ from orchestrator import export
 from orchestrator.base import digests, downloads
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.redaction import redact
-from orchestrator.export import arrays, samples, tokenizer
-from orchestrator.options import Options, QualityOptions, declared, given
+from orchestrator.export import arrays, calibration, samples, tokenizer
+from orchestrator.options import ExportOptions, Options, QualityOptions, declared, given, only
 from orchestrator.runners import inputs, prompts
 from orchestrator.runners.llm_work import TENSOR_OPTIONS, prompt_hash
 from orchestrator.runners.tensor_work import LLM_OPTIONS
 
 NOT_FOR_A_BASELINE = (
     "weights", "baseline", "baseline_name", "output", "output_folder", "text_output", "trace",
-    "run_individual", "check_outputs", "reference", "tolerance", "measure_memory", "require",
+    "run_individual", "check_outputs", "reference", "tolerance", "measure_memory", "require", "calibration",
     *declared(QualityOptions),
 )  # fmt: skip
-SET_AT_EXPORT = ("backend", "quant", "context_length", "compute_units")
+SET_AT_EXPORT = ("backend", "quant", "context_length", "compute_units", "calibration")
 
 
 def work(options: Options) -> dict[str, Any]:
@@ -38,6 +38,10 @@ def work(options: Options) -> dict[str, Any]:
         workload["binary"] = Path(public(str(options.binary))).name
     if options.args:
         workload["args"] = redact(options.args)
+    if options.calibration:
+        workload["calibration"] = "unreadable"
+        with suppress(UsageError):  # The export's check reports it.
+            workload["calibration"] = calibration.given(options.calibration).label
     with suppress(UsageError):  # The runner reports an unreadable file.
         if (prompt := prompts.given(options)) is not None:
             workload["prompt"] = prompt_hash(prompt)
@@ -128,6 +132,20 @@ def fitted(requests: Sequence[Options]) -> list[Options]:
         return list(requests)
     foreign = {True: TENSOR_OPTIONS, False: (*LLM_OPTIONS, "tokenizer", "context_length"), None: ()}
     return [without(options, foreign[is_llm.get(options.model)]) for options in requests]
+
+
+def calibrated_where_it_applies(requests: Sequence[Options]) -> list[Options]:
+    """Of the cases that share a --calibration, those with no use for it shed it: `--quant none,int8`.
+
+    Where none has a use for it, it stays, and the export refuses it.
+    """
+    takes = cache(export.takes_calibration)
+    using = [bool(each.calibration) and takes(only(ExportOptions, each)) for each in requests]
+    used = {each.calibration for each, uses in zip(requests, using, strict=True) if uses}
+    return [
+        replace(each, calibration=None) if each.calibration in used and not uses else each
+        for each, uses in zip(requests, using, strict=True)
+    ]
 
 
 def _plain(name: str, value: Any) -> Any:

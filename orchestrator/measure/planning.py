@@ -15,7 +15,9 @@ from orchestrator.base import downloads
 from orchestrator.base.errors import DeviceError, PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
+from orchestrator.base.provenance import CALIBRATION
 from orchestrator.devices import Device, ModelKind
+from orchestrator.export import calibration
 from orchestrator.export.model import Model, Planned
 from orchestrator.measure import (
     case_limits,
@@ -74,6 +76,7 @@ def plan(
     chosen = {name: _or_error(builder.finder.choose, name, fallback) for name in names}
     if progress:
         _fetch_programs([each for each in requests if isinstance(chosen[each.device], list)], progress)
+    requests = case_options.calibrated_where_it_applies(requests)
     wanted = list(requests if paired else dict.fromkeys(case_options.fitted(requests)))
     asked_of: dict[Options, dict[Device, None]] = {}
     for options in wanted if run_options.shard else ():
@@ -275,6 +278,10 @@ def _relabel(planned: Plan, models: dict[ExportOptions, Model | PocketbenchError
         if isinstance(model, Model) and source.action in EXPORTED:
             changed |= case.record.quantization != model.quantization
             case.record.quantization = model.quantization
+        # A ready .pte is in the series of the --calibration that it was exported with.
+        label = model.provenance.get(CALIBRATION) if isinstance(model, Model) else None
+        if label not in (None, calibration.DEFAULT_LABEL, case.record.settings.get("calibration")):
+            case.record.settings["calibration"], changed = label, True
     if changed:
         _number(planned)
 

@@ -452,7 +452,7 @@ BINARY_RUNNERS = ("binary", "llama-bench", "litert-lm", "litert", "onnxruntime")
 
 PER_SIDE = (
     "name", "aar", "apk", "runtime_commit", "backend", "quant", "threads", "tokenizer", "binary", "load_mode",
-    "compute_units", "weights", "context_length", "method", "runner", "args", "library", "env",
+    "compute_units", "weights", "context_length", "method", "runner", "args", "library", "env", "calibration",
 )  # fmt: skip
 """`compare` takes these once, or once for each side."""
 

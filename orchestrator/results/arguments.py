@@ -16,6 +16,7 @@ from orchestrator.options import Options
 
 FILE_OPTIONS = (
     "model", "weights", "tokenizer", "aar", "apk", "binary", "library", "prompt_file", "input_file",
+    "calibration",
 )  # fmt: skip
 SUFFIX = "_argument"
 

@@ -99,7 +99,7 @@ class BinaryRunner(Runner):
             honoured.add("library")
         advice["library"] = "On the host the program runs in place: set LD_LIBRARY_PATH, or its like."
         third_party.refuse_others(options, honoured, advice)
-        for name in ("context_length", "compute_units"):
+        for name in ("context_length", "compute_units", "calibration"):
             if self._model is None and name in given(options) and name not in names:
                 raise UnsupportedError(
                     "option-unsupported",

@@ -18,7 +18,7 @@ EVERY_RUNNER = frozenset({
     "require", "device_label", *declared(ConditionOptions),
 })  # fmt: skip
 """The scheduler honours these options, whatever the runner."""
-OF_THE_EXPORT = frozenset({"backend", "quant", "context_length", "compute_units"})
+OF_THE_EXPORT = frozenset({"backend", "quant", "context_length", "compute_units", "calibration"})
 
 MAX_PROMPT_BYTES = 32_000
 """It travels as one argument of a command line."""

@@ -44,6 +44,7 @@ LEFT_HERE = (
     "bundle_id",
     "increased_memory",
     "ipa",
+    "calibration",
 )
 
 

@@ -1,7 +1,7 @@
 """Rounds a layer's weights to 4 bits so that its outputs, rather than its weights, change least.
 
-The method is GPTQ (Frantar and others, 2022): the inputs are taken in turn, and each one's rounding errors are
-made up for in the weights of those still to come. torchao's own needs CUDA.
+The method is GPTQ (Frantar and others, 2022): the inputs are taken in turn, and each one's rounding errors
+are made up for in the weights of those still to come. torchao's own needs CUDA.
 """
 
 from __future__ import annotations
@@ -64,8 +64,6 @@ class Rounder:
         holding = torch.maximum(groups.amax(2) / HIGHEST, groups.amin(2) / LOWEST).clamp(min=SMALLEST_SCALE)
         # XNNPACK stores a scale as bfloat16, so the errors are those of such a scale.
         tried = torch.stack([holding * stretch for stretch in STRETCHES]).bfloat16().float()
-        errors = [
-            (groups / step).round_().clamp_(LOWEST, HIGHEST).mul_(step).sub_(groups).square_().mul_(power).sum(2)
-            for step in tried[..., None]
-        ]
+        rounded = ((groups / step).round_().clamp_(LOWEST, HIGHEST).mul_(step) for step in tried[..., None])
+        errors = [each.sub_(groups).square_().mul_(power).sum(2) for each in rounded]
         return tried.gather(0, torch.stack(errors, -1).argmin(-1)[None])[0]

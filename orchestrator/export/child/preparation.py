@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch.export import ExportedProgram
@@ -11,7 +13,7 @@ from torch.fx import GraphModule
 from orchestrator.base.errors import UnsupportedError
 from orchestrator.export.child import folding, graphs, input_ranges, quantization
 from orchestrator.export.child.traced import TracedModel
-from orchestrator.export.recipes import Recipe, Stage
+from orchestrator.export.recipes import Recipe, Stage, no_use_for_calibration
 
 aten = torch.ops.aten
 
@@ -34,6 +36,8 @@ def prepare(traced: TracedModel, recipe: Recipe, stage: Stage) -> Prepared:
                 f"{recipe.source.name} is quantized as {own} already, so it cannot be {scheme}. Leave out "
                 "--quant, or give the float module.",
             )
+        if recipe.calibration:
+            raise no_use_for_calibration(recipe.source, "it is quantized already")
         scheme = "none"
     if not program.example_inputs:
         return Prepared(program, own or scheme, [])
@@ -43,12 +47,20 @@ def prepare(traced: TracedModel, recipe: Recipe, stage: Stage) -> Prepared:
     respelled = _respell_phases(module)
     if scheme != "none":
         stage("quantizing")
-        module = quantization.tensor_model(module, program.example_inputs, recipe, rewrites)
+        calls = _counted(traced.calibration(), stage) if traced.calibration else None
+        module = quantization.tensor_model(module, program.example_inputs, recipe, rewrites, calls)
     if rewrites or respelled or scheme != "none":
         shapes = traced.dynamic_shapes or input_ranges.as_dynamic_shapes(program)
         with torch.no_grad():
             program = torch.export.export(module, *program.example_inputs, dynamic_shapes=shapes)
     return Prepared(program, own or scheme, rewrites)
+
+
+def _counted(calls: Iterable[list[Any]], stage: Stage) -> Iterator[list[Any]]:
+    for number, call in enumerate(calls, 1):
+        stage(f"calibrating on sample {number}")
+        yield call
+    stage("quantizing")
 
 
 def _respell_phases(module: GraphModule) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -11,10 +12,12 @@ from torch.utils import _pytree as pytree
 
 from orchestrator.base.errors import UsageError
 from orchestrator.export.child import dynamic_int8, folding, graphs, state
-from orchestrator.export.recipes import Recipe
+from orchestrator.export.recipes import SCALED_AT_RUN_TIME, Recipe, no_use_for_calibration
 from orchestrator.export.schemes import GROUP_SIZE
 
 aten = torch.ops.aten
+Calls = Iterable[list[Any]] | None
+"""The flat inputs of each call of --calibration, if it is given."""
 
 
 def linear_layers(module: torch.nn.Module, scheme: str) -> None:
@@ -41,7 +44,9 @@ def linear_layers(module: torch.nn.Module, scheme: str) -> None:
     quantize_(module, config, filter_fn=fits)
 
 
-def tensor_model(module: GraphModule, inputs: Any, recipe: Recipe, rewrites: list[str]) -> GraphModule:
+def tensor_model(
+    module: GraphModule, inputs: Any, recipe: Recipe, rewrites: list[str], calls: Calls = None
+) -> GraphModule:
     """Quantize a traced module. What goes beyond its convolutions and nn.Linear layers joins `rewrites`."""
     tables = _embeddings(module) if recipe.backend == "xnnpack" else []
     if recipe.quantization == "8da4w":
@@ -49,10 +54,12 @@ def tensor_model(module: GraphModule, inputs: Any, recipe: Recipe, rewrites: lis
             rewrites.append("4-bit products")
         linear_layers(module, recipe.quantization)
     elif recipe.source.has_outliers and recipe.backend == "xnnpack" and dynamic_int8.suits(module):
+        if calls:
+            raise no_use_for_calibration(recipe.source, SCALED_AT_RUN_TIME)
         rewrites.append("activations scaled at run time")
         module = dynamic_int8.quantized(module, inputs)
     else:
-        module = _static_int8(module, inputs, recipe.backend, may_find_nothing=bool(tables))
+        module = _static_int8(module, inputs, calls, recipe, may_find_nothing=bool(tables))
     if tables:
         rewrites.append("8-bit embeddings")
         _quantize_embeddings(module)
@@ -89,19 +96,26 @@ def _is_layer(node: torch.fx.Node) -> bool:
     return graphs.operator_name(node) in folding.LAYERS
 
 
-def _static_int8(module: GraphModule, inputs: Any, backend: str, may_find_nothing: bool) -> GraphModule:
-    """8-bit weights by channel, and 8-bit activations calibrated on the example inputs."""
+def _static_int8(
+    module: GraphModule, inputs: Any, calls: Calls, recipe: Recipe, may_find_nothing: bool
+) -> GraphModule:
+    """8-bit weights by channel, and 8-bit activations calibrated on `calls`, or else on the example."""
     from torchao.quantization.pt2e.quantize_pt2e import convert_pt2e, prepare_pt2e
 
-    args, kwargs = pytree.tree_map_only(torch.Tensor, torch.clone, inputs)
+    backend = recipe.backend
+    example, structure = pytree.tree_flatten(pytree.tree_map_only(torch.Tensor, torch.clone, inputs))
     module = prepare_pt2e(module, _quantizer(backend, module, inputs))
     observers = [part for name, part in module.named_children() if name.startswith("activation_post_process")]
     if not (observers or may_find_nothing):
         raise UsageError(
             "export-unsupported", f"{backend} has no int8 form of this model's operators. Use --quant none."
         )
+    if calls and not observers:
+        raise no_use_for_calibration(recipe.source, "its int8 applies only to its embeddings")
     with torch.no_grad(), state.restored(module, but=observers):
-        module(*args, **kwargs)
+        for call in calls or [example]:
+            args, kwargs = pytree.tree_unflatten(call, structure)
+            module(*args, **kwargs)
     return convert_pt2e(module)
 
 

@@ -23,7 +23,16 @@ from orchestrator.base import digests, pins, storage
 from orchestrator.base.provenance import CALIBRATION, FLOAT_LAYERS, FLOAT_WEIGHTS, NO_REWRITES, REWRITES
 from orchestrator.export import accuracy, load, pte, schemes, tied_weights
 from orchestrator.export.answers import About
-from orchestrator.export.child import estimate, graphs, input_ranges, preparation, quantization, sensitivity
+from orchestrator.export.child import (
+    estimate,
+    graphs,
+    input_ranges,
+    preparation,
+    quantization,
+    sensitivity,
+    tensor_calibration,
+)
+from orchestrator.export.child.tensor_models import LoadedModule
 from orchestrator.export.child.traced import TracedModel, as_npz, free_weights, relative_error
 from orchestrator.export.model import ExportInfo
 from orchestrator.export.recipes import LoadedModel, Recipe, Stage
@@ -40,7 +49,11 @@ class Session:
         """Returns the model's fingerprint, if any, by which the parent finds out whether to go on."""
         with self._loaded(recipe) as model:
             pace = estimate.Pace()
-            traced: TracedModel = model.trace(self._recipe, self._stage)
+            traced: TracedModel
+            if self._recipe.calibration and isinstance(model, LoadedModule):
+                traced = tensor_calibration.trace(model, self._recipe, self._stage)
+            else:
+                traced = model.trace(self._recipe, self._stage)
             self._slowdown = pace.slowdown()
         self._traced, self.program = traced, traced.program
         return traced.fingerprint
