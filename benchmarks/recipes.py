@@ -87,9 +87,9 @@ def speeds(prefix, files, rounds):
     if prefix:
         words += ["--binary", prefix / "bin" / "llama-bench"]
     compared = pocketbench("compare", *words)["comparisons"]
-    found = [each for each in compared if each["metric"] == metrics.TOKENS_PER_SECOND.name]
-    cells = [f"{one['b']:.0f} | {one['ratio']:.2f} ({one['low']:.2f} to {one['high']:.2f})" for one in found]
-    return dict(zip(files, [f"{found[0]['a']:.0f} | 1", *cells], strict=True))
+    found = [each for each in compared if each["metric"] == metrics.TOKENS_PER_S.name]
+    cells = [f"{one['value_b']:.0f} | {one['ratio']:.2f} ({one['low']:.2f} to {one['high']:.2f})" for one in found]
+    return dict(zip(files, [f"{found[0]['value_a']:.0f} | 1", *cells], strict=True))
 
 
 def main():

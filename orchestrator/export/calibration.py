@@ -16,7 +16,7 @@ MAX_TEXT_BYTES = 8 << 20
 MIN_CHARACTERS = 4000
 """About a thousand tokens. On fewer, the rounding suits that text and little else."""
 DEFAULT_TEXT = Path(__file__).with_name("calibration_text.txt")
-"""A model wrote it for this project. It shares no sentence with the default text of --quality."""
+"""A model wrote it for this project. It shares no phrase and no topic with the default text of --quality."""
 DEFAULT_LABEL = "default text"
 
 

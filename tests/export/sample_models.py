@@ -16,6 +16,11 @@ def mlp(width=32, scale=1.0):
     return module, (torch.randn(2, width),)
 
 
+def loud():
+    """Its real inputs are twenty times its example."""
+    return nn.Sequential(nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 4)), (torch.randn(1, 32) / 20,)
+
+
 class Lookup(nn.Module):
     def __init__(self):
         super().__init__()

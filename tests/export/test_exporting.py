@@ -65,6 +65,33 @@ def test_quantization_changes_the_outputs_a_little(quant):
     assert 1e-4 < error(model) < 0.3
 
 
+RUN_ON_INPUTS = """
+import sys, numpy, torch
+from executorch.runtime import Runtime
+inputs = torch.from_numpy(numpy.load(sys.argv[1])["arr_0"])
+for path in sys.argv[2:]:
+    program = Runtime.get().load_program(path)
+    print(*program.load_method("forward").execute([inputs])[0].flatten().tolist())
+"""
+
+
+def test_real_inputs_calibrate_int8_and_become_its_example(tmp_path):
+    source, real = f"{SAMPLES}:loud", np.random.default_rng(0).standard_normal((33, 32), np.float32)
+    real[0] /= 2  # The first sample alone would not show the range.
+    np.save(tmp_path / "real.npy", real[:32])
+    np.savez(unseen := tmp_path / "unseen.npz", real[32:])
+    plain = obtain(source, quant="int8")
+    calibrated = obtain(source, quant="int8", calibration=tmp_path / "real.npy")
+    assert (calibrated.problems, len(calibrated.provenance["calibration"])) == ((), 12)
+    with np.load(calibrated.example_inputs) as example:
+        assert np.array_equal(example["arr_0"], real[:1])
+    with np.load(export.eager_outputs(Options(model=source), unseen, Progress())) as outputs:
+        wanted = outputs["arr_0"].ravel()
+    printed = subprocess.check_output([sys.executable, "-c", RUN_ON_INPUTS, unseen, plain.path, calibrated.path])
+    before, after = (abs(np.array(line.split(), float) - wanted).max() for line in printed.splitlines())
+    assert after < 0.02 < 0.1 < before
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="coremltools has no Windows build")
 def test_core_ml_is_told_its_compute_units_and_vulkan_is_not_checked_here():
     coreml = obtain(f"{SAMPLES}:mlp", backend="coreml", compute_units="cpu_and_ne")

@@ -11,7 +11,7 @@ from orchestrator import export
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress
 from orchestrator.options import Options
-from tests.export import random_llms
+from tests.export import random_llms, random_recipes
 
 pytestmark = pytest.mark.slow
 long = pytest.mark.skipif(
@@ -65,10 +65,53 @@ def test_the_export_writes_transformers_text_in_the_runner(name, tmp_path, with_
     assert with_torch(random_llms.in_chunks, model.path, tmp_path) == texts
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if name in ("phi4-mini", "gpt2") else pytest.param(name, marks=long)
+        for name in random_llms.MODELS
+        if name != "mixtral"
+    ],
+)
+def test_each_recipe_loses_less_than_8da4w(name, tmp_path, with_torch):
+    with_torch(random_llms.write, name, tmp_path)
+    errors, unlike_the_calibration = with_torch(random_recipes.errors, tmp_path)
+    assert errors["8da4w-mixed-gptq"] < min(errors["8da4w-mixed"], errors["8da4w-gptq"])
+    assert max(errors["8da4w-mixed"], errors["8da4w-gptq"]) < errors["8da4w"]
+    # Later layers were fitted to what the earlier ones really give, apart from the 8-bit activations.
+    assert unlike_the_calibration < errors["8da4w-gptq"] / 2
+
+
+def test_gptq_beats_plain_rounding_on_new_inputs_and_gives_what_xnnpack_stores(with_torch):
+    found = with_torch(random_recipes.one_layer)
+    assert found.pop("error over plain rounding's") < 0.6
+    assert found == dict.fromkeys(found, True)
+
+
+def test_a_mixed_export_holds_a_tied_table_once_and_leaves_no_layer_in_float(tmp_path, with_torch):
+    with_torch(random_llms.write, "phi4-mini", tmp_path)
+    with_torch(random_recipes.with_odd_feed_forward, tmp_path)
+    model = obtain(tmp_path, quant="8da4w-mixed-gptq")
+    assert (model.quantization, model.problems) == ("8da4w-mixed-gptq", ())
+    assert model.program.export_info.provenance["calibration"] == "default text"
+    assert (model.provenance["float_weights"], "float_layers" in model.provenance) == ("0%", False)
+    assert 1e-3 < float(model.provenance["export_error"]) < 0.5
+    assert model.path.read_bytes().count(with_torch(random_recipes.table_bytes, tmp_path)) == 1
+
+
+@long
+def test_the_layers_that_stay_in_float_are_named(tmp_path, with_torch):
+    with_torch(random_llms.write, "phi4-mini", tmp_path)
+    with_torch(random_recipes.with_odd_feed_forward, tmp_path)
+    assert obtain(tmp_path, quant="8da4w-gptq").provenance["float_layers"] == "layers.*.down"
+
+
 @long
 @pytest.mark.parametrize(
     ("name", "quant"),
     [
+        *((name, "8da4w-gptq") for name in ("qwen3.5", "gpt2")),
+        *((name, "8da4w-mixed-gptq") for name in ("lfm2", "gemma4")),
         *((name, "8da4w") for name in ("gemma3", "lfm2", "phi4-mini", "qwen3.5", "gemma4", "bloom")),
         *((name, "int8") for name in ("gemma3", "lfm2", "smollm3", "gpt2")),
     ],

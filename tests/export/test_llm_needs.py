@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import UsageError
-from orchestrator.export import llama, llm_needs
+from orchestrator.export import llama, llm_needs, schemes
 from orchestrator.export.model import Planned
 from orchestrator.measure import device_memory
 from tests.export.test_llama import GEMMA_4B
@@ -26,7 +26,7 @@ def machine(monkeypatch, total, available, disk):
     monkeypatch.setattr(llm_needs.shutil, "disk_usage", lambda _: SimpleNamespace(free=disk * GB))
 
 
-@pytest.mark.parametrize("quant", ["8da4w", "int8"])
+@pytest.mark.parametrize("quant", ["int8", *schemes.FOUR_BITS])
 def test_a_quantized_4b_model_is_let_onto_a_16_gb_laptop(gemma, quant, monkeypatch, tmp_path):
     machine(monkeypatch, 16, 11, 20)
     assert llm_needs.check_host("gemma", llm_needs.estimate(gemma, quant, 1024, tmp_path)) == ()
