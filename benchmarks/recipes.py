@@ -88,7 +88,9 @@ def speeds(prefix, files, rounds):
         words += ["--binary", prefix / "bin" / "llama-bench"]
     compared = pocketbench("compare", *words)["comparisons"]
     found = [each for each in compared if each["metric"] == metrics.TOKENS_PER_S.name]
-    cells = [f"{one['value_b']:.0f} | {one['ratio']:.2f} ({one['low']:.2f} to {one['high']:.2f})" for one in found]
+    cells = [
+        f"{one['value_b']:.0f} | {one['ratio']:.2f} ({one['low']:.2f} to {one['high']:.2f})" for one in found
+    ]
     return dict(zip(files, [f"{found[0]['value_a']:.0f} | 1", *cells], strict=True))
 
 
@@ -111,14 +113,11 @@ def main():
             quality[kind] = their_quality(prefix, files[kind], reference)
         sizes = {name: path.stat().st_size for name, path in files.items()}
         speed = speeds(prefix, files, arguments.rounds)
-    print(
-        "| Recipe | KL | Top-1 | Perplexity | MB | Tokens/s | Against `8da4w` |\n|---|--:|--:|--:|--:|--:|---|"
-    )
+    print("| Recipe | KL | Top-1 | Perplexity | MB | Tokens/s | Against `8da4w` |")
+    print("|---|--:|--:|--:|--:|--:|---|")
     for name, (kl, top1, perplexity) in quality.items():
-        label = f"llama.cpp {name}" if name in THEIRS else f"`{name}`"
-        print(
-            f"| {label} | {kl:.3f} | {top1:.0%} | {perplexity:.2f} | {sizes[name] / 2**20:.0f} | {speed[name]} |"
-        )
+        label, size = f"llama.cpp {name}" if name in THEIRS else f"`{name}`", sizes[name] / 2**20
+        print(f"| {label} | {kl:.3f} | {top1:.0%} | {perplexity:.2f} | {size:.0f} | {speed[name]} |")
     small = [name for name in schemes.FOUR_BITS if sizes[name] <= MAX_SIZE * sizes["8da4w"]]
     met = [name for name in small if quality[name][0] <= MAX_KL]
     print(f"KL at most {MAX_KL} within {MAX_SIZE} times the size of 8da4w: {', '.join(met) or 'MISSED'}")

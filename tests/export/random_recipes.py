@@ -25,7 +25,9 @@ def errors(folder):
         wanted = reference.logits(loaded.source, torch.tensor(unseen))[:, -1]
         module = loaded.module(64)
         if schemes.reads_text(scheme):
-            hook = loaded.source.register_forward_hook(lambda _, __, output: seen.append(output.logits[:, -1]))
+            hook = loaded.source.register_forward_hook(
+                lambda _, __, output: seen.append(output.logits[:, -1])
+            )
             llm_calibration.quantize(module, loaded.source, scheme, fitted, print)
             hook.remove()
         llm_weights.load(module, scheme, print)
@@ -41,7 +43,9 @@ def _error(module, passages, wanted):
     got = []
     for passage in passages:
         for start in range(0, len(passage), module.longest_call):
-            logits = module(torch.tensor([passage[start : start + module.longest_call]]), torch.tensor([start]))
+            logits = module(
+                torch.tensor([passage[start : start + module.longest_call]]), torch.tensor([start])
+            )
         got.append(logits)
     return float((torch.cat(got) - wanted).norm() / wanted.norm())
 
@@ -63,7 +67,8 @@ def one_layer():
     return {
         "error over plain rounding's": float(ours / theirs),
         "the integers have 4 bits": (int(integers.min()), int(integers.max())) == (-8, 7),
-        "the scales are positive bfloat16": bool((scales > 0).all()) and scales.equal(scales.bfloat16().float()),
+        "the scales are positive bfloat16": bool((scales > 0).all())
+        and scales.equal(scales.bfloat16().float()),
         "zeros stay zeros": not integers[3].any(),
         "inputs of zeros are harmless": bool(gptq.Rounder(inputs * 0).round(weight)[1].isfinite().all()),
     }
@@ -74,7 +79,9 @@ def with_odd_feed_forward(folder):
     from safetensors.torch import load_file, save_file
 
     config, file = Path(folder, "config.json"), Path(folder, "model.safetensors")
-    config.write_text(json.dumps(json.loads(config.read_bytes()) | {"intermediate_size": 80}), encoding="utf-8")
+    config.write_text(
+        json.dumps(json.loads(config.read_bytes()) | {"intermediate_size": 80}), encoding="utf-8"
+    )
     weights = {name: weight.clone() for name, weight in load_file(file).items()}
     for name, weight in weights.items():
         if "mlp" in name:

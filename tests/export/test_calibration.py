@@ -121,7 +121,10 @@ def test_a_useless_or_bad_file_is_refused_before_the_export(model, quant, conten
 def test_in_a_sweep_only_the_cases_that_use_it_keep_it():
     sweep = [options("mv2", quant, "image.npy") for quant in ("none", "int8")]
     cases = planning.plan(sweep, RunOptions()).cases
-    assert [(case.pending, "calibration" in case.record.settings) for case in cases] == [(True, False), (True, True)]
+    assert [(case.pending, "calibration" in case.record.settings) for case in cases] == [
+        (True, False),
+        (True, True),
+    ]
     (alone,) = planning.plan(sweep[:1], RunOptions()).cases
     assert not alone.pending
 

@@ -87,7 +87,9 @@ def test_real_inputs_calibrate_int8_and_become_its_example(tmp_path):
         assert np.array_equal(example["arr_0"], real[:1])
     with np.load(export.eager_outputs(Options(model=source), unseen, Progress())) as outputs:
         wanted = outputs["arr_0"].ravel()
-    printed = subprocess.check_output([sys.executable, "-c", RUN_ON_INPUTS, unseen, plain.path, calibrated.path])
+    printed = subprocess.check_output(
+        [sys.executable, "-c", RUN_ON_INPUTS, unseen, plain.path, calibrated.path]
+    )
     before, after = (abs(np.array(line.split(), float) - wanted).max() for line in printed.splitlines())
     assert after < 0.02 < 0.1 < before
 

@@ -186,12 +186,14 @@ class _RecurrentLayer(_AttentionLayer, cache_utils.LinearAttentionLayer):  # typ
 
 
 def _simplify(model: Any) -> None:
-    """Replaces what cannot be quantized or traced by its plain equal."""
+    """Replaces what cannot be quantized or traced by its plain equal, or marks it."""
     for name, layer in list(model.named_modules()):
         if isinstance(layer, transformers.Conv1D):
             model.set_submodule(name, llm_weights.linear(checkpoint.transposed(layer.weight), layer.bias))
         elif type(layer).__name__ == "FalconLinear":
             model.set_submodule(name, llm_weights.linear(layer.weight, layer.bias))
+        elif name.endswith(".mixer.dt_proj"):
+            layer.stays_in_float = True  # Mamba never calls this layer, and multiplies by its weight instead.
         elif getattr(layer, "rope_type", None) == "dynamic":
             layer.rope_type = "default"  # It scales only past max_position_embeddings, which no context is.
 

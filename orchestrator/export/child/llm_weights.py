@@ -49,7 +49,9 @@ def load(module: nn.Module, scheme: str, stage: Stage) -> None:
 def widths(module: Any, scheme: str) -> dict[nn.Linear, int]:
     """The bits of each linear layer's weights."""
     return {
-        layer: schemes.bits(scheme, layer.out_features, layer.in_features, layer is module.output)
+        layer: 32
+        if hasattr(layer, "stays_in_float")
+        else schemes.bits(scheme, layer.out_features, layer.in_features, layer is module.output)
         for layer in module.modules()
         if type(layer).forward is nn.Linear.forward
     }
