@@ -6,6 +6,7 @@ import pickle
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from orchestrator.base import storage
 from orchestrator.base.errors import PocketbenchError
@@ -39,9 +40,8 @@ def export(recipe: Recipe, progress: Progress, content: str | None = None, named
             path = draft / cache.file_name(recipe.source.name)
             if content:
                 ask("trace", recipe=_packed(recipe))
-            ask("lower", path=str(path))
+            provenance = ask("lower", path=str(path))
             problems = []
-            provenance = {}
             try:
                 error = ask("check", path=str(path))
             except PocketbenchError as failure:
@@ -64,6 +64,13 @@ def eager_outputs(recipe: Recipe, inputs: Path, progress: Progress) -> Path:
     with one_process() as child, progress.task(title) as task:
         ask = partial(child.ask, title, progress, task)
         return Path(ask("eager", recipe=_packed(recipe), inputs=str(inputs), folder=str(folder)))
+
+
+def answers(recipe: Recipe, progress: Progress, **request: Any) -> Path:
+    """For a recipe whose source is fetched. `request` holds the arguments of the child's `answer`."""
+    title = f"Running {recipe.source.name} in PyTorch, as the reference for its quality"
+    with one_process() as child, progress.task(title) as task:
+        return Path(child.ask(title, progress, task, "answer", recipe=_packed(recipe), **request))
 
 
 def _find(key: str, named: bool) -> Entry | None:

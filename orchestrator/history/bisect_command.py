@@ -29,7 +29,12 @@ JUDGED_BY = {
     metrics.RUN_MEMORY.name: metrics.PEAK_MEMORY.name,
 }
 """For a metric that a single round does not give, the one that moves with it. None is the headline."""
-NOT_BISECTED = (metrics.OUTPUT_ERROR.name, metrics.TIME_TO_THROTTLE.name, metrics.SUSTAINED_SPEED.name)
+NOT_BISECTED = (
+    metrics.OUTPUT_ERROR.name,
+    metrics.TIME_TO_THROTTLE.name,
+    metrics.SUSTAINED_SPEED.name,
+    *metrics.QUALITY,
+)
 """No metric of a single round moves with these."""
 
 
@@ -98,6 +103,8 @@ def _workload(row: Row, files: dict[str, list[str]]) -> list[str]:
             continue
         if name == "prompt":  # The series holds only its hash.
             words += [] if "prompt_file" in files else ["--prompt", "PROMPT"]
+        elif name == "calibration":
+            words += ["--calibration", "CALIBRATION"]
         elif name == "env":
             with suppress(ValueError):  # An imported row may hold anything.
                 words += [f"--env={variable}" for variable in shlex.split(value)]

@@ -16,17 +16,18 @@ from orchestrator import export
 from orchestrator.base import digests, downloads
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.redaction import redact
-from orchestrator.export import tokenizer
-from orchestrator.options import Options, declared, given
-from orchestrator.runners import arrays, inputs, prompts
+from orchestrator.export import arrays, calibration, samples, tokenizer
+from orchestrator.options import ExportOptions, Options, QualityOptions, declared, given, only
+from orchestrator.runners import inputs, prompts
 from orchestrator.runners.llm_work import TENSOR_OPTIONS, prompt_hash
 from orchestrator.runners.tensor_work import LLM_OPTIONS
 
 NOT_FOR_A_BASELINE = (
     "weights", "baseline", "baseline_name", "output", "output_folder", "text_output", "trace",
-    "profile", "check_outputs", "reference", "tolerance", "measure_memory", "require",
+    "profile", "check_outputs", "reference", "tolerance", "measure_memory", "require", "calibration",
+    *declared(QualityOptions),
 )  # fmt: skip
-SET_AT_EXPORT = ("backend", "quant", "context_length", "compute_units")
+SET_AT_EXPORT = ("backend", "quant", "context_length", "compute_units", "calibration")
 
 
 def work(options: Options) -> dict[str, Any]:
@@ -38,6 +39,10 @@ def work(options: Options) -> dict[str, Any]:
         workload["binary"] = Path(public(str(options.binary))).name
     if options.args:
         workload["args"] = redact(options.args)
+    if options.calibration:
+        workload["calibration"] = "unreadable"
+        with suppress(UsageError):  # The export's check reports it.
+            workload["calibration"] = calibration.given(options.calibration).label
     if options.env:
         workload["env"] = redact(shlex.join(sorted(options.env)))
     with suppress(UsageError):  # The runner reports an unreadable file.
@@ -65,7 +70,9 @@ def fingerprint(*parts: object) -> str:
 
 def files_hash(options: Options) -> str:
     """Of the user's files, beside the model, that decide the work. A URL carries its own checksum."""
-    paths = list(options.input_file)
+    paths = [*options.input_file, *filter(None, (options.quality_text, options.quality_inputs))]
+    if options.quality_inputs and options.quality_inputs.is_dir():
+        paths += samples.files(options.quality_inputs)
     if options.tokenizer and not downloads.is_url(options.tokenizer):
         given_path = Path(options.tokenizer).expanduser()
         paths += [given_path, *(given_path / name for name in tokenizer.NAMES)]
@@ -101,7 +108,9 @@ def in_parts(requests: Sequence[Options]) -> list[Options]:
     parts = cache(export.parts)
 
     def part_of(options: Options, part: str) -> Options:
-        models = {name: getattr(options, name) for name in ("model", "baseline", "reference")}
+        models = {
+            name: getattr(options, name) for name in ("model", "baseline", "reference", "quality_reference")
+        }
         named: dict[str, Any] = {
             name: f"{model}:{part}" for name, model in models.items() if model and part in parts(model)
         }
@@ -126,6 +135,20 @@ def fitted(requests: Sequence[Options]) -> list[Options]:
         return list(requests)
     foreign = {True: TENSOR_OPTIONS, False: (*LLM_OPTIONS, "tokenizer", "context_length"), None: ()}
     return [without(options, foreign[is_llm.get(options.model)]) for options in requests]
+
+
+def calibrated_where_it_applies(requests: Sequence[Options]) -> list[Options]:
+    """Of the cases that share a --calibration, those with no use for it shed it: `--quant none,int8`.
+
+    Where none has a use for it, it stays, and the export refuses it.
+    """
+    takes = cache(export.takes_calibration)
+    using = [bool(each.calibration) and takes(only(ExportOptions, each)) for each in requests]
+    used = {each.calibration for each, uses in zip(requests, using, strict=True) if uses}
+    return [
+        replace(each, calibration=None) if each.calibration in used and not uses else each
+        for each, uses in zip(requests, using, strict=True)
+    ]
 
 
 def _plain(name: str, value: Any) -> Any:

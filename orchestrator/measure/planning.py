@@ -15,7 +15,9 @@ from orchestrator.base import downloads
 from orchestrator.base.errors import DeviceError, PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
+from orchestrator.base.provenance import CALIBRATION
 from orchestrator.devices import Device, ModelKind
+from orchestrator.export import calibration
 from orchestrator.export.model import Model, Planned
 from orchestrator.measure import (
     case_limits,
@@ -27,6 +29,7 @@ from orchestrator.measure import (
 )
 from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.measure.foresight import Foresight
+from orchestrator.measure.references import References
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
 from orchestrator.options.runner_choice import runner_of
 from orchestrator.platforms.selection import Finder
@@ -74,6 +77,7 @@ def plan(
     chosen = {name: _or_error(builder.finder.choose, name, fallback) for name in names}
     if progress:
         _fetch_programs([each for each in requests if isinstance(chosen[each.device], list)], progress)
+    requests = case_options.calibrated_where_it_applies(requests)
     wanted = list(requests if paired else dict.fromkeys(case_options.fitted(requests)))
     asked_of: dict[Options, dict[Device, None]] = {}
     for options in wanted if run_options.shard else ():
@@ -224,6 +228,8 @@ def _obtain_app(devices: Sequence[Device], options: AppOptions, kind: ModelKind,
 def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]) -> None:
     """Give each pending case its runner. All exports come first, so that none disturbs a measurement."""
     obtain, jobs = planned.exporter or export.obtain, dict[ExportOptions, side_by_side.Job]()
+    references = References(progress)
+    references.before_exports(planned.exports)
     for case, source in planned.exports.items():
         key = only(ExportOptions, case.options)
         # A cached model is a job too: it is exported after all if its branch on the hub has moved.
@@ -245,18 +251,21 @@ def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]
                     continue
                 model = model_of(case.options) if case in planned.exports else None
                 if model or case not in planned.exports:  # Otherwise the time ran out before its export.
-                    _give_runner(case, group, model)
+                    _give_runner(case, group, model, references)
             if planned.paired and (failure := policies.comparison_failure(group)):
                 raise failure
     _relabel(planned, models)
 
 
-def _give_runner(case: Case, group: Group, model: Model | PocketbenchError | None) -> None:
+def _give_runner(
+    case: Case, group: Group, model: Model | PocketbenchError | None, references: References
+) -> None:
     try:
         if isinstance(model, PocketbenchError):
             raise model
+        ready = references.given_to(case.options, model)
         # The options are read each time, since a comparison may yet change their token counts.
-        case.make_runner = lambda device: runners.kind(case.options.runner)(case.options, device, model)
+        case.make_runner = lambda device: runners.kind(case.options.runner)(case.options, device, ready)
         case.make_runner(group.devices[0])  # Refusals come before anything is pushed for any case.
     except PocketbenchError as error:
         case.end(error)
@@ -270,6 +279,10 @@ def _relabel(planned: Plan, models: dict[ExportOptions, Model | PocketbenchError
         if isinstance(model, Model) and source.action in EXPORTED:
             changed |= case.record.quantization != model.quantization
             case.record.quantization = model.quantization
+        # A ready .pte is in the series of the --calibration that it was exported with.
+        label = model.provenance.get(CALIBRATION) if isinstance(model, Model) else None
+        if label not in (None, calibration.DEFAULT_LABEL, case.record.settings.get("calibration")):
+            case.record.settings["calibration"], changed = label, True
     if changed:
         _number(planned)
 

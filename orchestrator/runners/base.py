@@ -20,6 +20,7 @@ from orchestrator.export import pte
 from orchestrator.export.model import Model
 from orchestrator.options import Options
 from orchestrator.platforms import HOST
+from orchestrator.results.record import QualityRecord
 
 IN_AN_APP, IN_A_SHELL = "an app in front", "a shell process"
 """The two kinds of `process`. They differ only on a phone."""
@@ -55,6 +56,7 @@ class Findings:
     provenance: dict[str, str] = field(default_factory=dict)
     values: dict[str, float] = field(default_factory=dict)
     """Metrics that are measured once, by label."""
+    quality: QualityRecord | None = None
     backend: str | None = None
     quantization: str | None = None
     """These two label the case's rows, where only a program's output shows them. Its series stays."""
@@ -108,6 +110,10 @@ class Runner(ABC):
 
     def check_outputs(self) -> Findings | None:
         """Whether the model computes what it should. None if there is nothing to check that by."""
+        return None
+
+    def score(self, progress: Progress) -> Findings | None:
+        """Measure the model's quality. None if that was not asked for."""
         return None
 
     def finish(self, folder: Path, progress: Progress) -> Findings:

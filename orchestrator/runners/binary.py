@@ -76,7 +76,7 @@ class BinaryRunner(Runner):
             for o, name in _OPTION_PLACEHOLDERS.items()
         }
         third_party.refuse_others(options, honoured, advice)
-        for name in ("context_length", "compute_units"):
+        for name in ("context_length", "compute_units", "calibration"):
             if self._model is None and name in given(options) and name not in names:
                 raise UnsupportedError(
                     "option-unsupported",

@@ -1,4 +1,4 @@
-"""The operations that the parent may ask for: `trace`, then `lower`, then `check`; or `eager`."""
+"""What the parent may ask for: `trace`, then `lower`, then `check`; or `eager`, or `answer`."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import json
 import os
 import pickle
 import random
+import re
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
@@ -17,11 +19,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from orchestrator.base import pins, storage
-from orchestrator.base.provenance import FLOAT_WEIGHTS, NO_REWRITES, REWRITES
-from orchestrator.export import accuracy, load, operator_names, pte, tied_weights
-from orchestrator.export.child import estimate, graphs, input_ranges, preparation, quantization, sensitivity
+from orchestrator.base import digests, pins, storage
+from orchestrator.base.provenance import CALIBRATION, FLOAT_LAYERS, FLOAT_WEIGHTS, NO_REWRITES, REWRITES
+from orchestrator.export import accuracy, load, operator_names, pte, schemes, tied_weights
+from orchestrator.export.answers import About
+from orchestrator.export.child import (
+    estimate,
+    graphs,
+    input_ranges,
+    preparation,
+    quantization,
+    sensitivity,
+    tensor_calibration,
+)
 from orchestrator.export.child.module_names import Namer
+from orchestrator.export.child.tensor_models import LoadedModule
 from orchestrator.export.child.traced import TracedModel, as_npz, free_weights, relative_error
 from orchestrator.export.model import ExportInfo
 from orchestrator.export.recipes import LoadedModel, Recipe, Stage
@@ -38,12 +50,17 @@ class Session:
         """Returns the model's fingerprint, if any, by which the parent finds out whether to go on."""
         with self._loaded(recipe) as model:
             pace = estimate.Pace()
-            traced: TracedModel = model.trace(self._recipe, self._stage)
+            traced: TracedModel
+            if self._recipe.calibration and isinstance(model, LoadedModule):
+                traced = tensor_calibration.trace(model, self._recipe, self._stage)
+            else:
+                traced = model.trace(self._recipe, self._stage)
             self._slowdown = pace.slowdown()
         self._traced, self.program = traced, traced.program
         return traced.fingerprint
 
-    def lower(self, path: str) -> None:
+    def lower(self, path: str) -> dict[str, str]:
+        """Returns the provenance that the file itself does not hold."""
         self._stage("loading ExecuTorch")
         traced, recipe = self._traced, self._recipe
         namer = Namer(traced.program, traced.module_names)
@@ -63,6 +80,9 @@ class Session:
                 unstable = sensitivity.outputs_after_a_choice(traced.program)
         if scheme != "none":
             provenance[FLOAT_WEIGHTS] = f"{quantization.float_share(program):.0%}"
+        if recipe.calibration:
+            recipe.calibration.check_unchanged()
+            provenance[CALIBRATION] = recipe.calibration.label
         for ending, content in traced.companions.items():
             load.companion(Path(path), ending).write_bytes(content)
         info = ExportInfo(
@@ -92,7 +112,12 @@ class Session:
             names = lowering.lower(program, constants, recipe, Path(path), self._stage, namer)
         if not recipe.source.llm and recipe.backend == "xnnpack":
             tied_weights.store_once(Path(path))
+        elif schemes.is_mixed(scheme):  # A tied output layer then has the very bytes of the embedding.
+            free_weights(program)
+            tied_weights.store_once(Path(path))
         operator_names.write(Path(path), {recipe.method: names})
+        kinds = dict.fromkeys(re.sub(r"\.\d+\b", ".*", name) for name in traced.float_layers)
+        return {FLOAT_LAYERS: ", ".join(kinds)} if kinds else {}
 
     def check(self, path: str) -> float | None:
         """The export's error against eager PyTorch; None where this machine cannot say."""
@@ -125,6 +150,24 @@ class Session:
         with storage.replacing(path) as part:
             part.write_bytes(outputs)
         return str(path)
+
+    def answer(
+        self, recipe: str, about: Any, passages: list[list[int]] | None, inputs: str | None, folder: str
+    ) -> str:
+        """Save what the unquantized model answers, and return the file's path."""
+        from orchestrator.export.child import answering
+
+        model: Any
+        with self._loaded(recipe) as model:
+            known = About(**about | {"random_weights": model.provenance.get("weights") == "seeded random"})
+            if passages:
+                found = answering.of_llm(model, known, passages, self._stage)
+            else:
+                path = Path(inputs) if inputs else None
+                found = answering.of_tensor_model(model, self._recipe.source, known, path, self._stage)
+        found.save(draft := Path(folder, f"{uuid.uuid4().hex}.part"))
+        # Named by content, so that asking again takes no more room.
+        return str(draft.replace(draft.with_name(f"{digests.digest(draft)[:32]}.npz")))
 
     @contextmanager
     def _loaded(self, packed_recipe: str) -> Iterator[LoadedModel]:
