@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args
 
 Backend = Literal["xnnpack", "portable", "coreml", "vulkan"]
-Quantization = Literal["none", "int8", "8da4w"]
+Quantization = Literal["none", "int8", "8da4w", "8da4w-gptq", "8da4w-mixed", "8da4w-mixed-gptq"]
 RunnerName = Literal[
     "app", "shell", "minibench", "binary", "llama-bench", "litert-lm", "litert", "onnxruntime"
 ]
@@ -77,7 +77,18 @@ class ExportOptions:
         Backend | None, Opt("xnnpack (default), portable, coreml or vulkan.", MODEL, "NAME", axis=True)
     ] = None
     quant: Annotated[
-        Quantization | None, Opt("none, int8 or 8da4w (the default for real LLMs).", MODEL, "NAME", axis=True)
+        Quantization | None,
+        Opt(
+            "none, int8 or 8da4w (the default for real LLMs). LLMs lose less with 8da4w-gptq, 8da4w-mixed "
+            "or 8da4w-mixed-gptq.",
+            MODEL,
+            "NAME",
+            axis=True,
+        ),
+    ] = None
+    calibration: Annotated[
+        Path | None,
+        Opt("Real inputs for a tensor model's int8, or a text for an LLM's gptq.", MODEL, "FILE", work=True),
     ] = None
     weights: Annotated[
         tuple[Path, ...], Opt("External weights (.ptd) of a .pte.", MODEL, "FILE", ("--init-net", "--ptd"))
@@ -265,7 +276,7 @@ class ConditionOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class TensorOptions:
-    """The inputs, outputs and profile of a tensor model. An LLM takes none of these."""
+    """The inputs and outputs of a tensor model. An LLM takes none of these."""
 
     input: Annotated[str | None, Opt("The inputs' names, as in a,b.", TENSORS, "NAMES")] = None
     input_dims: InputDims = None
@@ -294,19 +305,6 @@ class TensorOptions:
     calling_threads: Annotated[
         int | None,
         Opt("Measure throughput with this many callers at once.", ROUNDS, "N[,N...]", (), True, True, 1, 64),
-    ] = None
-    run_individual: Annotated[
-        bool, Opt("Profile each operator, in a round of its own.", PROBES, run_only=True)
-    ] = False
-    trace: Annotated[
-        Path | None,
-        Opt(
-            "Save the per-operator profile as a Perfetto trace.",
-            PROBES,
-            "FILE",
-            ("--trace-url",),
-            run_only=True,
-        ),
     ] = None
 
 
@@ -371,6 +369,19 @@ class Options(
     load_mode: Annotated[
         Literal["file", "mmap", "mlock"] | None,
         Opt("How the model is read: file, mmap or mlock.", CONDITIONS, "MODE", work=True),
+    ] = None
+    profile: Annotated[
+        bool, Opt("Time each operator too, in rounds of its own.", PROBES, aliases=("--run-individual",))
+    ] = False
+    trace: Annotated[
+        Path | None,
+        Opt(
+            "Save the per-operator profile as a Perfetto trace.",
+            PROBES,
+            "FILE",
+            ("--trace-url",),
+            run_only=True,
+        ),
     ] = None
     measure_memory: Annotated[
         bool, Opt("Measure memory growth, in a round of its own.", PROBES, run_only=True)
@@ -442,7 +453,7 @@ BINARY_RUNNERS = ("binary", "llama-bench", "litert-lm", "litert", "onnxruntime")
 PER_SIDE = (
     "name", "aar", "apk", "runtime_commit", "backend", "quant", "threads", "tokenizer", "binary", "load_mode",
     "compute_units", "weights", "context_length", "method", "runner", "args", "library", "env",
-    "quality_reference",
+    "quality_reference", "calibration",
 )  # fmt: skip
 """`compare` takes these once, or once for each side."""
 

@@ -55,6 +55,7 @@ LEFT_HERE = (
     "bundle_id",
     "increased_memory",
     "ipa",
+    "calibration",
 )
 
 

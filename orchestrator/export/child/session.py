@@ -7,6 +7,7 @@ import json
 import os
 import pickle
 import random
+import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -19,10 +20,20 @@ import numpy as np
 import torch
 
 from orchestrator.base import digests, pins, storage
-from orchestrator.base.provenance import FLOAT_WEIGHTS, NO_REWRITES, REWRITES
-from orchestrator.export import accuracy, load, pte, tied_weights
+from orchestrator.base.provenance import CALIBRATION, FLOAT_LAYERS, FLOAT_WEIGHTS, NO_REWRITES, REWRITES
+from orchestrator.export import accuracy, load, operator_names, pte, schemes, tied_weights
 from orchestrator.export.answers import About
-from orchestrator.export.child import estimate, graphs, input_ranges, preparation, quantization, sensitivity
+from orchestrator.export.child import (
+    estimate,
+    graphs,
+    input_ranges,
+    preparation,
+    quantization,
+    sensitivity,
+    tensor_calibration,
+)
+from orchestrator.export.child.module_names import Namer
+from orchestrator.export.child.tensor_models import LoadedModule
 from orchestrator.export.child.traced import TracedModel, as_npz, free_weights, relative_error
 from orchestrator.export.model import ExportInfo
 from orchestrator.export.recipes import LoadedModel, Recipe, Stage
@@ -39,14 +50,20 @@ class Session:
         """Returns the model's fingerprint, if any, by which the parent finds out whether to go on."""
         with self._loaded(recipe) as model:
             pace = estimate.Pace()
-            traced: TracedModel = model.trace(self._recipe, self._stage)
+            traced: TracedModel
+            if self._recipe.calibration and isinstance(model, LoadedModule):
+                traced = tensor_calibration.trace(model, self._recipe, self._stage)
+            else:
+                traced = model.trace(self._recipe, self._stage)
             self._slowdown = pace.slowdown()
         self._traced, self.program = traced, traced.program
         return traced.fingerprint
 
-    def lower(self, path: str) -> None:
+    def lower(self, path: str) -> dict[str, str]:
+        """Returns the provenance that the file itself does not hold."""
         self._stage("loading ExecuTorch")
         traced, recipe = self._traced, self._recipe
+        namer = Namer(traced.program, traced.module_names)
         patched = _patches(recipe.source.llm)
         from orchestrator.export.child import lowering
 
@@ -63,6 +80,9 @@ class Session:
                 unstable = sensitivity.outputs_after_a_choice(traced.program)
         if scheme != "none":
             provenance[FLOAT_WEIGHTS] = f"{quantization.float_share(program):.0%}"
+        if recipe.calibration:
+            recipe.calibration.check_unchanged()
+            provenance[CALIBRATION] = recipe.calibration.label
         for ending, content in traced.companions.items():
             load.companion(Path(path), ending).write_bytes(content)
         info = ExportInfo(
@@ -89,9 +109,15 @@ class Session:
         constants = traced.constants | {ExportInfo.METHOD: json.dumps(asdict(info))}
         nodes = len(program.graph.nodes)
         with patched, estimate.reporting(nodes, self._slowdown, recipe.backend, self._stage, self._expect):
-            lowering.lower(program, constants, recipe, Path(path), self._stage)
+            names = lowering.lower(program, constants, recipe, Path(path), self._stage, namer)
         if not recipe.source.llm and recipe.backend == "xnnpack":
             tied_weights.store_once(Path(path))
+        elif schemes.is_mixed(scheme):  # A tied output layer then has the very bytes of the embedding.
+            free_weights(program)
+            tied_weights.store_once(Path(path))
+        operator_names.write(Path(path), {recipe.method: names})
+        kinds = dict.fromkeys(re.sub(r"\.\d+\b", ".*", name) for name in traced.float_layers)
+        return {FLOAT_LAYERS: ", ".join(kinds)} if kinds else {}
 
     def check(self, path: str) -> float | None:
         """The export's error against eager PyTorch; None where this machine cannot say."""
