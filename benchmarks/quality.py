@@ -101,9 +101,7 @@ def main():
     for name, found in {"default": figures["android"], "other": other}.items():
         for metric, value in found.items():
             error = value / exact[name][metric] - 1
-            print(
-                f"{name} text, {metric}: {value:.5f}, and {exact[name][metric]:.5f} from whole logits ({error:+.2%})."
-            )
+            print(f"{name} text, {metric}: {value:.5f}; exact, {exact[name][metric]:.5f} ({error:+.2%}).")
             met.append(abs(error) <= 0.05)
     return not all(met)
 

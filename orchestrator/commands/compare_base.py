@@ -225,23 +225,24 @@ class _Comparer:
     def _exported(self, side: _Side) -> Options:
         """Each export has a process of its own, since Python would keep one side's modules for the other."""
         options = side.options
-        if planning.is_foreign(options) or sources.parse(options.model).exported:
+        if planning.is_foreign(options):
             return options
+        if sources.parse(options.model).exported:
+            return self._with_answers(side, options)
         if (key := (side.root, only(ExportOptions, options))) not in self._exports:
             file = self._scratch / str(len(self._exports)) / "model.pte"
             with _inside(side.root):
                 self._exports[key] = str(export.to_file(options, file, self._progress).path)
-        exported = replace(options, model=self._exports[key])
-        is_llm = export.describe(exported).llm
-        if options.quality_reference or not quality.wanted(options, is_llm):
+        return self._with_answers(side, replace(options, model=self._exports[key]))
+
+    def _with_answers(self, side: _Side, exported: Options) -> Options:
+        """Each side is held against its own original, which only its own checkout can run."""
+        if not (quality.wanted(exported) and quality.wanted(exported, export.describe(exported).llm)):
             return exported
-        # Each side is held against its own original, which only its own checkout can run.
         model = export.obtain(exported, self._progress)
         with _inside(side.root):
-            answers = originals.obtain(options, model, self._progress)
-        return replace(
-            case_options.without(exported, declared(QualityOptions)), quality_reference=str(answers)
-        )
+            answers = str(originals.obtain(side.options, model, self._progress))
+        return replace(case_options.without(exported, declared(QualityOptions)), quality_reference=answers)
 
     def _one_phone(self) -> str:
         """Of several, as with a suite's `all`, it is the same one each time."""

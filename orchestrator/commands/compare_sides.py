@@ -5,12 +5,23 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from orchestrator import runners
 from orchestrator.base.errors import UsageError
 from orchestrator.measure import planning
-from orchestrator.options import PER_SIDE, Options, QualityOptions, declared, flag, runner_choice, validation
+from orchestrator.options import (
+    OUR_RUNNERS,
+    PER_SIDE,
+    Options,
+    QualityOptions,
+    declared,
+    flag,
+    quality,
+    runner_choice,
+    validation,
+)
 from orchestrator.results.comparison import SIDES
 from orchestrator.runners import binary_args, third_party
 
@@ -47,11 +58,17 @@ def options_of_sides(subjects: Sequence[str], settings: Mapping[str, Any]) -> li
     # The runner and its arguments decide which of the other flags a side takes.
     for name in sorted(values, key=lambda name: (name != "runner", name != "args")):
         _share_out(name, values[name], sides)
-    sides[0].pop("require", None)  # Another side may be the very change that mends a broken limit.
-    return [
+    by_device = [
         [validation.single(side | ({} if device is None else {"device": device})) for side in sides]
         for device in validation.listed("device", settings.get("device")) or [None]
     ]
+    return [[_without_limits(first), *others] for first, *others in by_device]
+
+
+def _without_limits(options: Options) -> Options:
+    """Another side may be the change that mends a broken limit. A still measures what a limit turns on."""
+    scored = options.quality or (options.runner in OUR_RUNNERS and quality.wanted(options))
+    return replace(options, require=(), quality=scored)
 
 
 def _values(name: str, value: Any) -> list[Any]:

@@ -28,7 +28,10 @@ def check(options: Options, is_llm: bool, llm: Preview | None) -> None:
         return
     recipe = _recipe(options, None)
     _check_kind(options, is_llm, recipe.source.llm)
+    if not is_llm:
+        recipes.check(recipe, None)
     if llm and llm.tokenizer:
+        recipes.check(recipe, llm.tokenizer)
         passages.cut(options, llm.tokenizer, llm.context)
     elif is_llm:
         passages.read(options)
@@ -43,9 +46,10 @@ def obtain(options: Options, model: Model | None, progress: Progress) -> Path:
     if saved := _saved(options):
         return saved
     recipe = _recipe(options, model)
-    recipe = replace(recipe, source=recipe.source.fetched(progress))
     if model:
         _check_kind(options, model.program.llm is not None, recipe.source.llm)
+    recipes.check(recipe, model.tokenizer if model else None)
+    recipe = replace(recipe, source=recipe.source.fetched(progress))
     about, tokens = About(model=recipe.source.name, origin="random inputs"), None
     if model and model.program.llm and model.tokenizer:
         tokens = passages.cut(options, model.tokenizer, model.program.llm.max_context_len)
@@ -54,14 +58,11 @@ def obtain(options: Options, model: Model | None, progress: Progress) -> Path:
         if options.quality_tokens not in (None, passages.DEFAULT_TOKENS):
             about.series["quality_tokens"] = str(options.quality_tokens)
     elif options.quality_inputs:
-        about.origin, about.series = (
-            "own inputs",
-            {"quality_inputs": samples.digest(options.quality_inputs)[:12]},
-        )
+        about.origin = "own inputs"
+        about.series = {"quality_inputs": samples.digest(options.quality_inputs)[:12]}
     folder = storage.cache() / "exports" / "answers"
-    folder.mkdir(
-        mode=storage.PRIVATE_FOLDER, parents=True, exist_ok=True
-    )  # They follow from the user's data.
+    # They follow from the user's data.
+    folder.mkdir(mode=storage.PRIVATE_FOLDER, parents=True, exist_ok=True)
     path = None
     if content := recipe.source.cache_key():
         key = json.dumps([VERSION, recipe.key(content), about.model_dump(), tokens])
@@ -105,9 +106,7 @@ def _recipe(options: Options, model: Model | None) -> Recipe:
         )
     dims = options.input_dims or (model.provenance.get(EXPORTED_FOR_DIMS) if model else None)
     method = options.method if source.takes_arguments else None
-    recipe = recipes.resolve(source, ExportOptions(method=method, input_dims=dims, quant="none"))
-    recipes.check(recipe, None)
-    return recipe
+    return recipes.resolve(source, ExportOptions(method=method, input_dims=dims, quant="none"))
 
 
 def _check_kind(options: Options, is_llm: bool, original_is_llm: bool) -> None:

@@ -33,14 +33,16 @@ def check(path: Path) -> None:
 
 
 def digest(path: Path) -> str:
-    """Of the content alone, so that a move or another way of saving the same arrays changes nothing."""
+    """Of the content alone, so that moving or compressing a file changes nothing."""
     found = hashlib.sha256()
     if path.is_dir():
         for value in sorted(map(digests.digest, files(path))):
             found.update(value.encode())
     else:
-        for array in _load(path).values():
-            found.update(f"{array.dtype.name}{array.shape}".encode())
+        named = _load(path)
+        for name, array in named.items():
+            # Among several arrays, both the names and the order can decide which input each one is.
+            found.update(f"{name if len(named) > 1 else ''}{array.dtype.name}{array.shape}".encode())
             found.update(arrays.to_bytes(array, array.dtype.name))
     return found.hexdigest()
 

@@ -138,9 +138,7 @@ def _of_quality(timed: Comparison, a: CaseRecord, b: CaseRecord) -> list[Compari
             difference=found.value,
             difference_low=found.low,
             difference_high=found.high,
-            verdict=ratios.verdict_by_difference(
-                found, metrics.ALL[name].better or "lower", metrics.ALL[name].least_change
-            ),
+            verdict=_quality_verdict(metrics.ALL[name], found),
             value_a=first[name].value,
             value_b=second[name].value,
             pairs=found.count,
@@ -149,6 +147,13 @@ def _of_quality(timed: Comparison, a: CaseRecord, b: CaseRecord) -> list[Compari
         )
         for name, found in quality.differences(a.quality, b.quality, timed.confidence).items()
     ]
+
+
+def _quality_verdict(metric: metrics.Metric, difference: statistics.Estimate) -> ratios.Verdict:
+    """One sample has no interval, but on that sample its difference is exact."""
+    if difference.low is None:
+        difference = replace(difference, low=difference.value, high=difference.value)
+    return ratios.verdict_by_difference(difference, metric.better or "lower", metric.least_change)
 
 
 def _differences(a: CaseRecord, b: CaseRecord) -> str:

@@ -29,34 +29,45 @@ def estimates(case: CaseRecord) -> dict[str, Estimate]:
 def differences(a: QualityRecord, b: QualityRecord, confidence: float = 0.95) -> dict[str, Estimate]:
     """B less A, sample by sample, since a passage that is hard for one is hard for both.
 
-    Empty unless both were scored on the same inputs.
+    Random inputs follow each model's example, and so may differ. Any others must be the same.
     """
-    if a.inputs_hash != b.inputs_hash:
+    if not _comparable(a, b):
         return {}
     found = {}
     for metric in (metric for metric in a.samples if metric in b.samples):
         first, second = _estimate(a, metric).value, _estimate(b, metric).value
-        gaps = _averaged(b, metric) - _averaged(a, metric)
-        half = _half_width(gaps, _weights(a, metric), confidence)
+        count = min(len(each.samples[metric]) for each in (a, b))
+        if a.inputs_hash == b.inputs_hash:
+            half = _half_width(_averaged(b, metric) - _averaged(a, metric), _weights(a, metric), confidence)
+        else:
+            own = [_half_width(_averaged(one, metric), _weights(one, metric), confidence) for one in (a, b)]
+            half = math.hypot(*(each or 0 for each in own)) if count > 1 else None
         low = high = None
         if half is not None and metric == PERPLEXITY:  # Its samples were averaged as logarithms.
             low, high = (second * math.exp(min(change, 100)) - first for change in (-half, half))
         elif half is not None:
             if metric == TOP1 and not a.passages:  # Inputs that all agree leave room for others that do not.
-                half = max(half, -math.log(1 - confidence) / len(gaps))
+                half = max(half, -math.log(1 - confidence) / count)
             low, high = second - first - half, second - first + half
-        found[metric] = Estimate(second - first, low, high, "mean", len(gaps))
+        found[metric] = Estimate(second - first, low, high, "mean", count)
     return found
 
 
 def not_compared(a: CaseRecord, b: CaseRecord, side: str) -> list[Problem]:
-    if not (a.quality and b.quality) or a.quality.inputs_hash == b.quality.inputs_hash:
+    if a.quality and b.quality and not _comparable(a.quality, b.quality):
+        message = (
+            f"The quality of A and {side} was scored on other tokens or inputs, so it has no verdict. Give "
+            "both the same text, tokenizer and --context-length, or the same --quality-inputs."
+        )
+    elif bool(a.quality) != bool(b.quality):
+        message = f"Of A and {side}, only one has its quality measured, so that has no verdict. Measure both."
+    else:
         return []
-    message = (
-        f"The quality of A and {side} was scored on other tokens or inputs, so it has no verdict. Give both "
-        "the same text, tokenizer and --context-length, or the same --quality-inputs."
-    )
     return [Problem("not-compared", "warning", message, b.model, b.device)]
+
+
+def _comparable(a: QualityRecord, b: QualityRecord) -> bool:
+    return a.inputs_hash == b.inputs_hash or a.origin == b.origin == "random inputs"
 
 
 def problems(record: QualityRecord, quantization: str | None) -> list[Problem]:

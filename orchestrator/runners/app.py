@@ -105,6 +105,7 @@ class AppRunner(Runner):
             findings = model_findings(model.files, model)
         findings.settings["threads"] = threads
         findings.provenance |= {**self._app.provenance, **launch_hold.provenance(self.hold_s)}
+        findings.provenance |= self._scorer.provenance if self._scorer else {}
         findings.provenance["app_build"] = self._app.build_id
         findings.refused = sorted({*self._support.refused, *self._device.settings_lacked()})
         if self._support.compiled_on_first_load & set(model.program.backends):

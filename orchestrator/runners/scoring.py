@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from orchestrator.base import metrics
+from orchestrator.base import digests, metrics
 from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
@@ -45,6 +45,11 @@ class Scorer:
             self._load(self._path)
         elif options.quality_inputs and not (options.quality_inputs.is_dir() or self._is_dynamic):
             samples.stacked(options.quality_inputs, self._specs)
+
+    @property
+    def provenance(self) -> dict[str, str]:
+        """Known once it is ready. A run that resumes sees by it that the original has changed."""
+        return {"quality_answers": digests.digest(self._path)[:12]} if self._path else {}
 
     def get_ready(self, progress: Progress) -> None:
         if not self._path:
@@ -115,16 +120,19 @@ class Scorer:
         for index, stack in expected.items():
             if not (returned[index].dynamic or math.prod(returned[index].shape) == stack[0].size):
                 raise ValueError(f"its output {index} has the shape {list(stack.shape[1:])}")
-        floats = {index: stack for index, stack in expected.items() if stack.dtype.kind == "f" and stack.size}
-        if not floats:
+        usable = {
+            index: stack
+            for index, stack in expected.items()
+            # After a ranking, such as a detector's, a sound model may list the same things in another order.
+            if stack.dtype.kind == "f" and stack.size > 1 and not (info and index in info.unstable_outputs)
+        }
+        if not usable:
             raise UnsupportedError(
                 "quality-unsupported",
-                f"{self._model.name} returns no floats, so it has no cosine similarity. Return its scores.",
+                f"{self._model.name} has no cosine similarity, since it returns only integers, ranked "
+                "values or one number. Have it return its scores, and give several --quality-inputs.",
             )
-        # After a ranking, such as a detector's, a sound model may list the same things in another order.
-        return {
-            i: stack for i, stack in floats.items() if not (info and i in info.unstable_outputs)
-        } or floats
+        return usable
 
     def _jobs(self, reference: Answers) -> Iterator[tuple[int, int]]:
         """The first call of each job, and its end. A job is a fresh process, and so has a fresh state."""

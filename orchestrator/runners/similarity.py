@@ -27,12 +27,25 @@ def of_calls(pairs: Sequence[tuple[Array, Array]], mask: Array | None, classifie
 
 
 def _cosines(measured: Array, expected: Array, mask: Array | None) -> Array:
+    if expected[0].size == 1:
+        return _across_calls(measured.reshape(-1), expected.reshape(-1))
     if mask is not None and expected.shape[: mask.ndim] == mask.shape and expected.ndim > mask.ndim:
         # Nobody reads what a model says of the padding.
         return np.array(
             [_cosine(x[real != 0], y[real != 0]) for x, y, real in zip(measured, expected, mask, strict=True)]
         )
     return np.array(list(map(_cosine, measured, expected)))
+
+
+def _across_calls(measured: Array, expected: Array) -> Array:
+    """The cosine of two single numbers is only their sign, so all the calls' numbers make one vector.
+
+    Each call gets its share of that cosine, by the jackknife, so that it has an interval like any other.
+    """
+    without = np.array(
+        [_cosine(np.delete(measured, call), np.delete(expected, call)) for call in range(len(expected))]
+    )
+    return np.asarray(_cosine(measured, expected) + (len(expected) - 1) * (without.mean() - without))
 
 
 def _cosine(measured: Array, expected: Array) -> float:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from orchestrator import history
-from orchestrator.commands import outcome, saved_runs
+from orchestrator.commands import compare_sides, outcome, saved_runs
 from orchestrator.report import compare, html
 from orchestrator.report import run as run_report
 from orchestrator.results import quality
@@ -81,6 +81,26 @@ def test_cosine_is_that_of_the_worst_output_and_leaves_out_padding():
     mask = np.array([[[1, 1, 0]]] * 2)
     assert similarity.of_calls([(turned, good)], mask, False)[COSINE] == pytest.approx([1, 1])
     assert np.isnan(similarity.of_calls([(good, good), (good * np.nan, good)], None, False)[COSINE]).all()
+
+
+def test_a_model_that_gives_one_number_is_judged_across_its_calls():
+    expected, measured = np.random.default_rng(0).random((2, 20, 1, 1))
+    found = estimates(scored(cosine=similarity.of_calls([(measured, expected)], None, False)[COSINE]))[COSINE]
+    exact = np.vdot(measured, expected) / np.linalg.norm(measured) / np.linalg.norm(expected)
+    assert (found.value, found.low < exact < found.high < 1) == (pytest.approx(exact), True)
+
+
+def test_one_passage_or_unlike_random_inputs_still_give_a_verdict():
+    random = [scored(cosine=noisy([level] * 16, 0.002)) for level in (0.99, 0.9)]
+    for number, record in enumerate(random):
+        record.origin, record.inputs_hash = "random inputs", str(number)
+    for records in (random, [scored(kl=[0.0]), scored(kl=[0.02])]):
+        assert saved_runs.compare([*map(run_of, records)], 1.5, False).comparisons[-1].verdict == "worse"
+
+
+def test_a_limit_on_quality_has_every_side_scored():
+    ((a, b),) = compare_sides.options_of_sides(["mv2", "mv3"], {"require": ["cosine_similarity>=0.9"]})
+    assert (a.quality, a.require, len(b.require)) == (True, (), 1)
 
 
 def test_the_text_names_the_quality_series_alone_and_a_limit_binds():

@@ -37,6 +37,9 @@ def test_named_arrays_are_taken_by_name(tmp_path):
     )
     ids, mask = samples.stacked(tmp_path / "a.npz", [IDS, MASK])
     assert (ids.shape, ids.max(), mask.max(), mask.dtype) == ((2, 2, 8), 7, 1, np.int64)
+    np.savez(tmp_path / "b.npz", x=ids, y=mask)
+    np.savez(tmp_path / "swapped.npz", y=ids, x=mask)
+    assert samples.digest(tmp_path / "b.npz") != samples.digest(tmp_path / "swapped.npz")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from orchestrator import export
-from orchestrator.base import metrics
+from orchestrator.base import metrics, storage
 from orchestrator.export import answers, divergence
 from tests import models
 from tests.command import ONE_SHORT_ROUND, pocketbench
@@ -21,6 +21,12 @@ from torch import nn
 def mlp():
     torch.manual_seed(1)
     return nn.Sequential(nn.Linear(16, 32), nn.ReLU(), nn.Linear(32, 4)), (torch.randn(1, 16),)
+
+def blank():
+    return mlp()[0], (torch.zeros(1, 16),)
+
+def dynamic():
+    return nn.ReLU(), (torch.randn(1, 4),), ({1: torch.export.Dim("length", max=8)},)
 
 def wider():
     return nn.Linear(16, 5), (torch.randn(1, 16),)
@@ -83,21 +89,26 @@ def test_ready_tensor_models_are_held_against_their_original(tmp_path, monkeypat
     (tmp_path / "net.py").write_text(MODULES)
     np.save("real.npy", np.random.default_rng(0).normal(size=(20, 16)))
     np.save("wrong.npy", np.zeros((20, 15)))
+    np.save("infinite.npy", np.full((2, 16), np.inf))
     host, pair = ("-d", "host", *ONE_SHORT_ROUND), (models.pte("linear"), models.pte("altered_linear"))
     with export.one_process():
         ran = pocketbench(
             "compare", *pair, *host, "--quality-reference", "net.py:mlp", "--quality-inputs", "real.npy"
         )
-        random = pocketbench("run", pair[0], *host, "--quality-reference", "net.py:mlp", format="table")
+        random = pocketbench("run", pair[0], *host, "--quality-reference", "net.py:blank", format="table")
         other = pocketbench("run", pair[0], *host, "--quality-reference", "net.py:wider")
-        wrong = pocketbench("run", "net.py:mlp", *host, "--quality-inputs", "wrong.npy")
+        refused = [
+            pocketbench("run", f"net.py:{model}", *host, "--quality-inputs", file)
+            for model, file in (("dynamic", "wrong.npy"), ("mlp", "infinite.npy"))
+        ]
     top1, cosine = sorted(ran.json["comparisons"][-2:], key=lambda one: one["metric"], reverse=True)
     assert (cosine["value_a"], top1["value_a"], cosine["pairs"]) == (pytest.approx(1), 1, 20)
     assert (cosine["verdict"], "quality-lost" in ran.problems) == ("worse", True)
     assert "over 16 calls on random inputs" in " ".join(random.stdout.split())
     assert (other.code, other.errors) == (2, ["quality-reference"])
-    assert (wrong.code, wrong.errors) == (2, ["bad-samples"])
-    assert not list(tmp_path.parent.glob("state*/cache/exports/*/net.mlp.pte"))
+    for each, cause in zip(refused, ("is 15, and the model takes at most 8", "only NaN"), strict=True):
+        assert (each.code, cause in each.problems["bad-samples"]["message"]) == (2, True)
+    assert not list(storage.cache().rglob("*.pte"))
     assert pocketbench("run", pair[0], *host, "--quality").errors == ["quality-reference"]
 
 

@@ -17,8 +17,10 @@ from orchestrator.export.answers import NAME_THE_ORIGINAL, About, Answers
 from orchestrator.export.arrays import Array
 from orchestrator.export.child import quantization, samples
 from orchestrator.export.child.tensor_models import LoadedModule
+from orchestrator.export.passages import text_hash
 from orchestrator.export.pretrained import Pretrained
 from orchestrator.export.recipes import ModelSource, Stage
+from orchestrator.options import QualityOptions
 
 MAX_OUTPUT_BYTES = 900 << 20
 
@@ -52,10 +54,13 @@ def of_tensor_model(
     if inputs is None:
         inputs = samples.random(loaded)
     elif not path:
-        about.origin = "default text"
+        about.origin, about.series = "default text", {"quality_text": text_hash(QualityOptions())}
     if not inputs:
         raise UnsupportedError("quality-unsupported", f"{source.name} takes no tensor. Leave out --quality.")
-    if source.may_come_quantized and quantization.scheme_of(loaded.export()):
+    program = loaded.export() if source.may_come_quantized else None
+    if program and path:
+        samples.check_ranges(path, inputs, program)
+    if program and quantization.scheme_of(program):
         raise UsageError(
             "quality-reference",
             f"{source.name} is quantized already, so it cannot show what quantization costs. Give "
@@ -86,6 +91,9 @@ def of_tensor_model(
 def _run(loaded: LoadedModule, inputs: list[Any], path: Path | None, number: int) -> list[Array]:
     try:
         outputs = loaded.run(inputs)
+        floats = [each for each in outputs if isinstance(each, torch.Tensor) and each.is_floating_point()]
+        if floats and not any(each.isfinite().any() for each in floats):
+            raise ValueError("it gives only NaN or infinity")
     except (RuntimeError, IndexError, ValueError, AssertionError) as error:
         fact = f"PyTorch fails on sample {number} ({str(error).partition(chr(10))[0][:200]})"
         if path:

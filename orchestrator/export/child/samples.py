@@ -20,6 +20,8 @@ from orchestrator.export.pretrained import Pretrained, find_file
 from orchestrator.export.recipes import ModelSource
 
 RANDOM_SAMPLES = 16
+FEWEST_TO_SHUFFLE = 8
+"""Fewer distinct values would give the same sample several times."""
 MAX_TEXT_BYTES = 1 << 20
 
 
@@ -60,17 +62,42 @@ def of_default_text(source: ModelSource, loaded: LoadedModule) -> list[Array] | 
 
 
 def random(loaded: LoadedModule) -> list[Array]:
-    """The example's floats, shuffled, so that they keep its range. Integers may be indices, and stay."""
+    """The example's floats, shuffled, so that they keep its range. Integers may be indices, and stay.
+
+    If no float input has values to shuffle, as with `torch.zeros`, they are drawn between 0 and 1.
+    """
     examples, generator = _tensors(loaded), np.random.default_rng(0)
-    count = RANDOM_SAMPLES if any(example.is_floating_point() for example in examples) else 1
+    floats = [example for example in examples if example.is_floating_point()]
+    drawn = all(len(example.unique()) < FEWEST_TO_SHUFFLE for example in floats)
     stacks = []
     for example in examples:
-        values = (example.view(torch.uint16) if example.dtype == torch.bfloat16 else example).numpy()
-        stack = np.tile(values.reshape(-1), (count, 1))
-        if example.is_floating_point():
-            stack = generator.permuted(stack, axis=1)
-        stacks.append(stack.reshape(count, *example.shape))
+        is_float, dtype = example.is_floating_point(), str(example.dtype).removeprefix("torch.")
+        values = (example.double() if is_float else example).numpy().reshape(-1)
+        stack = np.tile(values, (RANDOM_SAMPLES if floats else 1, 1))
+        if is_float:
+            stack = generator.random(stack.shape) if drawn else generator.permuted(stack, axis=1)
+        stacks.append(arrays.narrowed(stack, dtype).reshape(len(stack), *example.shape))
     return stacks
+
+
+def check_ranges(path: Path, stacks: Sequence[Array], program: torch.export.ExportedProgram) -> None:
+    """PyTorch runs a module on any size that it can, but its export takes only those that were declared."""
+    nodes = program.graph.find_nodes(op="placeholder")
+    values = [node.meta["val"] for node in nodes if node.name in program.graph_signature.user_inputs]
+    tensors = (value for value in values if isinstance(value, torch.Tensor))
+    for index, (stack, tensor) in enumerate(zip(stacks, tensors, strict=True)):
+        for axis, (size, declared) in enumerate(zip(stack.shape[1:], tensor.shape, strict=True)):
+            fixed = isinstance(declared, int)
+            most = (
+                declared
+                if fixed
+                else getattr(program.range_constraints.get(declared.node.expr), "upper", size)
+            )
+            if size > most or (fixed and size != most):
+                takes = most if fixed else f"at most {most}"
+                raise samples.refusal(
+                    path, f"dimension {axis} of input {index} is {size}, and the model takes {takes}"
+                )
 
 
 def calls(stacks: Sequence[Array], loaded: LoadedModule) -> Iterator[list[Any]]:
