@@ -7,6 +7,7 @@ import pytest
 
 from tests import checkouts, models
 from tests.command import ONE_SHORT_ROUND, pocketbench
+from tests.quality import saved
 
 pytestmark = pytest.mark.slow
 
@@ -60,3 +61,13 @@ def test_a_model_that_is_missing_on_both_sides_fails():
 def test_bad_usage_is_refused(arguments):
     refused = pocketbench("compare-base", *arguments)
     assert (refused.code, refused.errors) == (2, ["bad-option"])
+
+
+def test_a_change_that_is_less_accurate_fails(tmp_path):
+    shutil.copy("v2.pte", "v1.pte")
+    for side in ("base", "change"):
+        saved.of_linear(tmp_path / side / "answers.npz")
+    ran = compare(
+        "--model", "v1.pte", "-d", "host", "--quality-reference", "answers.npz", "--fail-on-regression"
+    )
+    assert verdicts(ran) == (3, {"v1": ("less accurate", True)})

@@ -8,6 +8,7 @@ import sys
 import tomllib
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import yaml
@@ -20,6 +21,7 @@ from orchestrator.options import RunOptions, suite
 from tests import checkouts, models
 from tests.export import chat_templates, stand_in_hub
 from tests.farm import host
+from tests.quality import saved
 
 pytestmark = pytest.mark.slow
 posix = pytest.mark.skipif(os.name == "nt", reason="runs the farm's shell commands")
@@ -298,3 +300,11 @@ def test_a_gguf_travels_with_its_program_and_is_refused_without_it(build, tmp_pa
     assert build(benchmark("a.gguf", binary="bench", env=["A=1"])) == (0, [])
     (job,) = suite.load(tmp_path / "job/suite.toml", {}).requests
     assert (job.runner, job.env, job.binary.read_bytes()) == ("llama-bench", ("A=1",), b"program")
+
+
+def test_the_original_s_answers_go_with_the_package(build, tmp_path, apk):
+    answers = saved.of_linear(tmp_path / "answers.npz")
+    assert build(benchmark(models.pte("linear"), quality_reference=answers, apk=apk)) == (0, [])
+    (options,) = suite.load(next((tmp_path / "job").rglob("suite.toml")), {}).requests
+    packed = Path(options.quality_reference)
+    assert (packed.is_relative_to(tmp_path / "job"), packed.read_bytes()) == (True, answers.read_bytes())
