@@ -15,7 +15,7 @@ class Settings(ctypes.Structure):
 class Batch(ctypes.Structure):
     _fields_ = (
         ("n_tokens", c_int32), ("token", POINTER(c_int32)), ("embd", c_void_p), ("pos", c_void_p),
-        ("n_seq_id", c_void_p), ("seq_id", c_void_p), ("logits", c_void_p),
+        ("n_seq_id", c_void_p), ("seq_id", c_void_p), ("logits", POINTER(c_bool)),
     )  # fmt: skip
 
 
@@ -42,7 +42,10 @@ SIGNATURES = {
 
 
 def of_passages(prefix, path, passages):
-    """An array for each passage, which starts from an empty cache and is fed a token at a time."""
+    """An array for each passage, which is one batch from an empty cache.
+
+    A build with BLAS then keeps the activations in float32, which is slightly in llama.cpp's favour.
+    """
     library = ctypes.CDLL(
         str(next(p for p in (prefix / "lib").glob("libllama.*") if p.suffix in (".so", ".dylib")))
     )
@@ -58,11 +61,10 @@ def of_passages(prefix, path, passages):
     vocabulary, found = library.llama_vocab_n_tokens(library.llama_model_get_vocab(model)), []
     for passage in passages:
         library.llama_memory_clear(library.llama_get_memory(context), True)
-        found.append(np.empty((len(passage), vocabulary), np.float32))
-        # A longer batch would go to the BLAS library in float32, and so lose less than decoding does.
-        for token, row in zip(passage, found[-1], strict=True):
-            assert library.llama_decode(context, Batch(1, ctypes.pointer(c_int32(token)))) == 0
-            row[:] = np.ctypeslib.as_array(library.llama_get_logits(context), (vocabulary,))
+        count = len(passage)
+        batch = Batch(count, (c_int32 * count)(*passage), logits=(c_bool * count)(*[True] * count))
+        assert library.llama_decode(context, batch) == 0
+        found.append(np.ctypeslib.as_array(library.llama_get_logits(context), (count, vocabulary)).copy())
     library.llama_free(context)
     library.llama_model_free(model)
     return found

@@ -24,6 +24,8 @@ UNPACKED_BYTES = {32: 4, 8: 1, 4: 1.16}
 """The same during the export, which holds 4-bit weights as whole bytes."""
 EXPORTER_BYTES = 1_500_000_000
 """PyTorch, ExecuTorch and the graph. benchmarks/export_memory.py prints the estimate beside the peak."""
+GPTQ_BYTES = 500_000_000
+"""The copies of the block of weights that is being rounded, and attention's scores."""
 WORTH_SAYING = 10_000_000
 """The estimate is shown for a file of more bytes than this."""
 DOWNLOADED_BYTES = 2
@@ -84,7 +86,7 @@ def _calibration_bytes(outline: Outline, quantization: str) -> int:
         return 0
     hidden = outline.hidden_dim if isinstance(outline, Architecture) else 4 * outline.dim
     widest = outline.dim if schemes.is_mixed(quantization) else hidden
-    return 4 * (5 * calibration.PASSAGES * calibration.PASSAGE_TOKENS * hidden + 2 * widest**2)
+    return GPTQ_BYTES + 4 * (5 * calibration.PASSAGES * calibration.PASSAGE_TOKENS * hidden + 2 * widest**2)
 
 
 def check_host(name: str, needs: Needs) -> tuple[Problem, ...]:
