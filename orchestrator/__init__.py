@@ -9,7 +9,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from orchestrator.api import bisect, check_history, compare, list_devices, read_history, read_results, run
+    from orchestrator.api import (
+        bisect,
+        check_history,
+        compare,
+        list_devices,
+        read_history,
+        read_results,
+        run,
+        tune,
+    )
     from orchestrator.base.errors import PocketbenchError, UsageError
 
 __all__ = [
@@ -22,6 +31,7 @@ __all__ = [
     "read_history",
     "read_results",
     "run",
+    "tune",
 ]
 
 

@@ -1,8 +1,8 @@
 """The functions of the public API. Each returns a DataFrame whose `attrs["problems"]` lists the problems.
 
 Keyword options are the command line's flags with underscores. Bad input raises `UsageError`. Where `run`,
-`compare` or `bisect` would exit with 1, it raises `PocketbenchError`, whose `rows` is the frame of what was
-measured. Any other problem that means a missing row is issued as a warning, so that it never goes unnoticed.
+`compare`, `tune` or `bisect` would exit with 1, it raises `PocketbenchError`, whose `rows` is the frame of
+what was measured. Any other problem that means a missing row is issued as a warning, so that it is noticed.
 """
 
 from __future__ import annotations
@@ -72,6 +72,24 @@ def compare(
     columns = [field.name for field in fields(Comparison)]
     records = [one.to_json() for one in result.comparisons]
     return _unless_failed(_frame(records, columns, result.problems, warn=not result.failed), result)
+
+
+def tune(*models: Source, optimize: str | None = None, progress: bool = False, **options: Any) -> DataFrame:
+    """Find the best backend, quantization and thread count, or ready file. One row for each candidate.
+
+    `attrs["rows"]` holds the measured figures, as `run` gives them.
+    """
+    from orchestrator.commands import tune as tune_command
+    from orchestrator.results.tuning import CHOICE_KEYS
+
+    with _working(progress) as shown:
+        result = tune_command.tune([os.fspath(model) for model in models], options, optimize, shown)
+    if result.interrupted:
+        raise KeyboardInterrupt
+    answer = result.to_json()
+    frame = _frame(answer.pop("choices"), CHOICE_KEYS, result.problems, warn=not result.failed)
+    frame.attrs |= answer
+    return _unless_failed(frame, result)
 
 
 def bisect(

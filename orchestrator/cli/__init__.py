@@ -11,7 +11,7 @@ import typer
 from orchestrator.cli import parsing, streams
 
 COMMAND_MODULES = (
-    "run", "compare", "bisect", "export", "devices", "doctor", "clean", "cores", "parse", "history",
+    "run", "compare", "tune", "bisect", "export", "devices", "doctor", "clean", "cores", "parse", "history",
     "microbench", "init", "app", "farm",
 )  # fmt: skip
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
@@ -88,11 +88,13 @@ def execute(
     started: float | None = None,
     may_skip_all: bool = False,
     always_resume: bool = False,
+    export_models: Callable[[Context], None] | None = None,
 ) -> RunRecord:
     """Carry a plan out. If its input is so bad that nothing can run, raise `UsageError` and keep nothing.
 
     With `may_skip_all`, a run whose every case is skipped is kept, as a farm needs it of each phone.
     With `always_resume`, an interrupted run of the same request goes on without --resume.
+    `export_models` takes the place of `planning.export_models`.
     """
     _raise_if_no_case_can_run(planned, may_skip_all)
     resume = run_options.resume or always_resume
@@ -109,7 +111,10 @@ def execute(
     try:
         planning.obtain_apps(planned, progress)
         with export.one_process():
-            planning.export_models(planned, progress, lambda: not context.past_deadline())
+            if export_models:
+                export_models(context)
+            else:
+                planning.export_models(planned, progress, lambda: not context.past_deadline())
         _raise_if_no_case_can_run(planned, may_skip_all)
         folder.save()
         rack.measure(planned.groups, context, run_options)
@@ -127,7 +132,7 @@ def execute(
     except UsageError:
         folder.discard()
         raise
-    if all(case.state == "skipped" and not rounds.timed(case) for case in record.cases):
+    if all(case.state == "skipped" and not rounds.in_turns(case) for case in record.cases):
         late = any(problem.id == "deadline" for case in record.cases for problem in case.problems)
         record.problems.append(NOTHING_MEASURED if late else NO_CASE_RAN)
     _keep(folder, run_options)
@@ -137,7 +142,7 @@ def execute(
 def _raise_if_no_case_can_run(planned: Plan, may_skip_all: bool) -> None:
     cases = planned.cases
     errors = [case.error for case in cases if case.error and case.error.id != "partner-failed"]
-    if any(case.pending or rounds.timed(case.record) for case in cases):
+    if any(case.pending or rounds.in_turns(case.record) for case in cases):
         return
     refusals = [error for error in errors if isinstance(error, UsageError) and error.id != "deadline"]
     if len(refusals) < len(errors) or (may_skip_all and all(e.severity == "skipped" for e in refusals)):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
@@ -40,7 +42,7 @@ class Case:
     @property
     def starts_again(self) -> bool:
         superseded = any(problem.id == SUPERSEDED.id for problem in self.record.problems)
-        return superseded and not rounds.timed(self.record)
+        return superseded and not rounds.in_turns(self.record)
 
     @property
     def errors(self) -> list[Problem]:
@@ -68,13 +70,13 @@ class Case:
         old.group, old.baseline = new.group, new.baseline
         if old.state != "measured":
             # The rounds stay, and so does the reason why their times are withheld.
-            withheld = rounds.wrong_outputs(old) if rounds.timed(old) else []
+            withheld = rounds.wrong_outputs(old) if rounds.in_turns(old) else []
             old.state, old.problems = new.state, new.problems + withheld
         self.record = old
 
     def start_again(self) -> None:
         """The rounds so far stay in the record, and no longer count."""
-        if rounds.timed(self.record):
+        if rounds.in_turns(self.record):
             self.report(SUPERSEDED)
         for entry in self.record.rounds:
             entry.role = "superseded"
@@ -127,10 +129,10 @@ class Group:
         if not any(case.starts_again for case in self.pending):
             return
         for case in self.pending:
-            if rounds.timed(case.record):
+            if rounds.in_turns(case.record):
                 case.start_again()
         # Cases that have ended keep their rounds, under turn numbers that no new round will have.
-        ended = [entry for case in self.cases for entry in rounds.timed(case.record)]
+        ended = [entry for case in self.cases for entry in rounds.in_turns(case.record)]
         turns = 1 + max((entry.turn for entry in ended), default=0)
         for entry in ended:
             entry.turn -= turns
@@ -162,11 +164,16 @@ class Policy(ABC):
     going_on = False
     """Whether the turns that are left only refine an answer, so that the deadline may end them at no loss."""
 
+    role: Literal["timed", "race"] = "timed"
+    """What the rounds of the turn that was last named are stored as."""
+
     def __init__(self, group: Group, tell_user: Callable[[str], None]) -> None:
         self.group, self.tell_user = group, tell_user
         self.turn = 0
         """The number of the next turn."""
         self.spent_s = 0.0
+        self.until_deadline_s: Callable[[], float] = lambda: math.inf
+        """The scheduler sets it."""
 
     @abstractmethod
     def next_turn(self) -> Sequence[Case]:
@@ -177,10 +184,18 @@ class Policy(ABC):
         turns: dict[int, list[RoundRecord]] = {}
         for case in self.group.pending:
             self.spent_s += sum(entry.charged_s for entry in case.record.rounds if entry.role == "pilot")
-            for entry in rounds.timed(case.record):
+            for entry in rounds.in_turns(case.record):
                 turns.setdefault(entry.turn, []).append(entry)
         for number in sorted(turns):
             self.count(turns[number])
+
+    def admit(self, case: Case, prepare: Callable[[Case], None], score: Callable[[Case], None]) -> None:
+        """Prepare a case, or raise to end it before it gets any round. `score` measures its quality."""
+        prepare(case)
+
+    def milestone(self) -> object:
+        """The run is saved when this changes, which also brings every round back into its record."""
+        return None
 
     def note_round(self, case: Case, entry: RoundRecord) -> None:  # noqa: B027
         """Learn whose each new round is, before `count` gets its turn."""

@@ -129,7 +129,7 @@ class Thermostat:
             if other.role != "superseded" and other.default_threads == entry.default_threads
             if not other.throttled
         ]
-        timed = [other for other in earlier if other.role == "timed"]
+        timed = [other for other in earlier if other.role != "pilot"]
         reading = entry.after
         if self.throttled(entry.before) or self.throttled(inside):
             entry.throttled = True

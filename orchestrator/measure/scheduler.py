@@ -28,7 +28,9 @@ class _Scheduler:
         self._counts: dict[Case, Counts] = {}
         self._chance = random.Random(self._context.seed)
         self._order_to_reverse: list[Case] = []
-        self._last_turn_s = 0.0
+        self._mean_round_s = 0.0
+        """In the last turn."""
+        self._policy.until_deadline_s = lambda: self._context.deadline - self._context.clock.now()
         self._saved_state: object = None
 
     def run(self) -> None:
@@ -65,7 +67,7 @@ class _Scheduler:
     def _prepare(self, cases: Sequence[Case]) -> None:
         for case in self._executor.pending(cases):
             with ending_on_failure(case):
-                self._executor.prepare(case)
+                self._policy.admit(case, self._executor.prepare, self._executor.score)
         self._group.refuse_displaced_apps()
         self._save()
 
@@ -103,14 +105,15 @@ class _Scheduler:
         for case in self._executor.pending(self._ordered(cases)):
             # The rounds of a turn stay close in time, unless the next one would be throttled from its start.
             waited_s = self._executor.cool_down(only_if_throttled=bool(turn))
-            if (waited_s or not turn) and self._context.past_deadline(self._last_turn_s):
+            if (waited_s or not turn) and self._context.past_deadline(self._mean_round_s * len(cases)):
                 return False
             with ending_on_failure(case):
                 turn.append(self._executor.round(case, self._counts[case], waited_s))
+                turn[-1].role = self._policy.role
                 self._context.folder.add_round(case.record, turn[-1])
                 self._policy.note_round(case, turn[-1])
         if turn:
-            self._last_turn_s = sum(entry.duration_s for entry in turn)
+            self._mean_round_s = sum(entry.duration_s for entry in turn) / len(turn)
             self._policy.count(turn)
         if any(entry.throttled for entry in turn):
             self._executor.thermostat.start_cooler_than(turn[0].before)
@@ -135,7 +138,7 @@ class _Scheduler:
     def _state(self) -> object:
         """What can change beside the rounds. Only result.json holds it, so a change is a save point."""
         records = (case.record for case in self._group.cases)
-        return [
+        return self._policy.milestone(), [
             (each.state, each.planned_rounds, dict(each.settings), len(each.problems)) for each in records
         ]
 

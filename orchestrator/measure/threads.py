@@ -67,7 +67,7 @@ def _try_count(executor: Executor, case: Case, count: int) -> None:
 
 def in_use(cases: Iterable[CaseRecord]) -> int | None:
     """The count that earlier timed rounds of these cases had, which the later ones must keep."""
-    timed = (entry for case in cases if "threads" not in case.options for entry in rounds.timed(case))
+    timed = (entry for case in cases if "threads" not in case.options for entry in rounds.in_turns(case))
     counts = (entry.default_threads or (entry.reply and entry.reply.threads) for entry in timed)
     return next((count for count in counts if isinstance(count, int)), None)
 

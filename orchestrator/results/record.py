@@ -21,8 +21,11 @@ class Stored(BaseModel):
 
 
 class RoundRecord(Stored):
-    role: Literal["pilot", "timed", "superseded"] = "timed"
-    """Only timed rounds count. A pilot sizes them; a superseded one ran on another phone or build."""
+    role: Literal["pilot", "race", "timed", "superseded"] = "timed"
+    """Only timed rounds count. A pilot sizes them; a superseded one ran on another phone or build.
+
+    A race round served to choose among candidates, so the chosen one's are likely to be lucky.
+    """
     turn: int = 0
     """The pass through the interleaved cases that it belongs to: rounds of one turn are a pair."""
     time: str

@@ -24,6 +24,11 @@ def timed(case: CaseRecord) -> list[RoundRecord]:
     return [entry for entry in case.rounds if entry.role == "timed"]
 
 
+def in_turns(case: CaseRecord) -> list[RoundRecord]:
+    """The timed rounds and those of a race."""
+    return [entry for entry in case.rounds if entry.role in ("timed", "race")]
+
+
 def pilots(case: CaseRecord) -> list[RoundRecord]:
     """Those that ran with the case's thread count. A pilot with another count was only a trial of it."""
     counts = (None, case.settings.get("threads"))

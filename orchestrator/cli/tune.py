@@ -1,0 +1,73 @@
+"""`pocketbench tune`."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from orchestrator.cli import common
+from orchestrator.cli.common import OutFlag, VerboseFlag
+from orchestrator.options.tuning import tune_options
+
+
+class TuningFormat(StrEnum):
+    table = "table"
+    json = "json"
+    markdown = "markdown"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(tune)
+
+
+def _by_suffix(context: typer.Context, chosen: Any) -> Any:
+    try:
+        return common.by_suffix(context, chosen)
+    except ValueError:
+        raise typer.BadParameter("tune writes no CSV. Give -o a .json or .md file.") from None
+
+
+@common.with_options(tune_options())
+def tune(
+    models: Annotated[
+        list[str], typer.Argument(metavar="MODEL", help="Models to export, or ready files to choose among.")
+    ],
+    optimize: Annotated[
+        str | None, typer.Option(metavar="METRIC", help="What to make best (default: the headline metric).")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan, and run nothing.")] = False,
+    format: Annotated[
+        TuningFormat, typer.Option(help="How to print the result.", callback=_by_suffix)
+    ] = TuningFormat.table,
+    out: OutFlag = None,
+    verbose: VerboseFlag = False,
+    **values: Any,
+) -> None:
+    """Find the best backend, quantization and threads within your limits.
+
+    It tries all that the device can take, or those that --backend, --quant and --threads list. --rounds is
+    the number of fresh rounds that confirm the winner (20).
+
+    \b
+      pocketbench tune smollm2-135m --require 'kl_divergence<=0.1'
+      pocketbench tune mv2 --require 'inference_latency<=20' --optimize model_size
+      pocketbench tune a.pte b.pte c.pte --threads 2,4 --deadline 600
+    """
+    with common.command(format, ["rows", "choices"], verbose, out) as progress:
+        from orchestrator.commands import outcome
+        from orchestrator.commands import tune as tune_command
+        from orchestrator.report import tune as tune_report
+        from orchestrator.results.rows import Results
+
+        if dry_run:
+            plan, code = tune_command.dry_run(models, common.given(values), optimize, out)
+            text = tune_report.render_plan(plan, format, out is not None)
+            common.print_report(text, Results(problems=plan.problems), format, out)
+            raise typer.Exit(code)
+        result = tune_command.tune(models, common.given(values), optimize, progress, out)
+        common.print_report(tune_report.render(result, format, out is not None), result, format, out)
+        if result.rows and result.run_id:
+            progress.note(f"Saved as run {result.run_id}.")
+        raise typer.Exit(result.interrupted or outcome.failure_code(result))

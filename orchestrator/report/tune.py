@@ -1,0 +1,226 @@
+"""The plan and the result of `tune` in each format: the choice first, then the trade-off, then the reasons."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+
+from orchestrator.report import markdown, terminal, wording
+from orchestrator.results.tuning import Candidate, Choice, Decision, Figure, Forecast, Tuning
+
+Entry = TypeVar("Entry", bound=Candidate)
+
+MARKS = {"measured": "", "race": "~", "host": "*", "estimate": "?"}
+LEGEND = {
+    "race": "~ is from a few rounds of the race, placed by its ratio to the best in the turns that they shared.",
+    "host": "* was measured on this computer, and not on the device.",
+    "estimate": "? is an estimate from the model's configuration.",
+}
+STYLES = {"best": "bold green", "tied": "green", "over-limit": "yellow", "failed": "red"}
+ACTIONS = {
+    "ready": "measure",
+    "cached": "measure (export cached)",
+    "export": "export, measure",
+    "download": "download, measure",
+}
+
+
+def render(result: Tuning, format: str, plain: bool = False) -> str:
+    if format == "json":
+        return wording.as_json(result.to_json(), result.problems)
+    if format == "markdown":
+        return "\n".join(map(_as_markdown, result.decisions)) + markdown.problems(result.problems)
+    return "\n".join(terminal.render(_for_terminal(decision), plain) for decision in result.decisions)
+
+
+def _for_terminal(decision: Decision) -> RenderableType:
+    headline, *details = _conclusion(decision)
+    headers = [header.replace("_", " ").replace("(", " (") for header in _headers(decision)]
+    table = terminal.table(*headers, numbers=headers[1:-1])
+    for column in table.columns[1:-1]:  # Long headers wrap, so that the names need not.
+        column.max_width = max(8, *map(len, str(column.header).split()))
+    for choice, (*cells, last) in _lines(decision):
+        table.add_row(*map(terminal.text, cells), terminal.text(last, STYLES.get(choice.status, "")))
+    parts: list[RenderableType] = [terminal.text(headline, "bold"), *map(_indented, details)]
+    parts += ["", table, *(terminal.text(line, "dim") for line in _legend(decision))] if table.rows else []
+    if reasons := list(_reasons(decision)):
+        parts += ["", *map(terminal.text, reasons)]
+    for title, command in _commands(decision):
+        parts += ["", terminal.text(title), _whole(f"  {command}")]
+    return Group(*parts)
+
+
+def _indented(line: str) -> RenderableType:
+    return terminal.indented(terminal.text(line))
+
+
+def _whole(command: str) -> Text:
+    """On one line, to be copied."""
+    return Text(wording.printable(command), overflow="ignore", no_wrap=True)
+
+
+def _as_markdown(decision: Decision) -> str:
+    headline, *details = _conclusion(decision)
+    headers, lines = _headers(decision), [cells for _, cells in _lines(decision)]
+    parts = [
+        f"**{markdown.escape(headline)}**\n",
+        _items(details),
+        markdown.table(headers, lines, headers[1:-1]) if lines else "",
+        _items((*_legend(decision), *_reasons(decision))),
+        *(f"{title}\n\n    {wording.printable(command)}\n" for title, command in _commands(decision)),
+    ]
+    return "\n".join(filter(None, parts))
+
+
+def _items(lines: Iterable[str]) -> str:
+    return "".join(f"- {markdown.escape(line)}\n" for line in lines)
+
+
+def _conclusion(decision: Decision) -> list[str]:
+    within = [f"Limits: {', '.join(decision.limits)}"] if decision.limits else []
+    if not (best := decision.best):
+        return [f"No choice for {decision.subject}", *within]
+    name = _namer([*decision.choices, *decision.untried])
+    lines = [f"Best for {decision.subject}: {name([best])}"]
+    for metric in decision.shown[:2]:
+        if figure := best.figures.get(metric):
+            lines.append(f"{metric}: {_number(figure)}{_interval(figure)}")
+    if tied := [choice for choice in decision.choices if choice.status == "tied"]:
+        lines.append(
+            f"Not told apart from it: {'; '.join(name(each) for each in _alike(tied, lambda c: ''))}"
+        )
+    failed = sum(choice.status == "failed" for choice in decision.choices)
+    counts = ((failed, "failed"), (len(decision.untried), "not tried"))
+    if missing := [f"{count} {what}" for count, what in counts if count]:
+        lines.append(f"Candidates that are missing from the choice: {', '.join(missing)}")
+    return lines + within
+
+
+def _headers(decision: Decision) -> list[str]:
+    return ["candidate", *decision.shown, "result"]
+
+
+def _lines(decision: Decision) -> Iterator[tuple[Choice, list[str]]]:
+    def cells(choice: Choice) -> tuple[str, ...]:
+        return *(_number(choice.figures.get(metric)) for metric in decision.shown), _result(choice)
+
+    name = _namer([*decision.choices, *decision.untried])
+    for alike in _alike(decision.choices, cells):
+        yield alike[0], [name(alike), *cells(alike[0])]
+
+
+def _result(choice: Choice) -> str:
+    gap = choice.against_best
+    word = "lost" if choice.status == "slower" else choice.status.replace("-", " ")
+    return f"{word}, {gap.text(gap.value)}" if gap else word
+
+
+def _legend(decision: Decision) -> list[str]:
+    used = {
+        c.figures[metric].source for c in decision.choices for metric in decision.shown if metric in c.figures
+    }
+    legend = [line for source, line in LEGEND.items() if source in used]
+    if "race" in used and not decision.best:
+        legend[0] = "~ is from a few rounds of the race."
+    return [*legend, *decision.notes]
+
+
+def _reasons(decision: Decision) -> Iterator[str]:
+    """For each candidate whose line in the table does not say it all."""
+    name = _namer([*decision.choices, *decision.untried])
+    plain = [c for c in decision.choices if c.status == "slower" and c.against_best]
+    plain = [c for c in plain if c.against_best and c.against_best.metric == decision.optimized]
+    told = [choice for choice in decision.choices if choice.status != "best" and choice not in plain]
+    for alike in _alike(told, lambda choice: choice.reason):
+        yield f"{name(alike)}: {alike[0].reason.partition(chr(10))[0]}"
+    for untried in _alike(decision.untried, lambda each: each.reason):
+        yield f"{name(untried)}: Not tried. {untried[0].reason}"
+
+
+def _commands(decision: Decision) -> Iterator[tuple[str, str]]:
+    if best := decision.best:
+        if best.export_command:
+            yield "To export the best:", best.export_command
+        yield "To measure it:", best.command
+
+
+def _number(figure: Figure | None) -> str:
+    return MARKS[figure.source] + wording.number(figure.value) if figure else ""
+
+
+def _interval(figure: Figure) -> str:
+    if figure.low is None or figure.high is None:
+        return ""
+    return f" (95% interval {wording.number(figure.low)} to {wording.number(figure.high)})"
+
+
+def _alike(entries: Iterable[Entry], content: Callable[[Entry], object]) -> list[list[Entry]]:
+    """Thread counts of one file share a line if it would say the same of each."""
+    lines: dict[object, list[Entry]] = {}
+    for each in entries:
+        lines.setdefault(
+            (each.device, each.model, each.backend, each.quantization, content(each)), []
+        ).append(each)
+    return list(lines.values())
+
+
+def _namer(field: Sequence[Candidate]) -> Callable[[Sequence[Candidate]], str]:
+    """Names one file with its thread counts. It leaves out the model if all the candidates share it."""
+    several = len({each.model for each in field}) > 1
+    backends = len({each.backend for each in field}) > 1 or not several
+
+    def name(alike: Sequence[Candidate]) -> str:
+        first = alike[0]
+        parts = [first.model if several else None, first.backend if backends else None, first.quantization]
+        counts = sorted({each.settings["threads"] for each in alike if each.settings.get("threads")})
+        threads = counts and f"{'/'.join(map(str, counts))} thread{'s' * (counts != [1])}"
+        return ", ".join(part for part in (" ".join(filter(None, parts)), threads) if part) or first.model
+
+    return name
+
+
+def plan_in_brief(plan: Forecast) -> list[str]:
+    """What is said before the wait."""
+    name = _namer(plan.steps)
+    files = _alike(plan.steps, lambda step: (step.action, step.reason))
+    tried = "; ".join(dict.fromkeys(name(each) for each in files if not each[0].reason))
+    left_out = dict.fromkeys(f"Left out: {name(each)}. {each[0].reason}" for each in files if each[0].reason)
+    return [*plan.goals, *([f"To try: {tried}.", *left_out, _likely_time(plan)] if tried else left_out)]
+
+
+def render_plan(plan: Forecast, format: str, plain: bool = False) -> str:
+    if format == "json":
+        return wording.as_json(plan.to_json(), plan.problems)
+    name, headers = _namer(plan.steps), ("device", "candidate", "would")
+    lines = [
+        (each[0].device or "", name(each), ACTIONS.get(each[0].action) or f"leave out. {each[0].reason}")
+        for each in _alike(plan.steps, lambda step: (step.action, step.reason))
+    ]
+    if format == "markdown":
+        parts = (_items(plan.goals), markdown.table(headers, lines), _items([_likely_time(plan)]))
+        return "\n".join(parts) + markdown.problems(plan.problems)
+    table = terminal.table(*headers)
+    for line in lines:
+        table.add_row(*map(terminal.text, line))
+    goals = [terminal.text(goal, "bold") for goal in plan.goals]
+    return terminal.render(Group(*goals, "", table, "", terminal.text(_likely_time(plan))), plain)
+
+
+def _likely_time(plan: Forecast) -> str:
+    exports = f"{plan.exports} export{'s' * (plan.exports != 1)}"
+    stages = ((plan.export_s, exports), (plan.quality_s, "the quality"), (plan.rounds_s, "the rounds"))
+    if not (total_s := sum(seconds for seconds, _ in stages)):
+        return "Nothing is left to measure."
+    parts = ", ".join(f"{_rough(seconds)} for {what}" for seconds, what in stages if seconds)
+    ending = "Limits that rule candidates out shorten that, and --deadline bounds it."
+    if plan.deadline_s is not None:
+        ending = f"The deadline is in {_rough(plan.deadline_s)}."
+    return f"A rough guess at the time is {_rough(total_s)}: {parts}. {ending}"
+
+
+def _rough(seconds: float) -> str:
+    return f"{seconds / 60:.0f} minutes" if seconds >= 100 else f"{math.ceil(seconds)} s"
