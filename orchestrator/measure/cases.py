@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -97,6 +97,7 @@ class Case:
         record.settings = record.settings | findings.settings
         record.provenance = record.provenance | findings.provenance
         record.values = findings.values | record.values  # After a lost connection, a load is no first load.
+        record.quality = findings.quality or record.quality
         record.profile = findings.profile or record.profile
         record.refused = findings.refused or record.refused
         if findings.stateless is not None:
@@ -178,6 +179,10 @@ class Policy(ABC):
     @abstractmethod
     def next_turn(self) -> Sequence[Case]:
         """Name pending cases, or none to end the run. A new case joins the group; one left out is dropped."""
+
+    def to_prepare(self, cases: Sequence[Case]) -> Iterable[Case]:
+        """The order in which these cases are prepared. Each is ready before the next is asked for."""
+        return cases
 
     def start(self) -> None:
         """Count the rounds of an earlier attempt. Only a prepared case knows which of them still hold."""

@@ -65,7 +65,7 @@ class _Scheduler:
         self._size(cases)
 
     def _prepare(self, cases: Sequence[Case]) -> None:
-        for case in self._executor.pending(cases):
+        for case in self._executor.pending(self._policy.to_prepare(cases)):
             with ending_on_failure(case):
                 self._policy.admit(case, self._executor.prepare, self._executor.score)
         self._group.refuse_displaced_apps()

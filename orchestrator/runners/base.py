@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +20,10 @@ from orchestrator.export import pte
 from orchestrator.export.model import Model
 from orchestrator.options import Options
 from orchestrator.platforms import HOST
+from orchestrator.results.record import QualityRecord
+
+IN_AN_APP, IN_A_SHELL = "an app in front", "a shell process"
+"""The two kinds of `process`. They differ only on a phone."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +56,7 @@ class Findings:
     provenance: dict[str, str] = field(default_factory=dict)
     values: dict[str, float] = field(default_factory=dict)
     """Metrics that are measured once, by label."""
+    quality: QualityRecord | None = None
     profile: dict[str, Any] | None = None
     stateless: bool | None = None
     refused: list[str] = field(default_factory=list)
@@ -62,6 +67,14 @@ class Runner(ABC):
     """Its constructor refuses what it cannot honour, with `UsageError`, and touches no device."""
 
     name: ClassVar[str]
+    takes: ClassVar[frozenset[str]] = frozenset()
+    """The names of the options that it honours for some model and device."""
+    definitions: ClassVar[Mapping[str, str]] = {}
+    """What its figures mean: a phrase for each aspect. Runners that agree in an aspect use the same words.
+
+    The aspects are `process`, `load` and `memory`; `sampling` and `tokenizing` for an LLM; and `inputs` and
+    `latency` for a tensor model. A runner leaves out what it does not measure, or cannot know.
+    """
     takes_counts: ClassVar[bool] = True
     """Whether the host sizes its rounds from a pilot. If not, only `Counts.timeout_s` applies."""
     needs_program: ClassVar[bool] = True
@@ -88,6 +101,10 @@ class Runner(ABC):
 
     def check_outputs(self) -> Findings | None:
         """Whether the model computes what it should. None if there is nothing to check that by."""
+        return None
+
+    def score(self, progress: Progress) -> Findings | None:
+        """Measure the model's quality. None if that was not asked for."""
         return None
 
     def finish(self, folder: Path, progress: Progress) -> Findings:
