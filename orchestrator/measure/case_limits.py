@@ -31,7 +31,7 @@ def bind(cases: Sequence[Case], exports: Mapping[Case, Planned]) -> None:
     """Take from each case the limits on metrics that it cannot have. Refuse a limit that no case keeps."""
     needs: dict[str, str] = {}
     for case in (case for case in cases if case.options.require):
-        lacking = _lacking(case.options, exports.get(case))
+        lacking = lacked(case.options, exports.get(case))
         own = {text: lacking.get(metrics.ALL[limits.parse(text).metric]) for text in case.options.require}
         needs |= {text: need for text, need in own.items() if need}
         _set(case, (text for text, need in own.items() if not need))
@@ -52,7 +52,7 @@ def _set(case: Case, texts: Iterable[str]) -> None:
         case.record.options["require"] = list(case.options.require)
 
 
-def _lacking(options: Options, model: Planned | None) -> dict[metrics.Metric, str]:
+def lacked(options: Options, model: Planned | None) -> dict[metrics.Metric, str]:
     """The metrics that such a case cannot have, each with what it needs. `model` is None if it is unknown."""
     lacking = {} if options.baseline else {metrics.BASELINE_SPEED: "--baseline"}
     if options.runner == "binary":  # Only its output shows what it measures.

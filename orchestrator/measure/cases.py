@@ -165,6 +165,9 @@ class Policy(ABC):
     going_on = False
     """Whether the turns that are left only refine an answer, so that the deadline may end them at no loss."""
 
+    long_turns = False
+    """Whether a turn has so many rounds that the device must cool between them, and not only before it."""
+
     role: Literal["timed", "race"] = "timed"
     """What the rounds of the turn that was last named are stored as."""
 

@@ -102,21 +102,25 @@ class _Scheduler:
     def _take_turn(self, cases: Sequence[Case]) -> bool:
         """Give each case one round. False if the deadline came first."""
         turn: list[RoundRecord] = []
+        thermostat, long_turns = self._executor.thermostat, self._policy.long_turns
         for case in self._executor.pending(self._ordered(cases)):
             # The rounds of a turn stay close in time, unless the next one would be throttled from its start.
-            waited_s = self._executor.cool_down(only_if_throttled=bool(turn))
-            if (waited_s or not turn) and self._context.past_deadline(self._mean_round_s * len(cases)):
+            waited_s = self._executor.cool_down(only_if_throttled=bool(turn) and not long_turns)
+            needed_s = self._mean_round_s * (1 if long_turns else len(cases))
+            if (waited_s or long_turns or not turn) and self._context.past_deadline(needed_s):
                 return False
             with ending_on_failure(case):
                 turn.append(self._executor.round(case, self._counts[case], waited_s))
                 turn[-1].role = self._policy.role
                 self._context.folder.add_round(case.record, turn[-1])
                 self._policy.note_round(case, turn[-1])
+                if long_turns and turn[-1].throttled:
+                    thermostat.start_cooler_than(turn[-1].before)
         if turn:
             self._mean_round_s = sum(entry.duration_s for entry in turn) / len(turn)
             self._policy.count(turn)
-        if any(entry.throttled for entry in turn):
-            self._executor.thermostat.start_cooler_than(turn[0].before)
+        if not long_turns and any(entry.throttled for entry in turn):
+            thermostat.start_cooler_than(turn[0].before)
         return True
 
     def _ordered(self, cases: Sequence[Case]) -> list[Case]:

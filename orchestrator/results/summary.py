@@ -128,7 +128,7 @@ def _summarize_case(run: RunRecord, case: CaseRecord) -> CaseSummary:
     figures |= quality.estimates(case)
     if case.reported:
         figures = {name: figures[name] for name in case.reported if name in figures}
-    return CaseSummary(case, _rows(run, case, figures), problems)
+    return CaseSummary(case, rows_of(run, case, figures), problems)
 
 
 def has_speed(case: CaseRecord) -> bool:
@@ -187,7 +187,7 @@ def _against_baseline(case: CaseRecord, baseline: CaseRecord) -> dict[str, Estim
     return {metrics.BASELINE_SPEED.name: replace(speed, statistic="hodges_lehmann")}
 
 
-def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dict[str, Row]:
+def rows_of(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dict[str, Row]:
     settings, provenance = rounds.settings(case), _provenance(case) | run.provenance
     throttled, counted = _ran_hot(case), rounds.counted(case)
     warmup = _warmup_conditions(case)

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
+from orchestrator import export
 from orchestrator.base import metrics
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
@@ -25,7 +27,6 @@ from orchestrator.platforms.host import machine
 
 MAX_CANDIDATES = 500
 SEARCHED = ("backend", "quant", "threads")
-OF_A_READY_FILE = ("model", "runner")
 HOPELESS_BACKEND = "portable"
 """Its plain kernels are many times slower than any delegate, so it is tried only where the user lists it."""
 THREADED_BACKENDS = ("xnnpack", "unknown")
@@ -44,9 +45,10 @@ def plan(
     """Cheap, as `planning.plan` is. Bad input is refused here, whichever candidate it concerns."""
     if switch := TURNED_ON_BY.get(optimized or ""):
         requests = [replace(options, **{switch: True}) for options in requests]  # type: ignore[arg-type]
-    asked = planning.plan(requests, run_options, fallback=True, progress=progress)
+    plain = [replace(options, calibration=None) for options in requests]
+    asked = planning.plan(plain, run_options, fallback=True, progress=progress)
     _refuse_bad_input(asked, optimized)
-    entries = _entries(asked)
+    entries = _calibrated(_entries(asked), asked, requests[0].calibration)
     if len(entries) > MAX_CANDIDATES:
         raise UsageError(
             "bad-option",
@@ -83,12 +85,12 @@ def _refuse_bad_input(asked: Plan, optimized: str | None) -> None:
         kind = UsageError if isinstance(refusals[0], UsageError) else PocketbenchError
         raise kind(refusals[0].id, "\n".join(dict.fromkeys(error.message for error in refusals)))
     for case in (case for case in asked.cases if case.pending and optimized):
-        if need := case_limits.lacking(case.options, asked.exports.get(case)).get(
+        if need := case_limits.lacked(case.options, asked.exports.get(case)).get(
             metrics.ALL[optimized or ""]
         ):
             raise UsageError(
                 "bad-option",
-                f"{case.record.model} has no {optimized}, which needs {need}. Give --optimize another metric.",
+                f"{case.record.model} has no {optimized}, which needs {need}. Optimize another metric.",
             )
 
 
@@ -110,6 +112,23 @@ def _entries(asked: Plan) -> dict[Options, Case]:
                 ):
                     entries[replace(variant, threads=threads)] = case
     return entries
+
+
+def _calibrated(entries: dict[Options, Case], asked: Plan, path: Path | None) -> dict[Options, Case]:
+    """--calibration goes to the candidates that it can change."""
+    if path is None:
+        return entries
+    found = {}
+    for options, origin in entries.items():
+        variant, model = options, asked.exports.get(origin)
+        if origin.pending and model and model.action in EXPORTED:
+            recipe = recipes.resolve(sources.parse(options.model), options)
+            if recipes.takes_calibration(recipe.source, recipe.backend, recipe.quantization):
+                export.check(variant := replace(options, calibration=path))
+        found[variant] = origin
+    if not any(options.calibration for options in found):
+        raise UsageError("option-conflict", "--calibration has no effect on any candidate. Leave it out.")
+    return found
 
 
 def _can_be_scored(options: Options, model: Planned, foresight: Foresight) -> bool:
@@ -166,16 +185,8 @@ def thread_counts(device: Device) -> list[int]:
 def _contest_of(asked: Options, model: Planned | None, device: Device) -> object:
     """Candidates compete if they do the same work on one device. Ready files of one kind do so together."""
     ready = planning.is_foreign(asked) or (model is not None and model.action not in EXPORTED)
-    varying = (*SEARCHED, *(OF_A_READY_FILE if ready else ()))
-    return (
-        device,
-        case_options.without(case_options.anywhere(asked), varying),
-        ready and _is_llm(asked, model),
-    )
-
-
-def _is_llm(options: Options, model: Planned | None) -> bool:
-    return model.llm if model else options.runner in ("llama-bench", "litert-lm")
+    varying = (*SEARCHED, "model") if ready else SEARCHED
+    return device, case_options.without(case_options.anywhere(asked), varying), bool(model and model.llm)
 
 
 def _contest(devices: list[Device], optimized: str | None, asked: Options) -> Contest:

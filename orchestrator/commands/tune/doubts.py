@@ -136,6 +136,6 @@ def _unlike(decision: Decision) -> Iterator[Problem]:
             yield Problem(
                 "candidates-unlike",
                 "warning",
-                f"The candidates differ in {name.replace('_', ' ')} ({' and '.join(sorted(values))}), so their "
-                "times are for unequal work. If that is not meant, give them one prompt or one shape.",
+                f"The candidates differ in {name.replace('_', ' ')} ({' and '.join(sorted(values))}), so "
+                "their times are for unequal work. If that is not meant, give them one prompt or one shape.",
             )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from statistics import fmean, median
 
@@ -18,6 +19,8 @@ from orchestrator.results.tuning import Gap
 
 RACE_LEVEL = 0.99
 """One-sided. It is stricter than the usual 0.975, because the race looks again after every second turn."""
+ALWAYS_HOT = 4
+"""Heat slows some candidates more than others, so hot pairs count only if most of this many were hot."""
 ALWAYS_UNLIKE = 6
 """If few of this many pairs ran in one state, the state is a candidate's own doing, as heat can be."""
 MEDIAN_OF_NORMAL = 0.6745
@@ -97,7 +100,7 @@ def lag(metric: str, leader: Readings, other: Readings, noise: Noise | None = No
     if not (pairs := _comparable(metric, leader, other)):
         return None
     scale = _scale(metric, (value for pair in pairs for value in pair))
-    found = statistics.estimate([math.exp(_change(a, b, scale)) for a, b in pairs], widen=False)
+    found = _centre(tuple(math.exp(_change(a, b, scale)) for a, b in pairs))
     count, level, field = len(pairs), RACE_LEVEL if noise else 0.975, noise or Noise()
     if count == 1:
         return Lag(metric, found, scale)
@@ -107,8 +110,14 @@ def lag(metric: str, leader: Readings, other: Readings, noise: Noise | None = No
     return Lag(metric, Estimate(found.value, found.value / factor, found.value * factor, "lag", count), scale)
 
 
+@lru_cache(4096)
+def _centre(of_pairs: tuple[float, ...]) -> Estimate:
+    """Most candidates have had no round since they were last judged."""
+    return statistics.estimate(of_pairs, widen=False)
+
+
 def noise(metric: str, field: Iterable[Readings]) -> Noise:
-    """From how the ratio of each two neighbours changed from a turn to the next. A median ignores wild ones."""
+    """From how the ratio of two candidates changed from a turn to the next. A median ignores wild rounds."""
     changes: dict[tuple[int, bool], list[float]] = {}
     for readings in field:
         values = {turn: each.values[metric] for turn, each in readings.items() if metric in each.values}
@@ -131,7 +140,7 @@ def _comparable(metric: str, first: Readings, second: Readings) -> list[tuple[fl
     if len(both) >= ALWAYS_UNLIKE and len(alike) < rounds.MIN_COOL_ROUNDS:
         chosen = both
     else:
-        chosen = cool if 2 * len(cool) > len(alike) else alike
+        chosen = cool if len(both) < ALWAYS_HOT or 2 * len(cool) > len(alike) else alike
     return [(a.values[metric], b.values[metric]) for a, b in chosen]
 
 

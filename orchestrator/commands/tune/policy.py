@@ -6,9 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from orchestrator.base import metrics
 from orchestrator.base.errors import DeviceLostError, PocketbenchError
-from orchestrator.base.problems import Problem
 from orchestrator.commands.tune.contest import Contest, DroppedError, likely_rounds, untimed
 from orchestrator.commands.tune.standings import FIRST_TURNS, Scorebook, Standings, overtaker
 from orchestrator.measure.cases import Case, Group, Policy
@@ -25,7 +23,7 @@ MOST_CONFIRMATIONS = 3
 
 
 class TunePolicy(Policy):
-    untimed_first = True
+    untimed_first = long_turns = True
 
     def __init__(self, contest: Contest, group: Group, tell_user: Callable[[str], None]) -> None:
         super().__init__(group, tell_user)
@@ -90,7 +88,7 @@ class TunePolicy(Policy):
         return self._step
 
     def _require_figures(self, case: Case, headline: str | None) -> None:
-        taken = {**self._book.of(case, "race"), **self._book.of(case, "timed")}
+        taken = self._book.of(case, "race", "timed")
         given = {*untimed(case.record), *(name for each in taken.values() for name in each.values)}
         if lacking := [name for name in (*self._contest.judged, headline) if name not in given]:
             raise PocketbenchError(

@@ -27,21 +27,23 @@ class Scorebook:
     def __init__(self, contest: Contest) -> None:
         self.contest = contest
         self._read: dict[tuple[Case, int], Reading] = {}
+        self._given: set[str] = set()
 
-    def of(self, case: Case, role: str) -> Readings:
+    def of(self, case: Case, *roles: str) -> Readings:
         found = {}
         for place, entry in enumerate(case.record.rounds):
-            if entry.role == role:
+            if entry.role in roles:
                 if (case, place) not in self._read:
                     self._read[case, place] = pairing.read(case.record, entry, self.contest.judged)
+                    self._given.update(self._read[case, place].values)
                 found[entry.turn] = self._read[case, place]
         return found
 
     def headline(self) -> str | None:
         """Of all that any candidate gave: an LLM that stops after one token has no rate."""
-        everything = (self.of(case, role) for case in self.contest.group.cases for role in ("race", "timed"))
-        given = {name for each in everything for reading in each.values() for name in reading.values}
-        return rounds.headline(name for name in metrics.ALL if name in given)
+        for case in self.contest.group.cases:
+            self.of(case, "race", "timed")
+        return rounds.headline(name for name in metrics.ALL if name in self._given)
 
 
 class Standings:

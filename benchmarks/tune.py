@@ -1,0 +1,79 @@
+"""How often `tune` picks well, at what cost, and how honest its intervals are: the real scheduler, simulated.
+
+Of 24 candidates, three are 1%, 3% and 5% behind the best, and the others are spread evenly up to twice its
+time. Rounds vary by 3%, and the phone slows by 20% over as many rounds as a search takes on average. So the
+true value of a figure is the mean, without noise, of the rounds that it counts. Pilot rounds count as rounds.
+"""
+
+import argparse
+import sys
+from collections import Counter
+from statistics import fmean
+
+import numpy as np
+
+from orchestrator.results import rounds
+from tests.tuning import simulation
+from tests.tuning.simulation import LATENCY
+
+LEVELS = [1.0, 1.01, 1.03, 1.05, *np.linspace(1.05, 2, 21)[1:]]
+EXHAUSTIVE = 30 * len(LEVELS)
+DRIFT_ROUNDS = 170
+LEAST_GOOD, MOST_ROUNDS, LEAST_COVERED = 0.95, 0.40, 0.93
+PHONES = {
+    "drifting": ({}, {}),
+    "steady": ({"drift": 0}, {}),
+    "throttling": ({"heat": 5}, {}),
+    "throttling, with --cool-timeout 0": ({"heat": 0.4}, {"cool_timeout": 0}),
+    "one round in 20 is 50% slower": ({"wild": 0.05}, {}),
+}
+"""The phone's settings and the search's options. The targets are for the first.
+
+Drift widens an interval, which could hide a lucky figure. The steady phone would show one.
+"""
+
+
+def trial(seed, settings, options):
+    phone = simulation.Phone(seed, **{"drift": 0.20, "drift_rounds": DRIFT_ROUNDS} | settings)
+    search = simulation.search(phone, phone.random.permutation(LEVELS).tolist(), **options)
+    best, *losers = search.run().decisions[0].choices
+    winner, record = search.candidates[int(best.model)], search.cases[int(best.model)].record
+    counted = set(map(id, rounds.counted(record)))
+    truths = zip(winner.true_ms, record.rounds, strict=True)
+    true_ms, figure = fmean(ms for ms, entry in truths if id(entry) in counted), best.figures[LATENCY]
+    gaps = [(each.against_best, search.candidates[int(each.model)].level / winner.level) for each in losers]
+    return Counter(
+        good=winner.level <= 1.02,
+        rounds=phone.rounds / EXHAUSTIVE,
+        covered=figure.low <= true_ms <= figure.high,
+        bias=figure.value / true_ms - 1,
+        gaps=fmean(gap.low <= true <= gap.high for gap, true in gaps if gap and gap.low),
+        hot=fmean(entry.throttled for case in search.cases for entry in case.record.rounds),
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=200, help="for each phone")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--phones", type=int, nargs="+", default=range(len(PHONES)), help="by their places")
+    arguments, met = parser.parse_args(), True
+    for number in arguments.phones:
+        name, totals = list(PHONES)[number], Counter()
+        for run in range(arguments.runs):
+            totals.update(trial([arguments.seed, number, run], *PHONES[name]))
+        mean = {key: total / arguments.runs for key, total in totals.items()}
+        print(
+            f"{name}: within 2% of the best in {mean['good']:.1%} of {arguments.runs} runs, with "
+            f"{mean['rounds']:.1%} of the rounds ({mean['hot']:.0%} of them hot). The winner's interval "
+            f"holds in {mean['covered']:.1%}, and its figure is off by {mean['bias']:+.2%} on average. "
+            f"The losers' intervals hold in {mean['gaps']:.1%}."
+        )
+        if not number:
+            met = mean["good"] >= LEAST_GOOD and mean["covered"] >= LEAST_COVERED
+            met &= mean["rounds"] <= MOST_ROUNDS
+    sys.exit(0 if met else "A target was missed.")
+
+
+if __name__ == "__main__":
+    main()
