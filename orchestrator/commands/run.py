@@ -88,12 +88,14 @@ def execute(
     started: float | None = None,
     may_skip_all: bool = False,
     always_resume: bool = False,
+    may_time_nothing: bool = False,
     export_models: Callable[[Context], None] | None = None,
 ) -> RunRecord:
     """Carry a plan out. If its input is so bad that nothing can run, raise `UsageError` and keep nothing.
 
     With `may_skip_all`, a run whose every case is skipped is kept, as a farm needs it of each phone.
     With `always_resume`, an interrupted run of the same request goes on without --resume.
+    With `may_time_nothing`, the caller judges a run in which no case got a round.
     `export_models` takes the place of `planning.export_models`.
     """
     _raise_if_no_case_can_run(planned, may_skip_all)
@@ -132,7 +134,7 @@ def execute(
     except UsageError:
         folder.discard()
         raise
-    if all(case.state == "skipped" and not rounds.in_turns(case) for case in record.cases):
+    if not may_time_nothing and all(c.state == "skipped" and not rounds.timed(c) for c in record.cases):
         late = any(problem.id == "deadline" for case in record.cases for problem in case.problems)
         record.problems.append(NOTHING_MEASURED if late else NO_CASE_RAN)
     _keep(folder, run_options)

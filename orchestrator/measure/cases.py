@@ -34,6 +34,8 @@ class Case:
     make_runner: Callable[[Device], Runner] | None = None
     """None for a case that was refused before a runner could be made."""
     error: PocketbenchError | None = None
+    losses: int = 0
+    """How often the device was lost in one of its steps, since its last whole round."""
 
     @property
     def pending(self) -> bool:

@@ -225,6 +225,7 @@ def ending_on_failure(case: Case) -> Iterator[None]:
     try:
         yield
     except DeviceLostError:
+        case.losses += 1
         raise
     except PocketbenchError as error:
         case.end(error)

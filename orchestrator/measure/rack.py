@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
 
@@ -32,7 +33,8 @@ class _Rack:
         self._queue = [group for group in groups if group.pending]
         self._devices = list(dict.fromkeys(device for group in self._queue for device in group.devices))
         self._taken: dict[Device, Group] = {}
-        self._losses: dict[Group, int] = {}
+        self._losses: Counter[tuple[Group, int]] = Counter()
+        """The count starts afresh when a case has ended, since that one may have been the cause."""
         self._faults: dict[Device, PocketbenchError] = {}
         self._escaped: list[BaseException] = []
         self._lock = threading.Lock()
@@ -69,8 +71,8 @@ class _Rack:
             try:
                 self._measure(group, device)
             except DeviceLostError as error:
-                self._losses[group] = self._losses.get(group, 0) + 1
-                if self._losses[group] >= LOSSES_PER_GROUP:
+                self._losses[group, len(group.pending)] += 1
+                if self._losses[group, len(group.pending)] >= LOSSES_PER_GROUP:
                     group.end(error)
                 if not self._comes_back(device):
                     raise

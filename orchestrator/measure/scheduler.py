@@ -111,7 +111,7 @@ class _Scheduler:
                 return False
             with ending_on_failure(case):
                 turn.append(self._executor.round(case, self._counts[case], waited_s))
-                turn[-1].role = self._policy.role
+                turn[-1].role, case.losses = self._policy.role, 0
                 self._context.folder.add_round(case.record, turn[-1])
                 self._policy.note_round(case, turn[-1])
                 if long_turns and turn[-1].throttled:

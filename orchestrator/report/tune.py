@@ -1,8 +1,9 @@
-"""The plan and the result of `tune` in each format: the choice first, then the trade-off, then the reasons."""
+"""The plan and the result of `tune` in each format: the choice, the trade-off, and the reasons."""
 
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -16,7 +17,7 @@ Entry = TypeVar("Entry", bound=Candidate)
 
 MARKS = {"measured": "", "race": "~", "host": "*", "estimate": "?"}
 LEGEND = {
-    "race": "~ is from a few rounds of the race, placed by its ratio to the best in the turns that they shared.",
+    "race": "~ is from a few rounds of the race, placed by its ratio to the best in the same turns.",
     "host": "* was measured on this computer, and not on the device.",
     "estimate": "? is an estimate from the model's configuration.",
 }
@@ -59,8 +60,8 @@ def _indented(line: str) -> RenderableType:
 
 
 def _whole(command: str) -> Text:
-    """On one line, to be copied."""
-    return Text(wording.printable(command), overflow="ignore", no_wrap=True)
+    """Never wrapped, so that it can be copied."""
+    return Text(terminal.text(command, multiline=True).plain, overflow="ignore", no_wrap=True)
 
 
 def _as_markdown(decision: Decision) -> str:
@@ -71,7 +72,10 @@ def _as_markdown(decision: Decision) -> str:
         _items(details),
         markdown.table(headers, lines, headers[1:-1]) if lines else "",
         _items((*_legend(decision), *_reasons(decision))),
-        *(f"{title}\n\n    {wording.printable(command)}\n" for title, command in _commands(decision)),
+        *(
+            f"{title}\n\n{textwrap.indent(_whole(command).plain, '    ')}\n"
+            for title, command in _commands(decision)
+        ),
     ]
     return "\n".join(filter(None, parts))
 

@@ -1,4 +1,4 @@
-"""The real policy, scheduler and conclusion of `tune`, on a simulated phone. Candidates are named by number."""
+"""The real policy, scheduler and conclusion of `tune`, on a simulated phone. Candidates are numbers."""
 
 import math
 

@@ -49,6 +49,7 @@ def tune(
             request=case_options.fingerprint("tune", list(map(case_options.stored, requests)), optimized),
             started=started,
             may_skip_all=True,
+            may_time_nothing=True,
             export_models=lambda context: screening.Preparation(planned, contests, context).run(),
         )
     except run_command.Stopped as stopped:
@@ -106,12 +107,7 @@ def _metric(text: str) -> str:
 def conclude(run: RunRecord, planned: Plan, contests: Sequence[Contest]) -> Tuning:
     whole = summary.summarize(run)
     by_record = {id(each.record): each for each in whole.cases}
-    result = Tuning(run_id=run.run_id if run.saved else None)
-    # Candidates that were all ruled out are an answer, which `run` would take for a run of nothing.
-    endings = (run_command.NO_CASE_RAN.id, run_command.NOTHING_MEASURED.id)
-    result.problems = [
-        problem for problem in whole.problems[: len(run.problems)] if problem.id not in endings
-    ]
+    result = Tuning(problems=whole.problems[: len(run.problems)], run_id=run.run_id if run.saved else None)
     for contest in contests:
         verdicts = Verdicts(contest)
         decision = verdicts.decision(planned.exports, describing.likely_headline(contest, planned))

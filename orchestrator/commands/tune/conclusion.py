@@ -115,14 +115,13 @@ class Verdicts:
         return "tied", f"{reason} It {close}.", lag.gap()
 
     def _lag(self, case: Case, best: Case) -> tuple[Lag | None, str]:
-        """By fresh rounds, unless a deadline left fewer of them than the race had."""
-        raced = self._standings.lag(best, case)
-        mine, theirs = self._book.of(case, "timed"), self._book.of(best, "timed")
-        fresh = pairing.lag(self._standings.metric or "", theirs, mine)
-        enough = min(self.contest.turns // 2, raced.ratio.count if raced else 0)
-        if fresh and fresh.ratio.count >= enough and not self._standings.beaten(case):
+        """By the fresh rounds, if they decide. Otherwise by all, at the race's stricter level."""
+        metric, book = self._standings.metric or "", self._book
+        fresh = pairing.lag(metric, book.of(best, "timed"), book.of(case, "timed"))
+        if fresh and fresh.verdict in ("worse", "same"):
             return fresh, "fresh turns"
-        return raced, "turns of the race"
+        theirs, mine = (book.of(each, "race", "timed") for each in (best, case))
+        return pairing.lag(metric, theirs, mine, self._standings.noise), "turns"
 
     def _untimed_gap(self, case: Case, best: Case) -> Gap:
         metric = self.contest.optimized or ""

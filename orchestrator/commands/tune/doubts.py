@@ -72,7 +72,7 @@ def _without_answer(verdicts: Verdicts, decision: Decision) -> Iterator[Problem]
             f"No candidate of {decision.subject} meets {' and '.join(decision.limits)}. Relax a limit, or "
             "give a smaller model.",
         )
-    elif unfinished or decision.choices:
+    elif unfinished or decision.choices or verdicts.contest.left_out:
         remedy = "Allow more time, and pass --resume" if unfinished else "Mend the failures, and run again"
         yield Problem(
             "nothing-chosen", "error", f"No candidate of {decision.subject} was found fit. {remedy}."
@@ -96,8 +96,8 @@ def _of_the_best(verdicts: Verdicts, summaries: Mapping[Case, CaseSummary]) -> I
         yield Problem(
             "best-unconfirmed",
             "warning",
-            f"The figures of {name} are from rounds that chose it, so they may be lucky ones. Measure it with "
-            "its command.",
+            f"The figures of {name} are from the rounds that chose it, so they may be lucky ones. "
+            "Measure it with its command.",
         )
     for limit in contest.limits:
         if row := rows.get(limit.metric):

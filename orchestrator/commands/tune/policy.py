@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from orchestrator.base.errors import DeviceLostError, PocketbenchError
+from orchestrator.base.errors import DeviceError, DeviceLostError, PocketbenchError
 from orchestrator.commands.tune.contest import Contest, DroppedError, likely_rounds, untimed
 from orchestrator.commands.tune.standings import FIRST_TURNS, Scorebook, Standings, overtaker
 from orchestrator.measure.cases import Case, Group, Policy
@@ -20,6 +20,8 @@ FEWEST_FRESH = 10
 PREPARING_SHARE = 0.5
 """Of the time that is left when the device is taken. Later candidates wait for --resume."""
 MOST_CONFIRMATIONS = 3
+MOST_LOSSES = 2
+"""A candidate that takes the phone down this often fails, before the whole search is given up."""
 
 
 class TunePolicy(Policy):
@@ -33,10 +35,13 @@ class TunePolicy(Policy):
         self._own_s: float | None = None
         self._kept_for_others_s = 0.0
         self._allowed_s = math.inf
-        self._cut_by_deadline = False
+        self._cut_by_deadline = self._race_is_cut = False
         self._step = ""
 
     def admit(self, case: Case, prepare: Callable[[Case], None], score: Callable[[Case], None]) -> None:
+        if case.losses >= MOST_LOSSES:
+            message = f"The device went away {case.losses} times in a row while it ran this. Leave it out."
+            raise DeviceError("candidate-drops-device", message)
         self._require_time_for(case)
         try:
             prepare(case)
@@ -113,14 +118,15 @@ class TunePolicy(Policy):
         self._drop_those_that_cannot_win()
         standings = Standings(self._book, self.group.pending)
         racing, finalists = standings.racing(), standings.finalists()
-        if racing and self._may_race(racing, finalists, standings):
+        self._race_is_cut |= bool(racing) and not self._may_race(racing, finalists, standings)
+        if racing and not self._race_is_cut:
             self._unconfirm()
             self.role, self._second_turn, self._step = "race", racing, f"{len(racing)} in the race"
             return racing
         if not finalists:
             return []
         if (wanted := self._fresh_turns_wanted(finalists[0])) > 0:
-            if not self._has_time_for(finalists):
+            if self.turn and not self._has_time_for(finalists):
                 return []
             self.role, self._second_turn = "timed", finalists if wanted > 1 else []
             self._step = f"confirming, {wanted} more turns"

@@ -114,16 +114,15 @@ class Preparation:
 
     def _obtain(self, options: Options, progress: Progress) -> Model:
         key = only(ExportOptions, options)
-        if key not in self._models:
-            try:
-                if key in self._new and self._is_late():
-                    raise out_of_time()
-                self._models[key] = export.obtain(options, progress)
-            except PocketbenchError as error:
-                self._models[key] = error
-                raise
-        if isinstance(model := self._models[key], PocketbenchError):
-            raise model
+        if isinstance(model := self._models.get(key), Model):
+            return model
+        try:
+            if key in self._new and self._is_late():
+                raise out_of_time()
+            model = self._models[key] = export.obtain(options, progress)
+        except PocketbenchError as error:
+            self._models[key] = error
+            raise
         return model
 
     def _is_late(self) -> bool:
@@ -149,7 +148,7 @@ class Preparation:
         far = {
             limit.metric: figures[limit.metric]
             for limit in contest.limits
-            if limit.metric in figures and _far_over(figures[limit.metric], limit)
+            if limit.metric in figures and far_over(figures[limit.metric], limit)
         }
         if error := contest.over_limit(far, " on this computer"):
             contest.guesses[case] = {n: Figure(e.value, e.low, e.high, "host") for n, e in figures.items()}
@@ -184,7 +183,7 @@ def screens_on_host(contest: Contest, case: Case) -> bool:
     return on_phone and limited and case.options.runner in OUR_RUNNERS and case.record.backend == "xnnpack"
 
 
-def _far_over(figure: Estimate, limit: Limit) -> bool:
+def far_over(figure: Estimate, limit: Limit) -> bool:
     perfect = 0 if limit.metric == metrics.KL_DIVERGENCE.name else 1
     return clearly_breaks(figure, limit) and (
         abs(figure.value - perfect) > max(HOST_MARGIN * abs(limit.bound - perfect), LEAST_LOSS)

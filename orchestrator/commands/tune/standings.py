@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from orchestrator.base import metrics
 from orchestrator.commands.tune import pairing
-from orchestrator.commands.tune.contest import Contest, clearly_breaks, untimed
+from orchestrator.commands.tune.contest import Contest, clearly_breaks, single, untimed
 from orchestrator.commands.tune.pairing import Lag, Reading, Readings
 from orchestrator.measure.cases import Case
 from orchestrator.results import rounds, statistics
@@ -58,7 +58,7 @@ class Standings:
         """Each candidate's figure for the optimized metric, if that needs no round."""
         self.metric = book.headline() if self.levels or not optimized else optimized
         """What the rounds are compared by."""
-        self._noise = pairing.noise(self.metric, self.raced.values()) if self.metric else pairing.Noise()
+        self.noise = pairing.noise(self.metric, self.raced.values()) if self.metric else pairing.Noise()
         self._lags: dict[tuple[Case, Case, str], Lag | None] = {}
         self.limited = {case: self._limited(case) for case in cases}
         """The race's figures for the metrics that have a limit."""
@@ -69,7 +69,7 @@ class Standings:
         if not (metric := metric or self.metric):
             return None
         if (key := (leader, case, metric)) not in self._lags:
-            self._lags[key] = pairing.lag(metric, self.raced[leader], self.raced[case], self._noise)
+            self._lags[key] = pairing.lag(metric, self.raced[leader], self.raced[case], self.noise)
         return self._lags[key]
 
     def level(self, case: Case) -> float:
@@ -126,14 +126,15 @@ class Standings:
         return leader
 
     def _limited(self, case: Case) -> dict[str, Estimate]:
-        """From the cool rounds. The hot ones speak only once it is plain that no others will come."""
+        """From the cool rounds. Hot ones settle nothing until it is plain that no others will come."""
         taken = list(self.raced[case].values())
-        usable = [each for each in taken if not each.hot]
-        if len(usable) < FIRST_TURNS:
-            usable = [each for each in taken if each.hot and len(taken) >= pairing.ALWAYS_UNLIKE]
-        names = (limit.metric for limit in self._contest.limits)
-        series = {name: [each.values[name] for each in usable if name in each.values] for name in names}
-        return {name: statistics.estimate(values) for name, values in series.items() if values}
+        cool = [each for each in taken if not each.hot]
+        found = {}
+        for name in (limit.metric for limit in self._contest.limits):
+            if values := [each.values[name] for each in cool or taken if name in each.values]:
+                figure = statistics.estimate(values)
+                found[name] = figure if cool or len(taken) >= pairing.ALWAYS_HOT else single(figure.value)
+        return found
 
 
 def overtaker(book: Scorebook, standings: Standings) -> Case | None:
