@@ -15,7 +15,9 @@ from orchestrator.base import downloads
 from orchestrator.base.errors import DeviceError, PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
+from orchestrator.base.provenance import CALIBRATION
 from orchestrator.devices import Device, ModelKind
+from orchestrator.export import calibration
 from orchestrator.export.model import Model, Planned
 from orchestrator.measure import (
     case_limits,
@@ -29,6 +31,7 @@ from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.measure.foresight import Foresight
 from orchestrator.measure.references import References
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
+from orchestrator.options.runner_choice import runner_of
 from orchestrator.platforms.selection import Finder
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.rows import case_key
@@ -74,6 +77,7 @@ def plan(
     chosen = {name: _or_error(builder.finder.choose, name, fallback) for name in names}
     if progress:
         _fetch_programs([each for each in requests if isinstance(chosen[each.device], list)], progress)
+    requests = case_options.calibrated_where_it_applies(requests)
     wanted = list(requests if paired else dict.fromkeys(case_options.fitted(requests)))
     asked_of: dict[Options, dict[Device, None]] = {}
     for options in wanted if run_options.shard else ():
@@ -275,6 +279,10 @@ def _relabel(planned: Plan, models: dict[ExportOptions, Model | PocketbenchError
         if isinstance(model, Model) and source.action in EXPORTED:
             changed |= case.record.quantization != model.quantization
             case.record.quantization = model.quantization
+        # A ready .pte is in the series of the --calibration that it was exported with.
+        label = model.provenance.get(CALIBRATION) if isinstance(model, Model) else None
+        if label not in (None, calibration.DEFAULT_LABEL, case.record.settings.get("calibration")):
+            case.record.settings["calibration"], changed = label, True
     if changed:
         _number(planned)
 
@@ -284,7 +292,8 @@ def is_foreign(options: Options) -> bool:
     path = Path(downloads.public(options.model).partition("#")[0])
     if runners.kind(options.runner).needs_program or path.suffix.lower() in (".pte", ".pt2"):
         return False
-    return downloads.is_url(options.model) or path.is_file()
+    # A file that is missing is still its own runner's to refuse.
+    return downloads.is_url(options.model) or path.is_file() or runner_of(options.model) == options.runner
 
 
 def _fetch_programs(requests: Sequence[Options], progress: Progress) -> None:
