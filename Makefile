@@ -6,7 +6,7 @@ EXTRAS := export,aws,postgres,dev
 
 SPEED := start_up push round_share host_round export_cached export_llm export_time parse_log app_build dry_run
 ACCURACY := coverage verdicts host_verdicts timer_agreement overhead_agreement reorder cores detection \
-	false_alarms shapes history_scale rack bisect quality recipes
+	false_alarms shapes history_scale rack bisect quality recipes tune
 
 # Run every benchmark of a list, and fail at the end if any missed its target.
 each = missed=; for name in $(1); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || missed="$$missed $$name"; \
@@ -43,6 +43,7 @@ soak: $(READY)
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/test_lowest_versions.py
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/export/test_chat.py -k real_template
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/quality -k hub_model
+	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/tuning -k end_to_end
 	POCKETBENCH_FAULT_CASES=210 $(BIN)/python -m pytest -n 2 tests/test_faults.py
 	$(BIN)/python -m benchmarks.soak
 
