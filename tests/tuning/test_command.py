@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import orchestrator
+from orchestrator import export
 from orchestrator.commands.tune import candidates, screening
 from orchestrator.devices import DeviceInfo
 from orchestrator.options import limits
@@ -115,20 +116,22 @@ def test_a_search_that_is_interrupted_resumes(files, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--optimize", "sped"], "no metric is named 'sped'"),
-        (["--require", "kl_div<=1"], "Did you mean 'kl_divergence'"),
-        (["--optimize", "inference_latency"], "needs a model that is no LLM"),
-        (["--quality-text", os.devnull], os.devnull),
-        (["--calibration", "text.txt", "--quant", "int8"], "no effect on any candidate"),
-        (["missing.pte"], "missing.pte"),
+        ({"optimize": "sped"}, "no metric is named 'sped'"),
+        ({"require": "kl_div<=1"}, "Did you mean 'kl_divergence'"),
+        ({"optimize": "inference_latency"}, "needs a model that is no LLM"),
+        ({"quality_text": "empty.txt"}, "empty.txt"),
+        ({"calibration": "empty.txt"}, "empty.txt"),
+        ({"calibration": "empty.txt", "quant": "int8"}, "no effect on any candidate"),
+        ({"sustained": 5}, "not an option of `tune`"),
     ],
 )
-def test_bad_input_is_refused_before_any_export(flags, cause, monkeypatch):
-    monkeypatch.setattr(orchestrator.export, "obtain", lambda *given: pytest.fail("It exported."))
-    ran = pocketbench("tune", "tiny-llama", "-d", "host", *flags)
+def test_bad_input_is_refused_before_any_export(flags, cause, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty.txt").touch()
+    monkeypatch.setattr(export, "obtain", lambda *given: pytest.fail("It exported."))
 
-    assert (ran.code, ran.json["choices"]) == (2, [])
-    assert cause in ran.json["problems"][0]["message"]
+    with pytest.raises(orchestrator.UsageError, match=cause):
+        orchestrator.tune("tiny-llama", device="host", **flags)
 
 
 def test_the_plan_leaves_out_what_is_hopeless_unless_it_is_listed():
@@ -210,7 +213,7 @@ def test_ready_files_on_a_phone(phone, tmp_path):
 def test_an_llm_from_end_to_end_on_a_phone(phone, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     listed = ("--backend", "xnnpack", "--quant", "none,int8,8da4w", "--threads", "1,2", "--max-new-tokens", 8)
-    with orchestrator.export.one_process():
+    with export.one_process():
         ran = pocketbench("tune", "tiny-llama", *listed, "--require", "kl_divergence<=0.005", *SHORT)
         best, series = best_series(ran)
         assert pocketbench(*shlex.split(best["export_command"])[1:]).code == 0

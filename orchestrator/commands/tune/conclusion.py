@@ -49,7 +49,7 @@ class Verdicts:
             return "failed", next((problem.message for problem in case.errors), "")
         if case.error and case.error.id == "over-limit":
             return "over-limit", case.error.message
-        if error := self.contest.over_limit(self.fresh.get(case, {}), " on fresh rounds"):
+        if error := self.contest.over_limit_when_fresh(case.record):
             return "over-limit", error.message
         return None
 

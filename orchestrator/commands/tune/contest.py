@@ -9,7 +9,7 @@ from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.measure.cases import Case, Group
 from orchestrator.options.limits import Limit
-from orchestrator.results import quality
+from orchestrator.results import quality, rounds, summary
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.statistics import Estimate
 from orchestrator.results.tuning import Figure
@@ -73,6 +73,10 @@ class Contest:
             for limit in self.broken_by(figures)
         ]
         return DroppedError("over-limit", " ".join(facts)) if facts else None
+
+    def over_limit_when_fresh(self, record: CaseRecord) -> DroppedError | None:
+        hot = any(entry.throttled for entry in rounds.counted(record))
+        return self.over_limit(summary.estimates(record), f" on fresh{', throttled' * hot} rounds")
 
 
 def untimed(record: CaseRecord) -> dict[str, Estimate]:

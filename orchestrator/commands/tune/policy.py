@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from orchestrator.base import metrics
 from orchestrator.base.errors import DeviceError, DeviceLostError, PocketbenchError
 from orchestrator.commands.tune.contest import Contest, DroppedError, likely_rounds, untimed
 from orchestrator.commands.tune.standings import FIRST_TURNS, Scorebook, Standings, overtaker
@@ -13,7 +14,7 @@ from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.measure.executor import out_of_time
 from orchestrator.measure.policies import rough_time
 from orchestrator.options import Options
-from orchestrator.results import rounds, run_folder, summary
+from orchestrator.results import rounds, run_folder
 
 FEWEST_FRESH = 10
 """When time is short, the race ends while this many turns of the finalists still fit."""
@@ -58,6 +59,7 @@ class TunePolicy(Policy):
         if case.errors:
             raise PocketbenchError(case.errors[0].id, case.errors[0].message)
         self._prune(case)
+        self._require_figures(case, [name for name in self._contest.judged if name in metrics.QUALITY])
         self._admitted.add(_file(case))
 
     def _require_time_for(self, case: Case) -> None:
@@ -74,6 +76,12 @@ class TunePolicy(Policy):
     def _prune(self, case: Case) -> None:
         if error := self._contest.over_limit(untimed(case.record)):
             raise error
+
+    def start(self) -> None:
+        """A candidate that has ended may have had the latest turns, whose numbers must not come again."""
+        super().start()
+        turns = (entry.turn for case in self.group.cases for entry in rounds.in_turns(case.record))
+        self.turn = max(self.turn, 1 + max(turns, default=-1))
 
     def expect(self, turn_s: float, holds_s: float) -> None:
         count = len(self.group.pending)
@@ -92,10 +100,10 @@ class TunePolicy(Policy):
     def label(self) -> str:
         return self._step
 
-    def _require_figures(self, case: Case, headline: str | None) -> None:
+    def _require_figures(self, case: Case, needed: Sequence[str | None]) -> None:
         taken = self._book.of(case, "race", "timed")
         given = {*untimed(case.record), *(name for each in taken.values() for name in each.values)}
-        if lacking := [name for name in (*self._contest.judged, headline) if name not in given]:
+        if lacking := [name for name in needed if name not in given]:
             raise PocketbenchError(
                 "metric-missing",
                 f"It gave no {lacking[0] or 'known metric'}, so it cannot be judged. If it is an LLM that "
@@ -143,11 +151,10 @@ class TunePolicy(Policy):
             try:
                 self._prune(case)
                 if rounds.in_turns(case.record):
-                    self._require_figures(case, headline)
-                if self._fresh_turns_wanted(case) <= 0:
-                    figures = summary.estimates(case.record)
-                    if error := self._contest.over_limit(figures, " on fresh rounds"):
-                        raise error
+                    self._require_figures(case, [*self._contest.judged, headline])
+                confirmed = self._fresh_turns_wanted(case) <= 0
+                if confirmed and (broken := self._contest.over_limit_when_fresh(case.record)):
+                    raise broken
             except PocketbenchError as error:
                 case.end(error)
 

@@ -172,7 +172,7 @@ class Preparation:
             except PocketbenchError as error:
                 progress.detail(f"{model.name} was not screened on this computer. {error}")
             else:
-                scored = CaseRecord(key="", model=model.name, quality=findings and findings.quality)
+                scored = CaseRecord(key="", model=model.name, quality=findings.quality if findings else None)
                 self._on_host[own] = quality.estimates(scored)
         return self._on_host[own]
 

@@ -117,11 +117,13 @@ class Standings:
 
     def _leader(self) -> Case | None:
         """Each in turn challenges the best so far. Those with the most rounds go first."""
-        best = min(map(self.level, self.within_limits), default=None)
+        if not self.within_limits:
+            return None
+        best = min(map(self.level, self.within_limits))
         level = [case for case in self.within_limits if self.level(case) == best]
-        leader, *others = sorted(level, key=lambda case: -len(self.raced[case])) or [None]
+        leader, *others = sorted(level, key=lambda case: -len(self.raced[case]))
         for case in others:
-            if leader and case and (lag := self.lag(leader, case)) and lag.behind < 0:
+            if (lag := self.lag(leader, case)) and lag.behind < 0:
                 leader = case
         return leader
 
