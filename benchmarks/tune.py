@@ -21,13 +21,13 @@ EXHAUSTIVE = 30 * len(LEVELS)
 DRIFT_ROUNDS = 170
 LEAST_GOOD, MOST_ROUNDS, LEAST_COVERED = 0.95, 0.40, 0.93
 PHONES = {
-    "drifting": ({}, {}),
-    "steady": ({"drift": 0}, {}),
-    "throttling": ({"heat": 5}, {}),
-    "throttling, with --cool-timeout 0": ({"heat": 0.4}, {"cool_timeout": 0}),
-    "one round in 20 is 50% slower": ({"wild": 0.05}, {}),
+    "drifting": (300, {}, {}),
+    "steady": (400, {"drift": 0}, {}),
+    "throttling": (200, {"heat": 5}, {}),
+    "throttling, with --cool-timeout 0": (100, {"heat": 0.4}, {"cool_timeout": 0}),
+    "one round in 20 is 50% slower": (100, {"wild": 0.05}, {}),
 }
-"""The phone's settings and the search's options. The targets are for the first.
+"""The runs, the phone's settings and the search's options. The targets are for the first.
 
 Drift widens an interval, which could hide a lucky figure. The steady phone would show one.
 """
@@ -54,17 +54,18 @@ def trial(seed, settings, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200, help="for each phone")
+    parser.add_argument("--runs", type=int, help="for each phone")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--phones", type=int, nargs="+", default=range(len(PHONES)), help="by their places")
     arguments, met = parser.parse_args(), True
     for number in arguments.phones:
         name, totals = list(PHONES)[number], Counter()
-        for run in range(arguments.runs):
-            totals.update(trial([arguments.seed, number, run], *PHONES[name]))
-        mean = {key: total / arguments.runs for key, total in totals.items()}
+        runs = arguments.runs or PHONES[name][0]
+        for run in range(runs):
+            totals.update(trial([arguments.seed, number, run], *PHONES[name][1:]))
+        mean = {key: total / runs for key, total in totals.items()}
         print(
-            f"{name}: within 2% of the best in {mean['good']:.1%} of {arguments.runs} runs, with "
+            f"{name}: within 2% of the best in {mean['good']:.1%} of {runs} runs, with "
             f"{mean['rounds']:.1%} of the rounds ({mean['hot']:.0%} of them hot). The winner's interval "
             f"holds in {mean['covered']:.1%}, and its figure is off by {mean['bias']:+.2%} on average. "
             f"The losers' intervals hold in {mean['gaps']:.1%}."

@@ -21,6 +21,7 @@ LEGEND = {
     "host": "* was measured on this computer, and not on the device.",
     "estimate": "? is an estimate from the model's configuration.",
 }
+EXPLAINED_TIES = 3
 STYLES = {"best": "bold green", "tied": "green", "over-limit": "yellow", "failed": "red"}
 ACTIONS = {
     "ready": "measure",
@@ -42,9 +43,10 @@ def _for_terminal(decision: Decision) -> RenderableType:
     headline, *details = _conclusion(decision)
     headers = [header.replace("_", " ").replace("(", " (") for header in _headers(decision)]
     table = terminal.table(*headers, numbers=headers[1:-1])
-    for column in table.columns[1:-1]:  # Long headers wrap, so that the names need not.
-        column.max_width = max(8, *map(len, str(column.header).split()))
-    for choice, (*cells, last) in _lines(decision):
+    lines = list(_lines(decision))
+    for place, column in enumerate(table.columns[1:], 1):  # Long headers wrap, and figures never do.
+        column.width = max(map(len, (*headers[place].split(), *(cells[place] for _, cells in lines))))
+    for choice, (*cells, last) in lines:
         table.add_row(*map(terminal.text, cells), terminal.text(last, STYLES.get(choice.status, "")))
     parts: list[RenderableType] = [terminal.text(headline, "bold"), *map(_indented, details)]
     parts += ["", table, *(terminal.text(line, "dim") for line in _legend(decision))] if table.rows else []
@@ -120,7 +122,7 @@ def _lines(decision: Decision) -> Iterator[tuple[Choice, list[str]]]:
 def _result(choice: Choice) -> str:
     gap = choice.against_best
     word = "lost" if choice.status == "slower" else choice.status.replace("-", " ")
-    return f"{word}, {gap.text(gap.value)}" if gap else word
+    return f"{word} {gap.text(gap.value)}" if gap else word
 
 
 def _legend(decision: Decision) -> list[str]:
@@ -138,6 +140,7 @@ def _reasons(decision: Decision) -> Iterator[str]:
     name = _namer([*decision.choices, *decision.untried])
     plain = [c for c in decision.choices if c.status == "slower" and c.against_best]
     plain = [c for c in plain if c.against_best and c.against_best.metric == decision.optimized]
+    plain += [choice for choice in decision.choices if choice.status == "tied"][EXPLAINED_TIES:]
     told = [choice for choice in decision.choices if choice.status != "best" and choice not in plain]
     for alike in _alike(told, lambda choice: choice.reason):
         yield f"{name(alike)}: {alike[0].reason.partition(chr(10))[0]}"

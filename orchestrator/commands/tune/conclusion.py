@@ -115,13 +115,14 @@ class Verdicts:
         return "tied", f"{reason} It {close}.", lag.gap()
 
     def _lag(self, case: Case, best: Case) -> tuple[Lag | None, str]:
-        """By the fresh rounds, if they decide. Otherwise by all, at the race's stricter level."""
+        """By the fresh rounds, unless only all the rounds together, at the race's level, show a loss."""
         metric, book = self._standings.metric or "", self._book
         fresh = pairing.lag(metric, book.of(best, "timed"), book.of(case, "timed"))
-        if fresh and fresh.verdict in ("worse", "same"):
-            return fresh, "fresh turns"
         theirs, mine = (book.of(each, "race", "timed") for each in (best, case))
-        return pairing.lag(metric, theirs, mine, self._standings.noise), "turns"
+        whole = pairing.lag(metric, theirs, mine, self._standings.noise)
+        if fresh and (fresh.verdict != "inconclusive" or not whole or whole.verdict != "worse"):
+            return fresh, "fresh turns"
+        return whole, "turns"
 
     def _untimed_gap(self, case: Case, best: Case) -> Gap:
         metric = self.contest.optimized or ""
