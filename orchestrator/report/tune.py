@@ -160,7 +160,7 @@ def _number(figure: Figure | None) -> str:
 
 
 def _interval(figure: Figure) -> str:
-    if figure.low is None or figure.high is None:
+    if figure.low is None or figure.high is None or figure.low == figure.high:
         return ""
     return f" (95% interval {wording.number(figure.low)} to {wording.number(figure.high)})"
 

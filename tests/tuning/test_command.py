@@ -71,6 +71,7 @@ def best_series(ran):
     return best, {row["series"] for row in ran.json["rows"] if row["series"].startswith(best["case"] + "|")}
 
 
+@pytest.mark.slow
 def test_ready_files_compete_and_the_command_measures_the_winner(files):
     ran = pocketbench("tune", *files({"old/m.bin": 9000, "it's $(new)/m.bin": 5000, "bad.bin": "crash"}))
 
@@ -89,6 +90,7 @@ def test_ready_files_compete_and_the_command_measures_the_winner(files):
     assert series_of(best["command"]) == series
 
 
+@pytest.mark.slow
 def test_a_limit_that_none_meets_is_exit_3_and_raises_in_python(files):
     words = files({"a.bin": 9000, "b.bin": 5000})
     ran = pocketbench("tune", *words, "--require", "inference_latency<=4", format="table")
@@ -102,9 +104,11 @@ def test_a_limit_that_none_meets_is_exit_3_and_raises_in_python(files):
     assert list(orchestrator.tune("a.bin", "b.bin", **options).model) == ["b", "a"]
 
 
+@pytest.mark.slow
 def test_a_search_that_is_interrupted_resumes(files, tmp_path):
     words = files({"a.bin": 9000, "b.bin": 5000})
-    stopper = '\necho >>count; [ "$(wc -l <count)" -eq 6 ] && kill -INT $PPID && sleep 9\nread'
+    count = shlex.quote(str(tmp_path / "count"))
+    stopper = f'\necho >>{count}; [ "$(wc -l <{count})" -eq 6 ] && kill -INT {os.getpid()} && sleep 9\nread'
     (tmp_path / "bench").write_text(BENCH.replace("\nread", stopper))
 
     assert pocketbench("tune", *words).code == 130
@@ -134,6 +138,7 @@ def test_bad_input_is_refused_before_any_export(flags, cause, monkeypatch, tmp_p
         orchestrator.tune("tiny-llama", device="host", **flags)
 
 
+@pytest.mark.slow
 def test_the_plan_leaves_out_what_is_hopeless_unless_it_is_listed():
     def steps(*flags):
         words = (
