@@ -236,4 +236,6 @@ def test_what_hits_both_rounds_of_a_turn_cancels(turns):
     drifting = pairing.lag(LATENCY, readings([by for _, by in turns]), readings([r * by for r, by in turns]))
 
     assert math.isclose(drifting.ratio.value, steady.ratio.value)
+    mirrored = pairing.lag(LATENCY, readings([ratio for ratio, _ in turns]), readings([1] * len(turns)))
+    assert math.isclose(mirrored.ratio.value * steady.ratio.value, 1)
     assert drifting.ratio.low <= drifting.ratio.value <= drifting.ratio.high

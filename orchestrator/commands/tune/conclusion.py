@@ -108,7 +108,7 @@ class Verdicts:
         if lag is None:
             return "tied", "It shared no turn with the best, so the two were not told apart.", None
         equal = f"It equals the best in {self.contest.optimized}. " if standings.levels else ""
-        reason = equal + _against(lag.gap(), f", over {lag.ratio.count} {where}")
+        reason = equal + _against(lag.gap(), f", over {lag.ratio.count} {where}{'s' * (lag.ratio.count > 1)}")
         if lag.verdict == "worse":
             return "slower", reason, lag.gap()
         close = "is as good" if lag.verdict == "same" else "may be as good: more --rounds would tell"
@@ -121,8 +121,8 @@ class Verdicts:
         theirs, mine = (book.of(each, "race", "timed") for each in (best, case))
         whole = pairing.lag(metric, theirs, mine, self._standings.noise)
         if fresh and (fresh.verdict != "inconclusive" or not whole or whole.verdict != "worse"):
-            return fresh, "fresh turns"
-        return whole, "turns"
+            return fresh, "fresh turn"
+        return whole, "turn"
 
     def _untimed_gap(self, case: Case, best: Case) -> Gap:
         metric = self.contest.optimized or ""

@@ -100,7 +100,7 @@ def lag(metric: str, leader: Readings, other: Readings, noise: Noise | None = No
     if not (pairs := _comparable(metric, leader, other)):
         return None
     scale = _scale(metric, (value for pair in pairs for value in pair))
-    found = _centre(tuple(math.exp(_change(a, b, scale)) for a, b in pairs))
+    found = _centre(tuple(_change(a, b, scale) for a, b in pairs))
     count, level, field = len(pairs), RACE_LEVEL if noise else 0.975, noise or Noise()
     if count == 1:
         return Lag(metric, found, scale)
@@ -111,9 +111,11 @@ def lag(metric: str, leader: Readings, other: Readings, noise: Noise | None = No
 
 
 @lru_cache(4096)
-def _centre(of_pairs: tuple[float, ...]) -> Estimate:
-    """Most candidates have had no round since they were last judged."""
-    return statistics.estimate(of_pairs, widen=False)
+def _centre(changes: tuple[float, ...]) -> Estimate:
+    """The ratio, averaged as a logarithm so that it is fair to both. Most candidates' pairs come again."""
+    shift = 1 - min(changes)  # `estimate` gives a spread relative to the centre, which must not be zero.
+    found = statistics.estimate([change + shift for change in changes], widen=False)
+    return Estimate(math.exp(found.value - shift), None, None, "lag", found.count, found.spread * found.value)
 
 
 def noise(metric: str, field: Iterable[Readings]) -> Noise:
