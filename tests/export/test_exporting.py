@@ -103,6 +103,11 @@ def test_core_ml_is_told_its_compute_units_and_vulkan_is_not_checked_here():
     assert "export_error" not in vulkan.provenance
 
 
+def test_an_llm_for_vulkan_returns_its_logits_and_not_its_cache():
+    (output,) = obtain("tiny-llama", backend="vulkan").program.methods["forward"].outputs
+    assert output.shape == (1, 512)
+
+
 @pytest.mark.skipif(
     not os.environ.get("POCKETBENCH_LONG_TESTS"),
     reason="Core ML's quantizer takes minutes to trace its patterns; set POCKETBENCH_LONG_TESTS=1",

@@ -36,6 +36,9 @@ def remembering_delegates(call_delegate: Callable[..., Any]) -> Callable[..., An
     """A replay builds and runs each delegate's own module, for shapes that its node holds already."""
 
     def remembering(self: Any, delegate: Any, args: Any, kwargs: Any, meta: Any) -> Any:
+        # A delegate that takes over the KV cache, as Vulkan's does, has fewer outputs than its node holds.
+        if delegate.backend_id != "XnnpackBackend":
+            return call_delegate(self, delegate, args, kwargs, meta)
         try:
             _describe(meta.data.get("val"))
             known = _copy(meta.data.get("val"))
