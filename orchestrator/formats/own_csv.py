@@ -1,13 +1,11 @@
-"""Our rows as CSV, in both directions. Other people's tables are read as if they were ours."""
+"""Reads our rows from CSV. Other people's tables are read as if they were ours."""
 
 from __future__ import annotations
 
-import json
 import re
 import sys
 import unicodedata
 from array import array
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
@@ -16,8 +14,8 @@ from typing import Any, TextIO
 from orchestrator.formats import json_text, own_rows, sheets, tables
 from orchestrator.formats.cells import quoted
 from orchestrator.formats.collector import DETAILS, RowCollector, SeriesTemplate
-from orchestrator.formats.collector import text as collected_text
-from orchestrator.results.rows import COLUMNS, COMMIT_TIME, UNCOMMITTED, Row
+from orchestrator.formats.csv_writer import original
+from orchestrator.results.rows import COLUMNS, COMMIT_TIME, UNCOMMITTED
 
 _OTHER_NAMES = {
     "date": "time", "timestamp": "time", "datetime": "time", "date_time": "time",
@@ -26,56 +24,9 @@ _OTHER_NAMES = {
 _PROVENANCE = frozenset({"os", "runtime_version", "model_hash", "app_build", COMMIT_TIME, UNCOMMITTED})
 _YES_OR_NO = dict.fromkeys(("yes", "true", "1"), "yes") | dict.fromkeys(("no", "false", "0"), "")
 _STRUCTURED = ("settings", "provenance", "tags")
-_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 _COMMIT_TIME = re.compile(rf'"{COMMIT_TIME}": "([0-9TZ:-]+)"')
 _DIGITS = re.compile(r"[0-9.]+")
 _REMEMBERED = 50_000
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-"""What a terminal would obey, but for a tab and a line feed."""
-
-
-def write(rows: Sequence[Row]) -> str:
-    lines = [",".join(COLUMNS), *(",".join(cell(getattr(row, name)) for name in COLUMNS) for row in rows)]
-    return "\n".join(lines) + "\n"
-
-
-def cell(value: Any) -> str:
-    """One cell, quoted, which no spreadsheet takes for a formula, and no terminal for a command."""
-    if value is None or value in ({}, ()):
-        return ""
-    if not isinstance(value, str):
-        text = _as_json(value)
-    elif _needs_spelling(value):
-        text = "'" + _as_json(value)
-    else:
-        text = "'" + value if _needs_guard(value) else value
-    # Not csv.writer, which would leave `a;=b` bare for a spreadsheet that splits at semicolons.
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
-
-
-def _as_json(value: Any) -> str:
-    text = json.dumps(value, ensure_ascii=False, allow_nan=False)
-    return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
-def _needs_spelling(text: str) -> bool:
-    """It holds a control character, or it could be taken for such a text, spelled out as JSON."""
-    return bool(_CONTROLS.search(text)) or text.startswith("'\"")
-
-
-def _needs_guard(text: str) -> bool:
-    """A spreadsheet would run it, or reading would trim it; or it could be taken for such a text, guarded."""
-    core = text.lstrip("'")
-    return core.startswith(_FORMULA_STARTS) or core != core.strip()
-
-
-def _text(cell: str) -> str | None:
-    if cell.startswith("'\"") and cell.endswith('"'):
-        with suppress(ValueError):
-            if _needs_spelling(spelled := json.loads(cell[1:])):
-                return collected_text(spelled)
-    return cell[1:] if cell.startswith("'") and _needs_guard(cell) else cell.strip() or None
 
 
 def _names(names: list[str]) -> list[str]:
@@ -173,7 +124,7 @@ def _read(collector: RowCollector, names: list[str], records: sheets.Records, na
                 if len(templates) < _REMEMBERED:
                     templates[key] = template
             time = collector.cells.time(_joined(day, time) if day else time, line)
-            run_id = identifiers.setdefault(run_id, _text(run_id)) if run_id else None
+            run_id = identifiers.setdefault(run_id, original(run_id)) if run_id else None
             if outcome and sheets.failed(status, outcome):
                 what = f"the {status} is {quoted(outcome)}, so {template.label} is left out."
                 collector.fail_series(template, line, f"{what} See that run's log.", time, run_id)
@@ -184,7 +135,7 @@ def _read(collector: RowCollector, names: list[str], records: sheets.Records, na
                 line,
                 time,
                 run_id,
-                identifiers.setdefault(commit, _text(commit)) if commit else None,
+                identifiers.setdefault(commit, original(commit)) if commit else None,
                 collector.cells.number(low, line) if low else None,
                 collector.cells.number(high, line) if high else None,
                 own_rows.count(collector.cells.number(rounds, line)) if rounds else None,
@@ -284,7 +235,7 @@ def _fit(
 
 
 def _fields(cells: dict[str, str], naming: frozenset[str]) -> dict[str, Any]:
-    fields: dict[str, Any] = {name: _text(cell) for name, cell in cells.items()}
+    fields: dict[str, Any] = {name: original(cell) for name, cell in cells.items()}
     if not fields["metric"]:
         raise ValueError("the metric is empty")
     for name in _STRUCTURED:

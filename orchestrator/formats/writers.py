@@ -28,10 +28,10 @@ def write(results: Results, name: str) -> str:
     """`name` is any `RowFormat` but table, json and markdown, which `report` draws."""
     import json
 
-    from orchestrator.formats import own_csv
+    from orchestrator.formats import csv_writer
 
     if name == "csv":
-        return own_csv.write(results.rows)
+        return csv_writer.write(results.rows)
     return json.dumps(_as_json(results, name), indent=2, allow_nan=False) + "\n"
 
 

@@ -60,10 +60,10 @@ def _counted(number: int, verdict: Verdict) -> str:
 
 def render(findings: CheckResult, format: str, plain: bool = False) -> str:
     if format == "csv":
-        from orchestrator.formats import own_csv
+        from orchestrator.formats import csv_writer
 
         lines = [[field.name for field in fields(Change)], *map(astuple, findings.changes)]
-        return "".join(",".join(map(own_csv.cell, line)) + "\n" for line in lines)
+        return "".join(",".join(map(csv_writer.cell, line)) + "\n" for line in lines)
     return _markdown(findings) if format == "markdown" else terminal.render(_terminal(findings), plain)
 
 

@@ -7,7 +7,7 @@ from dataclasses import fields
 from rich.console import Group, RenderableType
 
 from orchestrator.base import metrics
-from orchestrator.formats import own_csv
+from orchestrator.formats import csv_writer
 from orchestrator.report import markdown, profile_changes, quality, requirements, terminal, wording
 from orchestrator.results import ratios
 from orchestrator.results.comparison import Comparison
@@ -62,7 +62,7 @@ def _as_markdown(pair: list[Comparison]) -> str:
 
 def _as_csv(comparisons: list[Comparison]) -> str:
     names = [field.name for field in fields(Comparison)]
-    lines = [names, *([own_csv.cell(getattr(one, name)) for name in names] for one in comparisons)]
+    lines = [names, *([csv_writer.cell(getattr(one, name)) for name in names] for one in comparisons)]
     return "".join(",".join(line) + "\n" for line in lines)
 
 
