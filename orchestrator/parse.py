@@ -206,11 +206,22 @@ def normalize(label: str, unit: str | None = None) -> Conversion:
 
 
 _TIME_OR_RATE = re.compile(r"(latency|duration|throughput|fps|/s\)?)$|\b[mun]?s/", re.IGNORECASE)
-# Words in the name of a time or a rate that a healthy run may have below zero, or at zero.
-_SIGNED = {"overrun", "delta", "diff", "difference", "change", "offset", "slack", "saved", "gain", "operator"}
+# Words in the name of a time, a rate or a memory that a healthy run may have below zero, or at zero.
+_SIGNED = {
+    "overrun", "delta", "diff", "difference", "change", "offset", "slack", "saved", "gain", "operator",
+    "growth", "increase", "leak", "physical",
+}  # fmt: skip
+_MINIBENCH_GROWTH = "ram_pss_usage"
+"""It is the difference of two readings, as is XCTest's physical memory."""
 _MAY_BE_ZERO = {
     "wait", "pause", "idle", "sleep", "delay", "stall", "queue", "sampling", "overhead", "jitter", "std",
     "stddev", "stdev", "error", "drop", "dropped", "misses", "fault", "gc", "sum", "throttle",
+}  # fmt: skip
+_TIMED = {"time", "latency", "duration", "ttft", "tpot", "tps", "qps", "fps", "throughput", "speed"}
+_MEMORY = {"memory", "mem", "ram", "rss", "pss"}
+_OF_THE_WHOLE = {
+    "peak", "max", "avg", "average", "mean", "median", "total", "usage", "use", "used", "model", "size",
+    "app", "process", "b", "bytes", "kb", "mb", "gb", "kib", "mib", "gib", "ki", "mi", "gi",
 }  # fmt: skip
 _MINUTE_MS = 60_000
 _LONGEST_MS = {
@@ -231,12 +242,18 @@ _MOST = {"ms": 60 * _MINUTE_MS, "tokens/s": 1e6, "mb": 1 << 20}
 def least_value(conversion: Conversion) -> float:
     """Nothing that works takes no time, has no speed or needs no memory, so less stands for a failure."""
     name, unit = conversion.metric, (conversion.unit or "").lower()
-    timed = unit == "ms" or unit.endswith("/s") or _TIME_OR_RATE.search(name)
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
-    words |= {word.removesuffix("s") for word in words}
-    if words & _SIGNED or not (timed or name.startswith(metrics.PEAK_MEMORY.stem)):
+    singular = words | {word.removesuffix("s") for word in words}
+    timed = unit == "ms" or unit.endswith("/s") or _TIME_OR_RATE.search(name)
+    timed = timed or (words & _TIMED and not singular & {"count", "percent", "pct", "share"})
+    if singular & _SIGNED or name.startswith(_MINIBENCH_GROWTH):
         return -math.inf
-    return 0.0 if words & _MAY_BE_ZERO else math.ulp(0)
+    if timed or name.startswith(metrics.PEAK_MEMORY.stem):
+        return 0.0 if singular & _MAY_BE_ZERO else math.ulp(0)
+    if not words & _MEMORY and not {"model", "size"} <= words:
+        return -math.inf
+    # A part of the memory, such as the GPU's or the swap, may be unused.
+    return math.ulp(0) if words <= _MEMORY | _OF_THE_WHOLE else 0.0
 
 
 def plausible_range(conversion: Conversion) -> tuple[float, float]:

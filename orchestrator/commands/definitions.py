@@ -1,4 +1,4 @@
-"""What still differs between two runners' figures once their work is equal, and which metrics it bears on."""
+"""What still differs between two sides' figures once their work is equal, and which metrics it bears on."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from orchestrator import runners
 from orchestrator.base import metrics
+from orchestrator.options import OUR_RUNNERS
 from orchestrator.results import comparison
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.record import CaseRecord
@@ -42,7 +43,7 @@ _WORK = {
 
 def noted(pair: list[Comparison], a: CaseRecord, b: CaseRecord) -> list[Comparison]:
     """These comparisons, each with the aspects in which its two figures do not mean the same."""
-    unlike = _unlike(a, b) if a.runner != b.runner else {}
+    unlike = _unlike(a, b) if a.runner != b.runner else _unknown_work(a, b)
     return [
         replace(
             one,
@@ -60,6 +61,18 @@ def _unlike(a: CaseRecord, b: CaseRecord) -> dict[str, tuple[str, str]]:
     return {name: (x, y) for name, (x, y) in both.items() if x != y or x == UNKNOWN}
 
 
+def _unknown_work(a: CaseRecord, b: CaseRecord) -> dict[str, tuple[str, str]]:
+    """Under one program, other arguments can change any of the work, and another file its input shapes."""
+    if a.runner in OUR_RUNNERS:
+        return {}
+    if any(a.options.get(name) != b.options.get(name) for name in ("args", "env")):
+        open_to_doubt = list(_WORK.values())
+    else:
+        same_file = a.provenance.get("model_hash") == b.provenance.get("model_hash")
+        open_to_doubt = [] if same_file else [_WORK["input_dims"]]
+    return {name: both for name, both in _unlike(a, b).items() if name in open_to_doubt and UNKNOWN in both}
+
+
 def _definitions(case: CaseRecord) -> dict[str, str]:
     found = dict(runners.kind(case.runner).definitions) if case.runner in runners.KINDS else {}
     if case.runner == "app" and "application_id" not in case.provenance:  # A computer has no app.
@@ -67,7 +80,10 @@ def _definitions(case: CaseRecord) -> dict[str, str]:
     facts = comparison.facts(case)
     if found.get("process") == IN_AN_APP and LAUNCH_HOLD in case.provenance:
         found["process"] += f", timed from {facts['launch_hold']} after its launch"
-    return found | {words: str(facts.get(name) or UNKNOWN) for name, words in _WORK.items()}
+    return found | {
+        words: str(facts[name]) if facts.get(name) or facts.get(name) == 0 else UNKNOWN
+        for name, words in _WORK.items()
+    }
 
 
 def _bears_on(aspect: str, metric: str) -> bool:

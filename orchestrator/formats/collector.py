@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import posixpath
 from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
@@ -60,6 +61,8 @@ class CaseLabels(Labels):
     """The settings that change the work, and so belong to the series."""
     details: dict[str, str] | None = None
     """Settings that join the series only where they differ within the file. One at its default is empty."""
+    unnamed_run: Hashable = None
+    """Where a log does not name the model's file, this tells one run of a program from the next."""
     settings: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, str] = field(default_factory=dict)
 
@@ -96,6 +99,7 @@ class RowCollector:
         self._counts: Counter[str] = Counter()
         self._doubted: set[str] = set()
         self._detailed: dict[str, list[tuple[CaseLabels, list[Any], int]]] = {}
+        self._unnamed: list[tuple[int, Hashable, Place]] = []
 
     @property
     def empty(self) -> bool:
@@ -176,6 +180,8 @@ class RowCollector:
         series = self.template(labels, label, place, unit, statistic)
         rows = len(self.results.rows)
         self.put(series, value, place, labels.time, labels.run_id, labels.commit or None)
+        if labels.unnamed_run is not None and len(self.results.rows) > rows:
+            self._unnamed.append((rows, labels.unnamed_run, place))
         self._remember(labels, self.results.rows if len(self.results.rows) > rows else self.results.problems)
 
     def _remember(self, labels: CaseLabels, found: list[Any]) -> None:
@@ -196,6 +202,26 @@ class RowCollector:
                     found[index] = replace(item, series=series, settings=item.settings | own)
                 else:
                     found[index] = replace(item, case=case)
+        self._doubt_repeats()
+
+    def _doubt_repeats(self) -> None:
+        """Figures of one process, or of one named file, are repeats. Nothing shows that of any others."""
+        first: dict[tuple[str, str | None], tuple[float, Hashable, Place]] = {}
+        for index, run, place in self._unnamed:
+            row = self.results.rows[index]
+            build = row.provenance.get(
+                "runtime_version"
+            )  # A series is meant to follow one build to the next.
+            value, other, earlier = first.setdefault((row.series, build), (row.value, run, place))
+            if other != run and value != row.value:
+                self.note(
+                    "series-shared",
+                    place,
+                    f"this run and that of line {earlier} give {row.metric} for one series, and the log does "
+                    "not name their models' files. They count as repeats of one test. If they are not, save "
+                    "each by itself, and name it with --model.",
+                )
+                return
 
     def put(
         self,
@@ -299,6 +325,12 @@ def _bound(series: SeriesTemplate, written: float | None) -> float | None:
 def mean(values: list[float]) -> float:
     """Never raises: a sum that overflows is infinite, and so no measurement."""
     return sum(values) / len(values)
+
+
+def folder_of(path: str) -> dict[str, str]:
+    """The detail that tells `fp32/model.pte` from `int8/model.pte`."""
+    folder = posixpath.dirname(posixpath.normpath(path.strip().replace("\\", "/")))
+    return {"folder": folder[: limits.TEXT_CHARS]}
 
 
 def model_name(path: str) -> str:

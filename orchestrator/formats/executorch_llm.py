@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from orchestrator import parse
 from orchestrator.base import metrics
 from orchestrator.formats.cells import unix_time
-from orchestrator.formats.collector import CaseLabels, RowCollector, model_name
+from orchestrator.formats.collector import CaseLabels, RowCollector
 from orchestrator.formats.log_runs import COUNT, NUMBER, RunReader, value
 
 RUNNER = "observer"
@@ -133,7 +133,7 @@ class LogReader(RunReader):
     def _model(self, path: str) -> None:
         if self.begun:
             self.next_process()
-        self.setting().details["model"] = model_name(path)
+        self.setting().note_model(path)
         self.begun = True
 
     def observed(self, payload: Mapping[str, Any], number: int) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from orchestrator.base import metrics
-from orchestrator.formats.collector import model_name
 from orchestrator.formats.log_runs import COUNT, NUMBER, RunReader, value
 
 _LOAD, _LATENCY = metrics.MODEL_LOAD_TIME.stem, metrics.INFERENCE_LATENCY.stem
@@ -41,7 +40,8 @@ class LogReader(RunReader):
     def _model(self, path: str) -> None:
         if self.begun or self.measured:
             self.next_process()
-        self.setup.model, self.begun, self.runner = model_name(path), True, "executor_runner"
+        self.setup.name_model(path)
+        self.begun, self.runner = True, "executor_runner"
 
     def _method(self, name: str) -> None:
         if self.begun and name != "forward":

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from orchestrator import parse
 from orchestrator.base import metrics
-from orchestrator.formats.collector import RowCollector, model_name
+from orchestrator.formats.collector import RowCollector
 from orchestrator.formats.log_runs import COUNT, NUMBER, RunReader, Setup, value
 
 _LOAD, _FIRST = metrics.MODEL_LOAD_TIME.stem, metrics.FIRST_INFERENCE_LATENCY.stem
@@ -104,11 +104,11 @@ class LogReader(RunReader):
         self._stages.add(name)
 
     def _graph(self, path: str) -> None:
-        self.setting().model = model_name(path)
+        self.setting().name_model(path)
         self.begun = True
 
     def _file(self, path: str) -> None:
-        self.setting().details["model"] = model_name(path.strip())
+        self.setting().note_model(path)
 
     def _size(self, decimal_mb: str) -> None:
         self.setting()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from orchestrator import parse
 from orchestrator.base import metrics
-from orchestrator.formats.collector import RowCollector, model_name
+from orchestrator.formats.collector import RowCollector
 from orchestrator.formats.log_runs import COUNT, NUMBER, RunReader, value
 
 _LOAD, _FIRST = metrics.MODEL_LOAD_TIME.stem, metrics.TIME_TO_FIRST_TOKEN.stem
@@ -59,7 +59,8 @@ class LogReader(RunReader):
 
     def _named(self, path: str) -> None:
         setup = self.setting()
-        setup.model = setup.model or model_name(path).removesuffix(".task")
+        if not setup.model:
+            setup.name_model(path.removesuffix(".task"))
 
     def _backend(self, name: str) -> None:
         if self.setup.backend not in (None, name.lower()):

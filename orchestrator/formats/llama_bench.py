@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from orchestrator.base import metrics
 from orchestrator.formats import json_text, limits, tables
-from orchestrator.formats.collector import CaseLabels, Number, RowCollector, Text, model_name
+from orchestrator.formats.collector import CaseLabels, Number, RowCollector, Text, folder_of, model_name
 from orchestrator.formats.log_runs import CRASH, CRASH_MARKERS, LINE_CHARS, STOPPED, value
 from orchestrator.formats.logs import holds
 
@@ -104,6 +104,7 @@ def read(collector: RowCollector, record: Mapping[str, Any], place: int | str) -
     # The Markdown has a column only for a setting that was chosen. The other forms list every one, and the
     # default of one that a fork or a later release added is not known here.
     details = {name: _spelled(name, record[name]) for name in _SIZES if name in record}
+    details |= folder_of(test.model_filename) if test.model_filename else {}
     for name, given in (test.model_extra or {}).items():
         spelled = _spelled(name, given)
         if name in _DEFAULTS:
@@ -122,6 +123,8 @@ def read(collector: RowCollector, record: Mapping[str, Any], place: int | str) -
         time=time,
         workload=work,
         details=details,
+        unnamed_run=None if test.model_filename else place,
+        settings={"depth": test.n_depth},  # A depth of 0 is not in the series, but it is known.
         provenance={"runtime_version": test.build_commit, "cpu": test.cpu_info, "gpu": test.gpu_info},
     )
     if not test.n_gen:
@@ -224,6 +227,13 @@ class LogReader:
             self._collector.damaged(number, "a row of llama-bench's table")
 
     def _close_table(self, build: str = "") -> None:
+        if self._rows and not build and not self._crash and "modelSize" not in self._columns:
+            self._collector.note(
+                "run-unfinished",
+                self._rows[-1][0],
+                "llama-bench's table ends without its `build:` line, so the run may have stopped before its "
+                "other tests. If it did not, copy that line too.",
+            )
         for number, row in self._rows:
             # With -o and -oe, one log holds each test in two forms.
             if _identity(row, row["avg_ts"]) not in self._read:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 from orchestrator import parse
 from orchestrator.base import metrics
-from orchestrator.formats.collector import model_name
 from orchestrator.formats.log_runs import COUNT, NUMBER, RunReader, value
 
 _PREFIX = r"(?:llama_perf_context_print|llama_print_timings|common_perf_print):\s*"
@@ -21,7 +20,7 @@ class LogReader(RunReader):
     MARKERS = (
         "load time ",
         "build: ", "build      : ", "file type ", "using device ", "layers to GPU", "n_predict = ",
-        "n_ubatch ", "flash_attn ", ", V (", "t/s |", '"avg_ts"',
+        "n_ubatch ", "flash_attn ", ", V (", "t/s |", '"avg_ts"', "Interrupted by user",
     )  # fmt: skip
 
     _device: str | None = None
@@ -45,6 +44,7 @@ class LogReader(RunReader):
             (r", K \((\w+)\):.*, V \((\w+)\):", self._cached),
             (rf"system_info: n_threads = {COUNT}(?: \(n_threads_batch = {COUNT}\))?", self._threads),
             (rf"generate: .*n_predict = {COUNT}", self._limited),
+            (r"Interrupted by user\s*$", self._interrupted),
         )
 
     def _bench(self) -> None:
@@ -56,7 +56,7 @@ class LogReader(RunReader):
         self.setup.provenance["runtime_version"] = commit
 
     def _model(self, path: str) -> None:
-        self.setting().model = model_name(path)
+        self.setting().name_model(path)
         self.begun = not self._in_bench
 
     def _quantized(self, name: str) -> None:
@@ -87,6 +87,14 @@ class LogReader(RunReader):
 
     def _limited(self, tokens: str) -> None:
         self.setting().work["max_new_tokens"] = int(tokens)
+
+    def _interrupted(self) -> None:
+        """After Ctrl-C it prints the timings of what it had done, and then this line."""
+        if self.begun or self.figures:
+            self._crash = self.number
+            self.fail("was interrupted, so its timings are of a part of the run. Run it to its end.")
+            self.figures, self.begun = {}, False
+            self.next_process()
 
     def unfinished(self) -> None:
         if "max_new_tokens" in self.setup.work:

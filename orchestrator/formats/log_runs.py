@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from orchestrator.base import metrics
-from orchestrator.formats.collector import CaseLabels, RowCollector
+from orchestrator.formats.collector import CaseLabels, RowCollector, folder_of, model_name
 from orchestrator.formats.logs import holds
 
 NUMBER = r"(-?(?:[0-9]{1,30}(?:[.,][0-9]{1,30})?(?:[eE][-+]?[0-9]{1,3})?|inf|nan))"
@@ -52,6 +52,14 @@ class Setup:
     details: dict[str, str] = field(default_factory=dict)
     provenance: dict[str, str] = field(default_factory=dict)
 
+    def name_model(self, path: str) -> None:
+        self.model = model_name(path)
+        self.details |= folder_of(path)
+
+    def note_model(self, path: str) -> None:
+        """For a program whose series name no model, unless one log holds several."""
+        self.details |= {"model": model_name(path.strip()), **folder_of(path)}
+
 
 Rule = tuple[re.Pattern[str], Callable[..., object]]
 
@@ -79,6 +87,7 @@ class RunReader:
         self._crash: int | None = None
         self._load: float | None = None
         self._rules: list[Rule] = []
+        self._processes = 0
 
     def rules(self) -> Sequence[tuple[str, Callable[..., object]]]:
         """Patterns, each with what takes its groups. The first that matches a line has it."""
@@ -121,6 +130,9 @@ class RunReader:
 
     def labels(self, settings: dict[str, Any] | None = None, **work: Any) -> CaseLabels:
         setup = self.setup
+        # Where only the figures were pasted, another load time is all that shows another process.
+        load = self.figures.get(metrics.MODEL_LOAD_TIME.stem)
+        named = setup.model or "model" in setup.details
         return CaseLabels(
             runner=self.runner,
             model=setup.model,
@@ -128,6 +140,7 @@ class RunReader:
             quantization=setup.quantization,
             workload=setup.work | {name: amount for name, amount in work.items() if amount},
             details=dict.fromkeys(self.DETAILS, "") | setup.details,
+            unnamed_run=None if named else (self._processes, load and load.value),
             settings=settings or {},
             provenance=setup.provenance,
         )
@@ -168,6 +181,7 @@ class RunReader:
         if self.begun and not self.measured:
             self.unfinished()
         self.next_run()
+        self._processes += 1
         self.setup, self.begun, self.measured, self._crash, self._load = Setup(), False, False, None, None
 
     def end(self) -> None:

@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Sequence
 
 from orchestrator.base import metrics
-from orchestrator.formats.collector import model_name
 from orchestrator.formats.log_runs import COUNT, NUMBER, RunReader, value
 
 _LOAD, _FIRST = metrics.MODEL_LOAD_TIME.stem, metrics.FIRST_INFERENCE_LATENCY.stem
@@ -22,6 +21,8 @@ _NAMES = {
     "P90 Latency": "p90",
     "P99 Latency": "p99",
 }
+_NO_WORK = re.compile(r" -(?:[emrtxyS] +\S+|[Isv](?!\S))")
+"""The flags that say only how long to measure and what to print, or that the series has in another form."""
 
 
 class LogReader(RunReader):
@@ -36,7 +37,7 @@ class LogReader(RunReader):
             # The size comes once more without its unit.
             (r"(?:Session creation|First inference|Average inference) time cost|set size: ", self.cut),
             (rf"Setting (intra|inter)_op_num_threads to {COUNT}", self._threads),
-            (r"onnxruntime_perf_test(?:\.exe)?((?: .*)? (\S+)\.(?:onnx|ort)\b.*)", self._command),
+            (r"onnxruntime_perf_test(?:\.exe)?((?: .*)?) (\S+)\.(?:onnx|ort)\b(.*)", self._command),
         )
 
     def _item(self, label: str, amount: str, unit: str) -> None:
@@ -46,11 +47,18 @@ class LogReader(RunReader):
         if name != _FIRST or value(amount):  # It is in whole milliseconds, so a quick one is 0.
             self.figure(name, value(amount), unit, "mean" if name == _LATENCY else None)
 
-    def _command(self, arguments: str, model: str) -> None:
+    def _command(self, before: str, model: str, after: str) -> None:
         """A paste may show it. It says what was asked for, and not what ran, so it gives no label."""
         self.next_process()
-        provider = re.search(r" -e (?!cpu)(\w+)", arguments)
-        self.setup.details |= {"model": model_name(model), "provider": provider[1] if provider else ""}
+        provider = re.search(r" -e (?!cpu)(\w+)", before + after)
+        self.setup.note_model(model)
+        # After the model come a file for its results, perhaps more flags, and what is meant for the shell.
+        later = re.search(r" -.*", re.split(r" (?:[0-9]?>|[|&;])", after)[0])
+        flags = _NO_WORK.sub("", before + (later[0] if later else ""))
+        self.setup.details |= {
+            "provider": provider[1] if provider else "",
+            "arguments": " ".join(flags.split()),
+        }
 
     def _threads(self, kind: str, count: str) -> None:
         name = "threads" if kind == "intra" else "inter_op_threads"

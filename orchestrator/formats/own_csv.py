@@ -11,10 +11,11 @@ from dataclasses import dataclass, field, replace
 from operator import itemgetter
 from typing import Any, TextIO
 
-from orchestrator.formats import json_text, own_rows, sheets, tables
+from orchestrator.formats import json_text, own_columns, own_rows, sheets, tables
 from orchestrator.formats.cells import quoted
 from orchestrator.formats.collector import DETAILS, RowCollector, SeriesTemplate
 from orchestrator.formats.csv_writer import original
+from orchestrator.formats.statuses import Statuses, is_status
 from orchestrator.results.rows import COLUMNS, COMMIT_TIME, UNCOMMITTED
 
 _OTHER_NAMES = {
@@ -59,7 +60,7 @@ def _column_names(collector: RowCollector, header: tables.Header) -> list[str]:
 
 
 def _records(
-    collector: RowCollector, stream: TextIO, header: tables.Header
+    collector: RowCollector, stream: TextIO, header: tables.Header, naming: list[str]
 ) -> tuple[list[str], sheets.Records]:
     """The columns' names, and rows that each have one metric and a cell for every column."""
     names = _column_names(collector, header)
@@ -80,21 +81,31 @@ def _records(
     if len({names[index] for index in values}) < len(values):
         raise collector.bad(header.line, "two columns have one metric's name", "Remove or rename one.")
     others = [name for index, name in enumerate(names) if index not in figures]
-    return [*others, "metric", "value"], sheets.melted(records, figures)
+    tests = [index for index, name in enumerate(names) if sheets.names_a_test(name) or name in naming]
+    return [*others, "metric", "value"], sheets.melted(records, figures, tests)
 
 
 def read(collector: RowCollector, stream: TextIO, header: tables.Header) -> None:
     naming: list[str] = []
-    while more := _read(collector, *_records(collector, stream, header), naming):
+    statuses = Statuses(collector)
+    while True:
+        more = _read(collector, *_records(collector, stream, header, naming), naming, statuses)
+        if statuses.kept_too_many():
+            more = []  # They were judged with failed rows among the rest.
+        elif not more:
+            break
         naming += more
+        statuses.restart()
         collector.restart()
         stream.seek(0)
     if guessed := [name for name in naming if not sheets.SETTING.fullmatch(name)]:
-        what = f"rows of one time differ in {', '.join(map(quoted, guessed))}, so it is part of their series."
+        what = f"rows of one day differ in {', '.join(map(quoted, guessed))}, so it is part of their series."
         collector.note("series-split", header.line, f"{what} If they repeat one test, remove the column.")
 
 
-def _read(collector: RowCollector, names: list[str], records: sheets.Records, naming: list[str]) -> list[str]:
+def _read(
+    collector: RowCollector, names: list[str], records: sheets.Records, naming: list[str], statuses: Statuses
+) -> list[str]:
     """Returns the further columns that must be part of the series, if the rows have shown any."""
     width = len(names)
     used = (set(COLUMNS) - set(own_rows.VARYING)) | own_rows.WORK | _PROVENANCE | set(naming)
@@ -104,10 +115,8 @@ def _read(collector: RowCollector, names: list[str], records: sheets.Records, na
     # Every row gets one more cell, an empty one, which stands in for each column that the file lacks.
     shared_names = [*(name for name in names if name in used), ""]
     shared = itemgetter(*(names.index(name) for name in shared_names[:-1]), width)
-    status = next((name for name in sheets.STATUS if name in names), "status")
-    varying = itemgetter(
-        *(names.index(n) if n in names else width for n in ("day", status, *own_rows.VARYING))
-    )
+    outcomes = [(index, name) for index, name in enumerate(names) if is_status(name)]
+    varying = itemgetter(*(names.index(n) if n in names else width for n in ("day", *own_rows.VARYING)))
     own = [names.index(name) for name in others]
     templates: dict[tuple[str, ...], SeriesTemplate] = {}
     known = _Known(own_rows.WORK | set(naming))
@@ -117,7 +126,7 @@ def _read(collector: RowCollector, names: list[str], records: sheets.Records, na
     for line, cells in records:
         cells.append("")
         key = shared(cells)
-        day, outcome, time, run_id, commit, value, low, high, rounds = varying(cells)
+        day, time, run_id, commit, value, low, high, rounds = varying(cells)
         try:
             if not (template := templates.get(key)):
                 template = _template(collector, dict(zip(shared_names, key, strict=True)), line, known)
@@ -125,8 +134,8 @@ def _read(collector: RowCollector, names: list[str], records: sheets.Records, na
                     templates[key] = template
             time = collector.cells.time(_joined(day, time) if day else time, line)
             run_id = identifiers.setdefault(run_id, original(run_id)) if run_id else None
-            if outcome and sheets.failed(status, outcome):
-                what = f"the {status} is {quoted(outcome)}, so {template.label} is left out."
+            if outcomes and (failure := statuses.of_row(outcomes, cells, line)):
+                what = f"{failure}, so {template.label} is left out."
                 collector.fail_series(template, line, f"{what} See that run's log.", time, run_id)
                 continue
             collector.put(
@@ -146,7 +155,7 @@ def _read(collector: RowCollector, names: list[str], records: sheets.Records, na
             lines.append(line)
             own_cells.append(tuple([sys.intern(cells[index].strip()) for index in own]) if own else ())
     dated = collector.given("time") or bool({"model", "device"} & set(names))
-    return sheets.telling_apart(collector, others, own_cells, lines, dated) if by_hand else []
+    return own_columns.telling_apart(collector, others, own_cells, lines, dated) if by_hand else []
 
 
 @dataclass

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import fields
 
 from rich.console import Group, RenderableType
+from rich.table import Table
 
 from orchestrator.base import metrics
 from orchestrator.formats import csv_writer
+from orchestrator.options import OUR_RUNNERS
 from orchestrator.report import markdown, profile_changes, quality, requirements, terminal, wording
 from orchestrator.results import ratios
 from orchestrator.results.comparison import Comparison
@@ -34,19 +36,33 @@ def render(summary: Summary, format: str, plain: bool = False) -> str:
 def _tables(summary: Summary) -> RenderableType:
     parts: list[RenderableType] = []
     for pair in summary.pairs:
-        headers = _headers(pair[0])
-        table = terminal.table(*headers, numbers=headers[1:5])
-        table.columns[0].no_wrap = table.columns[-1].no_wrap = True
-        for one in pair:
-            *cells, verdict = _cells(one, pair)
-            table.add_row(*map(terminal.text, cells), terminal.text(verdict, STYLES[one.verdict]))
         parts += [*([""] if parts else []), terminal.text(_heading(pair[0]), "bold")]
         parts += [terminal.indented(terminal.text(line, "dim")) for line in _what_ran(pair[0])]
-        parts += [table, *map(terminal.text, _notes(pair))]
+        parts += [_table(pair), *map(terminal.text, _notes(pair))]
         parts += [terminal.text(line, "bold") for line in _conclusions(pair)]
     for line in (*_allowance(summary), *quality.lines(summary.cases)):
         parts += ["", terminal.text(line, "dim")]
     return Group(*parts, *profile_changes.for_terminal(summary), *requirements.for_terminal(summary))
+
+
+def _table(pair: list[Comparison]) -> Table:
+    """No figure folds. Where room is short the gaps narrow, then the marks fold, and last the metrics."""
+    headers, lines = _headers(pair[0]), [_cells(one, pair) for one in pair]
+    table = terminal.table(*headers, numbers=headers[1:5])
+    for one, (*cells, verdict) in zip(pair, lines, strict=True):
+        table.add_row(*map(terminal.text, cells), terminal.text(verdict, STYLES[one.verdict]))
+    widths = [max(map(len, column)) for column in zip(headers, *lines, strict=True)]
+    width, gaps = terminal.console().width, len(headers) - 1
+    if sum(widths) + 2 * gaps > width:
+        table.padding = (0, 0, 0, 0)
+    longest_word = max(len(word) for line in lines for word in line[-1].split())
+    room = width - gaps - sum(widths[1:-1])
+    if room >= 2 * longest_word:  # Otherwise every cell must be free to fold, or rich would crop the table.
+        widths[-1] = min(widths[-1], max(longest_word, len(headers[-1]), room - widths[0]))
+        widths[0] = min(widths[0], room - widths[-1])
+        for column, chars in zip(table.columns, widths, strict=True):
+            column.width = chars
+    return table
 
 
 def _as_markdown(pair: list[Comparison]) -> str:
@@ -111,7 +127,7 @@ def _heading(one: Comparison) -> str:
     how = "1 pair" if one.pairs == 1 else f"{one.pairs} pairs"
     if not one.interleaved:
         how = "saved runs"
-    if one.model_a == one.model_b and one.differences:
+    if one.differences:
         how = f"{one.differences}; {how}"
     if one.threads:
         how = f"threads {one.threads}; {how}"
@@ -119,15 +135,21 @@ def _heading(one: Comparison) -> str:
 
 
 def _what_ran(one: Comparison) -> list[str]:
-    """Each side's runner, size and quantization, unless the two agree in them all."""
-    a = _described(one.runner_a, one.size_mb_a, one.quantization_a)
-    b = _described(one.runner_b, one.size_mb_b, one.quantization_b)
-    return [] if a == b else [f"A: {a}", f"{one.side}: {b}"]
+    """Each side's runner, backend, size and quantization.
+
+    Sides that agree in them all need no line, unless their program may have chosen a GPU by itself.
+    """
+    a = _described(one.runner_a, one.backend_a, one.size_mb_a, one.quantization_a)
+    b = _described(one.runner_b, one.backend_b, one.size_mb_b, one.quantization_b)
+    if a != b:
+        return [f"A: {a}", f"{one.side}: {b}"]
+    return [f"Both: {a}"] if one.backend_a and one.runner_a not in OUR_RUNNERS else []
 
 
-def _described(runner: str | None, size_mb: float | None, quantization: str | None) -> str:
+def _described(runner: str | None, backend: str | None, size_mb: float | None, quant: str | None) -> str:
     size = f"{wording.number(size_mb)} MB" if size_mb else "size not known"
-    return f"runner {runner or 'not known'}, {size}, quantization {quantization or 'not known'}"
+    runner, backend, quant = (name or "not known" for name in (runner, backend, quant))
+    return f"runner {runner}, backend {backend}, {size}, quantization {quant}"
 
 
 def _headers(one: Comparison) -> tuple[str, ...]:

@@ -28,6 +28,7 @@ MUST_MATCH = {
     "default_threads": "default thread counts",
     "threads": "thread counts",
 }
+_NEEDED = ("binary", "library", "tokenizer")
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ class Comparison:
     """The level of the interval, which rises with the number of sides."""
     runner_a: str | None = None
     runner_b: str | None = None
+    backend_a: str | None = None
+    backend_b: str | None = None
     size_mb_a: float | None = None
     size_mb_b: float | None = None
     quantization_a: str | None = None
@@ -113,6 +116,8 @@ def compare(
                 confidence=ratios.confidence(sides),
                 runner_a=a.runner,
                 runner_b=b.runner,
+                backend_a=a.backend,
+                backend_b=b.backend,
                 size_mb_a=a.values.get(metrics.MODEL_SIZE.name),
                 size_mb_b=b.values.get(metrics.MODEL_SIZE.name),
                 quantization_a=a.quantization,
@@ -153,8 +158,8 @@ def _of_quality(timed: Comparison, a: CaseRecord, b: CaseRecord) -> list[Compari
 
 def _differences(a: CaseRecord, b: CaseRecord) -> str:
     names = [name for name in PER_SIDE if name != "name"]
-    if a.runner != b.runner:  # It goes without saying that each runner has flags of its own.
-        names = [name for name in names if name == "runner" or (name in a.options and name in b.options)]
+    if a.runner != b.runner:  # It goes without saying that only one of them may need these.
+        names = [name for name in names if name not in _NEEDED or (name in a.options and name in b.options)]
     values = {name: [_option(case, name) for case in (a, b)] for name in names}
     return ", ".join(f"{flag(name)} {x} and {y}" for name, (x, y) in values.items() if x != y)
 
@@ -173,6 +178,8 @@ def check_alike(a: dict[str, Any], b: dict[str, Any], force: bool, side: str = "
         exempt |= {"threads"} if a.get("threads_asked") != b.get("threads_asked") else set()
     if all(each.get("depth") == each.get("prompt_tokens") for each in (a, b)):
         exempt.add("depth")  # The prompts' counts say it already.
+    if set(a.get("headlines", ())) & set(b.get("headlines", ())):
+        exempt.add("headline")  # With one new token, the rate of the prefill is all that two runners share.
     unequal = [
         f"{words} ({a[name]} and {b[name]})"
         for name, words in MUST_MATCH.items()
@@ -191,7 +198,7 @@ def check_alike(a: dict[str, Any], b: dict[str, Any], force: bool, side: str = "
 
 def facts(case: CaseRecord) -> dict[str, Any]:
     """What `check_alike` looks at."""
-    headline = rounds.headline(rounds.values(case.rounds))
+    measured = rounds.values(case.rounds)
     settings = rounds.settings(case)
     if case.runner in OUR_RUNNERS:  # They decode after the prompt, and older results do not say so.
         settings["depth"] = settings.get("prompt_tokens")
@@ -201,7 +208,8 @@ def facts(case: CaseRecord) -> dict[str, Any]:
         "threads_asked": case.options.get("threads"),
         "device": case.device,
         "runner": case.runner,
-        "headline": headline,
+        "headline": rounds.headline(measured),
+        "headlines": [name for name in rounds.MAY_HEAD if name in measured],
         "launch_hold": f"{case.provenance.get(LAUNCH_HOLD, 0)} s",
         "default_threads": None if "threads" in case.options else case.settings.get("threads"),
     }

@@ -118,11 +118,14 @@ def _fair(a: CaseRecord, b: CaseRecord, both: list[_Pair]) -> list[_Pair]:
     ]
 
 
+MAY_HEAD = (*metrics.HEADLINES, metrics.GENERATE_TIME.name, metrics.PREFILL_TOKENS_PER_S.name)
+"""Our metrics that can be a headline, in the order in which they are preferred."""
+
+
 def headline(names: Iterable[str]) -> str | None:
     """The metric by which a case is sized and judged."""
     present = list(names)
-    fallbacks = (metrics.GENERATE_TIME.name, metrics.PREFILL_TOKENS_PER_S.name, *present)
-    return next((name for name in (*metrics.HEADLINES, *fallbacks) if name in present), None)
+    return next((name for name in (*MAY_HEAD, *present) if name in present), None)
 
 
 def speed(entry: RoundRecord) -> float | None:

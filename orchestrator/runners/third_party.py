@@ -88,7 +88,9 @@ def reported(rows: Sequence[Row]) -> Findings:
     """What the program says that it did."""
     findings = Findings()
     for row in rows:
-        findings.settings = row.settings | findings.settings
+        # The first row's stay, but for a 0: a prefill starts at no depth, and the decoding after it does not.
+        kept = {name: value for name, value in findings.settings.items() if value}
+        findings.settings = findings.settings | row.settings | kept
         if "runtime_version" in row.provenance:
             findings.provenance["runtime_version"] = row.provenance["runtime_version"]
     return findings
