@@ -244,8 +244,8 @@ def least_value(conversion: Conversion) -> float:
     name, unit = conversion.metric, (conversion.unit or "").lower()
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
     singular = words | {word.removesuffix("s") for word in words}
-    timed = unit == "ms" or unit.endswith("/s") or _TIME_OR_RATE.search(name)
-    timed = timed or (words & _TIMED and not singular & {"count", "percent", "pct", "share"})
+    named = words & _TIMED and not singular & {"count", "percent", "pct", "share"}
+    timed = named or unit == "ms" or unit.endswith("/s") or _TIME_OR_RATE.search(name)
     if singular & _SIGNED or name.startswith(_MINIBENCH_GROWTH):
         return -math.inf
     if timed or name.startswith(metrics.PEAK_MEMORY.stem):

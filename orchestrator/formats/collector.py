@@ -209,17 +209,15 @@ class RowCollector:
         first: dict[tuple[str, str | None], tuple[float, Hashable, Place]] = {}
         for index, run, place in self._unnamed:
             row = self.results.rows[index]
-            build = row.provenance.get(
-                "runtime_version"
-            )  # A series is meant to follow one build to the next.
+            build = row.provenance.get("runtime_version")  # A series follows one build to the next.
             value, other, earlier = first.setdefault((row.series, build), (row.value, run, place))
             if other != run and value != row.value:
                 self.note(
                     "series-shared",
                     place,
-                    f"this run and that of line {earlier} give {row.metric} for one series, and the log does "
-                    "not name their models' files. They count as repeats of one test. If they are not, save "
-                    "each by itself, and name it with --model.",
+                    f"this run and that at {self.locate(earlier)} give {row.metric} for one series, and the "
+                    "log does not name their models' files. They count as repeats of one test. If they are "
+                    "not, save each by itself, and name it with --model.",
                 )
                 return
 

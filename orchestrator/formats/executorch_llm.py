@@ -62,11 +62,13 @@ def _add_stats(
 
     start, prefilled, end = stats.inference_start_ms, stats.prompt_eval_end_ms, stats.inference_end_ms
     tokens = stats.generated_tokens
+    load = stats.model_load_start_ms, stats.model_load_end_ms
     labels = CaseLabels(
         runner=RUNNER,
         time=unix_time(start),
         workload={"prompt_tokens": stats.prompt_tokens},
         details=details,
+        unnamed_run=None if "model" in (details or {}) else (process, load),
         # How many tokens come before an end-of-text varies from run to run, so it cannot name the series.
         settings={"generated_tokens": tokens + 1},
         provenance={"generated_tokens": str(tokens + 1)},
@@ -76,7 +78,6 @@ def _add_stats(
         collector.add(labels, metric.name, amount, place)
 
     # Each generation of a process repeats the stamps of its one load.
-    load = stats.model_load_start_ms, stats.model_load_end_ms
     if load[1] > load[0] > 0 and collector.is_new((process, load)):
         add(metrics.MODEL_LOAD_TIME, between(*load))
     if not start <= prefilled <= end or not end or (unix_time(end) and not start):

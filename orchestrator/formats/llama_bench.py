@@ -227,17 +227,19 @@ class LogReader:
             self._collector.damaged(number, "a row of llama-bench's table")
 
     def _close_table(self, build: str = "") -> None:
-        if self._rows and not build and not self._crash and "modelSize" not in self._columns:
+        # With -o and -oe, one log holds each test in two forms.
+        rows = [
+            (number, row) for number, row in self._rows if _identity(row, row["avg_ts"]) not in self._read
+        ]
+        for number, row in rows:
+            read(self._collector, row | {"build_commit": build}, number)
+        if rows and not build and not self._crash and "modelSize" not in self._columns:
             self._collector.note(
                 "run-unfinished",
-                self._rows[-1][0],
+                rows[-1][0],
                 "llama-bench's table ends without its `build:` line, so the run may have stopped before its "
                 "other tests. If it did not, copy that line too.",
             )
-        for number, row in self._rows:
-            # With -o and -oe, one log holds each test in two forms.
-            if _identity(row, row["avg_ts"]) not in self._read:
-                read(self._collector, row | {"build_commit": build}, number)
         self._report_crash()
         self._rows, self._running = [], False
 

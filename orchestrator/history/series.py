@@ -18,7 +18,7 @@ from orchestrator.results.rows import Row
 
 MAX_POINTS = 10_000
 """Only the newest are judged."""
-WHAT_RAN = ("model_hash", "runtime_version", "app_build", "os")
+WHAT_RAN = ("model_hash", "runtime_version", "app_build", "os", "backend")
 """The keys in provenance whose change is likely to move a figure."""
 
 

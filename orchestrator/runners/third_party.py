@@ -93,6 +93,8 @@ def reported(rows: Sequence[Row]) -> Findings:
         findings.settings = findings.settings | row.settings | kept
         if "runtime_version" in row.provenance:
             findings.provenance["runtime_version"] = row.provenance["runtime_version"]
+        if row.backend:  # It is known too late for the series, so this is how `check` can name its change.
+            findings.provenance["backend"] = row.backend
     return findings
 
 

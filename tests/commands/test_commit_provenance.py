@@ -78,7 +78,9 @@ def test_each_night_of_an_exported_csv_keeps_its_own_commit_s_time():
     times = ["2026-03-01T00:00:00Z", "2026-03-02T00:00:00Z", None, "2026-03-04T00:00:00Z"]
     nights = [{"os": "15"} | ({COMMIT_TIME: time} if time else {}) for time in times]
     shared = {"series": "m||||app|tokens/s", "metric": "tokens/s", "settings": {"threads": 4}}
-    Path("a.csv").write_text(csv_writer.write([Row(value=9, provenance=p, **shared) for p in nights]), "utf-8")
+    Path("a.csv").write_text(
+        csv_writer.write([Row(value=9, provenance=p, **shared) for p in nights]), "utf-8"
+    )
     assert [row["provenance"] for row in pocketbench("parse", "a.csv").json["rows"]] == nights
 
 

@@ -2,7 +2,9 @@
 
 import csv
 import io
+import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,7 @@ from orchestrator.results import run_folder
 from orchestrator.results.record import RunRecord
 from tests.command import pocketbench
 from tests.commands.test_saved_runs import failed, sound
+from tests.formats.samples import LLAMA_BENCH
 from tests.report.test_junit import TIME, case
 
 CAT = shutil.which("cat")
@@ -173,7 +176,7 @@ def test_two_runners_need_no_force_and_each_ratio_names_what_still_differs():
     for format in ("table", "markdown"):
         shown = " ".join(report.render(summary, format, plain=True).split())
         assert "better (1,2) " in shown and "3 s after its launch. B: a shell process." in shown
-        assert "B: runner llama-bench, 100.0 MB, quantization Q4_0" in shown
+        assert "B: runner llama-bench, backend xnnpack, 100.0 MB, quantization Q4_0" in shown
     row = next(csv.DictReader(io.StringIO(report.render(summary, "csv"))))
     assert (row["runner_b"], "a shell process" in row["definitions"]) == ("llama-bench", True)
 
@@ -194,3 +197,56 @@ def test_unequal_work_on_two_runners_is_refused(settings, said):
 def test_work_that_a_program_does_not_report_is_named():
     decode, _ = saved(in_the_app(), of_runner("binary", 100.0, None, depth=None)).comparisons
     assert decode.definitions["context depth"] == ("12", "not known")
+
+
+def shown(*cases):
+    return " ".join(report.render(saved(*cases), "table", plain=True).split())
+
+
+def test_a_side_s_backend_and_its_own_options_are_shown():
+    gpu = of_runner("llama-bench", 100.0, "Q4_0")
+    gpu.model, gpu.provenance, gpu.options = "other", {"backend": "Vulkan"}, {"args": "-fa 1", "binary": "b"}
+    text = shown(in_the_app(), gpu)
+    assert "B: runner llama-bench, backend Vulkan" in text
+    assert "--args unset and -fa 1" in text and "--binary" not in text
+    assert "Both: runner llama-bench, backend Vulkan" in shown(gpu, gpu)
+
+
+@pytest.mark.parametrize(
+    ("args", "digest", "noted"), [("-f n:8", "1", True), (None, "2", True), (None, "1", False)]
+)
+def test_unknown_shapes_are_noted_under_one_runner_unless_file_and_arguments_agree(args, digest, noted):
+    a, b = case("m", latency=1.0), case("m", latency=8.0)
+    a.runner = b.runner = "onnxruntime"
+    a.provenance, b.provenance = {"model_hash": "1"}, {"model_hash": digest}
+    b.options = {"args": args} if args else {}
+    assert ("input shapes" in saved(a, b).comparisons[0].definitions) == noted
+
+
+def test_sides_with_one_new_token_are_judged_by_the_prefill_that_they_share():
+    ours, theirs = in_the_app(), of_runner("llama-bench", 100.0, "Q4_0")
+    for mine, other in zip(ours.rounds, theirs.rounds, strict=True):
+        other.samples = {"prefill_tokens/s": [50.0]}
+        mine.samples = other.samples | {"generate_time(ms)": [240.0]}
+    assert [(one.metric, one.headline) for one in saved(ours, theirs).comparisons] == [
+        ("prefill_tokens/s", True)
+    ]
+
+
+@needs_cat
+def test_llama_bench_at_no_depth_is_unlike_itself_at_another(tmp_path):
+    for depth in (0, 200):
+        (tmp_path / f"{depth}.bin").write_text(json.dumps(LLAMA_BENCH | {"n_depth": depth}), "utf-8")
+    ran = with_cat(tmp_path / "0.bin", tmp_path / "200.bin", rounds=1)
+    assert "context depths (0 and 200)" in ran.problems["not-comparable"]["message"]
+
+
+@pytest.mark.parametrize("metric", ["first_inference_latency(ms)", "a_very_long_name_" * 3 + "(ms)"])
+def test_an_interval_stays_on_one_line_at_80_columns(metric, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    summary = saved(in_the_app(), of_runner("llama-bench", 100.0, "Q4_0"))
+    wide = {"metric": metric, "value_a": 12345.0, "value_b": 12345.0, "verdict": "inconclusive"}
+    summary.pairs[0][1] = replace(summary.pairs[0][1], **wide)
+    lines = report.render(summary, "table", plain=True).splitlines()
+    (line,) = (line for line in lines if line.startswith(metric[:20]))
+    assert "1.111 to 1.111" in line and "inconclusive" in line and max(map(len, lines)) <= 80

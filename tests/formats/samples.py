@@ -71,6 +71,7 @@ LLAMA_TABLE = """| model         |       size | backend | threads | fa |        
 | llama 1B Q4_0 | 727.75 MiB | CPU     |       4 |  1 |  tg128 @ d1024 | 20.50 ± 0.10 |
 | llama 1B Q4_0 | 727.75 MiB | CPU     |       4 |  1 |     pp64+tg128 | 30.00 ± 0.10 |
 """
+LLAMA_BUILD = "\nbuild: 1a2b3c4d (47)\n"
 
 LITERT = """INFO: STARTING!
 INFO: Num threads: [4]

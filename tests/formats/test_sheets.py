@@ -123,3 +123,77 @@ def test_other_units_have_a_direction():
     assert [metrics.direction(row.metric, row.unit) for row in rows] == ["lower"] * 6 + ["higher"] * 2 + [
         None
     ]
+
+
+def sheet(header, *lines):
+    return s.read("\n".join([header, *lines, ""]))
+
+
+@pytest.mark.parametrize("counter", ["id", "iteration", "run_id"])
+@pytest.mark.parametrize("minutes", [0, 1])
+def test_a_row_s_number_or_minute_does_not_hide_a_column_that_tells_tests_apart(counter, minutes):
+    lines = [
+        f"{2 * day + at},2026-03-0{day} 02:0{at * minutes},m,{unit},{9 + 30 * at}.5"
+        for day in (1, 2, 3)
+        for at, unit in enumerate(("gpu", "cpu"))
+    ]
+    results = sheet(f"{counter},time,model,runs_on,latency_ms", *lines)
+    assert {row.series for row in results.rows} == {f"m|||||runs_on={u}|latency(ms)" for u in ("cpu", "gpu")}
+    assert s.ids(results) == ["series-split"]
+
+
+@pytest.mark.parametrize(("cells", "problems"), [("81 80 79 78", []), ("Al Bo Al Al", ["series-shared"])])
+def test_a_column_that_only_happens_to_vary_within_a_day_leaves_the_series(cells, problems):
+    lines = [f"2026-03-0{1 + at // 2} 0{at}:00,m,{cell},9.{at}" for at, cell in enumerate(cells.split())]
+    results = sheet("time,model,other,latency_ms", *lines)
+    assert ({row.series for row in results.rows}, s.ids(results)) == ({"m|||||latency(ms)"}, problems)
+
+
+def test_an_id_does_not_show_that_rows_are_repeats():
+    assert s.ids(sheet("id,model,latency_ms", "1,m,9.5", "2,m,3.5")) == ["series-shared"]
+
+
+@pytest.mark.parametrize(
+    ("column", "good", "bad"),
+    [
+        *(("status", "ok", bad) for bad in ("\u274c", "Test failed", "SIGSEGV", "skipped", "not ok", "odd")),
+        ("result", "errors: 0", "errors: 2"),
+        ("test_status", "3 passed; 0 failed", "2 passed; 1 failed"),
+        ("error", "", "No such file"),
+        ("exit_code", "0.0", "139"),
+        ("state,status", "done,done", "failed,done"),
+    ],
+)
+def test_whatever_is_no_success_fails_its_row(column, good, bad):
+    results = sheet(f"metric,value,{column}", f"m,1.5,{bad}", f"m,9.5,{good}")
+    assert ([row.value for row in results.rows], s.ids(results)) == ([9.5], ["measurement-failed"])
+
+
+@pytest.mark.parametrize(("column", "cell"), [("state", "warm"), ("error", "0.02")])
+def test_a_column_that_may_be_no_status_keeps_its_rows_with_a_warning(column, cell):
+    results = sheet(f"metric,value,{column}", f"a,1.5,{cell}", f"b,9.5,{cell}")
+    assert (len(results.rows), s.ids(results)) == (2, ["status-unknown"])
+
+
+@pytest.mark.parametrize("metric", ["memory_mb", "RAM (GB)", "maxRssKb", "inference_time", "ttft", "tps"])
+@pytest.mark.parametrize("value", [0, -1])
+def test_no_memory_is_a_failure_and_so_is_a_time_without_a_unit(metric, value):
+    assert s.ids(sheet("metric,value", f"{metric},{value}")) == ["measurement-failed"]
+
+
+def test_a_part_of_the_memory_may_be_zero_and_a_difference_negative():
+    results = sheet("metric,value", "gpu_memory_mb,0", "ram_pss_usage(mb),-2", "gpu_memory_mb,-1")
+    assert ([row.value for row in results.rows], s.ids(results)) == ([0, -2], ["measurement-failed"])
+
+
+def test_an_empty_cell_of_a_metric_that_the_test_had_is_missing():
+    results = sheet("date,model,latency_ms,load_ms", "2026-03-01,m,9.5,100", "2026-03-02,m,,100")
+    assert [(p.id, p.time[:10]) for p in results.problems] == [("value-missing", "2026-03-02")]
+
+
+def test_merged_dates_and_settings_repeat_the_row_above():
+    lines = ["2026-03-01,m,4,a,1.5", ",,,b,2.5", ",n,,a,3.5", ",Average,,a,2.5"]
+    rows = sheet("date,model,threads,metric,value", *lines).rows
+    assert [(row.model, row.settings.get("threads"), bool(row.time)) for row in rows] == [
+        ("m", 4, True), ("m", 4, True), ("n", None, True), ("Average", None, False),
+    ]  # fmt: skip

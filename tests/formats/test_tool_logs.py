@@ -12,7 +12,11 @@ from tests.formats import logs
 from tests.formats import samples as s
 
 LATENCY, LOAD, FAILED = "inference_latency(ms)", "model_load_time(ms)", ["measurement-failed"]
-PASTED = logs.EVERY | {"table": s.LLAMA_TABLE, "banner": s.LITERT_BANNER, "short litert": s.LITERT}
+PASTED = logs.EVERY | {
+    "table": s.LLAMA_TABLE + s.LLAMA_BUILD,
+    "banner": s.LITERT_BANNER,
+    "short litert": s.LITERT,
+}
 
 
 def cases(log, metric=LATENCY):
@@ -114,7 +118,8 @@ def test_a_run_that_stops_early_is_a_failure_and_the_next_counts(log, last):
     [
         s.LLAMA_TABLE + "Segmentation fault\n",
         s.LLAMA_TABLE + "main: error: failed to load model 'b.gguf'\n",
-        s.LLAMA_TABLE.replace("20.50", "0.00"),
+        s.LLAMA_TABLE.replace("20.50", "0.00") + s.LLAMA_BUILD,
+        logs.LLAMA_PERF + "Interrupted by user\n",
         json.dumps([s.LLAMA_BENCH], indent=2).removesuffix("]"),
         json.dumps(s.LLAMA_BENCH) + "\n[1]  + 42 Killed  llama-bench\n",
         logs.LLAMA_PERF.replace("7600.00 ms /    95", "0.00 ms /     1"),
@@ -312,3 +317,49 @@ def test_a_log_that_starts_with_nuls(tmp_path, count, encoding):
     assert files.read([tmp_path / "log"]) == s.read(logs.ONNX)
     (tmp_path / "log").write_bytes(bytes(count))
     assert "is not text" in files.read([tmp_path / "log"]).problems[0].message
+
+
+@pytest.mark.parametrize(
+    ("log", "name"),
+    [
+        (logs.LITERT, "mv2.tflite"),
+        (logs.EXECUTOR, "edges.pte"),
+        (logs.LLAMA_PERF, "tiny.gguf"),
+        (logs.LITERT_LM, "gemma.litertlm"),
+        ("onnxruntime_perf_test m.onnx\n" + logs.ONNX, "m.onnx"),
+        (json.dumps(s.LLAMA_BENCH) + "\n", "tiny.gguf"),
+    ],
+)
+def test_files_of_one_name_in_two_folders_are_two_models(log, name):
+    def series(*folders):
+        return {row.series for row in s.read("".join(log.replace(name, f + name) for f in folders)).rows}
+
+    assert len(series("fp32/", "int8/")) == 2 * len(series(""))
+    assert series("a/", "./a/") == series("")
+
+
+def test_onnx_runtime_s_arguments_tell_tests_apart_unless_they_only_set_the_length():
+    def read(*commands):
+        return cases("".join(f"$ ./onnxruntime_perf_test {command}\n{logs.ONNX}" for command in commands))
+
+    assert len(set(read("-I -r 5 m.onnx > a.log", "-I -r 50 -s m.onnx out.txt"))) == 2  # The mean and p90.
+    assert len(set(read("-I -f batch:1 m.onnx", "-I m.onnx -f batch:8"))) == 4
+
+
+def test_runs_that_nothing_shows_to_be_repeats_are_doubted():
+    table = s.LLAMA_TABLE + s.LLAMA_BUILD
+    slower = table.replace("20.50", "9.50")
+    for log in (logs.ONNX + logs.ONNX.replace("31.25", "99.25"), table + slower):
+        assert s.ids(s.read(log)) == ["series-shared"]
+    named = "onnxruntime_perf_test m.onnx\n" + logs.ONNX
+    for log in (named + named.replace("31.25", "99.25"), table + slower.replace("1a2b", "5e6f")):
+        assert s.ids(s.read(log)) == []
+
+
+def test_llama_bench_s_table_without_its_last_line_may_be_cut_short():
+    assert s.ids(s.read(s.LLAMA_TABLE)) == ["run-unfinished"]
+
+
+def test_a_depth_of_zero_is_known_and_names_no_series():
+    row = s.read(s.LLAMA_TABLE).rows[0]
+    assert (row.settings["depth"], "depth" in row.series) == (0, False)

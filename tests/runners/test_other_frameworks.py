@@ -103,6 +103,7 @@ def test_llama_bench_decodes_after_the_prompt_and_leaves_the_first_token_to_the_
     assert [row["settings"][name] for name in COUNTS] == [2, 16, 8, 16]
     assert (row["runner"], row["backend"], row["quantization"]) == ("llama-bench", "CPU", "Q4_0")
     assert row["provenance"]["runtime_version"] == "3c585b3"
+    assert row["provenance"]["backend"] == "CPU"
     # A failed case, which has no labels, is of this series too.
     assert row["series"].startswith("my model|||")
 
@@ -115,6 +116,7 @@ def test_litert_lm_is_read_from_its_log_and_not_from_the_models_text(run, given)
     assert [rows["tokens/s"]["settings"][name] for name in COUNTS] == [2, 16, 8, 16]
     assert (rows["tokens/s"]["backend"], rows["tokens/s"]["quantization"]) == ("gpu", None)
     assert "--max_num_tokens=24" in arguments(argv[0])[0]
+    assert [w for w in arguments(argv[0])[0].split() if "backend" in w] == ["--backend=cpu", "--backend=gpu"]
 
 
 @pytest.mark.parametrize(("wording", "backend"), [("old", "xnnpack"), ("new", None)])

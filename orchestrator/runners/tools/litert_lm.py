@@ -49,7 +49,7 @@ class LitertLm(Tool):
         # Its prefill makes no token, so it takes a decode step for each of them, the first included.
         arguments = [
             f"--model_path={model}",
-            "--backend=cpu",  # Its default varies by release. Of two, it takes the later, which is the user's.
+            "--backend=cpu",  # Its default varies by release. A later one, the user's, replaces this.
             f"--num_cpu_threads={threads}",
             "--benchmark=true",
             f"--benchmark_prefill_tokens={self.prompt_tokens}",
