@@ -15,6 +15,7 @@ from orchestrator.formats import limits
 from orchestrator.formats.cells import quoted
 from orchestrator.formats.collector import CaseLabels, RowCollector, SeriesTemplate, Text, text
 from orchestrator.options import Options, declared
+from orchestrator.options.runner_choice import BY_ENDING
 from orchestrator.results.rows import LABELS, SeriesKey, is_series
 
 WORK = frozenset(name for name, option in declared(Options).items() if option.opt.work)
@@ -71,7 +72,10 @@ def template(
     if ours:
         # Only the series knows which of the settings the user chose. But someone who edits a row's model
         # or device means it to leave its series.
-        key = SeriesKey.parse(row.series or "").with_labels(labels)
+        key = SeriesKey.parse(row.series or "")
+        # A program that we ran names its backend and quantization too late for its series.
+        late = key.runner in BY_ENDING.values() and any(part.startswith("binary=") for part in key.workload)
+        key = key.with_labels(replace(labels, backend=None, quantization=None) if late else labels)
         if series.conversion.metric == row.metric and key.metric.startswith(row.metric):
             series.plausible = (-math.inf, math.inf)  # It was judged when it was first read.
         else:

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from orchestrator import cli, runners
 from orchestrator.base.errors import UsageError
+from orchestrator.formats import detect
 from orchestrator.history.bisect_command import bisect_command
 from orchestrator.options import Options, declared
 from orchestrator.platforms.host.device import HostDevice
@@ -106,6 +107,7 @@ def test_llama_bench_decodes_after_the_prompt_and_leaves_the_first_token_to_the_
     assert row["provenance"]["backend"] == "CPU"
     # A failed case, which has no labels, is of this series too.
     assert row["series"].startswith("my model|||")
+    assert [one.series for one in detect.read_text(json.dumps({"rows": [row]}), "in").rows] == [row["series"]]
 
 
 def test_litert_lm_is_read_from_its_log_and_not_from_the_models_text(run, given):
