@@ -18,7 +18,7 @@ _BLOCK_CHARS = 1 << 18
 _AHEAD_CHARS = 4096
 _WRAPPED = re.compile(r"[0-9.e+]\n[0-9.e+]{1,20}$", re.MULTILINE)
 """A line's last character, where the next line holds only the rest of a number."""
-_COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
+COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
 class LogReader(Protocol):
@@ -49,7 +49,7 @@ def read(collector: RowCollector, stream: TextIO, readers: Sequence[LogReader]) 
                 collector.note("bad-line", number, what)
             if end == len(block):
                 collector.unended_line = number
-            readers[index].line(_COLOURS.sub("", block[start:end]), number)
+            readers[index].line(COLOURS.sub("", block[start:end]), number)
         first_line = number + block.count("\n", counted)
     for reader in readers:
         reader.end()

@@ -67,10 +67,12 @@ def filled_down(collector: RowCollector, records: Records, names: list[str]) -> 
     date = "day" if "day" in names else "time"
     flags = {date: "time", "model": "model", "device": "device"}
     leading = [names.index(name) for name in flags if name in names and not collector.given(flags[name])]
+    first = [] if names[0] in ("metric", "statistic") else [0]
+    captions = first + [index for index, name in enumerate(names) if name == "model"]
     above, told = [""] * len(names), False
     for line, cells in records:
         if empty := [index for index in leading if not cells[index] and above[index]]:
-            if "model" in names and _TOTAL.fullmatch(cells[names.index("model")].strip()):
+            if any(_TOTAL.fullmatch(cells[index].strip()) for index in captions):
                 yield line, cells  # It sums up the rows above, and is of no one night or device.
                 continue
             for index in (*empty, *_merged_along(names, cells, {names[index] for index in empty}, date)):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from functools import lru_cache
 
 from orchestrator.formats.cells import quoted
 from orchestrator.formats.collector import RowCollector
+from orchestrator.formats.logs import COLOURS
 
 _STATUS = re.compile(r"((test|run|job|load|build|benchmark)_?)?(status|outcome)(_?code)?")
 _VAGUE = re.compile(r"((test|run|job)_?)?(result|state)")
@@ -70,7 +72,7 @@ class Statuses:
         return next(filter(None, failures), None)
 
     def _failure(self, column: str, cell: str, line: int) -> str | None:
-        said = cell.strip().lower()
+        said = COLOURS.sub("", unicodedata.normalize("NFKC", cell)).strip().lower()
         if _NOTHING.fullmatch(said):
             return None
         worked = _worked(column, said)

@@ -157,6 +157,7 @@ def test_an_id_does_not_show_that_rows_are_repeats():
     ("column", "good", "bad"),
     [
         *(("status", "ok", bad) for bad in ("\u274c", "Test failed", "SIGSEGV", "skipped", "not ok", "odd")),
+        ("status", "\x1b[32mok\x1b[0m", "\x1b[31mOOM\x1b[0m"),
         ("result", "errors: 0", "errors: 2"),
         ("test_status", "3 passed; 0 failed", "2 passed; 1 failed"),
         ("error", "", "No such file"),
@@ -197,3 +198,5 @@ def test_merged_dates_and_settings_repeat_the_row_above():
     assert [(row.model, row.settings.get("threads"), bool(row.time)) for row in rows] == [
         ("m", 4, True), ("m", 4, True), ("n", None, True), ("Average", None, False),
     ]  # fmt: skip
+    total = sheet("id,date,model,latency_ms", "1,2026-03-01,m,1.5", "Total,,,1.5").rows[1]
+    assert (total.model, total.time) == (None, None)
