@@ -81,17 +81,20 @@ def their_quality(prefix, path, reference):
 
 def speeds(prefix, files, rounds):
     """For each file, its tokens/s and the interval of their ratio to the first file's."""
-    words = [*files.values(), "--prompt-tokens", 64, "--max-new-tokens", 64, "--rounds", rounds]
+    words = [*files.values(), "--prompt-tokens", 16, "--max-new-tokens", 32, "--iter", 1, "--rounds", rounds]
     for name, path in files.items():
         words += ["--name", name, "--runner", "llama-bench" if path.suffix == ".gguf" else "app"]
     if prefix:
         words += ["--binary", prefix / "bin" / "llama-bench"]
     compared = pocketbench("compare", *words)["comparisons"]
     found = [each for each in compared if each["metric"] == metrics.TOKENS_PER_S.name]
-    cells = [
-        f"{one['value_b']:.0f} | {one['ratio']:.2f} ({one['low']:.2f} to {one['high']:.2f})" for one in found
-    ]
+    cells = [f"{one['value_b']:.0f} | {one['ratio']:.2f}{interval(one)}" for one in found]
     return dict(zip(files, [f"{found[0]['value_a']:.0f} | 1", *cells], strict=True))
+
+
+def interval(comparison):
+    """Too few rounds give none."""
+    return f" ({comparison['low']:.2f} to {comparison['high']:.2f})" if comparison["low"] else ""
 
 
 def main():
