@@ -52,7 +52,7 @@ def test_a_layers_shape_decides_its_bits(shape, plain, mixed):
     assert [schemes.bits(name, *shape) for name in schemes.FOUR_BITS] == [plain, plain, mixed, mixed]
 
 
-@pytest.mark.parametrize(("quant", "exported"), [("8da4w-gptq", 105.2e6), ("8da4w-mixed", 104.2e6)])
+@pytest.mark.parametrize(("quant", "exported"), [("8da4w-gptq", 105.2e6), ("8da4w-mixed", 103.9e6)])
 def test_the_estimate_is_close_to_smollm2s_real_file(quant, exported):
     Path("config.json").write_text(json.dumps(SMOLLM2), encoding="utf-8")
     needs = llm_needs.estimate(llama.architecture(Path()), quant, 4)
