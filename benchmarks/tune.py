@@ -17,8 +17,8 @@ from tests.tuning import simulation
 from tests.tuning.simulation import LATENCY
 
 LEVELS = [1.0, 1.01, 1.03, 1.05, *np.linspace(1.05, 2, 21)[1:]]
-EXHAUSTIVE = 30 * len(LEVELS)
-DRIFT_ROUNDS = 170
+EXHAUSTIVE = 30
+DRIFT_ROUNDS = 200
 LEAST_GOOD, MOST_ROUNDS, LEAST_COVERED = 0.95, 0.40, 0.93
 PHONES = {
     "drifting": (300, {}, {}),
@@ -26,16 +26,25 @@ PHONES = {
     "throttling": (200, {"heat": 5}, {}),
     "throttling, with --cool-timeout 0": (100, {"heat": 0.4}, {"cool_timeout": 0}),
     "one round in 20 is 50% slower": (100, {"wild": 0.05}, {}),
+    "six equal candidates": (200, {"levels": [1.0] * 6}, {}),
+    "the one 3% behind has the best quality": (100, {"good_quality": 1.03}, {}),
+    "the one 1% behind has the best quality": (100, {"good_quality": 1.01}, {}),
 }
-"""The runs, the phone's settings and the search's options. The targets are for the first.
+"""The runs, the settings of the phone and the field, and the search's options. The targets are for the first.
 
 Drift widens an interval, which could hide a lucky figure. The steady phone would show one.
 """
 
 
 def trial(seed, settings, options):
-    phone = simulation.Phone(seed, **{"drift": 0.20, "drift_rounds": DRIFT_ROUNDS} | settings)
-    search = simulation.search(phone, phone.random.permutation(LEVELS).tolist(), **options)
+    settings = {"drift": 0.20, "drift_rounds": DRIFT_ROUNDS} | settings
+    levels, good_quality = settings.pop("levels", LEVELS), settings.pop("good_quality", None)
+    phone = simulation.Phone(seed, **settings)
+    field = [
+        simulation.Candidate(phone, level, kl=good_quality and (0.02 if level == good_quality else 0.05))
+        for level in phone.random.permutation(levels).tolist()
+    ]
+    search = simulation.Search(phone, field, **options)
     best, *losers = search.run().decisions[0].choices
     winner, record = search.candidates[int(best.model)], search.cases[int(best.model)].record
     counted = set(map(id, rounds.counted(record)))
@@ -44,7 +53,9 @@ def trial(seed, settings, options):
     gaps = [(each.against_best, search.candidates[int(each.model)].level / winner.level) for each in losers]
     return Counter(
         good=winner.level <= 1.02,
-        rounds=phone.rounds / EXHAUSTIVE,
+        rounds=phone.rounds / (EXHAUSTIVE * len(levels)),
+        by_quality=winner.level == good_quality,
+        wronged=any(c.status == "slower" and field[int(c.model)].level <= winner.level for c in losers),
         covered=figure.low <= true_ms <= figure.high,
         bias=figure.value / true_ms - 1,
         gaps=fmean(gap.low <= true <= gap.high for gap, true in gaps if gap and gap.low),
@@ -68,7 +79,9 @@ def main():
             f"{name}: within 2% of the best in {mean['good']:.1%} of {runs} runs, with "
             f"{mean['rounds']:.1%} of the rounds ({mean['hot']:.0%} of them hot). The winner's interval "
             f"holds in {mean['covered']:.1%}, and its figure is off by {mean['bias']:+.2%} on average. "
-            f"The losers' intervals hold in {mean['gaps']:.1%}."
+            f"The losers' intervals hold in {mean['gaps']:.1%}. One that is no slower than the winner is "
+            f"said to have lost in {mean['wronged']:.1%}."
+            + (f" The best quality wins in {mean['by_quality']:.1%}." if mean["by_quality"] else "")
         )
         if not number:
             met = mean["good"] >= LEAST_GOOD and mean["covered"] >= LEAST_COVERED

@@ -57,8 +57,19 @@ def given(path: Path) -> Calibration:
 def check_apart(path: Path | None, scored: Path | None) -> None:
     """A model does better on what it was calibrated on than on anything that its users will give it."""
     if path and scored and scored.exists() and given(path).digest == given(scored).digest:
-        fact = "its quality is to be measured on the same data, which would flatter it"
-        raise refusal(path, fact, "Split the data in two")
+        raise _flattering(path)
+
+
+def check_texts_apart(path: Path, scored: str) -> None:
+    """The same for an LLM. Neither text may hold the other, however their lines are broken."""
+    mine, theirs = (" ".join(content.split()) for content in (read_text(path), scored))
+    if mine in theirs or theirs in mine:
+        raise _flattering(path)
+
+
+def _flattering(path: Path) -> UsageError:
+    fact = "its quality is to be measured on the same data, which would flatter it"
+    return refusal(path, fact, "Split the data in two")
 
 
 def read_text(path: Path) -> str:

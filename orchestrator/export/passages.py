@@ -45,11 +45,15 @@ def text_hash(options: QualityOptions) -> str:
     return hashlib.sha256(read(options).encode()).hexdigest()[:12]
 
 
+def scored(options: QualityOptions) -> str:
+    """As much of the text as its tokens can come from."""
+    return read(options)[: (options.quality_tokens or DEFAULT_TOKENS) * MAX_CHARACTERS_PER_TOKEN]
+
+
 def cut(options: QualityOptions, tokenizer_file: Path, context: int) -> list[list[int]]:
     """Each passage begins as the tokenizer begins a text: some models are lost without their BOS token."""
     wanted, length = options.quality_tokens or DEFAULT_TOKENS, min(PASSAGE_TOKENS, context)
-    content = read(options)[: wanted * MAX_CHARACTERS_PER_TOKEN]
-    start, tokens = _tokens(tokenizer_file.absolute(), digests.digest(tokenizer_file), content)
+    start, tokens = _tokens(tokenizer_file.absolute(), digests.digest(tokenizer_file), scored(options))
     if len(tokens) < MIN_TOKENS:
         raise UsageError(
             "bad-quality-text",

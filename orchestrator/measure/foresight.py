@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from orchestrator import runners
 from orchestrator.base.errors import PocketbenchError, UnsupportedError
-from orchestrator.export import calibration, originals, preview
+from orchestrator.export import calibration, originals, passages, preview, schemes
 from orchestrator.export.model import Planned
 from orchestrator.measure.cases import Group
 from orchestrator.options import OUR_RUNNERS, ExportOptions, Options, only, quality
@@ -44,8 +44,12 @@ class Foresight:
                 if llm:
                     LlmRequest(options, llm, template)
             if quality.wanted(options, planned.llm):
-                calibration.check_apart(options.calibration, options.quality_text or options.quality_inputs)
                 originals.check(options, planned.llm, llm)
+                if not planned.llm:
+                    calibration.check_apart(options.calibration, options.quality_inputs)
+                elif options.calibration or schemes.reads_text(planned.quantization or ""):
+                    text = options.calibration or calibration.DEFAULT_TEXT
+                    calibration.check_texts_apart(text, passages.scored(options))
 
     def _once(self, find: Callable[[ExportOptions], T], model: ExportOptions) -> T:
         if (find, model) not in self._found:

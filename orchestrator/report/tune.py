@@ -17,7 +17,7 @@ Entry = TypeVar("Entry", bound=Candidate)
 
 MARKS = {"measured": "", "race": "~", "host": "*", "estimate": "?"}
 LEGEND = {
-    "race": "~ is from a few rounds of the race, placed by its ratio to the best in the same turns.",
+    "race": "~ is from a few rounds of the race: placed by its ratio to the best, or as a limit judged it.",
     "host": "* was measured on this computer, and not on the device.",
     "estimate": "? is an estimate from the model's configuration.",
 }

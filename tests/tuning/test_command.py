@@ -10,6 +10,7 @@ import orchestrator
 from orchestrator import export
 from orchestrator.commands.tune import candidates, screening
 from orchestrator.devices import DeviceInfo
+from orchestrator.export import calibration, passages
 from orchestrator.options import limits
 from orchestrator.results.statistics import Estimate
 from tests import models, simulated
@@ -136,6 +137,28 @@ def test_bad_input_is_refused_before_any_export(flags, cause, monkeypatch, tmp_p
 
     with pytest.raises(orchestrator.UsageError, match=cause):
         orchestrator.tune("tiny-llama", device="host", **flags)
+
+
+@pytest.mark.parametrize("flag", ["calibration", "quality_text"])
+def test_calibrating_on_the_scored_text_is_refused_whichever_is_the_default(flag, monkeypatch, tmp_path):
+    if flag == "calibration":
+        content = f"A preface. {passages.default_text()}".replace(" ", "\r\n")
+    else:
+        content = calibration.read_text(calibration.DEFAULT_TEXT)[500:3000]
+    (tmp_path / "text.txt").write_bytes(content.encode())
+    monkeypatch.setattr(export, "obtain", lambda *given: pytest.fail("It exported."))
+
+    with pytest.raises(orchestrator.UsageError, match="would flatter it"):
+        orchestrator.tune("tiny-llama", device="host", threads=1, **{flag: tmp_path / "text.txt"})
+
+
+def test_an_export_that_does_not_exist_makes_no_choice_of_its_own():
+    listed = ("--quant", "8da4w-gptq", "--backend", "portable,xnnpack", "--threads", 1)
+    ran = pocketbench("tune", "tiny-llama", "-d", "host", *listed, "--dry-run")
+
+    assert ran.code == 0
+    (goal,) = ran.json["plan"]["goals"]
+    assert goal.endswith(": 1 candidate for the highest tokens/s.")
 
 
 @pytest.mark.slow

@@ -1,6 +1,8 @@
 """The policy and the conclusion of `tune`, on the simulated phone."""
 
 import math
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -207,6 +209,106 @@ def test_max_time_bounds_the_search():
 
     assert phone.clock.now() <= 90
     assert result.decisions[0].best.figures[LATENCY].source == "measured"
+
+
+@pytest.mark.parametrize(
+    ("metric", "slow", "fast"),
+    [
+        ("peak_memory(mb)", {}, {}),
+        (SIZE, {"size_mb": 10}, {"size_mb": 10.0001}),
+        (KL, {"kl": 0.02}, {"kl": 0.0200001}),
+    ],
+)
+def test_speed_decides_between_figures_within_the_threshold(metric, slow, fast):
+    phone = Phone()
+    result = Search(phone, [Candidate(phone, 3, **slow), Candidate(phone, 1, **fast)], metric, rounds=4).run()
+
+    assert result.decisions[0].best.model == "1"
+    assert LATENCY in choice(result, 0).reason
+
+
+@pytest.mark.parametrize(
+    ("metric", "level", "winner"),
+    [(None, 1.008, 1), (None, 1.03, 0), (SIZE, 1.2, 1), ("peak_memory(mb)", 1.2, 1)],
+)
+def test_quality_decides_between_equals_only(metric, level, winner):
+    phone = Phone(noise=0.002)
+    field = [Candidate(phone, 1, kl=0.09), Candidate(phone, level, kl=0.05)]
+    result = Search(phone, field, metric, rounds=4).run()
+
+    assert statuses(result)[winner] == "best"
+    assert (KL in choice(result, 0).reason) == bool(winner)
+    assert choice(result, winner).figures[LATENCY].source == "measured"
+
+
+def test_an_unknown_quality_costs_no_place():
+    phone = Phone()
+    field = [Candidate(phone, 1), Candidate(phone, 2, kl=0.01), Candidate(phone, 0.5, kl=0.09)]
+
+    assert statuses(Search(phone, field, SIZE, rounds=3).run()) == ["best", "slower", "slower"]
+
+
+def test_the_race_shares_its_risk_among_candidates_and_looks():
+    noise = pairing.noise(LATENCY, [readings([1, 2])] * 6 + [{}])
+
+    assert 0.04 < sum(5 * (1 - noise.level(pairs)) for pairs in range(2, 41, 2)) <= 0.05
+
+
+def test_a_finalist_is_judged_by_its_fresh_rounds():
+    result = search(Phone([5, 0]), [1.0] * 4, rounds=6).run()
+
+    assert sorted(statuses(result)) == ["best", "tied", "tied", "tied"]
+    assert all("6 fresh turns" in each.reason for each in result.decisions[0].choices[1:])
+
+
+def test_a_crash_of_the_one_that_met_the_limit_is_no_broken_limit():
+    phone, crash = Phone(), failing(DeviceError("app-crashed", "Gone."), (-1).__lt__)
+    field = [Candidate(phone, 1, kl=0.4), Candidate(phone, 1.5, kl=0.02, before_round=crash)]
+    result = Search(phone, field, require=["kl_divergence<=0.1"]).run()
+
+    assert ids(result) == {"app-crashed": "error", "nothing-chosen": "error"}
+    assert outcome.failure_code(result) == 1
+
+
+def test_a_search_that_max_time_cuts_short_says_so():
+    result = search(Phone(1), [1, 1.02, 1.04, 1.5], max_time=8).run()
+
+    assert "search-cut-short" in ids(result)
+    assert "a longer --max-time" in result.decisions[0].choices[1].reason
+
+
+def test_one_fresh_round_confirms_nothing():
+    found = ids(search(Phone(), [1, 2], rounds=1).run())
+
+    assert "best-unconfirmed" in found
+    assert "search-cut-short" not in found
+
+
+def test_a_loser_within_a_limit_shows_the_figure_that_was_judged():
+    phone = Phone(noise=0.002, drift=0.2, drift_rounds=30)
+    result = search(phone, [1, 1.15], require=["inference_latency<=12.6"]).run()
+
+    assert statuses(result) == ["best", "slower"]
+    assert choice(result, 1).figures[LATENCY].value < 12.6 < 1.15 * choice(result, 0).figures[LATENCY].value
+
+
+@pytest.mark.parametrize(
+    ("options", "score", "warned"),
+    [
+        ({}, {"origin": "random inputs"}, {"best-uncalibrated", "quality-on-random-data"}),
+        ({"calibration": Path("real.npy")}, {"origin": "own inputs"}, set()),
+        ({"quant": "none"}, {"random_weights": True}, {"quality-on-random-data"}),
+    ],
+)
+def test_a_choice_that_rests_on_made_up_data_is_called_so(options, score, warned):
+    phone = Phone()
+    found = Search(phone, [Candidate(phone, 1, kl=0.01)], require=["kl_divergence<=0.1"], rounds=3)
+    found.run()
+    (case,) = found.cases
+    case.options = replace(case.options, **{"model": "mv2", "quant": "int8"} | options)
+    case.record.quality = case.record.quality.model_copy(update=score)
+
+    assert ids(found.resume()).keys() & {"best-uncalibrated", "quality-on-random-data"} == warned
 
 
 def readings(values, hot=()):

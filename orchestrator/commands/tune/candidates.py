@@ -56,12 +56,19 @@ def plan(
             "values in --backend, --quant or --threads.",
         )
     planned = planning.plan(list(entries), run_options)
+    for case in planned.cases:
+        if case.error and case.error.id == "bad-calibration":
+            raise case.error
     planned.problems = list(dict.fromkeys((*_about_devices(asked), *planned.problems)))
     contests: dict[object, Contest] = {}
+    described = {case.options.model: model for case, model in asked.exports.items()}
     for group in planned.groups:
         for case in group.cases:
             origin = entries[case.options]
-            key = _contest_of(origin.options, asked.exports.get(origin), group.devices[0])
+            model = described.get(origin.options.model)
+            if model and case not in planned.exports:  # It has no such export, but is of the same model.
+                case.rename(case_options.public(case.options.name or model.name))
+            key = _contest_of(origin.options, model, group.devices[0])
             if key not in contests:
                 contests[key] = _contest(group.devices, optimized, origin.options)
             _enter(contests[key], case, origin)

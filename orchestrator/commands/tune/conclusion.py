@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from orchestrator.base import metrics
 from orchestrator.commands.tune import describing, pairing
-from orchestrator.commands.tune.contest import Contest, untimed
+from orchestrator.commands.tune.contest import Contest, single, untimed
 from orchestrator.commands.tune.pairing import Lag
 from orchestrator.commands.tune.standings import Scorebook, Standings, overtaker
 from orchestrator.export.model import Planned
@@ -38,9 +38,13 @@ class Verdicts:
             if error := contest.over_limit(standings.limited[case], " in the race"):
                 self.out[case] = "over-limit", error.message
         ahead = overtaker(self._book, standings) if standings.leader else None
-        self.best = ahead or standings.leader
+        self.best = ahead or standings.favourite
         self.confirmed = self.best in self.fresh and not ahead
         """Whether the best one's figures are from rounds that had no part in choosing it."""
+        self.has_interval = any(
+            name == standings.headline and figure.low is not None
+            for name, figure in (self.fresh.get(self.best, {}) if self.best else {}).items()
+        )
         self._running = [case for case in running if case not in self.out]
         self.untried = [case for case in cases if case not in self.out and case not in running]
 
@@ -100,39 +104,41 @@ class Verdicts:
         if case is best:
             alone = len(self._running) == 1
             return "best", "It is the only one left." if alone else "No other was found to be better.", None
-        if standings.level(case) != standings.level(best):
-            gap = self._untimed_gap(case, best)
+        optimized = self.contest.optimized or ""
+        equal = f"It equals the best in {optimized}. " if standings.by_level else ""
+        if standings.levels[case] != standings.levels[best]:
+            in_quality = standings.levels[case][0] == standings.levels[best][0]
+            if in_quality and not best.record.quality:
+                return "slower", f"{equal}A third candidate has the better {standings.loss}.", None
+            gap = _untimed_gap((in_quality and standings.loss) or optimized, case, best)
             undecided = gap.low is not None and gap.high is not None and gap.low <= 0 <= gap.high
-            return "tied" if undecided else "slower", _against(gap, ""), gap
+            return "tied" if undecided else "slower", equal * in_quality + _against(gap, ""), gap
         lag, where = self._lag(case, best)
         if lag is None:
             return "tied", "It shared no turn with the best, so the two were not told apart.", None
-        equal = f"It equals the best in {self.contest.optimized}. " if standings.levels else ""
         reason = equal + _against(lag.gap(), f", over {lag.ratio.count} {where}{'s' * (lag.ratio.count > 1)}")
         if lag.verdict == "worse":
             return "slower", reason, lag.gap()
-        close = "is as good" if lag.verdict == "same" else "may be as good: more --rounds would tell"
-        return "tied", f"{reason} It {close}.", lag.gap()
+        return "tied", f"{reason} {self._of_the_tie(case, best, lag)}", lag.gap()
+
+    def _of_the_tie(self, case: Case, best: Case, lag: Lag) -> str:
+        standings = self._standings
+        if standings.loses_quality(case, best):
+            return f"The best has the better {standings.loss}."
+        speed = standings.lag(best, case, standings.headline)
+        if speed and speed.metric != lag.metric and speed.verdict == "worse":
+            return f"The best has the better {speed.metric}."
+        more = "a longer --max-time" if self.contest.cut_by_max_time else "more --rounds"
+        return "It is as good." if lag.verdict == "same" else f"It may be as good: {more} would tell."
 
     def _lag(self, case: Case, best: Case) -> tuple[Lag | None, str]:
-        """By the fresh rounds, unless only all the rounds together, at the race's level, show a loss."""
+        """By the fresh rounds if they give an interval. The race's allows for its candidates and looks."""
         metric, book = self._standings.metric or "", self._book
         fresh = pairing.lag(metric, book.of(best, "timed"), book.of(case, "timed"))
-        theirs, mine = (book.of(each, "race", "timed") for each in (best, case))
-        whole = pairing.lag(metric, theirs, mine, self._standings.noise)
-        if fresh and (fresh.verdict != "inconclusive" or not whole or whole.verdict != "worse"):
+        if fresh and fresh.ratio.low is not None:
             return fresh, "fresh turn"
-        return whole, "turn"
-
-    def _untimed_gap(self, case: Case, best: Case) -> Gap:
-        metric = self.contest.optimized or ""
-        mine, theirs = (untimed(each.record)[metric].value for each in (case, best))
-        if metrics.ALL[metric].compared_by == "ratio" and theirs > 0:
-            return Gap(metric=metric, compared_by="ratio", value=mine / theirs, low=None, high=None, pairs=0)
-        scores = best.record.quality, case.record.quality
-        found = quality.differences(scores[0], scores[1]).get(metric) if scores[0] and scores[1] else None
-        low, high = (found.low, found.high) if found else (None, None)
-        return Gap(metric=metric, compared_by="difference", value=mine - theirs, low=low, high=high, pairs=0)
+        theirs, mine = (book.of(each, "race", "timed") for each in (best, case))
+        return pairing.lag(metric, theirs, mine, self._standings.noise(metric)), "turn"
 
     def figures(self, case: Case) -> dict[str, Figure]:
         found = dict(self.contest.guesses.get(case, {}))
@@ -148,19 +154,29 @@ class Verdicts:
             return {}
         own, best = raced_estimates(case.record), self.best
         if best and best is not case:
-            broken = {limit.metric for limit in self.contest.broken_by(own)} if case in self.out else set()
             anchors = self.fresh.get(best) or raced_estimates(best.record)
             placed = {
                 name: _placed(anchors[name].value, lag.gap())
                 for name in own.keys() & anchors.keys() & metrics.ALL.keys()
                 if (lag := self._standings.lag(best, case, name))
             }
-            # A figure that broke a limit stays as it was judged.
-            return {
-                name: Figure(own[name].value if name in broken else placed[name], source="race")
-                for name in placed.keys() | broken
-            }
+            # Where either figure breaks a limit, the one that was judged is shown.
+            judged = own | self._standings.limited.get(case, {})
+            shown = {name: single(value) for name, value in placed.items()}
+            for limit in self.contest.broken_by(judged) + self.contest.broken_by(shown):
+                placed[limit.metric] = judged[limit.metric].value
+            return {name: Figure(value, source="race") for name, value in placed.items()}
         return {name: Figure(each.value, source="race") for name, each in own.items()}
+
+
+def _untimed_gap(metric: str, case: Case, best: Case) -> Gap:
+    mine, theirs = (untimed(each.record)[metric].value for each in (case, best))
+    if metrics.ALL[metric].compared_by == "ratio" and theirs > 0:
+        return Gap(metric=metric, compared_by="ratio", value=mine / theirs, low=None, high=None, pairs=0)
+    scores = best.record.quality, case.record.quality
+    found = quality.differences(scores[0], scores[1]).get(metric) if scores[0] and scores[1] else None
+    low, high = (found.low, found.high) if found else (None, None)
+    return Gap(metric=metric, compared_by="difference", value=mine - theirs, low=low, high=high, pairs=0)
 
 
 def as_if_timed(record: CaseRecord) -> CaseRecord:

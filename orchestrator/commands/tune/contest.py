@@ -39,6 +39,7 @@ class Contest:
     """It is measured only to be shown: the user did not ask for it."""
     guesses: dict[Case, dict[str, Figure]] = field(default_factory=dict)
     """Figures that are not the device's, and so are never stored: estimates, and the host's quality."""
+    cut_by_max_time: bool = False
 
     @property
     def turns(self) -> int:

@@ -35,7 +35,8 @@ def subject(contest: Contest) -> str:
 
 def likely_headline(contest: Contest, planned: Plan) -> str:
     """Before any round has shown it."""
-    case = contest.group.cases[0]
+    cases = contest.group.cases
+    case = next((case for case in cases if case in planned.exports), cases[0])
     if (model := planned.exports.get(case)) and model.llm:
         return metrics.GENERATE_TIME.name if case.options.max_new_tokens == 1 else metrics.TOKENS_PER_S.name
     return metrics.THROUGHPUT.name if case.options.calling_threads else metrics.INFERENCE_LATENCY.name

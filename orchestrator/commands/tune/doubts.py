@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from orchestrator import export
 from orchestrator.base import metrics
 from orchestrator.base.errors import DeviceLostError
 from orchestrator.base.problems import Problem
@@ -32,6 +33,10 @@ def problems(verdicts: Verdicts, decision: Decision, summaries: Mapping[Case, Ca
     if any(case.error and case.error.id == "deadline" for case in verdicts.contest.group.cases):
         message = "The deadline cut the search short, so it rests on what was measured. --resume goes on."
         own.append(Problem("deadline", "skipped", message))
+    if verdicts.contest.cut_by_max_time:
+        message = "--max-time cut the search short, so it rests on fewer rounds. Raise it, or leave it out."
+        own.append(Problem("search-cut-short", "warning", message))
+    own += _of_made_up_data(verdicts, decision)
     about = [replace(problem, device=first.device) for problem in own]
     return [*_of_candidates(verdicts, decision, summaries), *_of_the_race(verdicts), *about]
 
@@ -65,7 +70,7 @@ def _without_answer(verdicts: Verdicts, decision: Decision) -> Iterator[Problem]
         return
     cases = verdicts.contest.group.cases
     unfinished = any(is_unfinished(case) for case in cases)
-    if any(choice.status == "over-limit" for choice in decision.choices) and not unfinished:
+    if {choice.status for choice in decision.choices} == {"over-limit"} and not unfinished:
         yield Problem(
             requirements.BROKEN,
             "error",
@@ -99,6 +104,9 @@ def _of_the_best(verdicts: Verdicts, summaries: Mapping[Case, CaseSummary]) -> I
             f"The figures of {name} are from the rounds that chose it, so they may be lucky ones. "
             "Measure it with its command.",
         )
+    elif not verdicts.has_interval:
+        message = f"{name} had too few fresh rounds for an interval. Measure it with its command."
+        yield Problem("best-unconfirmed", "warning", message)
     for limit in contest.limits:
         if row := rows.get(limit.metric):
             yield from requirements.problems(best.record, [requirements.Requirement(limit, "met", row)])
@@ -127,6 +135,34 @@ def _of_its_quality(verdicts: Verdicts, best: Case, name: str) -> Iterator[Probl
         remedy = "Give --quality-reference its original" if ready else "Check its answers before you ship it"
         message = f"The quality of {name} was not measured, so it may be the best only by losing some."
         yield Problem("quality-unavailable", "warning", f"{message} {remedy}.")
+
+
+def _of_made_up_data(verdicts: Verdicts, decision: Decision) -> Iterator[Problem]:
+    """A quality limit is met too easily where neither the scales nor the score come from real data."""
+    keys = {choice.case for choice in decision.choices if choice.status in ("best", "tied")}
+    chosen = [case for case in verdicts.contest.group.cases if case.record.key in keys]
+    int8 = (case for case in chosen if case.options.quant == "int8" and not case.options.calibration)
+    if case := next((case for case in int8 if export.takes_calibration(case.options)), None):
+        yield Problem(
+            "best-uncalibrated",
+            "warning",
+            f"The int8 export of {case.record.model} for {case.record.backend} has no calibration. A static "
+            "int8 then takes its scales from one example input, and can be far worse on real data. Before "
+            "you ship it, tune with real samples in --calibration, and others in --quality-inputs.",
+        )
+    scores = [case.record.quality for case in chosen if case.record.quality]
+    if any(score.random_weights for score in scores):
+        message = (
+            f"The quality of {decision.subject} is that of random weights, so it says nothing of a trained "
+            "model. Tune the trained one, on your own --quality-inputs or --quality-text."
+        )
+        yield Problem("quality-on-random-data", "warning", message)
+    elif any(score.origin == "random inputs" for score in scores):
+        message = (
+            f"The quality of {decision.subject} was judged on random inputs, and can be far worse on real "
+            "ones. Give real ones in --quality-inputs."
+        )
+        yield Problem("quality-on-random-data", "warning", message)
 
 
 def _unlike(decision: Decision) -> Iterator[Problem]:

@@ -91,7 +91,7 @@ def _device_s(contest: Contest, planned: Plan) -> tuple[float, float]:
         round_s.append(ROUND_S + hold_s + TOKENS_IN_A_ROUND * token_s)
         if quality.wanted(case.options):
             tokens = case.options.quality_tokens or passages.DEFAULT_TOKENS
-            tokens += min(tokens, screening.HOST_TOKENS) if screening.screens_on_host(contest, case) else 0
+            tokens *= 2 if screening.screens_on_host(contest, case) else 1
             quality_s[replace(case.options, threads=None)] = TENSOR_QUALITY_S + tokens * token_s
     count = len(round_s)
     return sum(quality_s.values()), (count + likely_rounds(count, contest.turns)) * sum(round_s) / max(

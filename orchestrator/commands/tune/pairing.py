@@ -17,8 +17,8 @@ from orchestrator.results.record import CaseRecord, RoundRecord
 from orchestrator.results.statistics import Estimate
 from orchestrator.results.tuning import Gap
 
-RACE_LEVEL = 0.99
-"""One-sided. It is stricter than the usual 0.975, because the race looks again after every second turn."""
+RACE_RISK = 0.05
+"""That a race wrongly calls any candidate worse than a given one, over all its candidates and looks."""
 ALWAYS_HOT = 4
 """Heat slows some candidates more than others, so hot pairs count only if most of this many were hot."""
 ALWAYS_UNLIKE = 6
@@ -90,6 +90,13 @@ class Noise:
 
     spread: float = 0.0
     degrees: int = 0
+    rivals: int = 1
+    """How many candidates are compared with the leader."""
+
+    def level(self, pairs: int) -> float:
+        """One-sided. The race looks after every second turn, and its looks get 1/2, 1/6, ... of the risk."""
+        look = pairs // 2
+        return 1 - RACE_RISK / (self.rivals * look * (look + 1))
 
 
 def lag(metric: str, leader: Readings, other: Readings, noise: Noise | None = None) -> Lag | None:
@@ -101,10 +108,11 @@ def lag(metric: str, leader: Readings, other: Readings, noise: Noise | None = No
         return None
     scale = _scale(metric, (value for pair in pairs for value in pair))
     found = _centre(tuple(_change(a, b, scale) for a, b in pairs))
-    count, level, field = len(pairs), RACE_LEVEL if noise else 0.975, noise or Noise()
+    count, field = len(pairs), noise or Noise()
     if count == 1:
         return Lag(metric, found, scale)
     degrees = max(count - 2 * int(statistics.TRIM * count) - 1, field.degrees)
+    level = noise.level(count) if noise else 0.975
     half = statistics.t_quantile(degrees, level) * max(found.spread, field.spread) / math.sqrt(count)
     factor = math.exp(min(half, 10))
     return Lag(metric, Estimate(found.value, found.value / factor, found.value * factor, "lag", count), scale)
@@ -118,7 +126,7 @@ def _centre(changes: tuple[float, ...]) -> Estimate:
     return Estimate(math.exp(found.value - shift), None, None, "lag", found.count, found.spread * found.value)
 
 
-def noise(metric: str, field: Iterable[Readings]) -> Noise:
+def noise(metric: str, field: Collection[Readings]) -> Noise:
     """From how the ratio of two candidates changed from a turn to the next. A median ignores wild rounds."""
     changes: dict[tuple[int, bool], list[float]] = {}
     for readings in field:
@@ -129,8 +137,9 @@ def noise(metric: str, field: Iterable[Readings]) -> Noise:
                 change = _change(values[turn], values[turn + 1], scale)
                 changes.setdefault((turn, readings[turn].hot), []).append(change)
     sizes = [abs(a - b) / math.sqrt(2) for each in changes.values() for a, b in pairwise(each)]
+    rivals = max(1, sum(map(bool, field)) - 1)
     # A median learns about half as much from them as a mean square would.
-    return Noise(median(sizes) / MEDIAN_OF_NORMAL, len(sizes) // 2) if sizes else Noise()
+    return Noise(median(sizes) / MEDIAN_OF_NORMAL, len(sizes) // 2, rivals) if sizes else Noise(0, 0, rivals)
 
 
 def _comparable(metric: str, first: Readings, second: Readings) -> list[tuple[float, float]]:

@@ -182,7 +182,9 @@ class TunePolicy(Policy):
         last = [entry for case in cases for entry in case.record.rounds[-1:]]
         in_time = sum(entry.duration_s + entry.waited_s for entry in last) < self._left_s()
         self._cut_by_deadline |= not in_time
-        return in_time and self.spent_s + sum(entry.charged_s for entry in last) <= self._allowed_s
+        allowed = self.spent_s + sum(entry.charged_s for entry in last) <= self._allowed_s
+        self._contest.cut_by_max_time |= not allowed
+        return in_time and allowed
 
     def _end(self) -> None:
         """If the deadline cut anything short, every candidate waits for --resume."""

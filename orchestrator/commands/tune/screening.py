@@ -28,8 +28,6 @@ from orchestrator.results.tuning import Figure
 SIZE, MEMORY = metrics.MODEL_SIZE.name, metrics.PEAK_MEMORY.name
 FAR_OVER = {SIZE: 1.25, MEMORY: 2.0}
 """How many times its limit an estimate must be. Much of a mapped file, as an embedding, may never be read."""
-HOST_TOKENS = 1024
-"""Four passages: the fewest whose interval is narrow enough to rule anything out."""
 HOST_MARGIN = 1.5
 """The host must show this many times the loss that a limit allows, since its kernels are not the phone's."""
 LEAST_LOSS = 0.001
@@ -156,11 +154,9 @@ class Preparation:
         return error is not None
 
     def _score_on_host(self, options: Options, model: Model) -> dict[str, Estimate]:
-        """Empty if the host cannot tell. The phone then decides."""
+        """On all that the phone would score, since a text's parts differ. Empty if the host cannot tell."""
         own = Options(**vars(only(ExportOptions, options)), **vars(only(QualityOptions, options)))
         own = replace(own, quality=True)
-        if model.program.llm:
-            own = replace(own, quality_tokens=min(HOST_TOKENS, own.quality_tokens or HOST_TOKENS))
         if own not in self._on_host:
             progress, (host,) = self._context.progress, Finder().choose(platforms.HOST)
             self._on_host[own] = {}

@@ -13,12 +13,14 @@ from orchestrator.commands.tune import pairing
 from orchestrator.commands.tune.contest import Contest, clearly_breaks, single, untimed
 from orchestrator.commands.tune.pairing import Lag, Reading, Readings
 from orchestrator.measure.cases import Case
-from orchestrator.results import rounds, statistics
+from orchestrator.results import ratios, rounds, statistics
 from orchestrator.results.statistics import Estimate
 
 FIRST_TURNS = 2
 """Every candidate gets these."""
 MOST_FINALISTS = 4
+EQUAL_WITHIN = ratios.DEFAULT_THRESHOLD / 100
+"""For a metric that has a ratio. One of quality has its own least change."""
 
 
 class Scorebook:
@@ -47,56 +49,72 @@ class Scorebook:
 
 
 class Standings:
-    """Where the optimized metric needs no round, as the size, only those that equal the best in it race."""
+    """Of candidates that are equal in the optimized metric, the quality decides, and then the headline.
+
+    Where the optimized metric needs no round, as the size, only those that are left after the quality race.
+    """
 
     def __init__(self, book: Scorebook, cases: Sequence[Case]) -> None:
         self._contest, self._cases = book.contest, list(cases)
         self._most = max(FIRST_TURNS, book.contest.turns)
         self.raced = {case: book.of(case, "race") for case in book.contest.group.cases}
-        optimized, known = book.contest.optimized, {case: untimed(case.record) for case in cases}
-        self.levels = {case: known[case][optimized].value for case in cases if optimized in known[case]}
-        """Each candidate's figure for the optimized metric, if that needs no round."""
-        self.metric = book.headline() if self.levels or not optimized else optimized
+        self._known = {case: untimed(case.record) for case in cases}
+        given, optimized = {name for each in self._known.values() for name in each}, book.contest.optimized
+        self.by_level = optimized in given
+        """Whether the optimized metric needs no round."""
+        self.headline = book.headline()
+        self.metric = self.headline if self.by_level or not optimized else optimized
         """What the rounds are compared by."""
-        self.noise = pairing.noise(self.metric, self.raced.values()) if self.metric else pairing.Noise()
+        self.loss = next((name for name in metrics.QUALITY_HEADLINES if name in given), None)
+        self._noises: dict[str, pairing.Noise] = {}
         self._lags: dict[tuple[Case, Case, str], Lag | None] = {}
         self.limited = {case: self._limited(case) for case in cases}
         """The race's figures for the metrics that have a limit."""
         self.within_limits = [case for case in cases if not book.contest.broken_by(self.limited[case])]
-        self.leader = self._leader()
+        self.levels = self._levels()
+        """How far each is behind in the optimized metric and in quality; zeros where the rounds decide."""
+        first = min((self.levels[case] for case in self.within_limits), default=None)
+        self.leader = self._fastest([case for case in self.within_limits if self.levels[case] == first])
+        self._equals = self._equals_of_best_quality()
+        self.favourite = self._fastest(self._equals, self.headline)
+        """The one to ship. Only the race and the quality choose it, so its fresh figures are unbiased."""
+
+    def noise(self, metric: str) -> pairing.Noise:
+        if metric not in self._noises:
+            self._noises[metric] = pairing.noise(metric, self.raced.values())
+        return self._noises[metric]
 
     def lag(self, leader: Case, case: Case, metric: str | None = None) -> Lag | None:
         if not (metric := metric or self.metric):
             return None
         if (key := (leader, case, metric)) not in self._lags:
-            self._lags[key] = pairing.lag(metric, self.raced[leader], self.raced[case], self.noise)
+            self._lags[key] = pairing.lag(metric, self.raced[leader], self.raced[case], self.noise(metric))
         return self._lags[key]
 
-    def level(self, case: Case) -> float:
-        """Lower is better. It is the same for all where the rounds decide."""
-        if not self.levels:
-            return 0.0
-        sign = -1 if metrics.direction(self._contest.optimized or "") == "higher" else 1
-        return sign * self.levels[case] if case in self.levels else math.inf
+    def loses_quality(self, case: Case, against: Case) -> bool:
+        return self._behind(self.loss, [against]).get(case, 0) > 0 and self.loss in self._known[against]
 
     def racing(self) -> list[Case]:
-        """Those that need more turns, and the leader that they are measured against; or none."""
+        """Those that need more turns, and those that they are measured against; or none."""
         undecided = [case for case in self._cases if self._undecided(case)] if len(self._cases) > 1 else []
+        if (best := self.favourite) and self.metric != self.headline:
+            near = [c for c in self._equals if c is not best and self._is_open(best, c, self.headline)]
+            undecided += near and [*near, best]
         return [case for case in self._cases if case in undecided or case is self.leader] if undecided else []
 
     def finalists(self) -> list[Case]:
-        """The leader, and then the nearest of those that the race could not tell from it."""
-        if not (leader := self.leader):
+        """The favourite, and then the nearest of those that the race could not tell from the leader."""
+        if not (leader := self.leader) or not self.favourite:
             return []
-        near = [case for case in self.within_limits if case is not leader and not self.beaten(case)]
+        near = [case for case in self.within_limits if case is not self.favourite and not self.beaten(case)]
         near.sort(key=lambda case: lag.behind if (lag := self.lag(leader, case)) else math.inf)
-        return [leader, *near][:MOST_FINALISTS]
+        return [self.favourite, *near][:MOST_FINALISTS]
 
     def beaten(self, case: Case) -> bool:
         if not self.leader:
             return False
-        if self.level(case) != self.level(self.leader):
-            return self.level(case) > self.level(self.leader)
+        if self.levels[case] != self.levels[self.leader]:
+            return self.levels[case] > self.levels[self.leader]
         lag = self.lag(self.leader, case)
         return lag is not None and lag.verdict == "worse"
 
@@ -110,22 +128,51 @@ class Standings:
             clear = any(clearly_breaks(self.limited[case][limit.metric], limit) for limit in broken)
             return not clear and taken < self._most
         assert self.leader  # This case is within the limits.
-        lag = self.lag(self.leader, case)
-        if lag and (lag.verdict == "same" or lag.ratio.count >= self._most):
-            return False
-        return len(self.raced[case].keys() & self.raced[self.leader].keys()) < 2 * self._most
+        # One of better quality wins if it is near enough, so its lag is worth twice the turns.
+        return self._is_open(self.leader, case, self.metric, 1 + self.loses_quality(self.leader, case))
 
-    def _leader(self) -> Case | None:
+    def _is_open(self, leader: Case, case: Case, metric: str | None, times: int = 1) -> bool:
+        lag = self.lag(leader, case, metric)
+        if lag and (lag.verdict in ("same", "worse") or lag.ratio.count >= times * self._most):
+            return False
+        return len(self.raced[case].keys() & self.raced[leader].keys()) < 2 * self._most
+
+    def _fastest(self, cases: Sequence[Case], metric: str | None = None) -> Case | None:
         """Each in turn challenges the best so far. Those with the most rounds go first."""
-        if not self.within_limits:
+        if not cases:
             return None
-        best = min(map(self.level, self.within_limits))
-        level = [case for case in self.within_limits if self.level(case) == best]
-        leader, *others = sorted(level, key=lambda case: -len(self.raced[case]))
+        leader, *others = sorted(cases, key=lambda case: -len(self.raced[case]))
         for case in others:
-            if (lag := self.lag(leader, case)) and lag.behind < 0:
+            if (lag := self.lag(leader, case, metric)) and lag.behind < 0:
                 leader = case
         return leader
+
+    def _behind(self, name: str | None, among: Sequence[Case]) -> dict[Case, float]:
+        """In a figure that needs no round, against the best of `among`. Within the threshold it is zero."""
+        if not name:
+            return {}
+        metric = metrics.ALL[name]
+        sign = -1 if metric.better == "higher" else 1
+        figures = {case: sign * known[name].value for case, known in self._known.items() if name in known}
+        best = min((figures[case] for case in among if case in figures), default=0.0)
+        least = metric.least_change or EQUAL_WITHIN * abs(best)
+        return {case: value - best if abs(value - best) > least else 0.0 for case, value in figures.items()}
+
+    def _levels(self) -> dict[Case, tuple[float, float]]:
+        if not self.by_level:
+            return dict.fromkeys(self._cases, (0.0, 0.0))
+        behind = self._behind(self._contest.optimized, self.within_limits)
+        loss = self._behind(self.loss, [case for case in self.within_limits if behind.get(case) == 0])
+        return {case: (behind.get(case, math.inf), loss.get(case, 0.0)) for case in self._cases}
+
+    def _equals_of_best_quality(self) -> list[Case]:
+        """Of the leader and those that the race puts within the threshold of it."""
+        if not (leader := self.leader):
+            return []
+        lags = {case: self.lag(leader, case) for case in self.within_limits if not self.beaten(case)}
+        near = [c for c, lag in lags.items() if c is leader or (lag and lag.behind <= EQUAL_WITHIN)]
+        loss = self._behind(self.loss, near)
+        return [case for case in near if not loss.get(case)]
 
     def _limited(self, case: Case) -> dict[str, Estimate]:
         """From the cool rounds. Hot ones settle nothing until it is plain that no others will come."""
@@ -140,9 +187,9 @@ class Standings:
 
 
 def overtaker(book: Scorebook, standings: Standings) -> Case | None:
-    """The finalist whose fresh rounds are clearly better than the leader's, if there is one."""
-    leader, *others = standings.finalists()
-    fresh = book.of(leader, "timed")
+    """The finalist whose fresh rounds are clearly better than the favourite's, if there is one."""
+    favourite, *others = standings.finalists()
+    fresh = book.of(favourite, "timed")
     lags = {case: pairing.lag(standings.metric or "", fresh, book.of(case, "timed")) for case in others}
     ahead = {case: lag.behind for case, lag in lags.items() if lag and lag.verdict == "better"}
     return min(ahead, key=ahead.__getitem__, default=None)
