@@ -9,6 +9,7 @@ from orchestrator import export
 from orchestrator.base import metrics
 from orchestrator.base.errors import DeviceLostError
 from orchestrator.base.problems import Problem
+from orchestrator.base.provenance import DYNAMIC_INT8, REWRITES
 from orchestrator.commands.tune import conclusion
 from orchestrator.commands.tune.conclusion import Verdicts
 from orchestrator.measure.cases import Case
@@ -141,14 +142,13 @@ def _of_made_up_data(verdicts: Verdicts, decision: Decision) -> Iterator[Problem
     """A quality limit is met too easily where neither the scales nor the score come from real data."""
     keys = {choice.case for choice in decision.choices if choice.status in ("best", "tied")}
     chosen = [case for case in verdicts.contest.group.cases if case.record.key in keys]
-    int8 = (case for case in chosen if case.options.quant == "int8" and not case.options.calibration)
-    if case := next((case for case in int8 if export.takes_calibration(case.options)), None):
+    if case := next(filter(_lacks_calibration, chosen), None):
         yield Problem(
             "best-uncalibrated",
             "warning",
-            f"The int8 export of {case.record.model} for {case.record.backend} has no calibration. A static "
-            "int8 then takes its scales from one example input, and can be far worse on real data. Before "
-            "you ship it, tune with real samples in --calibration, and others in --quality-inputs.",
+            f"The int8 export of {case.record.model} for {case.record.backend} takes its scales from one "
+            "example input, so it can be far worse on real data. Before you ship it, tune with real samples "
+            "in --calibration, and others in --quality-inputs.",
         )
     scores = [case.record.quality for case in chosen if case.record.quality]
     if any(score.random_weights for score in scores):
@@ -163,6 +163,11 @@ def _of_made_up_data(verdicts: Verdicts, decision: Decision) -> Iterator[Problem
             "ones. Give real ones in --quality-inputs."
         )
         yield Problem("quality-on-random-data", "warning", message)
+
+
+def _lacks_calibration(case: Case) -> bool:
+    static = case.options.quant == "int8" and DYNAMIC_INT8 not in case.record.provenance.get(REWRITES, "")
+    return static and not case.options.calibration and export.takes_calibration(case.options)
 
 
 def _unlike(decision: Decision) -> Iterator[Problem]:

@@ -11,6 +11,7 @@ from torch.fx import GraphModule
 from torch.utils import _pytree as pytree
 
 from orchestrator.base.errors import UsageError
+from orchestrator.base.provenance import DYNAMIC_INT8
 from orchestrator.export.child import dynamic_int8, folding, graphs, state
 from orchestrator.export.recipes import SCALED_AT_RUN_TIME, Recipe, no_use_for_calibration
 from orchestrator.export.schemes import GROUP_SIZE
@@ -56,7 +57,7 @@ def tensor_model(
     elif recipe.source.has_outliers and recipe.backend == "xnnpack" and dynamic_int8.suits(module):
         if calls:
             raise no_use_for_calibration(recipe.source, SCALED_AT_RUN_TIME)
-        rewrites.append("activations scaled at run time")
+        rewrites.append(DYNAMIC_INT8)
         module = dynamic_int8.quantized(module, inputs)
     else:
         module = _static_int8(module, inputs, calls, recipe, may_find_nothing=bool(tables))
