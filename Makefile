@@ -6,7 +6,7 @@ EXTRAS := export,aws,postgres,dev
 
 SPEED := start_up push round_share host_round export_cached export_llm export_time parse_log app_build dry_run
 ACCURACY := coverage verdicts host_verdicts timer_agreement overhead_agreement reorder cores detection \
-	false_alarms shapes history_scale rack bisect quality
+	false_alarms shapes history_scale rack bisect quality energy
 
 # Run every benchmark of a list, and fail at the end if any missed its target.
 each = missed=; for name in $(1); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || missed="$$missed $$name"; \

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import UnsupportedError
+from orchestrator.base.power import Meter, unavailable
 from orchestrator.base.problems import Problem
 
 if TYPE_CHECKING:
@@ -141,6 +142,10 @@ class Device(ABC):
 
     def conditions(self) -> Conditions:
         return Conditions()
+
+    def power_meter(self, options: Options) -> Meter:
+        """Its source of power readings, or `energy-unavailable`. It is quick, and installs nothing."""
+        raise unavailable(f"{self.info.name} shows an app neither its power nor its current")
 
     def cpu_snapshot(self) -> dict[str, Any] | None:
         """`{"files": {path: text}, "props": {name: value}}`, or None where the CPU cannot be read."""

@@ -57,6 +57,22 @@ def gb_per_s(size_bytes: int, duration_ms: float) -> float:
     return size_bytes / BYTES_PER_GB / seconds(duration_ms * NS_PER_MS)
 
 
+def from_milli(amount: float) -> float:
+    return amount / 1000
+
+
+def from_micro(amount: float) -> float:
+    return amount / 1_000_000
+
+
+def to_milli(amount: float) -> float:
+    return amount * 1000
+
+
+def wh_from_mj(millijoules: float) -> float:
+    return from_milli(millijoules) / 3600
+
+
 def reply_samples(reply: Reply) -> dict[str, list[float]]:
     """Each metric's samples in one round. A time of zero is no measurement, and is left out."""
     if reply.status != "ok":

@@ -17,7 +17,7 @@ class Metric:
     compared_by: Literal["ratio", "difference"] = "ratio"
     """A metric that can be zero has no ratio."""
     least_change: float = 0.0
-    """For a metric of quality, the smallest difference that is worth a verdict."""
+    """For a metric that is compared by difference, the smallest one that is worth a verdict."""
 
     @property
     def name(self) -> str:
@@ -52,6 +52,12 @@ KL_DIVERGENCE = Metric("kl_divergence", "nats", "lower", "difference", 0.005)
 TOP1_AGREEMENT = Metric("top1_agreement", "ratio", "higher", "difference", 0.01)
 PERPLEXITY = Metric("perplexity_vs_reference", "ratio", "lower", "difference", 0.01)
 COSINE_SIMILARITY = Metric("cosine_similarity", "ratio", "higher", "difference", 0.001)
+ENERGY_PER_TOKEN = Metric("energy_per_token", "mj", "lower", "difference")
+ENERGY_PER_INFERENCE = Metric("energy_per_inference", "mj", "lower", "difference")
+POWER = Metric("power", "w", "lower", "difference", 0.01)
+CPU_POWER = Metric("cpu_power", "w", "lower", "difference", 0.01)
+GPU_POWER = Metric("gpu_power", "w", "lower", "difference", 0.01)
+MEMORY_POWER = Metric("memory_power", "w", "lower", "difference", 0.01)
 
 ALL: dict[str, Metric] = {m.name: m for m in list(globals().values()) if isinstance(m, Metric)}
 """By label, in the order in which rows are printed."""
@@ -63,6 +69,12 @@ QUALITY = (KL_DIVERGENCE.name, TOP1_AGREEMENT.name, PERPLEXITY.name, COSINE_SIMI
 """What --quality reports."""
 QUALITY_HEADLINES = (KL_DIVERGENCE.name, COSINE_SIMILARITY.name)
 """A case has one of these, and --fail-on-regression judges it too."""
+
+ENERGY_HEADLINES = (ENERGY_PER_TOKEN.name, ENERGY_PER_INFERENCE.name)
+"""A case has one of these, and --fail-on-regression judges it too."""
+POWERS = (POWER.name, CPU_POWER.name, GPU_POWER.name, MEMORY_POWER.name)
+ENERGY = (*ENERGY_HEADLINES, *POWERS)
+"""What --energy reports."""
 
 
 def unit(metric: str) -> str | None:

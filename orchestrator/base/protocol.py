@@ -50,6 +50,13 @@ class ScoreJob(BaseModel):
     its place: their log-sum-exp and argmax as float64, and their values at these ids as float32."""
 
 
+class Window(BaseModel):
+    kind: Literal["idle", "work", "prefill"]
+    """In a `prefill` window, an LLM's generations end at their first token."""
+    duration_ns: PositiveInt
+    """The call or generation that is under way at its end is finished."""
+
+
 class Job(BaseModel):
     version: int = VERSION
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
@@ -64,6 +71,10 @@ class Job(BaseModel):
     inputs: list[Input] = []
     llm: LlmJob | None = None
     score: ScoreJob | None = None
+    windows: list[Window] = []
+    """These follow the samples. In an idle one the runner lingers, while the host reads its counters."""
+    gauge_every_ns: NonNegativeInt = 0
+    """If set, read the battery's current this often during the windows."""
 
     warmup: NonNegativeInt = 0
     """Calls (or generations) after the first call and before the timed ones."""
@@ -131,6 +142,28 @@ class Caller(BaseModel):
     end_ns: NonNegativeInt
 
 
+class Phase(BaseModel):
+    """Its times are on the boot clock, which the device's shell can read too."""
+
+    name: Literal["load", "idle", "calls", "prefill", "decode"]
+    window: NonNegativeInt | None = None
+    """The index of the job's window that it is part of."""
+    start_ns: NonNegativeInt
+    end_ns: NonNegativeInt
+    count: NonNegativeInt = 0
+    """Of calls, or of the tokens after the first."""
+
+
+class GaugeReading(BaseModel):
+    time_ns: NonNegativeInt
+    """On the boot clock."""
+    current: int
+    """As the phone gives it. Its unit and its sign differ between phones."""
+    voltage: int = 0
+    """In mV."""
+    plugged: bool = False
+
+
 class Environment(BaseModel):
     """What the runner saw of its own situation; None where the platform cannot tell."""
 
@@ -182,6 +215,10 @@ class Reply(BaseModel):
     """Each entry covers `batch` calls. Empty when `callers` or `generations` hold the times."""
     callers: list[Caller] = []
     generations: list[Generation] = []
+    phases: list[Phase] = []
+    """Of a job that has windows, in order."""
+    gauge: list[GaugeReading] = []
+    """The first reading, and each whose current differs from the one before."""
 
     peak_memory_bytes: NonNegativeInt | None = None
     load_memory_bytes: int | None = None

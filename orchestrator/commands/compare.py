@@ -17,7 +17,7 @@ from orchestrator.commands import run as run_command
 from orchestrator.measure import planning, policies
 from orchestrator.measure.cases import Case, Group
 from orchestrator.options import PER_SIDE, compare_options, flag, validation
-from orchestrator.results import comparison, quality, ratios, run_folder
+from orchestrator.results import comparison, energy, quality, ratios, run_folder
 from orchestrator.results.comparison import SIDES, Comparison
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.summary import Summary
@@ -120,7 +120,7 @@ def _judge(group: Group, threshold: float, force: bool, result: Summary) -> None
             continue
         if pair := comparison.compare(a, b, threshold, interleaved=True, side=side, sides=count):
             result.pairs.append(definitions.noted(pair, a, b))
-            result.problems += quality.not_compared(a, b, side)
+            result.problems += quality.not_compared(a, b, side) + energy.not_compared(a, b, side)
         elif not result.interrupted:
             result.problems.append(_no_verdict(side, b, "no turn gave one metric for both it and A"))
 

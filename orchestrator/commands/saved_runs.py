@@ -9,7 +9,7 @@ from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.commands import definitions
 from orchestrator.options import Options, declared, flag
-from orchestrator.results import comparison, quality, requirements, rounds
+from orchestrator.results import comparison, energy, quality, requirements, rounds
 from orchestrator.results.comparison import SIDES
 from orchestrator.results.record import CaseRecord, RunRecord
 from orchestrator.results.rows import Results
@@ -55,7 +55,7 @@ def _judge(
             problems += _doubts(a, b, side, force)
             if pair := comparison.compare(a, b, threshold, interleaved=False, side=side, sides=sides):
                 pairs.append(definitions.noted(pair, a, b))
-                problems += quality.not_compared(a, b, side)
+                problems += quality.not_compared(a, b, side) + energy.not_compared(a, b, side)
         elif can_be_judged(a) or can_be_judged(b):
             problems += _not_measured(side, b) if can_be_judged(a) else _not_measured("A", a)
     if pairs:

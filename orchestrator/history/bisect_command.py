@@ -24,6 +24,7 @@ NOT_BISECTED = (
     metrics.TIME_TO_THROTTLE.name,
     metrics.SUSTAINED_SPEED.name,
     *metrics.QUALITY,
+    *metrics.ENERGY,
 )
 """No metric of a single round moves with these."""
 

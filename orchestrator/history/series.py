@@ -101,6 +101,9 @@ def _linear_scale(these: Sequence[Point]) -> float | None:
     """Noise grows with the level, so logarithms even it out. With zero or less, shares of this size do."""
     if these and these[0].row.metric in metrics.QUALITY:
         return _least_change_of_quality([point.row for point in these]) / math.log1p(0.01)
+    if these and these[0].row.metric in metrics.POWERS:  # A resting rail may double, and it means nothing.
+        level = sorted(point.row.value for point in these)[len(these) // 2]
+        return max(level, metrics.ALL[these[0].row.metric].least_change / math.log1p(0.01))
     if all(point.row.value > 0 for point in these):
         return None
     sizes = sorted(abs(point.row.value) for point in these if point.row.value)

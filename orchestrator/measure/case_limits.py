@@ -14,11 +14,12 @@ from orchestrator.runners import outputs
 
 _OF_LLMS = (
     metrics.GENERATE_TIME, metrics.TIME_TO_FIRST_TOKEN, metrics.TOKENS_PER_S, metrics.PREFILL_TOKENS_PER_S,
-    metrics.KL_DIVERGENCE, metrics.PERPLEXITY,
+    metrics.KL_DIVERGENCE, metrics.PERPLEXITY, metrics.ENERGY_PER_TOKEN,
 )  # fmt: skip
 _OF_TENSOR_MODELS = (
     metrics.FIRST_INFERENCE_LATENCY, metrics.INFERENCE_LATENCY, metrics.INFERENCE_LATENCY_P90,
     metrics.INFERENCE_LATENCY_P99, metrics.THROUGHPUT, metrics.OUTPUT_ERROR, metrics.COSINE_SIMILARITY,
+    metrics.ENERGY_PER_INFERENCE,
 )  # fmt: skip
 
 
@@ -68,7 +69,12 @@ def lacked(options: Options, model: Planned | None) -> dict[metrics.Metric, str]
     unless(options.measure_memory, "--measure-memory", metrics.LOAD_MEMORY, metrics.RUN_MEMORY)
     unless(outputs.to_be_checked(options), "--check-outputs", metrics.OUTPUT_ERROR)
     unless(not options.wipe_cache, "a run without --wipe-cache", metrics.PEAK_MEMORY)
-    unless(options.max_new_tokens != 1, "--max-new-tokens 2 or more", metrics.TOKENS_PER_S)
+    unless(
+        options.max_new_tokens != 1,
+        "--max-new-tokens 2 or more",
+        metrics.TOKENS_PER_S,
+        metrics.ENERGY_PER_TOKEN,
+    )
     if options.rounds and options.iter:
         calls = options.rounds * options.iter * (options.calling_threads or 1)
         unless(calls >= 100, "100 calls (--rounds times --iter)", metrics.INFERENCE_LATENCY_P90)

@@ -24,7 +24,7 @@ from orchestrator.runners.tensor_work import LLM_OPTIONS
 NOT_FOR_A_BASELINE = (
     "weights", "baseline", "baseline_name", "output", "output_folder", "text_output", "trace",
     "run_individual", "check_outputs", "reference", "tolerance", "measure_memory", "require",
-    *declared(QualityOptions),
+    "energy", *declared(QualityOptions),
 )  # fmt: skip
 SET_AT_EXPORT = ("backend", "quant", "context_length", "compute_units")
 

@@ -170,6 +170,9 @@ class Policy(ABC):
     long_turns = False
     """Whether a turn has so many rounds that the device must cool between them, and not only before it."""
 
+    judges_energy = False
+    """Whether each round needs an energy figure. Otherwise energy has turns of its own, after the last."""
+
     role: Literal["timed", "race"] = "timed"
     """What the rounds of the turn that was last named are stored as."""
 

@@ -82,7 +82,7 @@ class Executor:
         assert case.make_runner
         info, record = self._device.info, case.record
         runner = self.runners[case] = case.make_runner(self._device)
-        findings = _retrying(case, lambda: runner.prepare(self.context.progress))
+        findings = retrying(case, lambda: runner.prepare(self.context.progress))
         findings.provenance |= {"serial": info.identity} | ({"os": info.os} if info.os else {})
         files_hash = case_options.files_hash(case.options)
         if _has_changed(record, findings) or record.files_hash not in (None, files_hash):
@@ -105,8 +105,8 @@ class Executor:
 
     def round(self, case: Case, counts: Counts, waited_s: float, *, pilot: bool = False) -> RoundRecord:
         interrupts.check()
-        self._describe(case, "pilot round" if pilot else self.policy.label())
-        return _retrying(case, lambda: self._attempt(case, counts, pilot, waited_s))
+        self.describe(case, "pilot round" if pilot else self.policy.label())
+        return retrying(case, lambda: self._attempt(case, counts, pilot, waited_s))
 
     def keep_pilot(self, case: Case, entry: RoundRecord) -> None:
         self.policy.spent_s += entry.charged_s
@@ -114,8 +114,8 @@ class Executor:
 
     def check_outputs(self, case: Case) -> None:
         """This comes before the timed rounds, so that a run that is cut short gives no unchecked time."""
-        self._describe(case, "checking")
-        if (findings := _retrying(case, self.runners[case].check_outputs)) is not None:
+        self.describe(case, "checking")
+        if (findings := retrying(case, self.runners[case].check_outputs)) is not None:
             self._reading = None
             self.thermostat.note_launch()
             case.learn(findings)
@@ -137,31 +137,34 @@ class Executor:
             only(QualityOptions, options),
         )
         if (key := (self._device, options.runner, *program, *asked)) not in self.context.scores:
-            self._describe(case, "measuring its quality")
+            self.describe(case, "measuring its quality")
             self._reading = None  # This warms the device too.
             self.thermostat.note_launch()
-            self.context.scores[key] = _retrying(
-                case, lambda: self.runners[case].score(self.context.progress)
-            )
+            self.context.scores[key] = retrying(case, lambda: self.runners[case].score(self.context.progress))
         case.learn(self.context.scores[key] or Findings())
 
     def untimed_jobs(self, case: Case) -> None:
         """Quality, outputs, memory and the profile."""
         self.score(case)
-        self._describe(case, "checking" if self.policy.untimed_first else "finishing")
+        self.describe(case, "checking" if self.policy.untimed_first else "finishing")
         folder = self.context.folder.path / f"case-{case.record.request[:8]}"
         if case.options.output and not case.options.output_folder:
             folder.mkdir(storage.PRIVATE_FOLDER, exist_ok=True)
         self._reading = None  # These jobs warm the device too.
         self.thermostat.note_launch()
-        case.learn(_retrying(case, lambda: self.runners[case].finish(folder, self.context.progress)))
+        case.learn(retrying(case, lambda: self.runners[case].finish(folder, self.context.progress)))
         if case.options.trace and case.record.profile:
             key = SeriesKey.parse(series_key(case.record.key))
             how = ", ".join(filter(None, (key.backend, key.quantization, *key.variant)))
             name = f"{case.record.model} ({how})" if how else case.record.model
             self.tell_user(f"the trace of {name} is in {case.options.trace}")
 
-    def _describe(self, case: Case, step: str) -> None:
+    def note_untimed_work(self) -> None:
+        """It warms the device too, so the last reading no longer holds."""
+        self._reading = None
+        self.thermostat.note_launch()
+
+    def describe(self, case: Case, step: str) -> None:
         self._task.describe(f"{self._device.info.id}: {case.record.model}, {step}")
 
     def _attempt(self, case: Case, counts: Counts, pilot: bool, waited_s: float) -> RoundRecord:
@@ -204,7 +207,7 @@ def _has_changed(record: CaseRecord, now: Findings) -> bool:
     return any(record.settings.get(name) != now.settings[name] for name in WORK if name in now.settings)
 
 
-def _retrying(case: Case, attempt: Callable[[], T]) -> T:
+def retrying(case: Case, attempt: Callable[[], T]) -> T:
     faults: list[TransientError] = []
     while True:
         try:

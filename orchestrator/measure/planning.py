@@ -26,6 +26,7 @@ from orchestrator.measure import (
     side_by_side,
 )
 from orchestrator.measure.cases import Case, Group, Policy
+from orchestrator.measure.energy import Outlook
 from orchestrator.measure.foresight import Foresight
 from orchestrator.measure.references import References
 from orchestrator.options import OUR_RUNNERS, AppOptions, ExportOptions, Options, RunOptions, flag, only
@@ -68,7 +69,7 @@ def plan(
     With `paired`, the requests are the `sides` of comparisons: A, B, C, A, B, C. With `progress`, a .pte on
     Hugging Face is downloaded first, so that its case is planned from the file.
     """
-    builder = PlanBuilder(run_options, policies.ComparePolicy if paired else policies.RunPolicy)
+    builder = PlanBuilder(run_options, policies.ComparePolicy if paired else policies.RunPolicy, progress)
     names = dict.fromkeys(options.device for options in requests)
     fallback = fallback and not any(map(case_options.forbids_fallback, requests))
     chosen = {name: _or_error(builder.finder.choose, name, fallback) for name in names}
@@ -111,12 +112,14 @@ def further_side(group: Group, options: Options, progress: Progress) -> Case:
 class PlanBuilder:
     """A plan in the making."""
 
-    def __init__(self, run_options: RunOptions, policy: type[Policy]) -> None:
+    def __init__(
+        self, run_options: RunOptions, policy: type[Policy], progress: Progress | None = None
+    ) -> None:
         self.run_options, self._policy, self.finder = run_options, policy, Finder()
         self._plan = Plan(paired=issubclass(policy, policies.ComparePolicy))
         self._groups: dict[object, Group] = {}
         self._described: dict[ExportOptions, Planned | PocketbenchError] = {}
-        self._foresight = Foresight()
+        self._foresight, self._energy = Foresight(), Outlook(progress)
 
     def add(
         self,
@@ -140,6 +143,7 @@ class PlanBuilder:
                 raise error
             if options.runner in OUR_RUNNERS:
                 refusals.check(options, _kind(case, self._plan.exports[case].llm), pool[0])
+                self._energy.check(case, pool[0])
             if case in self._plan.exports:
                 self._foresight.check(options, self._plan.exports[case])
             else:  # Its runner needs no export, so its refusals need not wait for the other cases' exports.

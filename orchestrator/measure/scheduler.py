@@ -9,6 +9,7 @@ from orchestrator.base.errors import PocketbenchError, UnsupportedError
 from orchestrator.devices import Device
 from orchestrator.measure import sizing, threads
 from orchestrator.measure.cases import Case, Group
+from orchestrator.measure.energy import EnergyRounds
 from orchestrator.measure.executor import Context, Executor, ending_on_failure, out_of_time
 from orchestrator.results import rounds
 from orchestrator.results.record import RoundRecord
@@ -18,11 +19,12 @@ from orchestrator.runners.base import Counts
 def measure(group: Group, device: Device, context: Context) -> None:
     """End each pending case as measured, failed or skipped, unless `DeviceLostError` leaves it pending."""
     with context.progress.task(f"{device.info.id}: preparing") as task:
-        _Scheduler(Executor(group, device, context, task)).run()
+        _Scheduler(Executor(group, device, context, task), device).run()
 
 
 class _Scheduler:
-    def __init__(self, executor: Executor) -> None:
+    def __init__(self, executor: Executor, device: Device) -> None:
+        self._energy = EnergyRounds(executor, device)
         self._executor, self._policy = executor, executor.policy
         self._group, self._context = executor.group, executor.context
         self._counts: dict[Case, Counts] = {}
@@ -49,6 +51,8 @@ class _Scheduler:
             if self._state() != self._saved_state:
                 self._save()
             in_time = self._take_turn(cases)
+        if in_time or self._policy.going_on:
+            in_time = self._energy.take_turns(self._ordered, self._save) and in_time
         for case in executor.pending(group.cases):
             case.report(*executor.thermostat.problems)
             if in_time or self._policy.going_on:
@@ -112,6 +116,7 @@ class _Scheduler:
             with ending_on_failure(case):
                 turn.append(self._executor.round(case, self._counts[case], waited_s))
                 turn[-1].role, case.losses = self._policy.role, 0
+                self._energy.add_to(case, turn[-1])
                 self._context.folder.add_round(case.record, turn[-1])
                 self._policy.note_round(case, turn[-1])
                 if long_turns and turn[-1].throttled:

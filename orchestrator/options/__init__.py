@@ -386,6 +386,7 @@ class Options(
     measure_memory: Annotated[
         bool, Opt("Measure memory growth, in a round of its own.", PROBES, run_only=True)
     ] = False
+    energy: Annotated[bool, Opt("Measure energy and power, in rounds of their own.", ROUNDS)] = False
     wipe_cache: Annotated[bool, Opt("Evict the CPU caches between calls.", PROBES, work=True)] = False
     sleep_before_run: Annotated[
         float, Opt("Pause after warm-up.", PROBES, "SECONDS", work=True, minimum=0, maximum=3600)

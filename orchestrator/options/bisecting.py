@@ -7,5 +7,5 @@ OF_THE_HISTORY = ("db", "no_history", "commit", "branch", "tag")
 
 
 def bisect_options() -> list[str]:
-    left_out = (*OF_THE_HISTORY, "require", *declared(QualityOptions))
+    left_out = (*OF_THE_HISTORY, "require", "energy", *declared(QualityOptions))
     return [name for name in compare_options() if name not in left_out]

@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 
 from orchestrator.base import metrics
 from orchestrator.formats import own_csv
-from orchestrator.report import markdown, quality, requirements, terminal, wording
+from orchestrator.report import energy, markdown, quality, requirements, terminal, wording
 from orchestrator.results import ratios
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.summary import Summary
@@ -21,9 +21,7 @@ def render(summary: Summary, format: str, plain: bool = False) -> str:
         comparisons = [one.to_json() for one in summary.comparisons]
         return wording.as_json({"comparisons": comparisons, **summary.to_json()}, summary.problems)
     if format == "markdown":
-        allowance = [
-            f"{markdown.escape(line)}\n" for line in (*_allowance(summary), *quality.lines(summary.cases))
-        ]
+        allowance = [f"{markdown.escape(line)}\n" for line in _remarks(summary)]
         tables = [*map(_as_markdown, summary.pairs), *allowance, *requirements.as_markdown(summary)]
         return "\n".join(tables) + markdown.problems(summary.problems)
     return _as_csv(summary.comparisons) if format == "csv" else terminal.render(_tables(summary), plain)
@@ -42,9 +40,13 @@ def _tables(summary: Summary) -> RenderableType:
         parts += [terminal.indented(terminal.text(line, "dim")) for line in _what_ran(pair[0])]
         parts += [table, *map(terminal.text, _notes(pair))]
         parts += [terminal.text(line, "bold") for line in _conclusions(pair)]
-    for line in (*_allowance(summary), *quality.lines(summary.cases)):
+    for line in _remarks(summary):
         parts += ["", terminal.text(line, "dim")]
     return Group(*parts, *requirements.for_terminal(summary))
+
+
+def _remarks(summary: Summary) -> list[str]:
+    return [*_allowance(summary), *quality.lines(summary.cases), *energy.lines(summary.cases)]
 
 
 def _as_markdown(pair: list[Comparison]) -> str:
@@ -66,7 +68,19 @@ def _as_csv(comparisons: list[Comparison]) -> str:
 
 def _conclusions(pair: list[Comparison]) -> list[str]:
     speed = [sentence(one) for one in pair if one.headline]
-    return speed + [_quality_sentence(one) for one in pair if one.metric in metrics.QUALITY_HEADLINES]
+    answers = [_quality_sentence(one) for one in pair if one.metric in metrics.QUALITY_HEADLINES]
+    return speed + answers + [_energy_sentence(one) for one in pair if one.metric in metrics.ENERGY_HEADLINES]
+
+
+def _energy_sentence(one: Comparison) -> str:
+    difference, interval = _difference(one)
+    change = f"{one.metric} {difference} ({interval or 'no interval'})"
+    return {
+        "better": f"{one.side} takes less energy: {change}.",
+        "worse": f"{one.side} takes more energy: {change}.",
+        "same": f"{one.side} takes as much energy as A: {change}.",
+        "inconclusive": f"The rounds cannot tell the energy apart: {change}. More rounds narrow that.",
+    }[one.verdict]
 
 
 def _quality_sentence(one: Comparison) -> str:

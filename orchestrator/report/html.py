@@ -44,13 +44,13 @@ def write_history(
 
 
 def write_run(out: Path, run: RunRecord, title: str | None = None) -> None:
-    from orchestrator.report import html_run, profile, quality, requirements
+    from orchestrator.report import energy, html_run, profile, quality, requirements
     from orchestrator.report import run as run_report
     from orchestrator.results.summary import summarize
 
     _check_name(out)
     drawers = {"chart": html_run.chart, "profile": profile, "run_report": run_report, "limits": requirements}
-    drawers["quality"] = quality
+    drawers["quality"], drawers["energy"] = quality, energy
     _write(out, "run.html.j2", title=title or f"Run {run.run_id}", summary=summarize(run), **drawers)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Group, RenderableType
 
 from orchestrator.base import metrics
-from orchestrator.report import markdown, profile, quality, requirements, terminal, wording
+from orchestrator.report import energy, markdown, profile, quality, requirements, terminal, wording
 from orchestrator.results import rounds, sustained
 from orchestrator.results.rows import Row
 from orchestrator.results.summary import CaseSummary, Summary
@@ -34,7 +34,7 @@ def render(summary: Summary, format: str, plain: bool = False, table: RowTable |
         return _as_markdown(summary)
     measured = [list(case.rows.values()) for case in summary.cases if case.rows]
     parts = [table(summary.rows) if table else terminal.case_tables(measured)]
-    for line in quality.lines(summary.cases):
+    for line in (*quality.lines(summary.cases), *energy.lines(summary.cases)):
         parts += ["", terminal.text(line)]
     for lead, text in _generations(summary):
         parts += ["", terminal.text(lead, "bold") + terminal.text(text)]
@@ -62,6 +62,7 @@ def _to_json(summary: Summary) -> dict[str, Any]:
         "timelines": each("points", lambda case: case.timeline),
         "profiles": each("profile", lambda case: case.record.profile),
         "quality": each("quality", quality.to_json),
+        "energy": each("energy", energy.to_json),
         "generations": each("text", lambda case: case.generated_text),
     }
 
@@ -69,6 +70,7 @@ def _to_json(summary: Summary) -> dict[str, Any]:
 def _as_markdown(summary: Summary) -> str:
     parts = requirements.as_markdown(summary)
     parts += [markdown.escape(line) + "\n" for line in quality.lines(summary.cases)]
+    parts += [markdown.escape(line) + "\n" for line in energy.lines(summary.cases)]
     parts += [markdown.escape(lead + text) + "\n" for lead, text in _generations(summary)]
     for title, details in _details(summary):
         parts += [f"**{markdown.escape(title)}**\n", textwrap.indent(quoted(details), "    ")]

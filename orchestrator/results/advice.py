@@ -25,7 +25,7 @@ STRICT = frozenset(
     {
         "low-battery", "power-saving", "clocks-capped", "emulator", "debuggable-build", "app-not-in-front",
         "memory-pressure", "thermal-throttled", "noisy", "drifting", "output-suspect",
-        "no-warmup", "warmup-unsettled", "quality-lost",
+        "no-warmup", "warmup-unsettled", "quality-lost", "energy-noisy", "energy-unsettled",
     }
 )  # fmt: skip
 """What --strict turns into failures."""

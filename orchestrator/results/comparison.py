@@ -10,7 +10,7 @@ from orchestrator.base import metrics
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.options import OUR_RUNNERS, PER_SIDE, flag
-from orchestrator.results import quality, ratios, rounds, statistics
+from orchestrator.results import energy, quality, ratios, rounds, statistics
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.rows import LAUNCH_HOLD
 
@@ -70,7 +70,8 @@ class Comparison:
 
     @property
     def is_regression(self) -> bool:
-        return self.verdict == "worse" and (self.headline or self.metric in metrics.QUALITY_HEADLINES)
+        judged = self.headline or self.metric in (*metrics.QUALITY_HEADLINES, *metrics.ENERGY_HEADLINES)
+        return self.verdict == "worse" and judged
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -88,7 +89,7 @@ def compare(
     headline, differences = rounds.headline(values), _differences(a, b)
     threads_a, threads_b = (rounds.settings(case).get("threads") for case in (a, b))
     comparisons = []
-    for metric in metrics.ordered(values):
+    for metric in metrics.ordered(name for name in values if name not in metrics.ENERGY):
         side_a, side_b = values[metric]
         ratio = (ratios.paired if interleaved else ratios.unpaired)(side_a, side_b, sides)
         better = metrics.direction(metric)
@@ -119,7 +120,9 @@ def compare(
                 quantization_b=b.quantization,
             )
         )
-    return comparisons + (_of_quality(comparisons[0], a, b) if comparisons else [])
+    if not comparisons:
+        return []
+    return comparisons + _of_quality(comparisons[0], a, b) + _of_energy(comparisons[0], a, b, threshold)
 
 
 def _of_quality(timed: Comparison, a: CaseRecord, b: CaseRecord) -> list[Comparison]:
@@ -128,27 +131,41 @@ def _of_quality(timed: Comparison, a: CaseRecord, b: CaseRecord) -> list[Compari
         return []
     first, second = quality.estimates(a), quality.estimates(b)
     originals = (a.quality.reference, b.quality.reference)
+    timed = replace(timed, definitions={"the original": originals} if len(set(originals)) > 1 else {})
     return [
-        replace(
-            timed,
-            metric=name,
-            ratio=None,
-            low=None,
-            high=None,
-            difference=found.value,
-            difference_low=found.low,
-            difference_high=found.high,
-            verdict=ratios.verdict_by_difference(
-                found, metrics.ALL[name].better or "lower", metrics.ALL[name].least_change
-            ),
-            value_a=first[name].value,
-            value_b=second[name].value,
-            pairs=found.count,
-            headline=False,
-            definitions={"the original": originals} if len(set(originals)) > 1 else {},
-        )
+        _by_difference(timed, name, found, first[name].value, second[name].value)
         for name, found in quality.differences(a.quality, b.quality, timed.confidence).items()
     ]
+
+
+def _of_energy(timed: Comparison, a: CaseRecord, b: CaseRecord, threshold: float) -> list[Comparison]:
+    first, second = energy.estimates(a), energy.estimates(b)
+    return [
+        _by_difference(timed, name, found, first[name].value, second[name].value, threshold)
+        for name, found in energy.differences(a, b, timed.interleaved, timed.confidence).items()
+    ]
+
+
+def _by_difference(
+    labels: Comparison, name: str, found: statistics.Estimate, a: float, b: float, threshold: float = 0.0
+) -> Comparison:
+    """`threshold` is in percent of A."""
+    least = max(metrics.ALL[name].least_change, abs(a) * threshold / 100)
+    return replace(
+        labels,
+        metric=name,
+        ratio=None,
+        low=None,
+        high=None,
+        difference=found.value,
+        difference_low=found.low,
+        difference_high=found.high,
+        verdict=ratios.verdict_by_difference(found, metrics.ALL[name].better or "lower", least),
+        value_a=a,
+        value_b=b,
+        pairs=found.count,
+        headline=False,
+    )
 
 
 def _differences(a: CaseRecord, b: CaseRecord) -> str:

@@ -21,11 +21,34 @@ class Stored(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
+class EnergyRecord(Stored):
+    """What the idle and working windows of one process showed."""
+
+    source: str
+    period_s: float
+    """The time between two fresh readings, as it was measured."""
+    battery_wh: float | None = None
+    values: dict[str, float] = {}
+    """By metric. It is empty if there was a `fault`."""
+    idle_w: tuple[float, float] = (0.0, 0.0)
+    """Before the work, and after it."""
+    fault: str | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.values and not (
+            self.values.keys() <= set(metrics.ENERGY) and self.values.get(metrics.POWER.name)
+        ):
+            raise ValueError("the values are not those of energy metrics, with a power among them")
+        return self
+
+
 class RoundRecord(Stored):
-    role: Literal["pilot", "race", "timed", "superseded"] = "timed"
+    role: Literal["pilot", "race", "timed", "energy", "superseded"] = "timed"
     """Only timed rounds count. A pilot sizes them; a superseded one ran on another phone or build.
 
-    A race round served to choose among candidates, so the chosen one's are likely to be lucky.
+    A race round served to choose among candidates, so the chosen one's are likely to be lucky. An energy
+    round gives its `energy`, and no times.
     """
     turn: int = 0
     """The pass through the interleaved cases that it belongs to: rounds of one turn are a pair."""
@@ -40,6 +63,7 @@ class RoundRecord(Stored):
     reply: Reply | None = None
     samples: dict[str, list[float]] = {}
     """From an outside runner, which has no reply: normalized figures by metric."""
+    energy: EnergyRecord | None = None
     before: Conditions = Field(default_factory=Conditions)
     after: Conditions = Field(default_factory=Conditions)
     during: list[tuple[float, Conditions]] = []

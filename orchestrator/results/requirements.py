@@ -19,6 +19,7 @@ BROKEN = "requirement-failed"
 UNJUDGED = "requirement-unjudged"
 
 _WHY_NO_FIGURE = {
+    **dict.fromkeys(metrics.ENERGY, "The device's source does not show it: see the case's other problems."),
     metrics.INFERENCE_LATENCY_P90.name: "It needs 100 calls, each timed alone: allow more rounds or calls.",
     metrics.INFERENCE_LATENCY_P99.name: "It needs 1,000 calls, each timed alone: allow more rounds or calls.",
     metrics.TIME_TO_THROTTLE.name: "Only a device that begins cool and throttles has one: limit "

@@ -61,7 +61,8 @@ def _enough_cool(case: CaseRecord, cool: int, hot: int) -> bool:
 
 
 def samples(entry: RoundRecord) -> dict[str, list[float]]:
-    return (parse.reply_samples(entry.reply) if entry.reply else {}) | entry.samples
+    of_energy = {metric: [value] for metric, value in entry.energy.values.items()} if entry.energy else {}
+    return (parse.reply_samples(entry.reply) if entry.reply else {}) | entry.samples | of_energy
 
 
 def values(entries: Iterable[RoundRecord]) -> dict[str, list[float]]:

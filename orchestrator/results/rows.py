@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from orchestrator.base.metrics import BASELINE_SPEED, QUALITY
+from orchestrator.base.metrics import BASELINE_SPEED, ENERGY, QUALITY
 from orchestrator.base.problems import Problem
 
 LAUNCH_HOLD = "launch_hold_s"
@@ -157,8 +157,10 @@ def is_series(name: str) -> bool:
 
 
 def case_of(series: str) -> str:
-    """The case whose runs feed a series. A series may also name a baseline, or the inputs of --quality."""
+    """The case whose runs feed a series. It may also name a baseline, quality's inputs or energy's source."""
     case, _, metric = series.rpartition("|")
+    if metric in ENERGY:
+        return re.sub(r"\|energy_source=[^|]*$", "", case)
     if metric in QUALITY:
         return re.sub(r"(\|quality_[a-z]+=[^|]*)+$", "", case)
     return case.rpartition("|baseline=")[0] or case if metric == BASELINE_SPEED.name else case

@@ -13,6 +13,7 @@ from orchestrator.base.problems import Problem
 from orchestrator.results import (
     advice,
     conditions,
+    energy,
     quality,
     ratios,
     requirements,
@@ -115,7 +116,7 @@ def _stamped(run: RunRecord, case: CaseRecord, problems: Iterable[Problem]) -> l
 
 def _summarize_case(run: RunRecord, case: CaseRecord) -> CaseSummary:
     figures = estimates(case)
-    problems = _stamped(run, case, (*case.problems, *advice.problems(case, figures)))
+    problems = _stamped(run, case, (*case.problems, *advice.problems(case, figures), *energy.problems(case)))
     if not has_speed(case):
         name = metrics.OUTPUT_ERROR.name
         explains = name in case.values and rounds.wrong_outputs(case)
@@ -153,6 +154,9 @@ def estimates(case: CaseRecord) -> dict[str, Estimate]:
                 found[metric] = tail
     for metric, value in (case.values | sustained.values(case)).items():
         found[metric] = Estimate(value, None, None, "single", 0)
+    found = {name: each for name, each in found.items() if name not in metrics.ENERGY} | energy.estimates(
+        case
+    )
     return found | _derived(case, found.get(latency))
 
 
@@ -221,6 +225,9 @@ def rows_of(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> d
     }
     for metric in rows.keys() & set(metrics.QUALITY):
         rows[metric] = _of_quality(rows[metric], case)
+    for metric in rows.keys() & set(metrics.ENERGY) if (own := energy.counted(case)) else ():
+        standing = conditions.of_round(case, own[0])
+        rows[metric] = replace(rows[metric], throttled=own[0].throttled, conditions=standing)
     if (ratio := rows.get(metrics.BASELINE_SPEED.name)) and case.baseline is not None:
         baseline = run.cases[case.baseline]
         of_baseline = conditions.of_figure(baseline, rounds.counted(baseline), ratio.metric)
@@ -247,6 +254,8 @@ def _warmup_conditions(case: CaseRecord) -> set[str]:
 def _case_key(run: RunRecord, case: CaseRecord, metric: str) -> str:
     if metric == metrics.BASELINE_SPEED.name and case.baseline is not None:
         return series_key(case.key, f"baseline={run.cases[case.baseline].settings.get('baseline_name')}")
+    if metric in metrics.ENERGY:
+        return series_key(case.key, f"{energy.SERIES_PART}={energy.source(case)}")
     if metric in metrics.QUALITY and case.quality:
         return reduce(
             series_key, (f"{name}={value}" for name, value in case.quality.series.items()), case.key

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,7 +11,7 @@ from orchestrator import parse
 from orchestrator.base import digests, metrics, runtime_log
 from orchestrator.base.errors import DeviceError, TransientError, UnsupportedError
 from orchestrator.base.progress import Progress
-from orchestrator.base.protocol import Failure, Job, Reply
+from orchestrator.base.protocol import Failure, Job, Reply, Window
 from orchestrator.devices import App, Device, ModelKind
 from orchestrator.export.model import Model
 from orchestrator.options import BinaryOptions, Options, declared, quality
@@ -158,6 +158,12 @@ class AppRunner(Runner):
             return (self._device.lend if private else self._device.put)(path, progress)
 
         return self._scorer.run(execute, send, progress) if self._scorer else None
+
+    def run_windows(self, windows: Sequence[Window], gauge_every_ns: int, load: bool = True) -> Reply:
+        job = self._job if load else Job(kind="probe")
+        # The job's one sample warms the model up, and each window may overrun by a call or a generation.
+        timeout_s = len(windows) * self._timeout_s + parse.seconds(sum(each.duration_ns for each in windows))
+        return self._execute(job, timeout_s, timed=True, windows=windows, gauge_every_ns=gauge_every_ns)
 
     def finish(self, folder: Path, progress: Progress) -> Findings:
         findings = Findings()

@@ -12,9 +12,10 @@ from typing import Any, ClassVar
 from orchestrator import parse
 from orchestrator.base import digests, metrics
 from orchestrator.base.errors import UnsupportedError, UsageError
+from orchestrator.base.power import unavailable
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
-from orchestrator.base.protocol import Reply
+from orchestrator.base.protocol import Reply, Window
 from orchestrator.devices import Device
 from orchestrator.export import pte
 from orchestrator.export.model import Model
@@ -106,6 +107,10 @@ class Runner(ABC):
     def score(self, progress: Progress) -> Findings | None:
         """Measure the model's quality. None if that was not asked for."""
         return None
+
+    def run_windows(self, windows: Sequence[Window], gauge_every_ns: int, load: bool = True) -> Reply:
+        """One fresh process that keeps these windows. Without `load` it has no model, and only idles."""
+        raise unavailable(f"--runner {self.name} keeps no idle and working windows", "Use --runner app.")
 
     def finish(self, folder: Path, progress: Progress) -> Findings:
         """The rounds that must not disturb the timed ones: outputs, memory, the profile."""

@@ -22,6 +22,7 @@ def parse():
     parser.add_argument(
         "--launch-boost", action="store_true", help="the phones claim to be real, and speed up after a launch"
     )
+    parser.add_argument("--power", choices=("rails", "gauge"), help="where the phones show what they draw")
     parser.add_argument("--call-ms", type=float, metavar="MS", help="a call sleeps, and runs no model")
     parser.add_argument("command", nargs="+", metavar="COMMAND")
     arguments = parser.parse_args()
@@ -68,6 +69,8 @@ def main():
         for _ in range(arguments.phones):
             boost = {"emulated": False, "launch_boost": True} if arguments.launch_boost else {}
             phone = lab.add_phone(app=not arguments.no_app, call_ms=arguments.call_ms, **boost)
+            if arguments.power:
+                phone.set(power=arguments.power, charging=arguments.power != "gauge")
             if arguments.heat:
                 phone.heat()
         for name, value in lab.environment().items():

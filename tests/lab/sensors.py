@@ -47,6 +47,11 @@ class Sensors:
     """If set, a call or a token sleeps this long in place of the real runtime, and any file is a model."""
     launch_boost: bool = False
     """For 2.5 s after an activity's launch, a call takes 70% of `call_ms`."""
+    power: str | None = None
+    """`rails` or `gauge`: where the phone shows that it draws 0.5 W, and 3 W more during a call."""
+    gauge_ms: int = 350
+    gauge_per_ampere: int = -1_000_000
+    """What the gauge shows for each ampere that is drawn. The default is Android's own unit and sign."""
     collapse_above: int | None = None
     """With more threads than this, every call takes three times as long."""
     output_noise: float | None = None

@@ -15,7 +15,7 @@ EXACT = metrics.MODEL_SIZE.name
 NOT_OF_A_ROUND = (
     metrics.FIRST_LOAD_TIME, metrics.OPERATOR_TIME, metrics.BANDWIDTH, metrics.TIME_TO_THROTTLE,
     metrics.SUSTAINED_SPEED, metrics.BASELINE_SPEED, metrics.LOAD_MEMORY, metrics.RUN_MEMORY,
-    metrics.OUTPUT_ERROR, *(metrics.ALL[name] for name in metrics.QUALITY),
+    metrics.OUTPUT_ERROR, *(metrics.ALL[name] for name in (*metrics.QUALITY, *metrics.ENERGY)),
 )  # fmt: skip
 
 

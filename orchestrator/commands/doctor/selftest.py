@@ -14,6 +14,7 @@ from typing import Any
 from orchestrator.base import installation, storage
 from orchestrator.base.errors import DeviceLostError, PocketbenchError
 from orchestrator.base.progress import Progress
+from orchestrator.commands.doctor import energy
 from orchestrator.commands.doctor.redaction import Redactor
 from orchestrator.devices import Check, Device
 from orchestrator.options import Options
@@ -34,6 +35,9 @@ def run(device: Device, options: Options, progress: Progress) -> list[Check]:
             checks.extend(_conform(bench, progress))
             if device.info.platform == "android" and all(check.status != "error" for check in checks):
                 checks.append(_launch_boost(bench, progress))
+            if all(check.status != "error" for check in checks):
+                with progress.task("Self-test: the source of energy"):
+                    checks.append(energy.check(bench))
     except Exception as error:  # noqa: BLE001
         checks.append(_failed("conformance", error))
     try:

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from orchestrator import export
-from orchestrator.base import metrics
+from orchestrator.base import metrics, power
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
@@ -33,6 +33,7 @@ THREADED_BACKENDS = ("xnnpack", "unknown")
 USUAL_THREADS = (1, 2, 4, 6, 8, 16, 32)
 TURNED_ON_BY = {
     **dict.fromkeys(metrics.QUALITY, "quality"),
+    **dict.fromkeys(metrics.ENERGY, "energy"),
     metrics.LOAD_MEMORY.name: "measure_memory",
     metrics.RUN_MEMORY.name: "measure_memory",
 }
@@ -85,6 +86,9 @@ def _refuse_bad_input(asked: Plan, optimized: str | None) -> None:
         kind = UsageError if isinstance(refusals[0], UsageError) else PocketbenchError
         raise kind(refusals[0].id, "\n".join(dict.fromkeys(error.message for error in refusals)))
     for case in (case for case in asked.cases if case.pending and optimized):
+        for lack in case.record.problems if optimized in metrics.ENERGY else ():
+            if lack.id == power.UNAVAILABLE:
+                raise UsageError(lack.id, lack.message)
         if need := case_limits.lacked(case.options, asked.exports.get(case)).get(
             metrics.ALL[optimized or ""]
         ):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from orchestrator.base import metrics
 from orchestrator.base.errors import DeviceError, DeviceLostError, PocketbenchError
 from orchestrator.commands.tune.contest import Contest, DroppedError, likely_rounds, untimed
 from orchestrator.commands.tune.standings import FIRST_TURNS, Scorebook, Standings, overtaker
@@ -30,6 +31,7 @@ class TunePolicy(Policy):
     def __init__(self, contest: Contest, group: Group, tell_user: Callable[[str], None]) -> None:
         super().__init__(group, tell_user)
         self._contest, self._book = contest, Scorebook(contest)
+        self.judges_energy = any(name in metrics.ENERGY for name in contest.judged)
         self._second_turn: list[Case] = []
         self._admitted: set[Options] = set()
         self._own_s: float | None = None

@@ -120,6 +120,7 @@ class Round:
     def await_reply(self, timeout_s: float) -> str:
         started, job = time.monotonic(), self.job
         pauses_ns = job.sleep_before_run_ns + job.sleep_between_iterations_ns + job.sleep_before_profile_ns
+        pauses_ns += sum(window.duration_ns for window in job.windows if window.kind == "idle")
         patience_s = IDLE_S + round((job.launch_hold_ns + pauses_ns) / 1e9)
         while True:
             state, text = self._watch(started + timeout_s - time.monotonic(), patience_s)

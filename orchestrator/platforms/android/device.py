@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator import push
 from orchestrator.base.errors import DeviceError, PocketbenchError
+from orchestrator.base.power import Meter
 from orchestrator.base.progress import Progress
 from orchestrator.devices import ANY_MODEL, App, Check, Device, ModelKind, Support
 from orchestrator.platforms.android import packages
@@ -35,6 +36,11 @@ class AndroidDevice(Handset, Device):
         if self.sdk < FIXED_PERFORMANCE_SDK:
             lacked["fixed_performance"] = "the mode needs Android 11 or later"
         return lacked
+
+    def power_meter(self, options: Options) -> Meter:
+        from orchestrator.platforms.android import power
+
+        return power.meter(self.shell, self.info.name, has_app=options.runner == "app")
 
     def check_can_run(self, options: Options, kind: ModelKind) -> None:
         from orchestrator.platforms.android import abilities

@@ -34,6 +34,7 @@ from orchestrator.platforms.host import machine
 from orchestrator.platforms.host.processes import OWN_GROUP
 
 if TYPE_CHECKING:
+    from orchestrator.base.power import Meter
     from orchestrator.base.progress import Progress
     from orchestrator.options import AppOptions, Options
 
@@ -98,6 +99,11 @@ class HostDevice(Device):
         from orchestrator.platforms.host import memory
 
         return Conditions(available_memory_bytes=memory.available())
+
+    def power_meter(self, options: Options) -> Meter:
+        from orchestrator.platforms.host import power
+
+        return power.meter()
 
     def cpu_snapshot(self) -> dict[str, Any] | None:
         from orchestrator.platforms import cores

@@ -1,6 +1,7 @@
 package android.content;
 
 public abstract class Context {
+  public static String BATTERY_SERVICE;
   public static String POWER_SERVICE;
   public native java.io.File getExternalFilesDir(String type);
   public native java.io.File getCacheDir();

@@ -7,6 +7,7 @@ import json
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from time import perf_counter_ns
 from typing import Any, Literal, TypeVar
@@ -19,7 +20,7 @@ from orchestrator.base import protocol
 from orchestrator.base.protocol import Caller, Failure, Job, Reply
 from orchestrator.platforms.host import memory
 from orchestrator.platforms.host.logs import last_lines
-from orchestrator.platforms.host.worker import outputs, runtime, scoring, timing
+from orchestrator.platforms.host.worker import outputs, runtime, scoring, timing, windows
 
 T = TypeVar("T")
 WIPE_STRIDE = 32
@@ -72,6 +73,7 @@ class Round:
         self.reply.honoured = sorted(job.model_fields_set)
         timing.wait_until(self.started_ns + job.launch_hold_ns)
         if job.kind == "probe":
+            self.reply.phases = windows.run(job.windows)
             return self.reply
         self.reply.threads = runtime.set_threads(job.threads)
         _rehearse()
@@ -103,6 +105,7 @@ class Round:
         samples = self._sample(lambda: calls.time(job.batch))
         end = perf_counter_ns()
         self._note_run_memory()
+        reply.phases += windows.run(job.windows, partial(windows.calling, calls, job.batch))
         reply.batch = job.batch
         if job.calling_threads:
             reply.callers = [Caller(samples_ns=samples, start_ns=start - released, end_ns=end - released)]
@@ -159,6 +162,7 @@ class Round:
             self._pause()
             self.reply.generations = self._sample(lambda: timing.generate(llm, settings))
             self._note_run_memory()
+            self.reply.phases += windows.run(job.windows, partial(windows.generating, llm, settings))
         self.reply.peak_memory_bytes = self.meter.peak()
         # Only a generation gives the runtime's stats, so a round that only loads makes one token, unrecorded.
         one_token = settings.model_copy(update={"max_new_tokens": 1})
@@ -173,6 +177,7 @@ class Round:
         start = perf_counter_ns()
         loaded = load()
         self.reply.load_ns = perf_counter_ns() - start
+        self.reply.phases = [windows.load(self.reply.load_ns)] if self.job.windows else []
         self.reply.launch_to_load_ns = start - self.started_ns
         self.resident_after_load = self.meter.resident()
         if self.job.measure_memory:

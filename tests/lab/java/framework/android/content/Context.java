@@ -8,6 +8,7 @@ import java.io.File;
 import android.lab.Phone;
 
 public class Context {
+  public static final String BATTERY_SERVICE = "batterymanager";
   public static final String POWER_SERVICE = "power";
 
   public File getExternalFilesDir(String type) {
@@ -29,6 +30,9 @@ public class Context {
   }
 
   public Object getSystemService(String name) {
+    if (name.equals(BATTERY_SERVICE)) {
+      return new BatteryManager();
+    }
     return name.equals(POWER_SERVICE) ? new PowerManager() : null;
   }
 
@@ -36,6 +40,7 @@ public class Context {
     return new Intent()
         .putExtra(BatteryManager.EXTRA_LEVEL, Phone.sensor("battery_percent"))
         .putExtra(BatteryManager.EXTRA_SCALE, "100")
+        .putExtra(BatteryManager.EXTRA_VOLTAGE, "4318")
         .putExtra(BatteryManager.EXTRA_PLUGGED, Phone.sensor("charging").equals("true") ? "2" : "0");
   }
 }

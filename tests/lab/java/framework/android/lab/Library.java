@@ -72,6 +72,7 @@ public final class Library {
       }
       boostsLaunches = Boolean.parseBoolean(Phone.sensor("launch_boost"));
     }
+    Power.beginCall(System.nanoTime());
     return System.nanoTime();
   }
 
@@ -81,6 +82,7 @@ public final class Library {
     boolean boosted = boostsLaunches && launchedAtNs != null && start - launchedAtNs < BOOST_NS;
     double simulatedNs = boosted ? leastNs * BOOSTED_SHARE : leastNs;
     long end = start + (long) (Math.max(System.nanoTime() - start, simulatedNs) * slowdown);
+    Power.endCall(end);
     for (long left = end - System.nanoTime(); left > 0; left = end - System.nanoTime()) {
       LockSupport.parkNanos(left);
     }

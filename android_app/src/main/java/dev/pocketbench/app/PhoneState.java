@@ -7,6 +7,7 @@ import android.content.pm.ApplicationInfo;
 import android.os.BatteryManager;
 import android.os.Build;
 import android.os.PowerManager;
+import android.os.SystemClock;
 import dev.pocketbench.app.core.Surroundings;
 import org.json.JSONException;
 import org.json.JSONObject;
@@ -62,6 +63,26 @@ final class PhoneState implements Surroundings {
         environment.put("battery_percent", 100.0 * level / scale);
       }
       environment.put("charging", battery.getIntExtra(BatteryManager.EXTRA_PLUGGED, 0) != 0);
+    }
+  }
+
+  @Override
+  public long bootClockNs() {
+    return SystemClock.elapsedRealtimeNanos();
+  }
+
+  @Override
+  public int batteryCurrent() {
+    BatteryManager battery = (BatteryManager) context.getSystemService(Context.BATTERY_SERVICE);
+    return battery == null ? NO_CURRENT : battery.getIntProperty(BatteryManager.BATTERY_PROPERTY_CURRENT_NOW);
+  }
+
+  @Override
+  public void describeBattery(JSONObject reading) throws JSONException {
+    Intent battery = context.registerReceiver(null, new IntentFilter(Intent.ACTION_BATTERY_CHANGED));
+    if (battery != null) {
+      reading.put("voltage", battery.getIntExtra(BatteryManager.EXTRA_VOLTAGE, 0));
+      reading.put("plugged", battery.getIntExtra(BatteryManager.EXTRA_PLUGGED, 0) != 0);
     }
   }
 

@@ -1,5 +1,6 @@
 package dev.pocketbench.app;
 
+import android.os.SystemClock;
 import dev.pocketbench.app.core.Runner;
 import dev.pocketbench.app.core.Surroundings;
 import dev.pocketbench.app.engine.ExecuTorchEngine;
@@ -40,6 +41,19 @@ public final class ShellMain implements Runnable, Surroundings {
   public Long focusedAtNs() {
     return null;
   }
+
+  @Override
+  public long bootClockNs() {
+    return SystemClock.elapsedRealtimeNanos();
+  }
+
+  @Override
+  public int batteryCurrent() {
+    return NO_CURRENT;
+  }
+
+  @Override
+  public void describeBattery(JSONObject reading) {}
 
   @Override
   public void begin() {}

@@ -20,7 +20,7 @@ public final class Job {
     "version", "id", "kind", "model", "data_files", "method", "load_mode", "threads", "inputs", "llm",
     "warmup", "warmup_budget_ns", "iterations", "batch", "budget_ns", "calling_threads", "launch_hold_ns",
     "wipe_cache_bytes", "sleep_before_run_ns", "sleep_between_iterations_ns", "sleep_before_profile_ns",
-    "measure_memory", "save_outputs", "profile", "score",
+    "measure_memory", "save_outputs", "profile", "score", "windows", "gauge_every_ns",
   };
 
   public final String kind;
@@ -38,6 +38,9 @@ public final class Job {
 
   /** The keys of the job file that this app knows. */
   final JSONArray honoured = new JSONArray();
+
+  final JSONArray windows;
+  final long gaugeEveryNs;
 
   final String id;
   final int warmup;
@@ -84,6 +87,8 @@ public final class Job {
     }
     llm = isLlm ? new Llm(json.getJSONObject("llm")) : null;
     score = kind.equals("score") ? new Score(json.getJSONObject("score")) : null;
+    windows = array(json, "windows");
+    gaugeEveryNs = pause(json, "gauge_every_ns");
 
     warmup = count(json, "warmup", 0, 0);
     warmupBudgetNs = number(json, "warmup_budget_ns", NO_BUDGET, 0, Long.MAX_VALUE);

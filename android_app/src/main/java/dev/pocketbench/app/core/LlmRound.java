@@ -7,7 +7,7 @@ import org.json.JSONArray;
 import org.json.JSONException;
 import org.json.JSONObject;
 
-final class LlmRound extends Round implements Round.Step {
+final class LlmRound extends Round implements Round.Step, Windows.Work {
   private final List<Generation> generations = new ArrayList<>();
   private Engine.LanguageModel model;
 
@@ -44,26 +44,52 @@ final class LlmRound extends Round implements Round.Step {
       results.put(generation.toJson());
     }
     reply.put("generations", results);
+    windows.run(reply, this);
   }
 
   @Override
   public long take() {
-    Generation generation = new Generation();
+    Generation generation = generate(job.llm.maxNewTokens);
     generations.add(generation);
+    return generation.durationNs;
+  }
+
+  @Override
+  public void until(long endNs, boolean prefillsOnly) throws JSONException {
+    long start = System.nanoTime();
+    do {
+      Generation generation = generate(prefillsOnly ? 1 : job.llm.maxNewTokens);
+      long end = generation.start + generation.durationNs;
+      JSONObject stats = generation.stats();
+      long decoded = stats.getLong("generated_tokens");
+      long first = decoded == 0 ? end : Math.min(end, generation.firstTokenAt(stats));
+      windows.note("prefill", start, first, 0);
+      windows.note("decode", first, end, decoded);
+      start = end;
+    } while (start < endNs);
+  }
+
+  private Generation generate(int tokens) {
+    Generation generation = new Generation(tokens);
     model.reset();
     model.listen(generation);
     generation.start = System.nanoTime();
-    model.generate(job.llm.prompt, job.llm.sequenceLength);
+    model.generate(job.llm.prompt, job.llm.sequenceLength - job.llm.maxNewTokens + tokens);
     generation.durationNs = System.nanoTime() - generation.start;
-    return generation.durationNs;
+    return generation;
   }
 
   private final class Generation implements Engine.Listener {
     private final Times callbacks = new Times();
     private final List<String> pieces = new ArrayList<>();
+    private final int wanted;
     private String stats;
     private long start;
     private long durationNs;
+
+    Generation(int wanted) {
+      this.wanted = wanted;
+    }
 
     @Override
     public void onPiece(String piece) {
@@ -71,7 +97,7 @@ final class LlmRound extends Round implements Round.Step {
       pieces.add(piece);
       // Also when the prompt's length is known: with a sliding window, the runtime leaves it out of the
       // bound. And again at each further piece, since the runtime forgets a stop at the first.
-      if (pieces.size() >= job.llm.maxNewTokens) {
+      if (pieces.size() >= wanted) {
         model.stop();
       }
     }
@@ -81,11 +107,23 @@ final class LlmRound extends Round implements Round.Step {
       stats = json;
     }
 
-    JSONObject toJson() throws JSONException {
+    /** If pieces were held back, the first callback may be a later token's. */
+    long firstTokenAt(JSONObject own) throws JSONException {
+      if (callbacks.size() == own.getLong("generated_tokens") + 1) {
+        return callbacks.first();
+      }
+      return start + Math.max(0, own.getLong("first_token_ms") - own.getLong("inference_start_ms")) * 1_000_000;
+    }
+
+    JSONObject stats() throws JSONException {
       if (stats == null) {
         throw new JSONException("the runtime gave no stats, so the tokens cannot be counted");
       }
-      JSONObject own = new JSONObject(stats);
+      return new JSONObject(stats);
+    }
+
+    JSONObject toJson() throws JSONException {
+      JSONObject own = stats();
       StringBuilder text = new StringBuilder();
       for (String piece : pieces) {
         text.append(piece);

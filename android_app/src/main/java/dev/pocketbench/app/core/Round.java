@@ -20,6 +20,8 @@ abstract class Round {
   /** The moment from which the launch hold counted, by System.nanoTime. */
   long launchedAtNs;
 
+  Windows windows;
+
   private byte[] wiped;
   private Long resident;
   private Long faults;
@@ -46,6 +48,8 @@ abstract class Round {
   }
 
   final void afterLoading(long loadNs) throws JSONException {
+    long loadedAtNs = System.nanoTime();
+    windows.note("load", loadedAtNs - loadNs, loadedAtNs, 0);
     noteMemory("load_memory_bytes");
     reply.put("load_ns", loadNs);
   }

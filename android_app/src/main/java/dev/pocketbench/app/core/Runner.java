@@ -50,7 +50,10 @@ public final class Runner {
       reply.put("honoured", job.honoured);
       round.launchedAtNs = hold(job.launchHoldNs, startedAtNs);
       surroundings.begin();
-      if (!job.kind.equals("probe")) {
+      round.windows = new Windows(job, surroundings);
+      if (job.kind.equals("probe")) {
+        round.windows.run(reply, null);
+      } else {
         round.run();
       }
       surroundings.describe(round.environment);

@@ -3,8 +3,19 @@ package dev.pocketbench.app.core;
 import org.json.JSONException;
 import org.json.JSONObject;
 
-/** What only the framework knows: when the window got the focus, and part of a reply's `environment`. */
+/** What only the framework knows: the boot clock, the battery, the window's focus, and part of a reply's `environment`. */
 public interface Surroundings {
+  /** What Android gives for a current that it does not know. */
+  int NO_CURRENT = Integer.MIN_VALUE;
+
+  long bootClockNs();
+
+  /** In the phone's own unit and sign. */
+  int batteryCurrent();
+
+  /** Adds `voltage` and `plugged` to a reading of the gauge. */
+  void describeBattery(JSONObject reading) throws JSONException;
+
   /** When the window first got the focus, by System.nanoTime. Null until then, and where there is no window. */
   Long focusedAtNs();
 

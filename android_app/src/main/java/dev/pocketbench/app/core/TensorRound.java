@@ -9,8 +9,9 @@ import org.json.JSONArray;
 import org.json.JSONException;
 import org.json.JSONObject;
 
-final class TensorRound extends Round {
+final class TensorRound extends Round implements Windows.Work {
   private final File folder;
+  private Calls batch;
 
   TensorRound(Engine engine, Job job, JSONObject reply, File folder) {
     super(engine, job, reply);
@@ -58,6 +59,8 @@ final class TensorRound extends Round {
       afterSampling();
       reply.put("samples_ns", samples.toJson());
     }
+    batch = new Calls(model, job.batch);
+    windows.run(reply, this);
 
     stage = "save";
     reply.put("last_outputs", Output.summaries(model.outputs(), job.saveOutputs ? folder : null, job.id));
@@ -65,6 +68,17 @@ final class TensorRound extends Round {
     if (job.profile && model.writeProfile(new File(folder, job.id + ".etdump"))) {
       reply.put("profile_file", job.id + ".etdump");
     }
+  }
+
+  @Override
+  public void until(long endNs, boolean prefillsOnly) throws JSONException {
+    long start = System.nanoTime();
+    long count = 0;
+    do {
+      batch.take();
+      count += job.batch;
+    } while (System.nanoTime() < endNs);
+    windows.note("calls", start, System.nanoTime(), count);
   }
 
   private void sampleTogether(List<Engine.TensorModel> models) throws JSONException, InterruptedException {

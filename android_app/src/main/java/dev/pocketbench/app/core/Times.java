@@ -19,6 +19,10 @@ final class Times {
     return size;
   }
 
+  long first() {
+    return values[0];
+  }
+
   /** Each value, less `origin`. */
   JSONArray since(long origin) {
     JSONArray array = new JSONArray();

@@ -11,6 +11,7 @@ import java.util.Arrays;
 import java.util.List;
 import android.lab.Library;
 import android.lab.Link;
+import android.lab.Power;
 import org.json.JSONArray;
 import org.json.JSONObject;
 import org.pytorch.executorch.ExecuTorchRuntime;
@@ -127,6 +128,7 @@ public final class LlmModule {
       answer = link.ask(Link.message(stopped ? "stop" : "continue"));
       stopped = false;
     }
+    Power.endCall(System.nanoTime());
     if (!answer.optBoolean("ok")) {
       callback.onError(answer.optInt("code"), "generate() failed with error code " + answer.optInt("code"));
     }

@@ -1,0 +1,5 @@
+package android.os;
+
+public class SystemClock {
+  public static native long elapsedRealtimeNanos();
+}

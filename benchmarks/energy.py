@@ -1,0 +1,96 @@
+"""Do the intervals of --energy hold a known load, behind gauges that behave as five real phones' do?
+
+The real scheduler and estimator run on simulated phones. The target is 93% for each phone.
+`--timings` instead times a real model on a virtual phone with and without --energy, side by side.
+"""
+
+import argparse
+import sys
+from dataclasses import replace
+
+from benchmarks import pairs
+from orchestrator.base import metrics
+from tests.energy.simulation import GAUGES, Load, Phone, measure
+
+TARGET = 0.93
+SLOW_S, ENOUGH_S = 10, 3600
+TIMINGS_WITHIN = 0.02
+LOADS = (
+    Load(),
+    Load(watts=0.4, call_s=0.004),
+    Load(watts=2.5, call_s=0.05, prefill_s=0.4),
+    Load(watts=2.5, call_s=0.05, prefill_s=2.3, tokens=32),
+)
+
+
+def coverage(name, gauge, runs, seed):
+    """Half of the runs read the gauge's values as means over its period, and half as instants."""
+    held, errors, widths = 0, [], []
+    for run in range(runs):
+        load = LOADS[run // 2 % len(LOADS)]
+        phone = Phone(gauge and replace(gauge, averages=bool(run % 2)), (seed, run))
+        [case] = measure(phone, load, max_time=ENOUGH_S)
+        if row := next(
+            (case.rows[metric] for metric in metrics.ENERGY_HEADLINES if metric in case.rows), None
+        ):
+            held += row.low <= load.millijoules <= row.high
+            errors.append(row.value / load.millijoules - 1)
+            widths.append((row.high - row.low) / 2 / load.millijoules)
+    met = held >= TARGET * runs
+    print(
+        f"{name}: {held / runs:.1%} of {runs} runs hold the truth, {runs - len(errors)} gave no figure; mean "
+        f"error {sum(errors) / len(errors):+.1%}, median half-width {sorted(widths)[len(widths) // 2]:.1%}: "
+        f"{'met' if met else 'MISSED'}",
+        flush=True,
+    )
+    return met
+
+
+def refusal(name, gauge):
+    """With the default time, a slow gauge is refused and a quick one is not."""
+    cases = [measure(Phone(gauge, seed), LOADS[seed % len(LOADS)])[0] for seed in range(20)]
+    refused = sum(
+        metrics.POWER.name not in case.rows and "energy-too-slow" in {each.id for each in case.problems}
+        for case in cases
+    )
+    met = refused == (len(cases) if gauge.period_s > SLOW_S else 0)
+    print(
+        f"{name}: refused in {refused} of {len(cases)} runs of the default time: {'met' if met else 'MISSED'}"
+    )
+    return met
+
+
+def timings(model, source, count, rounds):
+    from benchmarks import virtual
+    from tests.command import pocketbench
+
+    def latency(*flags):
+        ran = pocketbench("run", model, "-d", "android", "--rounds", rounds, "--no-history", *flags)
+        assert (metrics.POWER.name in ran.rows) == bool(flags), ran.stdout
+        return ran.rows[metrics.INFERENCE_LATENCY.name]["value"]
+
+    with virtual.phone(app=True, power=source, charging=source == "rails"):
+        result = pairs.alternate(lambda: latency("--energy"), latency, count)
+    pairs.report(f"{model} with --energy from the {source}, against without", result, unit="ms")
+    met = abs(result.ratio - 1) <= TIMINGS_WITHIN
+    print(f"target within {TIMINGS_WITHIN:.0%}: {'met' if met else 'MISSED'}")
+    return met
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=800, help="for each simulated phone")
+    parser.add_argument("--timings", nargs="?", const="mv2", metavar="MODEL")
+    parser.add_argument("--source", choices=("rails", "gauge"), default="rails")
+    parser.add_argument("--pairs", type=int, default=10)
+    parser.add_argument("--rounds", type=int, default=6)
+    arguments = parser.parse_args()
+    if arguments.timings:
+        return timings(arguments.timings, arguments.source, arguments.pairs, arguments.rounds)
+    sources = enumerate((GAUGES | {"rails": None}).items())
+    met = [coverage(name, gauge, arguments.runs, seed) for seed, (name, gauge) in sources]
+    return all(met + [refusal(name, gauge) for name, gauge in GAUGES.items()])
+
+
+if __name__ == "__main__":
+    sys.exit(0 if main() else 1)

@@ -1,0 +1,130 @@
+"""A case's energy with its intervals, which are taken across its energy rounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, stdev
+
+from orchestrator.base import metrics
+from orchestrator.base.problems import Problem
+from orchestrator.results import conditions, rounds
+from orchestrator.results.power import UNCLEAR
+from orchestrator.results.record import CaseRecord, EnergyRecord, RoundRecord
+from orchestrator.results.statistics import Estimate, t_quantile
+
+SERIES_PART = "energy_source"
+UNSETTLED, LAGGING = 0.03, 0.15
+"""If idle power stays higher after the work by these shares of the load, the figure is doubted, or wrong."""
+
+
+def taken(case: CaseRecord) -> list[RoundRecord]:
+    """Its energy rounds. Where `tune` judges by energy, each timed round has one in it."""
+    return [entry for entry in case.rounds if entry.energy and entry.role in ("energy", "timed")]
+
+
+def counted(case: CaseRecord) -> list[RoundRecord]:
+    """As for times: the cool rounds with the usual conditions or, if too few ran cool, the hot ones."""
+    whole = [entry for entry in taken(case) if entry.energy and entry.energy.values]
+    hot = [entry for entry in whole if entry.throttled]
+    cool = [entry for entry in whole if not entry.throttled]
+    alike = cool if len(cool) >= min(rounds.MIN_COOL_ROUNDS, len(hot)) else hot
+    usual = conditions.usual(conditions.of_round(case, entry) for entry in alike)
+    return [entry for entry in alike if conditions.of_round(case, entry) == usual]
+
+
+def records(case: CaseRecord) -> list[EnergyRecord]:
+    return [entry.energy for entry in counted(case) if entry.energy]
+
+
+def source(case: CaseRecord) -> str | None:
+    return next((entry.energy.source for entry in reversed(case.rounds) if entry.energy), None)
+
+
+def estimates(case: CaseRecord, confidence: float = 0.95) -> dict[str, Estimate]:
+    """Empty if the figures are withheld."""
+    if any(problem.id == UNCLEAR for problem in problems(case)):
+        return {}
+    by_metric = {metric: list(_by_turn(case, metric).values()) for metric in metrics.ENERGY}
+    return {metric: _mean(values, confidence) for metric, values in by_metric.items() if values}
+
+
+def differences(a: CaseRecord, b: CaseRecord, interleaved: bool, confidence: float) -> dict[str, Estimate]:
+    """B less A: turn by turn if they took turns, and otherwise from each one's own interval."""
+    first, second = estimates(a, confidence), estimates(b, confidence)
+    found = {}
+    for metric in (metric for metric in first if metric in second and source(a) == source(b)):
+        if interleaved:
+            of_a, of_b = _by_turn(a, metric), _by_turn(b, metric)
+            if gaps := [of_b[turn] - of_a[turn] for turn in of_a if turn in of_b]:
+                found[metric] = _mean(gaps, confidence)
+            continue
+        x, y = first[metric], second[metric]
+        half = None if x.high is None or y.high is None else math.hypot(x.high - x.value, y.high - y.value)
+        found[metric] = _around(y.value - x.value, half, min(x.count, y.count))
+    return found
+
+
+def not_compared(a: CaseRecord, b: CaseRecord, side: str) -> list[Problem]:
+    if None in (source(a), source(b)) or source(a) == source(b):
+        return []
+    message = (
+        f"The energy of A came from the {source(a)} and that of {side} from the {source(b)}, which see "
+        "different parts of a device, so it has no verdict. Measure both on one device."
+    )
+    return [Problem("not-compared", "warning", message, b.model, b.device)]
+
+
+def problems(case: CaseRecord) -> list[Problem]:
+    every, kept = [entry.energy for entry in taken(case) if entry.energy], records(case)
+    faults = [each.fault for each in every if each.fault]
+    if 2 * len(faults) > len(every):
+        return [_withheld(f"in {len(faults)} of {len(every)} rounds, {faults[0]}")]
+    if not kept:
+        return []
+    found = []
+    if faults:
+        message = f"{len(faults)} of {len(every)} energy rounds were left out, since {faults[0]}."
+        found.append(Problem("energy-rounds-dropped", "warning", f"{message} The others stand."))
+    load = _mean([each.values[metrics.POWER.name] - fmean(each.idle_w) for each in kept])
+    if load.high is not None and load.high < 0:
+        return [_withheld("the source showed less power while the model worked than while it was idle")]
+    lag = _mean([each.idle_w[-1] - each.idle_w[0] for each in kept])
+    if (load.low or 0) > 0 and (lag.low or 0) > UNSETTLED * load.value:
+        fact = f"{lag.value / load.value:.0%} of the model's power still showed in the idle window after it"
+        if lag.value > LAGGING * load.value:
+            return [_withheld(f"{fact}, so the source lags behind the load")]
+        message = f"{fact}, so the energy may be too low. The source lags, or the device grew warm."
+        found.append(Problem("energy-unsettled", "warning", f"{message} --sustained has a longer window."))
+    if load.low is not None and load.low <= 0:
+        message = (
+            "The model's power cannot be told from the changes in the idle power. Close other apps, turn on "
+            "flight mode where adb allows it, fix the screen's brightness, or take more --rounds."
+        )
+        found.append(Problem("energy-noisy", "warning", message))
+    return found
+
+
+def _withheld(cause: str) -> Problem:
+    return Problem(
+        UNCLEAR,
+        "skipped",
+        f"There is no energy figure: {cause}. `pocketbench doctor --self-test` checks the source.",
+    )
+
+
+def _by_turn(case: CaseRecord, metric: str) -> dict[int, float]:
+    return {e.turn: e.energy.values[metric] for e in counted(case) if e.energy and metric in e.energy.values}
+
+
+def _mean(values: Sequence[float], confidence: float = 0.95) -> Estimate:
+    """Bursts of power drain a battery too, so nothing is trimmed."""
+    if (count := len(values)) < 2:
+        return _around(values[0], None, count)
+    half = t_quantile(count - 1, (1 + confidence) / 2) * stdev(values) / math.sqrt(count)
+    return _around(fmean(values), half, count)
+
+
+def _around(value: float, half: float | None, count: int) -> Estimate:
+    low, high = (None, None) if half is None else (value - half, value + half)
+    return Estimate(value, low, high, "mean", count)

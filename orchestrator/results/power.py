@@ -1,0 +1,207 @@
+"""From a source's readings and a reply's phases to one round's energy. docs/energy.md gives the reasons."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+import numpy as np
+
+from orchestrator import parse
+from orchestrator.base import metrics
+from orchestrator.base.errors import UnsupportedError
+from orchestrator.base.power import BATTERY, Meter, Rail, Reading
+from orchestrator.base.protocol import GaugeReading, Phase, Window
+
+UNCLEAR = "energy-unclear"
+GROUPS = {"cpu": metrics.CPU_POWER, "gpu": metrics.GPU_POWER, "memory": metrics.MEMORY_POWER}
+IDLE_W = (0.1, 4.0)
+"""What an idle phone with its screen on draws. The units of gauges lie a thousandfold apart, so one fits."""
+BATTERY_V = (2.5, 10.0)
+LEAST_DECODING = 0.05
+"""With a smaller share of a working window, the power of decoding cannot be told from that of prefill."""
+
+
+def unclear(cause: str) -> UnsupportedError:
+    return UnsupportedError(UNCLEAR, cause)
+
+
+def changes(readings: Sequence[Reading]) -> list[Reading]:
+    """The readings that are fresh. The age of the first is unknown."""
+    return [now for before, now in pairwise(readings) if now.values != before.values]
+
+
+def refresh_period_s(readings: Sequence[Reading]) -> float | None:
+    """None unless three fresh readings show it."""
+    gaps = [now.time_s - before.time_s for before, now in pairwise(changes(readings))]
+    return median(gaps) if len(gaps) > 1 else None
+
+
+def settling_s(period_s: float) -> float:
+    """The start of a window, in which a reading may still tell of the window before."""
+    return 1.1 * period_s + min(max(period_s, 0.3), 2.0)
+
+
+def window_s(period_s: float) -> float:
+    """After the settling come four readings, or two of a slow source, and never under two seconds."""
+    return settling_s(period_s) + max(2.0, min(4.2 * period_s, 8.0), 2.1 * period_s)
+
+
+def windows(period_s: float, generates: bool, sustained_s: float | None = None) -> list[Window]:
+    """Idle on both sides of the work cancels a steady drift. A window of prefills alone shows their power."""
+    length_ns = parse.ns(window_s(period_s))
+    idle = Window(kind="idle", duration_ns=length_ns)
+    prefills = [Window(kind="prefill", duration_ns=length_ns)] if generates else []
+    return [
+        idle,
+        *prefills,
+        Window(kind="work", duration_ns=max(length_ns, parse.ns(sustained_s or 0))),
+        idle,
+    ]
+
+
+def gauge_scale(idle: Sequence[GaugeReading]) -> float:
+    """The amperes drawn for each unit that a gauge shows, from readings of an idle, unplugged phone."""
+    currents = [each.current for each in idle if each.current]
+    if min(currents) < 0 < max(currents):
+        raise unclear("the gauge's current changed its sign, though the phone was unplugged")
+    volts = parse.from_milli(median(each.voltage for each in idle))
+    if not BATTERY_V[0] <= volts <= BATTERY_V[1]:
+        raise unclear(f"the battery's voltage reads {volts:g} V, which no phone's is")
+    usual = median(currents)
+    for amperes in (parse.from_milli(1), parse.from_micro(1)):
+        if IDLE_W[0] <= abs(usual) * amperes * volts <= IDLE_W[1]:
+            return amperes if usual > 0 else -amperes
+    raise unclear(f"the gauge shows {usual:g} on an idle phone, which fits neither mA nor µA")
+
+
+def from_gauge(readings: Sequence[GaugeReading], scale: float) -> list[Reading]:
+    return [
+        Reading(parse.seconds(each.time_ns), {BATTERY: each.current * scale * parse.from_milli(each.voltage)})
+        for each in readings
+    ]
+
+
+@dataclass(frozen=True)
+class Step:
+    """The mean power between two moments."""
+
+    start_s: float
+    end_s: float
+    watts: dict[Rail, float]
+
+    @property
+    def total_w(self) -> float:
+        return sum(self.watts.values())
+
+
+@dataclass(frozen=True)
+class Level:
+    """What a source saw of one window."""
+
+    phases: list[Phase]
+    steps: list[Step]
+
+    def watts(self, group: str | None = None) -> float:
+        powers = [sum(w for rail, w in step.watts.items() if group in (None, rail[0])) for step in self.steps]
+        return float(np.average(powers, weights=[step.end_s - step.start_s for step in self.steps]))
+
+    def prefill_share(self) -> float:
+        """Of the time that the steps cover."""
+        moments = [parse.seconds(ns) for phase in self.phases for ns in (phase.start_ns, phase.end_ns)]
+        spent = np.diff(moments, prepend=moments[0])
+        spent[::2] = 0
+        spent[1::2] *= [phase.name == "prefill" for phase in self.phases]
+        edges = np.array([(step.start_s, step.end_s) for step in self.steps])
+        return float(np.diff(np.interp(edges, moments, np.cumsum(spent))).sum() / np.diff(edges).sum())
+
+    def seconds_each(self, name: str) -> float | None:
+        """For a call or a decoded token."""
+        own = [phase for phase in self.phases if phase.name == name]
+        count = sum(phase.count for phase in own)
+        return parse.seconds(sum(phase.end_ns - phase.start_ns for phase in own)) / count if count else None
+
+
+@dataclass(frozen=True)
+class Measured:
+    values: dict[str, float]
+    """By metric."""
+    idle_w: tuple[float, float]
+    """Before the work, and after it."""
+
+
+def measure(
+    meter: Meter,
+    readings: Sequence[Reading],
+    period_s: float,
+    asked: Sequence[Window],
+    phases: Sequence[Phase],
+) -> Measured:
+    """`asked` comes from `windows`. Raises `energy-unclear` if the readings do not bear a figure."""
+    fresh, period_s = changes(readings), max(period_s, refresh_period_s(readings) or 0)
+    before, *prefills, work, after = (
+        _level(meter, fresh, period_s, [phase for phase in phases if phase.window == index])
+        for index in range(len(asked))
+    )
+    idle_w = (before.watts() + after.watts()) / 2
+    groups = GROUPS.keys() & {group for group, _ in work.steps[0].watts}
+    if "cpu" in groups and not work.watts("cpu"):
+        raise unclear("the CPU's counters stood still while the model worked")
+    values = {metrics.POWER.name: work.watts()} | {GROUPS[name].name: work.watts(name) for name in groups}
+    if call_s := work.seconds_each("calls"):
+        values[metrics.ENERGY_PER_INFERENCE.name] = parse.to_milli((work.watts() - idle_w) * call_s)
+    if prefills and (token_s := work.seconds_each("decode")):
+        values[metrics.ENERGY_PER_TOKEN.name] = parse.to_milli(
+            (_decoding_w(work, *prefills) - idle_w) * token_s
+        )
+    return Measured(values, (before.watts(), after.watts()))
+
+
+def _decoding_w(work: Level, prefills: Level) -> float:
+    """Each window mixes the two powers in a known way, so even a source slower than a prefill parts them."""
+    low, high = work.prefill_share(), prefills.prefill_share()
+    if high - low < LEAST_DECODING:
+        raise unclear("nearly all of a generation is its prefill, so more new tokens are needed")
+    return (work.watts() * high - prefills.watts() * low) / (high - low)
+
+
+def _level(meter: Meter, fresh: Sequence[Reading], period_s: float, phases: list[Phase]) -> Level:
+    if not phases:
+        raise unclear("the runner left out a window")
+    start_s = parse.seconds(phases[0].start_ns) + settling_s(period_s)
+    end_s = parse.seconds(phases[-1].end_ns)
+    inside = [reading for reading in fresh if start_s <= reading.time_s <= end_s]
+    steps = _of_counters(inside) if meter.counts_energy else _of_levels(inside, period_s, end_s)
+    steps = [
+        step
+        for step in steps
+        if step.end_s - step.start_s <= 3 * period_s + 0.5  # A longer one holds a stall.
+        if min(step.watts.values()) >= 0 and 0 < step.total_w <= meter.most_w
+    ]
+    if steps and meter.counts_energy:  # A jump may be too small to be absurd in itself.
+        most_w = 4 * median(step.total_w for step in steps) + meter.most_w / 5
+        steps = [step for step in steps if step.total_w <= most_w]
+    if not steps or sum(step.end_s - step.start_s for step in steps) < (end_s - start_s) / 3:
+        raise unclear("the source stalled, jumped or ran backwards for most of a window")
+    return Level(phases, steps)
+
+
+def _of_counters(readings: Sequence[Reading]) -> list[Step]:
+    """A counter that wraps or starts again gives one step below zero, whatever its width."""
+    return [
+        Step(a.time_s, b.time_s, {rail: (b.values[rail] - a.values[rail]) / span_s for rail in a.values})
+        for a, b in pairwise(readings)
+        if (span_s := b.time_s - a.time_s) > 0 and a.values.keys() == b.values.keys()
+    ]
+
+
+def _of_levels(readings: Sequence[Reading], period_s: float, end_s: float) -> list[Step]:
+    """A value tells of the period before it came. One that stays for two periods came twice."""
+    ends = [reading.time_s for reading in readings[1:]]
+    ends += [max(end_s, reading.time_s + period_s) for reading in readings[-1:]]
+    return [
+        Step(reading.time_s - period_s, until_s - period_s, dict(reading.values))
+        for reading, until_s in zip(readings, ends, strict=True)
+    ]
