@@ -79,7 +79,7 @@ def timings(model, source, count, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=800, help="for each simulated phone")
+    parser.add_argument("--runs", type=int, default=400, help="for each simulated phone")
     parser.add_argument("--timings", nargs="?", const="mv2", metavar="MODEL")
     parser.add_argument("--source", choices=("rails", "gauge"), default="rails")
     parser.add_argument("--pairs", type=int, default=10)

@@ -55,6 +55,8 @@ class Window(BaseModel):
     """In a `prefill` window, an LLM's generations end at their first token."""
     duration_ns: PositiveInt
     """The call or generation that is under way at its end is finished."""
+    at_least: PositiveInt = 1
+    """Samples or generations, however long they take."""
 
 
 class Job(BaseModel):

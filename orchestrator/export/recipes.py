@@ -208,9 +208,7 @@ def takes_calibration(source: ModelSource, backend: str, quantization: str) -> b
     return quantization == "int8" and not (backend == "xnnpack" and source.is_transformer())
 
 
-def _calibration(
-    source: ModelSource, backend: str, quantization: str, path: Path | None
-) -> Calibration | None:
+def _calibration(source: ModelSource, backend: str, quantization: str, path: Path | None) -> Calibration | None:
     if path is None:
         return calibration.default() if schemes.reads_text(quantization) else None
     if takes_calibration(source, backend, quantization):

@@ -23,14 +23,7 @@ from orchestrator.export.families.architecture import Outline
 from orchestrator.export.hub_program import HubProgram
 from orchestrator.export.model import Value
 from orchestrator.export.pretrained import Pretrained, find_file
-from orchestrator.export.recipes import (
-    LoadedModel,
-    ModelSource,
-    Recipe,
-    Stage,
-    context_length,
-    no_own_tokenizer,
-)
+from orchestrator.export.recipes import LoadedModel, ModelSource, Recipe, Stage, context_length, no_own_tokenizer
 from orchestrator.options import BuiltIn, ExportOptions
 
 Loading = AbstractContextManager[LoadedModel]
@@ -188,11 +181,7 @@ class LlmFolder(Llm):
         llama.check_route(self.name, architecture, recipe.quantization)
         llama.weight_files(folder, architecture)
         context_length(recipe, architecture)
-        if (
-            recipe.calibration
-            and given_tokenizer
-            and not any((folder / n).is_file() for n in tokenizer.NAMES)
-        ):
+        if recipe.calibration and given_tokenizer and not any((folder / n).is_file() for n in tokenizer.NAMES):
             raise no_own_tokenizer(recipe)
         tokenizer.check(tokenizer.locate(given_tokenizer or folder), architecture.vocab_size)
 

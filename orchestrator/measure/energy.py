@@ -239,7 +239,7 @@ def _allowed_s(options: Options) -> float:
 def _least_s(options: Options, generates: bool, period_s: float) -> float:
     """The windows of the fewest rounds that give an interval, or of those that the user asked for."""
     fewest = 1 if options.sustained else min(FEWEST_ROUNDS, options.rounds or FEWEST_ROUNDS)
-    return fewest * len(power.windows(period_s, generates)) * power.window_s(period_s)
+    return fewest * (4 if generates else 3) * power.window_s(period_s)
 
 
 def _slowest_period_s(options: Options, generates: bool) -> float:

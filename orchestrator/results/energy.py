@@ -29,8 +29,9 @@ def counted(case: CaseRecord) -> list[RoundRecord]:
     hot = [entry for entry in whole if entry.throttled]
     cool = [entry for entry in whole if not entry.throttled]
     alike = cool if len(cool) >= min(rounds.MIN_COOL_ROUNDS, len(hot)) else hot
-    usual = conditions.usual(conditions.of_round(case, entry) for entry in alike)
-    return [entry for entry in alike if conditions.of_round(case, entry) == usual]
+    of_rounds = [conditions.of_round(case, entry) for entry in alike]
+    usual = conditions.usual(of_rounds)
+    return [entry for entry, found in zip(alike, of_rounds, strict=True) if found == usual]
 
 
 def records(case: CaseRecord) -> list[EnergyRecord]:
@@ -45,8 +46,12 @@ def estimates(case: CaseRecord, confidence: float = 0.95) -> dict[str, Estimate]
     """Empty if the figures are withheld."""
     if any(problem.id == UNCLEAR for problem in problems(case)):
         return {}
-    by_metric = {metric: list(_by_turn(case, metric).values()) for metric in metrics.ENERGY}
-    return {metric: _mean(values, confidence) for metric, values in by_metric.items() if values}
+    kept = records(case)
+    return {
+        metric: _mean(values, confidence, _least_spread(kept, metric))
+        for metric in metrics.ENERGY
+        if (values := [each.values[metric] for each in kept if metric in each.values])
+    }
 
 
 def differences(a: CaseRecord, b: CaseRecord, interleaved: bool, confidence: float) -> dict[str, Estimate]:
@@ -57,7 +62,8 @@ def differences(a: CaseRecord, b: CaseRecord, interleaved: bool, confidence: flo
         if interleaved:
             of_a, of_b = _by_turn(a, metric), _by_turn(b, metric)
             if gaps := [of_b[turn] - of_a[turn] for turn in of_a if turn in of_b]:
-                found[metric] = _mean(gaps, confidence)
+                least = math.hypot(_least_spread(records(a), metric), _least_spread(records(b), metric))
+                found[metric] = _mean(gaps, confidence, least)
             continue
         x, y = first[metric], second[metric]
         half = None if x.high is None or y.high is None else math.hypot(x.high - x.value, y.high - y.value)
@@ -117,11 +123,15 @@ def _by_turn(case: CaseRecord, metric: str) -> dict[int, float]:
     return {e.turn: e.energy.values[metric] for e in counted(case) if e.energy and metric in e.energy.values}
 
 
-def _mean(values: Sequence[float], confidence: float = 0.95) -> Estimate:
+def _least_spread(kept: Sequence[EnergyRecord], metric: str) -> float:
+    return fmean(each.token_doubt_mj for each in kept) if metric == metrics.ENERGY_PER_TOKEN.name else 0.0
+
+
+def _mean(values: Sequence[float], confidence: float = 0.95, least_spread: float = 0.0) -> Estimate:
     """Bursts of power drain a battery too, so nothing is trimmed."""
     if (count := len(values)) < 2:
         return _around(values[0], None, count)
-    half = t_quantile(count - 1, (1 + confidence) / 2) * stdev(values) / math.sqrt(count)
+    half = t_quantile(count - 1, (1 + confidence) / 2) * max(stdev(values), least_spread) / math.sqrt(count)
     return _around(fmean(values), half, count)
 
 

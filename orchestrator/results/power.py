@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import median
+from statistics import fmean, median
 
 import numpy as np
 
@@ -20,6 +20,8 @@ GROUPS = {"cpu": metrics.CPU_POWER, "gpu": metrics.GPU_POWER, "memory": metrics.
 IDLE_W = (0.1, 4.0)
 """What an idle phone with its screen on draws. The units of gauges lie a thousandfold apart, so one fits."""
 BATTERY_V = (2.5, 10.0)
+CYCLES = 2
+"""The fewest calls or generations of a window, so that a whole one follows the settling."""
 LEAST_DECODING = 0.05
 """With a smaller share of a working window, the power of decoding cannot be told from that of prefill."""
 
@@ -49,17 +51,14 @@ def window_s(period_s: float) -> float:
     return settling_s(period_s) + max(2.0, min(4.2 * period_s, 8.0), 2.1 * period_s)
 
 
-def windows(period_s: float, generates: bool, sustained_s: float | None = None) -> list[Window]:
+def windows(period_s: float, generates: bool, sustained_s: float | None) -> list[Window]:
     """Idle on both sides of the work cancels a steady drift. A window of prefills alone shows their power."""
     length_ns = parse.ns(window_s(period_s))
     idle = Window(kind="idle", duration_ns=length_ns)
-    prefills = [Window(kind="prefill", duration_ns=length_ns)] if generates else []
-    return [
-        idle,
-        *prefills,
-        Window(kind="work", duration_ns=max(length_ns, parse.ns(sustained_s or 0))),
-        idle,
-    ]
+    prefills = [Window(kind="prefill", duration_ns=length_ns, at_least=CYCLES)] if generates else []
+    work_ns = max(length_ns, parse.ns(sustained_s or 0))
+    work = Window(kind="work", duration_ns=work_ns, at_least=CYCLES)
+    return [idle, *prefills, work, idle]
 
 
 def gauge_scale(idle: Sequence[GaugeReading]) -> float:
@@ -106,7 +105,7 @@ class Level:
 
     def watts(self, group: str | None = None) -> float:
         powers = [sum(w for rail, w in step.watts.items() if group in (None, rail[0])) for step in self.steps]
-        return float(np.average(powers, weights=[step.end_s - step.start_s for step in self.steps]))
+        return fmean(powers, [step.end_s - step.start_s for step in self.steps])
 
     def prefill_share(self) -> float:
         """Of the time that the steps cover."""
@@ -116,6 +115,13 @@ class Level:
         spent[1::2] *= [phase.name == "prefill" for phase in self.phases]
         edges = np.array([(step.start_s, step.end_s) for step in self.steps])
         return float(np.diff(np.interp(edges, moments, np.cumsum(spent))).sum() / np.diff(edges).sum())
+
+    def prefill_share_doubt(self, period_s: float) -> float:
+        """How much the share of these readings that fall in a prefill would vary, if each were an instant."""
+        weights = np.array([step.end_s - step.start_s for step in self.steps])
+        places = np.arange(len(weights)) * period_s / _cycle_s(self.phases)
+        hits = (places + np.linspace(0, 1, 100, endpoint=False)[:, None]) % 1 < self.prefill_share()
+        return float(np.std(hits @ weights / weights.sum()))
 
     def seconds_each(self, name: str) -> float | None:
         """For a call or a decoded token."""
@@ -130,6 +136,7 @@ class Measured:
     """By metric."""
     idle_w: tuple[float, float]
     """Before the work, and after it."""
+    token_doubt_mj: float
 
 
 def measure(
@@ -152,23 +159,29 @@ def measure(
     values = {metrics.POWER.name: work.watts()} | {GROUPS[name].name: work.watts(name) for name in groups}
     if call_s := work.seconds_each("calls"):
         values[metrics.ENERGY_PER_INFERENCE.name] = parse.to_milli((work.watts() - idle_w) * call_s)
+    doubt_mj = 0.0
     if prefills and (token_s := work.seconds_each("decode")):
-        values[metrics.ENERGY_PER_TOKEN.name] = parse.to_milli(
-            (_decoding_w(work, *prefills) - idle_w) * token_s
-        )
-    return Measured(values, (before.watts(), after.watts()))
+        decoding_w, doubt_w = _decoding(work, prefills[0], None if meter.counts_energy else period_s)
+        values[metrics.ENERGY_PER_TOKEN.name] = parse.to_milli((decoding_w - idle_w) * token_s)
+        doubt_mj = parse.to_milli(doubt_w * token_s)
+    return Measured(values, (before.watts(), after.watts()), doubt_mj)
 
 
-def _decoding_w(work: Level, prefills: Level) -> float:
-    """Each window mixes the two powers in a known way, so even a source slower than a prefill parts them."""
+def _decoding(work: Level, prefills: Level, gauge_period_s: float | None) -> tuple[float, float]:
+    """The power of decoding, and the doubt that a gauge's few instants leave in it.
+
+    Each window mixes the two powers in a known way, so even a source slower than a prefill parts them.
+    """
     low, high = work.prefill_share(), prefills.prefill_share()
     if high - low < LEAST_DECODING:
         raise unclear("nearly all of a generation is its prefill, so more new tokens are needed")
-    return (work.watts() * high - prefills.watts() * low) / (high - low)
+    decoding_w = (work.watts() * high - prefills.watts() * low) / (high - low)
+    doubt = work.prefill_share_doubt(gauge_period_s) if gauge_period_s else 0.0
+    return decoding_w, doubt * abs(prefills.watts() - decoding_w) / (high - low)
 
 
 def _level(meter: Meter, fresh: Sequence[Reading], period_s: float, phases: list[Phase]) -> Level:
-    if not phases:
+    if not phases or phases[-1].end_ns <= phases[0].start_ns:
         raise unclear("the runner left out a window")
     start_s = parse.seconds(phases[0].start_ns) + settling_s(period_s)
     end_s = parse.seconds(phases[-1].end_ns)
@@ -185,7 +198,19 @@ def _level(meter: Meter, fresh: Sequence[Reading], period_s: float, phases: list
         steps = [step for step in steps if step.total_w <= most_w]
     if not steps or sum(step.end_s - step.start_s for step in steps) < (end_s - start_s) / 3:
         raise unclear("the source stalled, jumped or ran backwards for most of a window")
-    return Level(phases, steps)
+    # Over whole calls or generations it does not matter how late a reading comes, nor if it is an instant's.
+    first_s, last_s = (steps[0].start_s, steps[-1].end_s) if meter.counts_energy else (start_s, end_s - period_s)
+    first_s += max(0, last_s - first_s) % _cycle_s(phases)
+    kept = [step for step in steps if first_s < min(step.end_s, last_s) > step.start_s]
+    if not meter.counts_energy:  # A counter's step is exact only as a whole.
+        kept = [Step(max(step.start_s, first_s), min(step.end_s, last_s), step.watts) for step in kept]
+    return Level(phases, kept if sum(step.end_s - step.start_s for step in kept) > period_s / 2 else steps)
+
+
+def _cycle_s(phases: Sequence[Phase]) -> float:
+    """The mean time of a call or a generation. An idle window is all one cycle."""
+    repeats = sum(phase.count if phase.name == "calls" else phase.name == "prefill" for phase in phases)
+    return parse.seconds(phases[-1].end_ns - phases[0].start_ns) / max(1, repeats)
 
 
 def _of_counters(readings: Sequence[Reading]) -> list[Step]:

@@ -32,6 +32,8 @@ class EnergyRecord(Stored):
     """By metric. It is empty if there was a `fault`."""
     idle_w: tuple[float, float] = (0.0, 0.0)
     """Before the work, and after it."""
+    token_doubt_mj: float = 0.0
+    """The least standard deviation of its energy per token: a gauge may miss every prefill by chance."""
     fault: str | None = None
 
     @model_validator(mode="after")

@@ -161,8 +161,8 @@ class AppRunner(Runner):
 
     def run_windows(self, windows: Sequence[Window], gauge_every_ns: int, load: bool = True) -> Reply:
         job = self._job if load else Job(kind="probe")
-        # The job's one sample warms the model up, and each window may overrun by a call or a generation.
-        timeout_s = len(windows) * self._timeout_s + parse.seconds(sum(each.duration_ns for each in windows))
+        # The job's one sample warms the model up, and each window may overrun by two calls or generations.
+        timeout_s = 2 * len(windows) * self._timeout_s + parse.seconds(sum(each.duration_ns for each in windows))
         return self._execute(job, timeout_s, timed=True, windows=windows, gauge_every_ns=gauge_every_ns)
 
     def finish(self, folder: Path, progress: Progress) -> Findings:

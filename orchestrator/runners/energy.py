@@ -47,6 +47,7 @@ class Source:
             readings = readings or power.from_gauge(reply.gauge, self.gauge_scale)
             measured = power.measure(self.meter, readings, self.period_s, windows, reply.phases)
             record.values, record.idle_w = measured.values, measured.idle_w
+            record.token_doubt_mj = measured.token_doubt_mj
         except UnsupportedError as error:
             record.fault = error.message
         return reply.model_copy(update={"phases": [], "gauge": []}), record

@@ -143,11 +143,12 @@ class Runner(simulated.SimulatedRunner):
             if window.kind == "idle":
                 spend("idle", index, seconds, 0)
             elif not self.generates:
-                calls = int(seconds / model.call_s) + 1
+                calls = max(window.at_least, int(seconds / model.call_s) + 1)
                 spend("calls", index, calls * model.call_s, own_w, calls)
             else:
-                end, decoded = self.clock.now() + seconds, (model.tokens - 1) * (window.kind == "work")
-                while self.clock.now() < end:
+                decoded = (model.tokens - 1) * (window.kind == "work")
+                each_s = model.prefill_s + decoded * model.call_s
+                for _ in range(max(window.at_least, int(seconds / each_s) + 1)):
                     spend("prefill", index, model.prefill_s, model.prefill_w)
                     spend("decode", index, decoded * model.call_s, own_w, decoded)
         gauge = self.phone.show(phases, watts, gauge_every_ns / 1e9)

@@ -65,14 +65,7 @@ class Rounder:
         # XNNPACK stores a scale as bfloat16, so the errors are those of such a scale.
         tried = torch.stack([holding * stretch for stretch in STRETCHES]).bfloat16().float()
         errors = [
-            (groups / step)
-            .round_()
-            .clamp_(LOWEST, HIGHEST)
-            .mul_(step)
-            .sub_(groups)
-            .square_()
-            .mul_(power)
-            .sum(2)
+            (groups / step).round_().clamp_(LOWEST, HIGHEST).mul_(step).sub_(groups).square_().mul_(power).sum(2)
             for step in tried[..., None]
         ]
         return tried.gather(0, torch.stack(errors, -1).argmin(-1)[None])[0]

@@ -95,9 +95,7 @@ class LoadedLlm:
         path, ((name, content),) = recipe.calibration.path, self.tokenizer.items()
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder, name)).write_bytes(content)
-            found = token_ids.as_in_training(
-                str(file), tokenizer.read(file).format, calibration.read_text(path)
-            )
+            found = token_ids.as_in_training(str(file), tokenizer.read(file).format, calibration.read_text(path))
         tokens = [token for token in found["tokens"] if token < self.architecture.vocab_size]
         if len(tokens) < calibration.PASSAGE_TOKENS:
             raise calibration.refusal(path, f"it makes only {len(tokens)} tokens", "Give a longer text")

@@ -37,9 +37,7 @@ class Parts:
         if rows is not None:
             weight, bias = checkpoint.rows(weight, rows), None if bias is None else bias[rows]
         layer = linear(weight, bias)
-        layer.origin = Origin(
-            self.architecture.stored_name(f"{self.prefix}{name}.weight")[: -len(".weight")], rows
-        )
+        layer.origin = Origin(self.architecture.stored_name(f"{self.prefix}{name}.weight")[: -len(".weight")], rows)
         return layer
 
     def norm(self, name: str, order: torch.Tensor | None = None, offset: bool = True) -> nn.Module:

@@ -35,7 +35,7 @@ def load(load_ns: int) -> Phase:
 
 def calling(calls: timing.Calls, batch: int, window: Window, until: int) -> list[Phase]:
     start, count = boot_clock_ns(), 0
-    while not count or boot_clock_ns() < until:
+    while count < window.at_least * batch or boot_clock_ns() < until:
         calls.time(batch)
         count += batch
     return [Phase(name="calls", start_ns=start, end_ns=boot_clock_ns(), count=count)]
@@ -45,7 +45,7 @@ def generating(llm: runtime.Llm, job: LlmJob, window: Window, until: int) -> lis
     job = job.model_copy(update={"max_new_tokens": 1}) if window.kind == "prefill" else job
     phases: list[Phase] = []
     start = boot_clock_ns()
-    while not phases or start < until:
+    while len(phases) < 2 * window.at_least or start < until:
         generation = timing.generate(llm, job)
         end, times = boot_clock_ns(), generation.callbacks_ns
         first = end - (times[-1] - times[0] if times else 0)

@@ -55,7 +55,7 @@ final class LlmRound extends Round implements Round.Step, Windows.Work {
   }
 
   @Override
-  public void until(long endNs, boolean prefillsOnly) throws JSONException {
+  public void until(long endNs, int atLeast, boolean prefillsOnly) throws JSONException {
     long start = System.nanoTime();
     do {
       Generation generation = generate(prefillsOnly ? 1 : job.llm.maxNewTokens);
@@ -66,7 +66,7 @@ final class LlmRound extends Round implements Round.Step, Windows.Work {
       windows.note("prefill", start, first, 0);
       windows.note("decode", first, end, decoded);
       start = end;
-    } while (start < endNs);
+    } while (--atLeast > 0 || start < endNs);
   }
 
   private Generation generate(int tokens) {

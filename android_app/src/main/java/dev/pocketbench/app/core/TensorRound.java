@@ -71,13 +71,13 @@ final class TensorRound extends Round implements Windows.Work {
   }
 
   @Override
-  public void until(long endNs, boolean prefillsOnly) throws JSONException {
+  public void until(long endNs, int atLeast, boolean prefillsOnly) throws JSONException {
     long start = System.nanoTime();
     long count = 0;
     do {
       batch.take();
       count += job.batch;
-    } while (System.nanoTime() < endNs);
+    } while (--atLeast > 0 || System.nanoTime() < endNs);
     windows.note("calls", start, System.nanoTime(), count);
   }
 

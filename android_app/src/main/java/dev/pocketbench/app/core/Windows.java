@@ -17,8 +17,8 @@ final class Windows {
   private Integer window;
 
   interface Work {
-    /** Works until this moment of System.nanoTime has passed, and notes its phases. */
-    void until(long endNs, boolean prefillsOnly) throws JSONException;
+    /** Works until this moment of System.nanoTime has passed and it has `atLeast` samples, and notes its phases. */
+    void until(long endNs, int atLeast, boolean prefillsOnly) throws JSONException;
   }
 
   Windows(Job job, Surroundings surroundings) {
@@ -58,7 +58,7 @@ final class Windows {
           TimeUnit.NANOSECONDS.sleep(durationNs);
           note("idle", start, System.nanoTime(), 0);
         } else {
-          work.until(start + durationNs, kind.equals("prefill"));
+          work.until(start + durationNs, asked.optInt("at_least"), kind.equals("prefill"));
         }
       }
     } finally {
