@@ -62,7 +62,8 @@ def _battery_watts(batteries: list[Path]) -> float:
     """A second battery may rest while the first is drained."""
     states = {each: _text(each / "status") for each in batteries}
     drained = [each for each, state in states.items() if state == "Discharging"]
-    mains = (_text(each) for each in CLASSES.glob("power_supply/*/online") if each.parent not in batteries)
+    chargers = (each.parent for each in CLASSES.glob("power_supply/*/online"))
+    mains = (_text(each / "online") for each in chargers if _text(each / "type") != "Battery")
     if not drained or "Charging" in states.values() or "1" in mains:
         raise ValueError("plugged in")
     return sum(

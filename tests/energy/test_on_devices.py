@@ -1,0 +1,105 @@
+"""--energy from end to end, on virtual phones and on the host."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from orchestrator.base import metrics
+from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Job, Window
+from orchestrator.commands.doctor import energy as self_test
+from orchestrator.options import Options
+from orchestrator.platforms.host import power as host_power
+from orchestrator.platforms.selection import Finder
+from orchestrator.runners import conformance
+from orchestrator.runners.conformance.expected import MODELS
+from tests.command import ONE_SHORT_ROUND, pocketbench
+
+TOKEN, CALL, POWER, CPU, GPU, MEMORY = metrics.ENERGY
+MODEL = MODELS / "affine.pte"
+long = pytest.mark.skipif(not os.environ.get("POCKETBENCH_LONG_TESTS"), reason="set POCKETBENCH_LONG_TESTS=1")
+
+
+@pytest.mark.lab
+@pytest.mark.parametrize(
+    ("source", "metric", "runner"),
+    [
+        ("rails", CALL, "app"),
+        ("gauge", TOKEN, "app"),
+        pytest.param("rails", TOKEN, "shell", marks=long),
+        pytest.param("gauge", CALL, "app", marks=long),
+    ],
+)
+def test_thirty_ms_at_three_watts_are_ninety_mj(phone, counting_llm, source, metric, runner):
+    phone.set(call_ms=30, power=source, charging=source == "rails")
+    llm = (counting_llm.pte, "--tokenizer", counting_llm.tokenizer, "--max-new-tokens", 5, "--prompt", "a")
+    ran = pocketbench("run", *(llm if metric == TOKEN else [MODEL]), "--energy", "--runner", runner, *ONE_SHORT_ROUND)
+    assert ran.code == 0
+    assert ran.rows[metric]["value"] == pytest.approx(90, rel=0.05), ran.problems
+    assert f"|energy_source={source}|" in ran.rows[metric]["series"]
+    assert ({CPU, GPU, MEMORY} <= ran.rows.keys()) == (source == "rails")
+    assert ran.json["energy"][0]["energy"]["idle_power_w"] == pytest.approx(0.5, rel=0.05)
+
+
+@pytest.mark.lab
+def test_a_phone_with_no_source_gets_its_times_and_a_plugged_one_is_told_first(phone):
+    phone.set(call_ms=1, power="gauge")
+    assert "adb pair" in pocketbench("run", "mv2", "--energy", "--dry-run").problems["energy-unavailable"]["message"]
+    for asked in (("run", "--require", "power<=5"), ("tune", "--optimize", "energy_per_inference")):
+        refused = pocketbench(*asked, "mv2", format=None)
+        assert refused.code == 2
+        assert "adb pair" in refused.stderr
+    assert not phone.pushes
+
+    phone.set(power=None, charging=False)
+    ran = pocketbench("run", MODEL, "--energy", *ONE_SHORT_ROUND)
+    assert (ran.code, ran.rows.keys() & set(metrics.ENERGY)) == (0, set())
+    assert metrics.INFERENCE_LATENCY.name in ran.rows
+    assert "shows no current" in ran.problems["energy-unavailable"]["message"]
+
+
+@pytest.mark.lab
+@pytest.mark.parametrize(
+    ("sensors", "words"),
+    [
+        ({"power": "rails"}, "with shares for cpu and gpu and memory"),
+        pytest.param({"power": "gauge", "charging": False, "gauge_per_ampere": 1000}, "mA, positive", marks=long),
+    ],
+)
+def test_the_self_test_reads_the_source(phone, sensors, words):
+    phone.set(**sensors)
+    [device] = Finder().choose(phone.serial)
+    with conformance.open_bench(device, Options(), Progress()) as bench:
+        check = self_test.check(bench)
+    assert check.status == "ok"
+    assert words in check.detail
+
+
+@pytest.mark.parametrize("flags", [("--runner", "binary", "--binary", __file__), ("--wipe-cache",)])
+def test_what_cannot_be_right_is_refused_by_name(flags):
+    ran = pocketbench("run", MODEL, "-d", "host", "--energy", "--dry-run", *flags, format=None)
+    assert ran.code == 2
+    assert "energy" in ran.stderr.lower()
+
+
+@pytest.mark.slow
+def test_the_host_keeps_windows_and_never_estimates(counting_llm, tmp_path, monkeypatch):
+    monkeypatch.setattr(host_power, "CLASSES", Path(tmp_path, "none"))
+    ran = pocketbench("run", MODEL, "-d", "host", "--energy", *ONE_SHORT_ROUND)
+    assert (ran.code, POWER in ran.rows, "energy-unavailable" in ran.problems) == (0, False, True)
+
+    [device] = Finder().choose("host")
+    windows = [Window(kind=kind, duration_ns=1, at_least=2) for kind in ("idle", "prefill", "work")]
+    llm = {"tokenizer": str(counting_llm.tokenizer), "prompt": "a", "max_new_tokens": 4, "context_length": 16}
+    job = Job(kind="llm", model=str(counting_llm.pte), llm=llm, windows=windows)
+    before = host_power.boot_clock_ns()
+    phases = device.app(Options(), Progress()).execute(job, 60, tmp_path).phases
+    assert [(each.name, each.window, each.count) for each in phases] == [
+        ("load", None, 0),
+        ("idle", 0, 0),
+        *[("prefill", 1, 0), ("decode", 1, 0)] * 2,
+        *[("prefill", 2, 0), ("decode", 2, 3)] * 2,
+    ]
+    moments = [before, *(ns for each in phases for ns in (each.start_ns, each.end_ns)), host_power.boot_clock_ns()]
+    assert moments == sorted(moments)
