@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from orchestrator import runners
 from orchestrator.base.errors import PocketbenchError, UnsupportedError
-from orchestrator.export import originals, preview
+from orchestrator.export import calibration, originals, preview
 from orchestrator.export.model import Planned
 from orchestrator.measure.cases import Group
 from orchestrator.options import OUR_RUNNERS, ExportOptions, Options, only, quality
@@ -27,6 +27,7 @@ class Foresight:
     def check(self, options: Options, planned: Planned) -> None:
         """Raise if the options are of the other kind of model, or ask an LLM for what it cannot do."""
         if options.runner not in OUR_RUNNERS:
+            runners.kind(options.runner).check_options(options)
             if options.chat:
                 raise UnsupportedError(
                     "option-unsupported",
@@ -43,6 +44,7 @@ class Foresight:
                 if llm:
                     LlmRequest(options, llm, template)
             if quality.wanted(options, planned.llm):
+                calibration.check_apart(options.calibration, options.quality_text or options.quality_inputs)
                 originals.check(options, planned.llm, llm)
 
     def _once(self, find: Callable[[ExportOptions], T], model: ExportOptions) -> T:

@@ -49,7 +49,7 @@ class Verdicts:
             return "failed", next((problem.message for problem in case.errors), "")
         if case.error and case.error.id == "over-limit":
             return "over-limit", case.error.message
-        if error := self.contest.over_limit(self.fresh.get(case, {}), " on fresh rounds"):
+        if error := self.contest.over_limit_when_fresh(case.record):
             return "over-limit", error.message
         return None
 
@@ -115,13 +115,14 @@ class Verdicts:
         return "tied", f"{reason} It {close}.", lag.gap()
 
     def _lag(self, case: Case, best: Case) -> tuple[Lag | None, str]:
-        """By the fresh rounds, if they decide. Otherwise by all, at the race's stricter level."""
+        """By the fresh rounds, unless only all the rounds together, at the race's level, show a loss."""
         metric, book = self._standings.metric or "", self._book
         fresh = pairing.lag(metric, book.of(best, "timed"), book.of(case, "timed"))
-        if fresh and fresh.verdict in ("worse", "same"):
-            return fresh, "fresh turns"
         theirs, mine = (book.of(each, "race", "timed") for each in (best, case))
-        return pairing.lag(metric, theirs, mine, self._standings.noise), "turns"
+        whole = pairing.lag(metric, theirs, mine, self._standings.noise)
+        if fresh and (fresh.verdict != "inconclusive" or not whole or whole.verdict != "worse"):
+            return fresh, "fresh turns"
+        return whole, "turns"
 
     def _untimed_gap(self, case: Case, best: Case) -> Gap:
         metric = self.contest.optimized or ""
