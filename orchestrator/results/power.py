@@ -199,7 +199,9 @@ def _level(meter: Meter, fresh: Sequence[Reading], period_s: float, phases: list
     if not steps or sum(step.end_s - step.start_s for step in steps) < (end_s - start_s) / 3:
         raise unclear("the source stalled, jumped or ran backwards for most of a window")
     # Over whole calls or generations it does not matter how late a reading comes, nor if it is an instant's.
-    first_s, last_s = (steps[0].start_s, steps[-1].end_s) if meter.counts_energy else (start_s, end_s - period_s)
+    first_s, last_s = (
+        (steps[0].start_s, steps[-1].end_s) if meter.counts_energy else (start_s, end_s - period_s)
+    )
     first_s += max(0, last_s - first_s) % _cycle_s(phases)
     kept = [step for step in steps if first_s < min(step.end_s, last_s) > step.start_s]
     if not meter.counts_energy:  # A counter's step is exact only as a whole.

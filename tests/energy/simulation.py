@@ -158,8 +158,12 @@ class Runner(simulated.SimulatedRunner):
 
 
 def cases(phone, *loads, **settings):
-    options = Options(**{"energy": True, "rounds": 8, "iter": 1, "warmup": 0} | settings)
-    return [simulated.case(f"model{i}", options, Runner(phone, load)) for i, load in enumerate(loads)]
+    settings = {"energy": True, "rounds": 8, "iter": 1, "warmup": 0} | settings
+    named = {f"model{index}": load for index, load in enumerate(loads)}
+    return [
+        simulated.case(name, Options(model=name, **settings), Runner(phone, load))
+        for name, load in named.items()
+    ]
 
 
 def measure(phone, *loads, paired=False, **settings):

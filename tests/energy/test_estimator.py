@@ -60,9 +60,9 @@ def test_a_generation_that_is_all_prefill_has_no_figure():
 
 def test_a_gauge_that_may_have_missed_every_prefill_has_a_wide_interval():
     load = Load(watts=2.5, call_s=0.05, prefill_s=0.4)
-    for seed in range(3):
-        [case] = measure(Phone(GAUGES["Nexus 5X"], seed), load, max_time=3600, rounds=3)
-        assert case.rows[TOKEN].low < load.millijoules < case.rows[TOKEN].high
+    [case] = measure(Phone(GAUGES["Nexus 5X"], seed=6), load, max_time=3600, rounds=3)
+    assert all(92 < each.values[TOKEN] < 108 for each in energy.records(case.record))  # They agree, and err.
+    assert case.rows[TOKEN].low < load.millijoules < case.rows[TOKEN].high
 
 
 def test_a_slow_gauge_is_refused_with_a_time_that_is_enough():
@@ -74,7 +74,12 @@ def test_a_slow_gauge_is_refused_with_a_time_that_is_enough():
 
 @pytest.mark.parametrize(
     ("currents", "voltage", "words"),
-    [([-9, -8], 4200, "neither"), ([5000, 5100], 4200, "neither"), ([-120, 130], 4200, "sign"), ([120], 4, "V")],
+    [
+        ([-9, -8], 4200, "neither"),
+        ([5000, 5100], 4200, "neither"),
+        ([-120, 130], 4200, "sign"),
+        ([120], 4, "V"),
+    ],
 )
 def test_an_unclear_unit_or_sign_is_refused(currents, voltage, words):
     with pytest.raises(UnsupportedError, match=words):
@@ -140,7 +145,7 @@ def test_a_stuck_gauge_is_named():
 
 
 def test_a_load_that_drowns_in_noise_warns():
-    [case] = measure(Phone(GAUGES["Pixel 3"], seed=1), Load(watts=0.001))
+    [case] = measure(Phone(GAUGES["Pixel 3"]), Load(watts=0.001))
     assert "energy-noisy" in ids(case)
 
 

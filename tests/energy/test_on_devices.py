@@ -34,7 +34,9 @@ long = pytest.mark.skipif(not os.environ.get("POCKETBENCH_LONG_TESTS"), reason="
 def test_thirty_ms_at_three_watts_are_ninety_mj(phone, counting_llm, source, metric, runner):
     phone.set(call_ms=30, power=source, charging=source == "rails")
     llm = (counting_llm.pte, "--tokenizer", counting_llm.tokenizer, "--max-new-tokens", 5, "--prompt", "a")
-    ran = pocketbench("run", *(llm if metric == TOKEN else [MODEL]), "--energy", "--runner", runner, *ONE_SHORT_ROUND)
+    ran = pocketbench(
+        "run", *(llm if metric == TOKEN else [MODEL]), "--energy", "--runner", runner, *ONE_SHORT_ROUND
+    )
     assert ran.code == 0
     assert ran.rows[metric]["value"] == pytest.approx(90, rel=0.05), ran.problems
     assert f"|energy_source={source}|" in ran.rows[metric]["series"]
@@ -45,7 +47,10 @@ def test_thirty_ms_at_three_watts_are_ninety_mj(phone, counting_llm, source, met
 @pytest.mark.lab
 def test_a_phone_with_no_source_gets_its_times_and_a_plugged_one_is_told_first(phone):
     phone.set(call_ms=1, power="gauge")
-    assert "adb pair" in pocketbench("run", "mv2", "--energy", "--dry-run").problems["energy-unavailable"]["message"]
+    assert (
+        "adb pair"
+        in pocketbench("run", "mv2", "--energy", "--dry-run").problems["energy-unavailable"]["message"]
+    )
     for asked in (("run", "--require", "power<=5"), ("tune", "--optimize", "energy_per_inference")):
         refused = pocketbench(*asked, "mv2", format=None)
         assert refused.code == 2
@@ -63,8 +68,10 @@ def test_a_phone_with_no_source_gets_its_times_and_a_plugged_one_is_told_first(p
 @pytest.mark.parametrize(
     ("sensors", "words"),
     [
-        ({"power": "rails"}, "with shares for cpu and gpu and memory"),
-        pytest.param({"power": "gauge", "charging": False, "gauge_per_ampere": 1000}, "mA, positive", marks=long),
+        ({"power": "rails"}, "with shares for cpu, gpu, memory"),
+        pytest.param(
+            {"power": "gauge", "charging": False, "gauge_per_ampere": 1000}, "mA, positive", marks=long
+        ),
     ],
 )
 def test_the_self_test_reads_the_source(phone, sensors, words):
@@ -76,7 +83,9 @@ def test_the_self_test_reads_the_source(phone, sensors, words):
     assert words in check.detail
 
 
-@pytest.mark.parametrize("flags", [("--runner", "binary", "--binary", __file__), ("--wipe-cache",)])
+@pytest.mark.parametrize(
+    "flags", [("--runner", "binary", "--binary", __file__, "--args", "{model}"), ("--wipe-cache",)]
+)
 def test_what_cannot_be_right_is_refused_by_name(flags):
     ran = pocketbench("run", MODEL, "-d", "host", "--energy", "--dry-run", *flags, format=None)
     assert ran.code == 2
@@ -101,5 +110,9 @@ def test_the_host_keeps_windows_and_never_estimates(counting_llm, tmp_path, monk
         *[("prefill", 1, 0), ("decode", 1, 0)] * 2,
         *[("prefill", 2, 0), ("decode", 2, 3)] * 2,
     ]
-    moments = [before, *(ns for each in phases for ns in (each.start_ns, each.end_ns)), host_power.boot_clock_ns()]
+    moments = [
+        before,
+        *(ns for each in phases for ns in (each.start_ns, each.end_ns)),
+        host_power.boot_clock_ns(),
+    ]
     assert moments == sorted(moments)

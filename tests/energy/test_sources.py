@@ -96,7 +96,9 @@ def test_a_laptops_battery_serves_only_while_it_is_unplugged(sysfs):
     sysfs("power_supply/mouse", type="Battery", scope="Device", status="Discharging", online=1)
     with pytest.raises(UnsupportedError, match="no source"):
         host.meter()
-    sysfs("power_supply/BAT0", type="Battery", status="Discharging", current_now=500_000, voltage_now=12_000_000)
+    sysfs(
+        "power_supply/BAT0", type="Battery", status="Discharging", current_now=500_000, voltage_now=12_000_000
+    )
     sysfs("power_supply/AC", type="Mains", online=0)
     assert one_reading(host.meter()) == {("other", "battery"): 6}
     sysfs("power_supply/AC", online=1)

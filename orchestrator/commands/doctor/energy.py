@@ -36,6 +36,6 @@ def check(bench: conformance.Bench) -> Check:
         unit = "mA" if abs(source.gauge_scale) == parse.from_milli(1) else "µA"
         facts.append(f"in {unit}, {'positive' if source.gauge_scale > 0 else 'negative'} on discharge")
     if groups := [group for group in power.GROUPS if group in source.groups]:
-        facts.append(f"with shares for {' and '.join(groups)}")
+        facts.append(f"with shares for {', '.join(groups)}")
     facts.append(f"a battery of {meter.battery_wh:.0f} Wh" if meter.battery_wh else "no battery's size")
-    return Check(NAME, "ok" if 0 < source.idle_w <= meter.most_w else "warning", ", ".join(facts))
+    return Check(NAME, "ok" if 0 < source.idle_w <= meter.most_w else "warning", "; ".join(facts))
