@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
@@ -37,8 +38,8 @@ def mb(size_bytes: float) -> float:
     return size_bytes / BYTES_PER_MB
 
 
-def mb_from_kb(size_kb: float) -> float:
-    return mb(size_kb * BYTES_PER_KB)
+def mb_from_decimal_kb(thousands_of_bytes: float) -> float:
+    return mb(thousands_of_bytes * 1000)
 
 
 def mb_from_decimal_mb(millions_of_bytes: float) -> float:
@@ -220,11 +221,13 @@ def normalize(label: str, unit: str | None = None) -> Conversion:
     return Conversion(label, ours if scale == 1 and ours in _UNITS else given)
 
 
-# Nothing that works takes no time or has no speed, so a zero in one of these stands for a failure.
-_NEVER_ZERO = {name for name, metric in metrics.ALL.items() if metric.unit == "ms"} - {
-    metrics.OPERATOR_TIME.name,
-    metrics.TIME_TO_THROTTLE.name,
-}
+_TIME_OR_RATE = re.compile(r"(latency|duration|throughput|fps|/s\)?)$|\b[mun]?s/", re.IGNORECASE)
+# Words in the name of a time or a rate that a healthy run may have below zero, or at zero.
+_SIGNED = {"overrun", "delta", "diff", "difference", "change", "offset", "slack", "saved", "gain", "operator"}
+_MAY_BE_ZERO = {
+    "wait", "pause", "idle", "sleep", "delay", "stall", "queue", "sampling", "overhead", "jitter", "std",
+    "stddev", "stdev", "error", "drop", "dropped", "misses", "fault", "gc", "sum", "throttle",
+}  # fmt: skip
 _MINUTE_MS = 60_000
 _LONGEST_MS = {
     metrics.INFERENCE_LATENCY.name: 2 * _MINUTE_MS,
@@ -240,8 +243,16 @@ _SHORTEST_MS = {
 _MOST = {"ms": 60 * _MINUTE_MS, "tokens/s": 1e6, "mb": 1 << 20}
 
 
-def must_be_positive(conversion: Conversion) -> bool:
-    return conversion.metric in _NEVER_ZERO or conversion.unit in ("tokens/s", metrics.THROUGHPUT.unit)
+@lru_cache(maxsize=4096)
+def least_value(conversion: Conversion) -> float:
+    """Nothing that works takes no time, has no speed or needs no memory, so less stands for a failure."""
+    name, unit = conversion.metric, (conversion.unit or "").lower()
+    timed = unit == "ms" or unit.endswith("/s") or _TIME_OR_RATE.search(name)
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)}
+    words |= {word.removesuffix("s") for word in words}
+    if words & _SIGNED or not (timed or name.startswith(metrics.PEAK_MEMORY.stem)):
+        return -math.inf
+    return 0.0 if words & _MAY_BE_ZERO else math.ulp(0)
 
 
 def plausible_range(conversion: Conversion) -> tuple[float, float]:

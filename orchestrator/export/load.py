@@ -10,7 +10,7 @@ from orchestrator.base import digests, storage
 from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.provenance import CALIBRATION
-from orchestrator.export import calibration, delegation, pte, tokenizer
+from orchestrator.export import calibration, delegation, operator_names, pte, tokenizer
 from orchestrator.export.model import Model, Program
 from orchestrator.options import ExportOptions
 
@@ -90,6 +90,8 @@ def save(model: Model, path: Path) -> Model:
     def beside(source: Path | None, ending: str) -> Path | None:
         return copy(source, companion(path, ending)) if source else None
 
+    if (names := operator_names.beside(model.path)).is_file():
+        copy(names, operator_names.beside(path))
     # The .pte comes last, so that whoever finds it finds the rest.
     return replace(
         model,

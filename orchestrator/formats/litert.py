@@ -53,13 +53,10 @@ _OPTION = r"(cpu w/ [0-9]{1,4} threads(?: \([\w-]+\))?|gpu-\w+|nnapi\([^()]*\)|d
 
 class LogReader(RunReader):
     runner = "litert"
-    OPENERS = (
-        "nference timings in us", "BENCHMARK RESULTS", "STARTING!", "Graph: [", "Num threads: [",
-        "xplicitly applied", " count=", "model file size", ": [1]",
-    )  # fmt: skip
+    OPENERS = ("nference timings in us", "BENCHMARK RESULTS", "Graph: [", " curr=")
     MARKERS = (
         ": [", " (MB)", "Benchmarking failed", "delegate", "is unsupported", "ignature", "count=", " failed!",
-        "Loading model from", "Loaded model", "Initialized session", *_ITEMS,
+        "STARTING!", "Loading model from", "Loaded model", "Initialized session", *_ITEMS,
     )  # fmt: skip
     DETAILS = (*(name for name, _ in _PARAMETERS.values()), "delegate")
 
@@ -68,7 +65,7 @@ class LogReader(RunReader):
         self._asked: list[str] = []
         self._applied: list[str] = []
         self._stages: set[str] = set()
-        self._averages: set[str] = set()
+        self._averages: list[str] = []
         self._timings = ""
         self._banner = False
         self._reported: set[float] = set()
@@ -80,9 +77,9 @@ class LogReader(RunReader):
             (r"BENCHMARK RESULTS", self._results),
             (rf"({items})\s*(?:{NUMBER} (ms|MB))?", self._item),
             (rf"from the start of the tool \(MB\): init={NUMBER} overall={NUMBER}", self._footprints),
-            (rf"via periodic monitoring: {NUMBER}", lambda size: self._keep(_PEAK, value(size), "mb")),
+            (rf"via periodic monitoring: {NUMBER}", lambda size: self._last_size(_PEAK, size)),
             (rf"{_OPTION}: +(?:{_MEAN}|(failed!)|count=)", self._summarized),
-            (_MEAN, lambda mean: self._averages.add(mean)),
+            (_MEAN, lambda mean: self._averages.append(mean)),
             (r"Benchmarking failed", self._failed),
             (r"STARTING!", self.next_process),
             (r"(Log parameter values|Loaded model|Initialized session)", self._stage),
@@ -155,7 +152,15 @@ class LogReader(RunReader):
 
     def _footprints(self, init: str, overall: str) -> None:
         self._keep("init_footprint", value(init), "mb")
-        self._keep("overall_footprint", value(overall), "mb")
+        self._last_size("overall_footprint", overall)
+
+    def _last_size(self, name: str, size: str) -> None:
+        """It ends its line, so no unit shows that it has all its digits."""
+        if size.isdigit() and self.number == self.collector.unended_line:
+            self.collector.note(
+                "bad-line", self.number, f"the log ends at {size}, which may have lost digits."
+            )
+        self._keep(name, value(size), "mb")
 
     def _timed(self, text: str) -> None:
         if text.strip() == self._timings:
@@ -186,6 +191,10 @@ class LogReader(RunReader):
 
     def _item(self, label: str, amount: str | None, unit: str) -> None:
         if self._banner and amount:
+            # The list rounds to 0.01 ms, which is much of a small model's time. The last count is exact.
+            exact = value(self._averages[-1]) if self._averages and _ITEMS[label] == _LATENCY else 0
+            if exact > 0 and abs(exact - 1000 * value(amount)) <= 5:
+                self._keep(_LATENCY, exact, "us")
             self._keep(_ITEMS[label], value(amount), unit.lower())
         elif self._banner:
             self.cut()
@@ -234,7 +243,7 @@ class LogReader(RunReader):
 
     def next_run(self) -> None:
         super().next_run()
-        self._timings, self._banner, self._averages, self._load = "", False, set(), None
+        self._timings, self._banner, self._averages, self._load = "", False, [], None
 
     def next_process(self) -> None:
         super().next_process()

@@ -17,14 +17,24 @@ from orchestrator.base import digests, downloads
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.redaction import redact
 from orchestrator.export import arrays, calibration, samples, tokenizer
-from orchestrator.options import ExportOptions, Options, QualityOptions, declared, given, only
+from orchestrator.options import (
+    OUR_RUNNERS,
+    BinaryOptions,
+    ExportOptions,
+    Options,
+    QualityOptions,
+    declared,
+    given,
+    only,
+    runner_choice,
+)
 from orchestrator.runners import inputs, prompts
 from orchestrator.runners.llm_work import TENSOR_OPTIONS, prompt_hash
 from orchestrator.runners.tensor_work import LLM_OPTIONS
 
 NOT_FOR_A_BASELINE = (
     "weights", "baseline", "baseline_name", "output", "output_folder", "text_output", "trace",
-    "run_individual", "check_outputs", "reference", "tolerance", "measure_memory", "require", "calibration",
+    "profile", "check_outputs", "reference", "tolerance", "measure_memory", "require", "calibration",
     "energy", *declared(QualityOptions),
 )  # fmt: skip
 SET_AT_EXPORT = ("backend", "quant", "context_length", "compute_units", "calibration")
@@ -126,6 +136,8 @@ def fitted(requests: Sequence[Options]) -> list[Options]:
     Where only one kind runs they stay, and the runner refuses them. A model is split into its parts first.
     """
     requests = in_parts(requests)
+    if any(runner_choice.runner_of(options.model) for options in requests):  # --binary is meant for those.
+        requests = [without(o, declared(BinaryOptions)) if o.runner in OUR_RUNNERS else o for o in requests]
     is_llm: dict[str, bool] = {}
     for options in requests:
         if options.model not in is_llm:

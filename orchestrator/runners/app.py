@@ -28,6 +28,7 @@ from orchestrator.runners.base import (
     pushing,
 )
 from orchestrator.runners.llm_work import LlmWork
+from orchestrator.runners.profiles.profiler import Profiler
 from orchestrator.runners.scoring import Scorer
 from orchestrator.runners.tensor_work import TensorWork
 
@@ -174,7 +175,14 @@ class AppRunner(Runner):
             wanted = (metrics.LOAD_MEMORY.name, metrics.RUN_MEMORY.name)
             findings.values |= {name: samples[name][0] for name in wanted if name in samples}
         self._workload.finish(self._execute_into, folder, findings, progress)
+        if self._options.profile or self._options.trace:
+            profiled = self.profile(progress)
+            findings.profile, findings.problems = profiled.profile, findings.problems + profiled.problems
         return findings
+
+    def profile(self, progress: Progress) -> Findings:
+        profiler = Profiler(self._options, self._model, self._support)
+        return profiler.take(self._job, self._execute_into, lambda path: self._device.put(path, progress))
 
     def _refuse_old_app(self) -> None:
         """A ready app may be an old one. A probe with the shortest hold finds that out before any push."""

@@ -45,7 +45,7 @@ def check_settings(options: Options, device: Device) -> None:
 
 
 def _check_options(options: Options, backends: Collection[str], support: Support, device: str) -> None:
-    asked = given(options) | ({"run_individual": True} if options.trace else {})
+    asked = given(options) | ({"profile": True} if options.trace else {})
     refused = dict(support.refused)
     if (options.calling_threads or 1) > 1 and (serial := support.one_call_at_a_time & set(backends)):
         refused.setdefault(
@@ -61,5 +61,6 @@ def _check_options(options: Options, backends: Collection[str], support: Support
     if stray := [name for name in declared(BinaryOptions) if name in asked]:
         raise UnsupportedError(
             "option-unsupported",
-            f"{flag(stray[0])} is for --runner binary, or for a .gguf and its like. Add that runner, or leave it out.",
+            f"{flag(stray[0])} is for --runner binary, or for a .gguf and its like. Add that runner, or "
+            "leave it out.",
         )

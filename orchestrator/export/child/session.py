@@ -21,7 +21,7 @@ import torch
 
 from orchestrator.base import digests, pins, storage
 from orchestrator.base.provenance import CALIBRATION, FLOAT_LAYERS, FLOAT_WEIGHTS, NO_REWRITES, REWRITES
-from orchestrator.export import accuracy, load, pte, schemes, tied_weights
+from orchestrator.export import accuracy, load, operator_names, pte, schemes, tied_weights
 from orchestrator.export.answers import About
 from orchestrator.export.child import (
     estimate,
@@ -32,6 +32,7 @@ from orchestrator.export.child import (
     sensitivity,
     tensor_calibration,
 )
+from orchestrator.export.child.module_names import Namer
 from orchestrator.export.child.tensor_models import LoadedModule
 from orchestrator.export.child.traced import TracedModel, as_npz, free_weights, relative_error
 from orchestrator.export.model import ExportInfo
@@ -62,6 +63,7 @@ class Session:
         """Returns the provenance that the file itself does not hold."""
         self._stage("loading ExecuTorch")
         traced, recipe = self._traced, self._recipe
+        namer = Namer(traced.program, traced.module_names)
         patched = _patches(recipe.source.llm)
         from orchestrator.export.child import lowering
 
@@ -107,12 +109,13 @@ class Session:
         constants = traced.constants | {ExportInfo.METHOD: json.dumps(asdict(info))}
         nodes = len(program.graph.nodes)
         with patched, estimate.reporting(nodes, self._slowdown, recipe.backend, self._stage, self._expect):
-            lowering.lower(program, constants, recipe, Path(path), self._stage)
+            names = lowering.lower(program, constants, recipe, Path(path), self._stage, namer)
         if not recipe.source.llm and recipe.backend == "xnnpack":
             tied_weights.store_once(Path(path))
         elif schemes.is_mixed(scheme):  # A tied output layer then has the very bytes of the embedding.
             free_weights(program)
             tied_weights.store_once(Path(path))
+        operator_names.write(Path(path), {recipe.method: names})
         kinds = dict.fromkeys(re.sub(r"\.\d+\b", ".*", name) for name in traced.float_layers)
         return {FLOAT_LAYERS: ", ".join(kinds)} if kinds else {}
 

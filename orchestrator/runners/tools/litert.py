@@ -1,4 +1,4 @@
-"""A .tflite under LiteRT's benchmark_model. The flags are those of tflite/tools/benchmark/benchmark_model.cc."""
+"""A .tflite under LiteRT's benchmark_model. The flags are those of its benchmark_model.cc."""
 
 from __future__ import annotations
 
@@ -53,6 +53,8 @@ class Litert(Tool):
         return [Launch([*arguments, *self.users_arguments], metrics.INFERENCE_LATENCY, {"threads": threads})]
 
     def log(self, done: Completed) -> str:
+        if "Inference timings" in done.stdout:
+            return done.stdout
         return f"{done.stdout}\n{done.stderr}"  # Newer builds print their settings, and log their results.
 
     @classmethod
