@@ -6,6 +6,7 @@ The real scheduler and estimator run on simulated phones. The target is 93% for 
 
 import argparse
 import sys
+from statistics import median
 from dataclasses import replace
 
 from benchmarks import pairs
@@ -25,7 +26,7 @@ LOADS = (
 
 def coverage(name, gauge, runs, seed):
     """Half of the runs read the gauge's values as means over its period, and half as instants."""
-    held, errors, widths = 0, [], []
+    held, errors, widths = 0, [], {load: [] for load in LOADS}
     for run in range(runs):
         load = LOADS[run // 2 % len(LOADS)]
         phone = Phone(gauge and replace(gauge, averages=bool(run % 2)), (seed, run))
@@ -35,11 +36,12 @@ def coverage(name, gauge, runs, seed):
         ):
             held += row.low <= load.millijoules <= row.high
             errors.append(row.value / load.millijoules - 1)
-            widths.append((row.high - row.low) / 2 / load.millijoules)
+            widths[load].append((row.high - row.low) / 2 / load.millijoules)
+    by_load = ", ".join(f"{median(each):.1%}" for each in widths.values())
     met = held >= TARGET * runs
     print(
         f"{name}: {held / runs:.1%} of {runs} runs hold the truth, {runs - len(errors)} gave no figure; mean "
-        f"error {sum(errors) / len(errors):+.1%}, median half-width {sorted(widths)[len(widths) // 2]:.1%}: "
+        f"error {sum(errors) / len(errors):+.1%}, median half-widths {by_load}: "
         f"{'met' if met else 'MISSED'}",
         flush=True,
     )

@@ -97,7 +97,7 @@ def _takes(side: Mapping[str, Any], name: str, value: Any) -> bool:
     if name == "runner":  # --runner shell is meant for the .pte files, and not for a .gguf beside them.
         return not (runner_choice.runner_of(side["model"]) and value in ("shell", "minibench"))
     options = validation.single({key: side[key] for key in ("model", "runner", "args") if key in side})
-    if name in EQUAL_WORK or name in declared(QualityOptions):
+    if name in (*EQUAL_WORK, *declared(QualityOptions), "energy"):
         return True
     if options.runner == "binary":
         if name in third_party.OF_THE_EXPORT and not planning.is_foreign(options):

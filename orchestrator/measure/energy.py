@@ -16,7 +16,7 @@ from orchestrator.base.progress import Progress
 from orchestrator.devices import Device
 from orchestrator.measure import sizing
 from orchestrator.measure.cases import Case
-from orchestrator.measure.executor import Executor, ending_on_failure, retrying
+from orchestrator.measure.executor import Executor, ending_on_failure
 from orchestrator.measure.policies import rough_time
 from orchestrator.options import Options, flag
 from orchestrator.options import energy as energy_options
@@ -97,20 +97,19 @@ class EnergyRounds:
         if not (cases := [case for case in cases if self._source(case)]):
             return True
         turns = min(map(self._rounds_that_fit, cases))
-        first = 1 + max((entry.turn for case in cases for entry in energy.taken(case.record)), default=-1)
+        done = {case: {entry.turn for entry in energy.taken(case.record)} for case in cases}
+        left = [turn for turn in range(turns) if any(turn not in done[case] for case in cases)]
         turn_s = sum(map(self._round_s, cases))
-        if first < turns:
-            self._executor.tell_user(
-                f"measuring energy will take about {rough_time((turns - first) * turn_s)}."
-            )
-        for turn in range(first, turns):
+        if left:
+            self._executor.tell_user(f"measuring energy will take about {rough_time(len(left) * turn_s)}.")
+        for turn in left:
             save()  # A record holds only so many new rounds between two saves.
             if self._context.past_deadline(turn_s):
                 return self._cut_short(cases)
-            for case in self._executor.pending(ordered([case for case in cases if not _is_hopeless(case)])):
+            due = [case for case in cases if turn not in done[case] and not _is_hopeless(case)]
+            for case in self._executor.pending(ordered(due)):
                 with ending_on_failure(case):
-                    self._executor.describe(case, f"energy round {turn + 1} of {turns}")
-                    if entry := self._round(case, turn):
+                    if entry := self._round(case, turn, f"energy round {turn + 1} of {turns}"):
                         self._context.folder.add_round(case.record, entry)
         return True
 
@@ -118,31 +117,30 @@ class EnergyRounds:
         """Where the policy goes by energy, every round that it names is followed by an energy round."""
         if not (self._executor.policy.judges_energy and energy_options.wanted(case.options)):
             return
-        if entry := self._round(case, timed.turn):
+        if entry := self._round(case, timed.turn, f"{self._executor.policy.label()}, energy"):
             timed.energy, timed.throttled = entry.energy, timed.throttled or entry.throttled
             timed.duration_s += entry.duration_s
             timed.held_s += entry.held_s
             timed.waited_s += entry.waited_s
 
-    def _round(self, case: Case, turn: int) -> RoundRecord | None:
+    def _round(self, case: Case, turn: int, step: str) -> RoundRecord | None:
         if not (source := self._source(case)):
             return None
         executor, runner, sustained_s = self._executor, self._executor.runners[case], case.options.sustained
         interrupts.check()
         waited_s = executor.cool_down()
         before, started, moment = executor.thermostat.read(), self._context.clock.now(), timestamp()
-        executor.note_untimed_work()
         windows = power.windows(source.period_s, runner.generates, sustained_s)
         try:
-            reply, record = retrying(case, lambda: source.round(runner.run_windows, windows))
+            reply, record = executor.untimed(case, step, lambda: source.round(runner.run_windows, windows))
         except UnsupportedError as error:
             self._ready[case] = None
             case.report(error.problem())
             return None
-        after, inside = (
-            executor.thermostat.read(),
-            Conditions(thermal_status=reply.environment.thermal_status),
-        )
+        after = executor.thermostat.read()
+        inside = Conditions(thermal_status=reply.environment.thermal_status)
+        # Heating up is what a sustained round is there to show.
+        judged = [before] if sustained_s else [before, inside, after]
         return RoundRecord(
             role="energy",
             turn=turn,
@@ -154,10 +152,7 @@ class EnergyRounds:
             energy=record,
             before=before,
             after=after,
-            # Heating up is what a sustained round is there to show.
-            throttled=any(
-                map(executor.thermostat.throttled, [before] if sustained_s else [before, inside, after])
-            ),
+            throttled=any(map(executor.thermostat.throttled, judged)),
         )
 
     def _source(self, case: Case) -> Source | None:
@@ -178,13 +173,13 @@ class EnergyRounds:
         return self._ready[case]
 
     def _examine(self, case: Case) -> Source | UnsupportedError:
-        self._executor.describe(case, "listening to the source of energy")
-        self._executor.note_untimed_work()
         listen = partial(self._executor.runners[case].run_windows, load=False)
         slowest_s = _slowest_period_s(case.options, self._generates(case))
         try:
             meter = self._device.power_meter(case.options)
-            return retrying(case, lambda: examine(meter, listen, slowest_s)) or self._too_slow(case, None)
+            step = "listening to the source of energy"
+            found = self._executor.untimed(case, step, lambda: examine(meter, listen, slowest_s))
+            return found or self._too_slow(case, None)
         except UnsupportedError as error:
             return error
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 
 from rich.console import Group, RenderableType
 
@@ -99,9 +101,10 @@ def _quality_sentence(one: Comparison) -> str:
 def _difference(one: Comparison) -> tuple[str, str]:
     """The difference and its interval, each figure with its sign."""
     figures = (one.difference, one.difference_low, one.difference_high)
-    value, *bounds = (
-        ("-" if x < 0 else "+") + wording.figure(one.metric, abs(x)) for x in figures if x is not None
-    )
+    write: Callable[[float], str] = partial(wording.figure, one.metric)
+    if one.metric in metrics.ENERGY_HEADLINES:
+        write = partial(wording.number, like=one.value_a)
+    value, *bounds = (("-" if x < 0 else "+") + write(abs(x)) for x in figures if x is not None)
     return value, " to ".join(bounds)
 
 

@@ -15,17 +15,15 @@ from orchestrator.results.summary import CaseSummary
 SOURCES = {"rails": "the power rails", "gauge": "the battery's gauge", "rapl": "the CPU's RAPL counters"}
 GROUPS = {"cpu": "the CPU", "gpu": "the GPU", "memory": "the memory"}
 EACH = {metrics.ENERGY_PER_TOKEN.name: "tokens", metrics.ENERGY_PER_INFERENCE.name: "calls"}
-CAVEAT = "Compare energy only on one device: its source has not been held against a meter."
 
 
 def lines(cases: Sequence[CaseSummary]) -> list[str]:
     found = [(case, facts) for case in cases if (facts := to_json(case))]
-    leads = [f"{wording.model(c.record, c.variant)} on {c.record.device}: " for c, _ in found]
-    sentences = [
-        (lead if len(cases) > 1 else "") + _sentences(case, facts)
-        for lead, (case, facts) in zip(leads, found, strict=True)
-    ]
-    return [*sentences, CAVEAT] if sentences else []
+    sources = list(dict.fromkeys(_source(facts) for _, facts in found))
+    if len(cases) == 1:
+        return [f"{source} {_figures(*found[0])}" for source in sources]
+    each = (f"{wording.model(c.record, c.variant)} on {c.record.device}: {_figures(c, f)}" for c, f in found)
+    return [*sources, *each]
 
 
 def to_json(case: CaseSummary) -> dict[str, Any] | None:
@@ -50,14 +48,15 @@ def to_json(case: CaseSummary) -> dict[str, Any] | None:
     }
 
 
-def _sentences(case: CaseSummary, facts: dict[str, Any]) -> str:
+def _source(facts: dict[str, Any]) -> str:
     source = SOURCES.get(facts["source"], facts["source"])
-    sentences = [
-        f"Energy is from {source}, with a fresh reading every {facts['refresh_period_s']:.2g} s, and is "
-        f"counted above an idle {facts['idle_power_w']:.2f} W."
-    ]
+    return f"Energy is from {source}. No meter has checked that source, so compare it only on one device."
+
+
+def _figures(case: CaseSummary, facts: dict[str, Any]) -> str:
+    sentences = [f"The idle power is {facts['idle_power_w']:.2f} W."]
     if shares := [f"{GROUPS[group]} {share:.0%}" for group, share in facts["shares"].items()]:
-        sentences.append(f"The shares of the power are: {', '.join(shares)}.")
+        sentences.append(f"The shares of the working power are: {', '.join(shares)}.")
     if share := facts["battery_share_per_1000"]:
         what = next(words for name, words in EACH.items() if name in case.rows)
         percent = f"{float(f'{100 * share:.2g}'):f}".rstrip("0").rstrip(".")

@@ -47,6 +47,8 @@ def number(value: float | None, like: float | None = None) -> str:
 
 def figure(metric: str | None, value: float | None) -> str:
     """A metric of quality gets fixed decimals, since its digits that matter lie next to 0 or to 1."""
+    if value is not None and metric in metrics.POWERS:
+        return f"{value:.3f}"  # No source resolves less than a milliwatt.
     if value is None or metric not in metrics.QUALITY or value >= 100:
         return number(value)
     return f"{value:.{5 if metric == metrics.COSINE_SIMILARITY.name else 4}f}"
@@ -55,7 +57,7 @@ def figure(metric: str | None, value: float | None) -> str:
 def interval(row: Row) -> str:
     if row.low is None or row.high is None:
         return ""
-    if row.metric in metrics.QUALITY:
+    if row.metric in (*metrics.QUALITY, *metrics.POWERS):
         return f"{figure(row.metric, row.low)} to {figure(row.metric, row.high)}"
     # A bound far from the value gets its own precision.
     bounds = (

@@ -22,6 +22,8 @@ LISTENING_S = (2.0, 8.0)
 SLOWEST_S = 65.0
 """No source that is slower than this is used, whatever time is allowed."""
 GAUGE_EVERY_S = (0.05, 1.0)
+LATE_S = 10.0
+"""A recording spans its windows, but on a busy device it may start or stop this far off."""
 PLUGGED_IN = "the phone was plugged in, so its gauge showed the charger's current"
 
 
@@ -61,7 +63,7 @@ def examine(meter: Meter, execute: Execute, slowest_s: float) -> Source | None:
         reply, readings = _read(meter, execute, idle, GAUGE_EVERY_S[0])
         scale = 1.0 if meter.recording else _gauge_scale(reply)
         start_s, end_s = parse.seconds(reply.phases[0].start_ns), parse.seconds(reply.phases[-1].end_ns)
-        if readings and not readings[0].time_s - 1 <= start_s <= readings[-1].time_s + length_s:
+        if readings and not readings[0].time_s - LATE_S <= start_s <= readings[-1].time_s + LATE_S:
             raise _unclear("the runner's boot clock is not the one that the source is read by")
         readings = [each for each in readings if start_s <= each.time_s <= end_s]
         readings = readings or power.from_gauge(reply.gauge, scale)

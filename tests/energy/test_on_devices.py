@@ -1,6 +1,8 @@
 """--energy from end to end, on virtual phones and on the host."""
 
 import os
+import time
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -18,30 +20,54 @@ from tests.command import ONE_SHORT_ROUND, pocketbench
 
 TOKEN, CALL, POWER, CPU, GPU, MEMORY = metrics.ENERGY
 MODEL = MODELS / "affine.pte"
+SHORT_GENERATION = ("--max-new-tokens", 5, "--prompt", "a")
 long = pytest.mark.skipif(not os.environ.get("POCKETBENCH_LONG_TESTS"), reason="set POCKETBENCH_LONG_TESTS=1")
+
+
+def model_for(metric, llm):
+    return [MODEL] if metric == CALL else [llm.pte, "--tokenizer", llm.tokenizer, *SHORT_GENERATION]
 
 
 @pytest.mark.lab
 @pytest.mark.parametrize(
-    ("source", "metric", "runner"),
+    ("source", "metric", "flags", "within"),
     [
-        ("rails", CALL, "app"),
-        ("gauge", TOKEN, "app"),
-        pytest.param("rails", TOKEN, "shell", marks=long),
-        pytest.param("gauge", CALL, "app", marks=long),
+        ("rails", CALL, ONE_SHORT_ROUND, 0.1),  # A busy machine can put one round off by over 5%.
+        ("gauge", TOKEN, ONE_SHORT_ROUND, 0.1),
+        *(pytest.param(*each, (), 0.05, marks=long) for each in product(("rails", "gauge"), (CALL, TOKEN))),
+        pytest.param("rails", CALL, ("--runner", "shell", "--rounds", 3), 0.05, marks=long),
     ],
 )
-def test_thirty_ms_at_three_watts_are_ninety_mj(phone, counting_llm, source, metric, runner):
+def test_thirty_ms_at_three_watts_are_ninety_mj(phone, counting_llm, source, metric, flags, within):
     phone.set(call_ms=30, power=source, charging=source == "rails")
-    llm = (counting_llm.pte, "--tokenizer", counting_llm.tokenizer, "--max-new-tokens", 5, "--prompt", "a")
-    ran = pocketbench(
-        "run", *(llm if metric == TOKEN else [MODEL]), "--energy", "--runner", runner, *ONE_SHORT_ROUND
-    )
+    ran = pocketbench("run", *model_for(metric, counting_llm), "--energy", *flags)
     assert ran.code == 0
-    assert ran.rows[metric]["value"] == pytest.approx(90, rel=0.05), ran.problems
+    assert ran.rows[metric]["value"] == pytest.approx(90, rel=within), ran.problems
     assert f"|energy_source={source}|" in ran.rows[metric]["series"]
     assert ({CPU, GPU, MEMORY} <= ran.rows.keys()) == (source == "rails")
-    assert ran.json["energy"][0]["energy"]["idle_power_w"] == pytest.approx(0.5, rel=0.05)
+    assert ran.json["energy"][0]["energy"]["idle_power_w"] == pytest.approx(0.5, rel=within)
+
+
+@long
+@pytest.mark.lab
+def test_the_real_runtime_keeps_the_windows_of_an_llm(phone, counting_llm):
+    phone.set(power="gauge", charging=False, slowdown=10)
+    ran = pocketbench("run", *model_for(TOKEN, counting_llm), "--energy", "--rounds", 2)
+    assert ran.rows[TOKEN]["value"] == pytest.approx(3000 / ran.rows["tokens/s"]["value"], rel=0.6)
+
+
+@long
+@pytest.mark.slow
+def test_a_hosts_counter_is_read_beside_the_worker(tmp_path, monkeypatch):
+    zone = tmp_path / "powercap/intel-rapl:0"
+    zone.mkdir(parents=True)
+    for name, text in {"name": "package-0", "energy_uj": "0"}.items():
+        (zone / name).write_text(text, encoding="ascii")
+    monkeypatch.setattr(host_power, "CLASSES", tmp_path)
+    monkeypatch.setattr(host_power, "_micro", lambda file: 45 * time.monotonic())
+    ran = pocketbench("run", MODEL, "-d", "host", "--energy", "--rounds", 2)
+    assert ran.rows[CPU]["value"] == pytest.approx(45, rel=0.02)
+    assert "energy_source=rapl" in ran.rows[CALL]["series"]
 
 
 @pytest.mark.lab

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
+from orchestrator import parse
 from orchestrator.base import metrics
 from orchestrator.commands.tune import describing, screening
 from orchestrator.commands.tune.contest import Contest, likely_rounds
@@ -14,6 +15,7 @@ from orchestrator.export.model import Planned
 from orchestrator.measure.cases import Case
 from orchestrator.measure.planning import EXPORTED, Plan
 from orchestrator.options import ExportOptions, Options, only, quality
+from orchestrator.results import power
 from orchestrator.results.tuning import Forecast, Step
 from orchestrator.runners import launch_hold
 
@@ -29,6 +31,8 @@ BYTES_PER_S = 10e9
 """Each token reads all the weights, and a phone's cores read memory at about this rate."""
 UNKNOWN_LLM_BYTES = 1e9
 TENSOR_QUALITY_S = 5.0
+QUICK_SOURCE_S = 0.3
+"""The refresh period of power rails, and of the quickest gauges."""
 
 
 def forecast(planned: Plan, contests: Sequence[Contest], deadline_s: float | None) -> Forecast:
@@ -89,6 +93,9 @@ def _device_s(contest: Contest, planned: Plan) -> tuple[float, float]:
         token_s = _token_s(case.options, planned.exports.get(case))
         hold_s = launch_hold.seconds(case.options, contest.group.devices[0].info)
         round_s.append(ROUND_S + hold_s + TOKENS_IN_A_ROUND * token_s)
+        if set(contest.judged) & set(metrics.ENERGY):  # A second process follows each round.
+            windows = power.windows(QUICK_SOURCE_S, bool(token_s), None)
+            round_s[-1] += round_s[-1] + parse.seconds(sum(window.duration_ns for window in windows))
         if quality.wanted(case.options):
             tokens = case.options.quality_tokens or passages.DEFAULT_TOKENS
             tokens += min(tokens, screening.HOST_TOKENS) if screening.screens_on_host(contest, case) else 0

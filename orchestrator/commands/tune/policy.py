@@ -87,7 +87,7 @@ class TunePolicy(Policy):
     def expect(self, turn_s: float, holds_s: float) -> None:
         count = len(self.group.pending)
         self._allowed_s = count * (self.group.cases[0].options.max_time or math.inf)
-        if turn_s and count > 1 and not self.turn:
+        if turn_s and count > 1 and not self.turn and not self.judges_energy:  # No pilot shows its time.
             likely_s = likely_rounds(count, self._contest.turns) * (turn_s + holds_s) / count
             span = rough_time(max(1, min(likely_s, self._left_s(), self._allowed_s)))
             self.tell_user(f"{count} candidates race, which is likely to take {span}.")
