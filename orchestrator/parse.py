@@ -74,6 +74,8 @@ def reply_samples(reply: Reply) -> dict[str, list[float]]:
             found[metric].append(value)
     if reply.peak_memory_bytes:
         found[metrics.PEAK_MEMORY.name] = [mb(reply.peak_memory_bytes)]
+    if reply.unreclaimable_memory_bytes is not None:
+        found[metrics.UNRECLAIMABLE_MEMORY.name] = [mb(reply.unreclaimable_memory_bytes)]
     if reply.load_memory_bytes is not None:
         found[metrics.LOAD_MEMORY.name] = [mb(reply.load_memory_bytes)]
     if reply.run_memory_bytes is not None:

@@ -40,16 +40,19 @@ final class IPhone: Phone {
   }
 
   func memory() -> Memory? {
-    var info = mach_task_basic_info()
-    let words = MemoryLayout<mach_task_basic_info>.size / MemoryLayout<integer_t>.size
+    var info = task_vm_info_data_t()
+    let words = MemoryLayout<task_vm_info_data_t>.size / MemoryLayout<integer_t>.size
     var count = mach_msg_type_number_t(words)
     let status = withUnsafeMutablePointer(to: &info) { pointer in
       pointer.withMemoryRebound(to: integer_t.self, capacity: words) {
-        task_info(mach_task_self_, task_flavor_t(MACH_TASK_BASIC_INFO), $0, &count)
+        task_info(mach_task_self_, task_flavor_t(TASK_VM_INFO), $0, &count)
       }
     }
     guard status == KERN_SUCCESS else { return nil }
-    return Memory(resident: Int(info.resident_size), peakResident: Int(info.resident_size_max))
+    return Memory(
+      resident: Int(info.resident_size), peakResident: Int(info.resident_size_peak), ofFiles: Int(info.external),
+      footprint: Int(info.phys_footprint), peakFootprint: Int(info.ledger_phys_footprint_peak),
+      compressed: Int(info.compressed), remaining: Int(clamping: info.limit_bytes_remaining))
   }
 
   func sha256(of file: URL) throws -> String {

@@ -11,6 +11,27 @@ protocol Phone {
 struct Memory {
   let resident: Int
   let peakResident: Int
+  /// The resident pages of files, which the system can drop.
+  let ofFiles: Int
+  /// What iOS holds against the app's limit: its dirty, compressed and GPU memory, and no page of `ofFiles`.
+  let footprint: Int
+  let peakFootprint: Int
+  let compressed: Int
+  /// How much the footprint may still grow. It is 0 where there is no limit, as in a simulator.
+  let remaining: Int
+}
+
+extension Reply {
+  /// Keep the most that any reading showed. iOS remembers the peak of each part, but not that of their sum.
+  mutating func note(_ memory: Memory?) {
+    guard let memory else { return }
+    let unreclaimable = max(unreclaimableMemoryBytes ?? 0, memory.footprint, memory.peakFootprint)
+    unreclaimableMemoryBytes = unreclaimable
+    peakMemoryBytes = max(peakMemoryBytes ?? 0, memory.peakResident, memory.footprint + memory.ofFiles, unreclaimable)
+    swappedMemoryBytes = max(swappedMemoryBytes ?? 0, memory.compressed)
+    memoryCounted = ["resident", "swapped", "gpu"]
+    if memory.remaining > 0 { memoryLimitBytes = memory.footprint + memory.remaining }
+  }
 }
 
 struct Reading {

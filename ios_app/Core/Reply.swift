@@ -19,6 +19,10 @@ struct Reply: Encodable {
   var generations: [Generation] = []
 
   var peakMemoryBytes: Int?
+  var memoryCounted: [String] = []
+  var unreclaimableMemoryBytes: Int?
+  var swappedMemoryBytes: Int?
+  var memoryLimitBytes: Int?
   var loadMemoryBytes: Int?
   var runMemoryBytes: Int?
   var firstOutputs: [Output] = []

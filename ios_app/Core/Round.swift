@@ -27,6 +27,7 @@ struct Round {
       reply.loadNs = try timed(first.load)
       for model in models.dropFirst() { try model.load() }
     }
+    reply.note(phone.memory())
     let loaded = resident()
     reply.loadMemoryBytes = growth(from: unloaded, to: loaded)
     guard job.iterations > 0 else { return }
@@ -51,6 +52,7 @@ struct Round {
       reply.environment.majorFaults = majorFaults() - faults
     }
     reply.runMemoryBytes = growth(from: loaded, to: resident())
+    withExtendedLifetime(models) { reply.note(phone.memory()) }
 
     try report(during(.run, first.outputs), saving: job.saveOutputs, into: &reply)
   }
@@ -136,6 +138,7 @@ struct Round {
 
     let unloaded = resident()
     reply.loadNs = try during(.load) { try timed(model.load) }
+    reply.note(phone.memory())
     let loaded = resident()
     reply.loadMemoryBytes = growth(from: unloaded, to: loaded)
     guard job.iterations > 0 else { return }
@@ -148,6 +151,7 @@ struct Round {
       reply.environment.majorFaults = majorFaults() - faults
     }
     reply.runMemoryBytes = growth(from: loaded, to: resident())
+    withExtendedLifetime(model) { reply.note(phone.memory()) }
   }
 
   private func generate(_ model: TextModel, _ llm: LlmJob) throws -> Generation {

@@ -44,6 +44,7 @@ TIME_TO_THROTTLE = Metric("time_to_throttle", "ms", "higher")
 SUSTAINED_SPEED = Metric("final_to_peak_speed", "ratio", "higher")
 BASELINE_SPEED = Metric("speed_vs_baseline", "ratio", "higher")
 PEAK_MEMORY = Metric("peak_memory", "mb", "lower")
+UNRECLAIMABLE_MEMORY = Metric("unreclaimable_memory", "mb", "lower")
 LOAD_MEMORY = Metric("load_memory_growth", "mb", "lower")
 RUN_MEMORY = Metric("run_memory_growth", "mb", "lower")
 MODEL_SIZE = Metric("model_size", "mb", "lower")
@@ -58,6 +59,9 @@ ALL: dict[str, Metric] = {m.name: m for m in list(globals().values()) if isinsta
 
 HEADLINES = (TOKENS_PER_S.name, THROUGHPUT.name, INFERENCE_LATENCY.name)
 """The first of these that a case has is what sizing, sweeps and --fail-on-regression judge."""
+
+MEMORY = (PEAK_MEMORY.name, UNRECLAIMABLE_MEMORY.name)
+"""The figures that depend on which kinds of memory a runner counts."""
 
 QUALITY = (KL_DIVERGENCE.name, TOP1_AGREEMENT.name, PERPLEXITY.name, COSINE_SIMILARITY.name)
 """What --quality reports."""

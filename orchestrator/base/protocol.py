@@ -184,6 +184,16 @@ class Reply(BaseModel):
     generations: list[Generation] = []
 
     peak_memory_bytes: NonNegativeInt | None = None
+    memory_counted: list[str] = []
+    """Which of `resident`, `swapped` and `gpu` the peak adds up. Older runners count only the first."""
+    unreclaimable_memory_bytes: NonNegativeInt | None = None
+    """The peak of the part that the system cannot drop and read again from a file."""
+    swapped_memory_bytes: NonNegativeInt | None = None
+    """The most that was in swap, beyond what was there before the load."""
+    gpu_memory_bytes: NonNegativeInt | None = None
+    """The GPU memory that none of the process's mappings shows, where the system tells it apart."""
+    memory_limit_bytes: NonNegativeInt | None = None
+    """The unreclaimable memory at which the system would end the runner, where the runner can ask."""
     load_memory_bytes: int | None = None
     run_memory_bytes: int | None = None
     first_outputs: list[Output] = []

@@ -1,8 +1,10 @@
-"""The keys of provenance that an export writes, and that the history and the reports read."""
+"""The keys of provenance that an export or a run writes, and that the history and the reports read."""
 
 REWRITES, NO_REWRITES = "weight_rewrites", "none"
 """What a tensor model's export did to its weights, such as `folded`. Earlier releases did nothing."""
 FLOAT_WEIGHTS = "float_weights"
 """The share of a quantized export's weights that stays in float, such as `3%`."""
+MEMORY_COUNTED, RESIDENT = "memory_counted", "resident"
+"""What a figure of memory adds up, such as `resident+swapped+gpu`. Earlier releases counted the first."""
 ROUTE, TUNED = "route", "tuned"
 """How an LLM was exported: `tuned`, or `general` and any remark. Earlier releases had only the first."""

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from orchestrator import runners
 from orchestrator.base import metrics
-from orchestrator.results import comparison
+from orchestrator.options import OUR_RUNNERS
+from orchestrator.results import comparison, memory
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.rows import LAUNCH_HOLD
@@ -20,7 +21,7 @@ _DECODE = (metrics.TOKENS_PER_S, *_WHOLE_GENERATION)
 _CALLS = (metrics.FIRST_INFERENCE_LATENCY, metrics.INFERENCE_LATENCY, metrics.THROUGHPUT)
 BEARS_ON = {
     "load": (metrics.MODEL_LOAD_TIME, metrics.PROGRAM_LOAD_TIME),
-    "memory": (metrics.PEAK_MEMORY,),
+    "memory": (metrics.PEAK_MEMORY, metrics.UNRECLAIMABLE_MEMORY),
     "sampling": (*_PREFILL, *_DECODE),
     "tokenizing": _PREFILL,
     "prompt tokens": _PREFILL,
@@ -64,6 +65,8 @@ def _definitions(case: CaseRecord) -> dict[str, str]:
     found = dict(runners.kind(case.runner).definitions) if case.runner in runners.KINDS else {}
     if case.runner == "app" and "application_id" not in case.provenance:  # A computer has no app.
         found["process"] = IN_A_SHELL
+    if case.runner in OUR_RUNNERS:
+        found["memory"] = memory.definition(case)
     facts = comparison.facts(case)
     if found.get("process") == IN_AN_APP and LAUNCH_HOLD in case.provenance:
         found["process"] += f", timed from {facts['launch_hold']} after its launch"

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from orchestrator.base import metrics
-from orchestrator.base.provenance import NO_REWRITES, REWRITES, ROUTE, TUNED
+from orchestrator.base.provenance import MEMORY_COUNTED, NO_REWRITES, RESIDENT, REWRITES, ROUTE, TUNED
 from orchestrator.history import change_points, noiseless, turns
 from orchestrator.history.nights import MIN_NIGHTS
 from orchestrator.history.noise import Fit, Level, Values
@@ -27,7 +27,7 @@ def split(points: Sequence[Point]) -> list[list[Point]]:
 
     A method is a launch hold and a thread count. Within one series only their defaults can differ.
     It is also whether the exporter rewrote the weights, for a model that earlier releases left as it was.
-    And it is the route by which an LLM was exported.
+    And it is the route by which an LLM was exported, and what a figure of memory counted.
     """
     metric = points[0].row.metric if points else ""
     if metric in metrics.QUALITY:  # Worse answers are worse, however the model was exported or timed.
@@ -42,7 +42,8 @@ def split(points: Sequence[Point]) -> list[list[Point]]:
         timing = (point.row.provenance.get(LAUNCH_HOLD) if hold_matters else None, str(threads))
         rewritten = first != NO_REWRITES and REWRITES in point.row.provenance
         route = point.row.provenance.get(ROUTE, TUNED)
-        method = (rewritten, route, None if metric == metrics.MODEL_SIZE.name else timing)
+        counted = point.row.provenance.get(MEMORY_COUNTED, RESIDENT)  # Only rows of memory have it.
+        method = (rewritten, route, counted, None if metric == metrics.MODEL_SIZE.name else timing)
         found[method] = found.pop(method, [])
         found[method].append(point)
     return list(found.values())
@@ -86,6 +87,8 @@ def explains(points: Sequence[Point], y: Values, found: Fit, start: int) -> bool
     if old.provenance.get(LAUNCH_HOLD) != new.provenance.get(LAUNCH_HOLD):
         return True
     if old.provenance.get(ROUTE, TUNED) != new.provenance.get(ROUTE, TUNED):
+        return True
+    if old.provenance.get(MEMORY_COUNTED, RESIDENT) != new.provenance.get(MEMORY_COUNTED, RESIDENT):
         return True
     if REWRITES not in old.provenance and new.provenance.get(REWRITES, NO_REWRITES) != NO_REWRITES:
         return True

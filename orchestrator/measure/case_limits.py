@@ -68,6 +68,7 @@ def _lacking(options: Options, model: Planned | None) -> dict[metrics.Metric, st
     unless(options.measure_memory, "--measure-memory", metrics.LOAD_MEMORY, metrics.RUN_MEMORY)
     unless(outputs.to_be_checked(options), "--check-outputs", metrics.OUTPUT_ERROR)
     unless(not options.wipe_cache, "a run without --wipe-cache", metrics.PEAK_MEMORY)
+    unless(not options.wipe_cache, "a run without --wipe-cache", metrics.UNRECLAIMABLE_MEMORY)
     unless(options.max_new_tokens != 1, "--max-new-tokens 2 or more", metrics.TOKENS_PER_S)
     if options.rounds and options.iter:
         calls = options.rounds * options.iter * (options.calling_threads or 1)

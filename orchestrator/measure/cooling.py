@@ -15,11 +15,14 @@ from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Task
 from orchestrator.devices import Device
+from orchestrator.measure.resting import RestingLevel
 from orchestrator.options import ConditionOptions
 from orchestrator.results import rounds, sustained
 from orchestrator.results.record import CaseRecord, RoundRecord
 
 POLL_S = 2.0
+FIRST_POLL_S = 0.5
+"""Cores are often cool again within a second."""
 LAUNCH_S = 10.0
 """A phone may raise its caps for a launch, so a reading this soon after one is not taken for the normal."""
 LIFT_S = 10.0
@@ -37,6 +40,8 @@ HEADROOM_C = 2.0
 """A round that started cool and ended throttled shows that the next must start this much cooler."""
 STALLED_S = 20.0
 """That lower target may lie below the room's temperature, so it holds only while the phone keeps cooling."""
+FALL_C = 0.3
+"""On its way to its resting level, a phone that falls by less than this in that time has stopped cooling."""
 
 
 class Clock:
@@ -55,11 +60,13 @@ class Thermostat:
         device: Device,
         options: ConditionOptions,
         clock: Clock,
+        resting: RestingLevel,
         highest_caps: dict[str, float],
         caps_under_load: dict[str, float],
     ) -> None:
         """The caps last the whole run: a cap that one model's heat caused is not the next one's normal."""
         self._device, self._options, self._clock = device, options, clock
+        self._resting = resting
         self._highest_caps, self._caps_under_load = highest_caps, caps_under_load
         self._starts_from_rest = not highest_caps
         self._launched_at = clock.now()  # Another group's round may have just ended.
@@ -69,6 +76,7 @@ class Thermostat:
 
     def read(self) -> Conditions:
         reading = self._device.conditions()
+        self._resting.learn(reading, self._clock.now())
         at_rest = self._clock.now() - self._launched_at >= LAUNCH_S
         for cluster, cap in reading.clock_caps.items():
             if at_rest or cluster not in self._highest_caps:
@@ -97,10 +105,50 @@ class Thermostat:
 
     def wait(self, reading: Conditions, task: Task, until: float) -> tuple[Conditions, float]:
         """The first cool reading and the seconds it took. After one wait in vain, it waits no more."""
+        limit = min(self._clock.now() + self._options.cool_timeout, until)
+        reading, for_body_s = self._wait_for_body(reading, task, limit)
+        reading, for_rest_s = self._wait_for_rest(reading, task, limit, with_headroom=True)
+        return reading, for_body_s + for_rest_s
+
+    def wait_for_cores(self, reading: Conditions, task: Task, until: float) -> tuple[Conditions, float]:
+        """Cores cool within seconds, so even the rounds of one turn can each begin with cool ones."""
+        limit = min(self._clock.now() + self._options.cool_timeout, until)
+        return self._wait_for_rest(reading, task, limit, with_headroom=False)
+
+    def _wait_for_rest(
+        self, reading: Conditions, task: Task, limit: float, with_headroom: bool
+    ) -> tuple[Conditions, float]:
+        """Wait while the phone is above its resting level and still cooling. A run gives up only once."""
+        if self._gave_up or self._options.cool_status:  # Whoever accepts throttling accepts hot cores.
+            return reading, 0.0
+        started = fell_at = self._clock.now()
+        lowest, waited_s = math.inf, 0.0
+        while (found := self._above_rest(reading, with_headroom))[0] > 0:
+            (degrees, state), now = found, self._clock.now()
+            if degrees <= lowest - FALL_C:
+                lowest, fell_at = degrees, now
+            if self._resting.out_of_reach or now >= min(limit, fell_at + STALLED_S):
+                self._resting.out_of_reach = True
+                self.problems = self.problems or [_above_resting_level(state)]
+                break
+            task.describe(f"{self._device.info.id}: cooling ({state}), {limit - now:.0f} s at most")
+            self._clock.pause(min(max(FIRST_POLL_S, waited_s / 2), POLL_S, limit - now))
+            reading = self.read()
+            waited_s = self._clock.now() - started
+        return reading, waited_s
+
+    def _above_rest(self, reading: Conditions, with_headroom: bool) -> tuple[float, str]:
+        """A --cool-temperature above the default allows these sensors as many degrees more."""
+        degrees, state = self._resting.cores_above(reading)
+        if with_headroom:
+            degrees, state = max((degrees, state), self._resting.headroom_above(reading))
+        return degrees - max(0.0, self._options.cool_temperature - ConditionOptions.cool_temperature), state
+
+    def _wait_for_body(self, reading: Conditions, task: Task, limit: float) -> tuple[Conditions, float]:
         if self._gave_up or self._cool(reading, self._target):
             return reading, 0.0
         started = fell_at = self._clock.now()
-        limit, lowest = min(started + self._options.cool_timeout, until), reading.temperature or 0
+        lowest = reading.temperature or 0
         while not self._cool(reading, self._target):
             now = self._clock.now()
             if (reading.temperature or 0) < lowest:
@@ -109,7 +157,7 @@ class Thermostat:
                 self._target = self._options.cool_temperature
             elif now >= limit:
                 self._gave_up = True
-                self.problems.append(self._still_warm(reading, now - started))
+                self.problems = [self._still_warm(reading, now - started)]
                 break
             else:
                 task.describe(
@@ -183,6 +231,16 @@ class Thermostat:
             f"The phone was still warm ({_state(reading)}) after {waited_s:.0f} s, so measuring went on "
             "without waiting. A warm phone slows down sooner. Take it out of its case, or point a fan at it.",
         )
+
+
+def _above_resting_level(state: str) -> Problem:
+    return Problem(
+        "still-warm",
+        "warning",
+        f"The phone did not get back to its resting level ({state}), so measuring went on without waiting "
+        "for that. A warm phone slows down sooner. Close other apps, take it out of its case, or point a fan "
+        "at it.",
+    )
 
 
 @contextmanager

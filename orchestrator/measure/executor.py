@@ -17,6 +17,7 @@ from orchestrator.devices import Device
 from orchestrator.measure import case_options, cooling
 from orchestrator.measure.cases import Case, Group
 from orchestrator.measure.cooling import Clock, Thermostat
+from orchestrator.measure.resting import RestingLevel
 from orchestrator.options import QualityOptions, only, quality
 from orchestrator.results import arguments, conditions
 from orchestrator.results import quality as quality_results
@@ -44,6 +45,7 @@ class Context:
     seed: int | None = None
     highest_caps: dict[Device, dict[str, float]] = field(default_factory=dict)
     caps_under_load: dict[Device, dict[str, float]] = field(default_factory=dict)
+    resting: dict[Device, RestingLevel] = field(default_factory=dict)
     scores: dict[object, Findings | None] = field(default_factory=dict)
     """The quality of each file on each device. Cases that only time it differently share it."""
 
@@ -62,7 +64,8 @@ class Executor:
         self.group, self.context, self._device, self._task = group, context, device, task
         self.policy = group.policy(group, self.tell_user)
         caps = (known.setdefault(device, {}) for known in (context.highest_caps, context.caps_under_load))
-        self.thermostat = Thermostat(device, group.cases[0].options, context.clock, *caps)
+        resting = context.resting.setdefault(device, RestingLevel())
+        self.thermostat = Thermostat(device, group.cases[0].options, context.clock, resting, *caps)
         self.runners: dict[Case, Runner] = {}
         self.chosen_threads: int | None = None
         """The default thread count, which a case that joins later must share."""
@@ -98,9 +101,9 @@ class Executor:
     def cool_down(self, *, only_if_throttled: bool = False) -> float:
         """Wait for the device to cool, and return the seconds that it took."""
         reading = self._reading = self._reading or self.thermostat.read()
-        if only_if_throttled and not self.thermostat.throttled(reading):
-            return 0.0
-        self._reading, waited_s = self.thermostat.wait(reading, self._task, self.context.deadline)
+        briefly = only_if_throttled and not self.thermostat.throttled(reading)
+        wait = self.thermostat.wait_for_cores if briefly else self.thermostat.wait
+        self._reading, waited_s = wait(reading, self._task, self.context.deadline)
         return waited_s
 
     def round(self, case: Case, counts: Counts, waited_s: float, *, pilot: bool = False) -> RoundRecord:

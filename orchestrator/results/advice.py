@@ -13,7 +13,7 @@ from statistics import median
 from orchestrator.base.problems import Problem
 from orchestrator.base.protocol import Output
 from orchestrator.options import DEFAULT_PRECISION, flag
-from orchestrator.results import conditions, rounds, sustained
+from orchestrator.results import conditions, memory, rounds, sustained
 from orchestrator.results.record import CaseRecord, RoundRecord
 from orchestrator.results.statistics import MIN_TRIMMED, Estimate, t_quantile
 
@@ -44,6 +44,7 @@ def problems(case: CaseRecord, estimates: Mapping[str, Estimate]) -> list[Proble
         *_conditions(case, counted),
         *_odd_rounds(case, counted),
         *_heat(case, counted),
+        *memory.doubts(case),
         *_outputs(case, counted),
         *_work(case),
     ]

@@ -10,7 +10,7 @@ from orchestrator.base import metrics
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.options import OUR_RUNNERS, PER_SIDE, flag
-from orchestrator.results import quality, ratios, rounds, statistics
+from orchestrator.results import memory, quality, ratios, rounds, statistics
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.rows import LAUNCH_HOLD
 
@@ -119,7 +119,16 @@ def compare(
                 quantization_b=b.quantization,
             )
         )
+    comparisons = [_with_counting(one, a, b) for one in comparisons]
     return comparisons + (_of_quality(comparisons[0], a, b) if comparisons else [])
+
+
+def _with_counting(one: Comparison, a: CaseRecord, b: CaseRecord) -> Comparison:
+    """Two builds of our runner may count memory differently, which says nothing of the models."""
+    if one.metric not in metrics.MEMORY or not {a.runner, b.runner} <= set(OUR_RUNNERS):
+        return one
+    both = (memory.definition(a), memory.definition(b))
+    return one if both[0] == both[1] else replace(one, verdict="inconclusive", definitions={"memory": both})
 
 
 def _of_quality(timed: Comparison, a: CaseRecord, b: CaseRecord) -> list[Comparison]:

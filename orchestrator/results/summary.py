@@ -13,6 +13,7 @@ from orchestrator.base.problems import Problem
 from orchestrator.results import (
     advice,
     conditions,
+    memory,
     quality,
     ratios,
     requirements,
@@ -215,7 +216,7 @@ def _rows(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> dic
             settings=settings,
             throttled=throttled,
             conditions=tuple(sorted(conditions.of_figure(case, counted, metric) | warmup)),
-            provenance=provenance,
+            provenance=provenance | memory.provenance(case, metric),
         )
         for metric in metrics.ordered(figures)
     }

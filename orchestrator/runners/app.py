@@ -56,7 +56,7 @@ class AppRunner(Runner):
     definitions: ClassVar[Mapping[str, str]] = {
         "process": IN_AN_APP,
         "load": "the program, its delegates and an LLM's tokenizer",
-        "memory": "the peak resident memory of the process",
+        "memory": "the peak resident, swapped and GPU memory of the process",
         "sampling": "greedy, and timed",
         "tokenizing": "timed with the prefill",
         "inputs": "made by pocketbench",
@@ -137,7 +137,8 @@ class AppRunner(Runner):
         self._check_timed(reply, counts)
         self._workload.check_round(reply)
         if options.wipe_cache:
-            reply.peak_memory_bytes = None  # It would be the wiping buffer's as much as the model's.
+            # They would be the wiping buffer's as much as the model's.
+            reply.peak_memory_bytes = reply.unreclaimable_memory_bytes = None
         if options.threads and reply.threads != options.threads:
             raise UnsupportedError(
                 "threads-not-applied",

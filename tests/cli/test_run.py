@@ -30,7 +30,8 @@ def llm(model):
 def test_tensor_model_gives_its_metrics_in_ms_and_is_recorded(linear_pte):
     ran = run(linear_pte, "--rounds", 5, "--iter", 1, "--warmup", 0, "--commit", "abc", "--tag", "night")
     assert list(ran.rows) == [
-        "model_load_time(ms)", "first_inference_latency(ms)", LATENCY, "peak_memory(mb)", "model_size(mb)",
+        "model_load_time(ms)", "first_inference_latency(ms)", LATENCY, "peak_memory(mb)",
+        *(() if sys.platform == "win32" else ("unreclaimable_memory(mb)",)), "model_size(mb)",
     ]  # fmt: skip
     raw = sorted(entry.reply.samples_ns[0] for entry in ran.record.cases[0].rounds)
     assert ran.rows[LATENCY]["value"] == pytest.approx(sum(raw[1:4]) / 3 / 1e6)

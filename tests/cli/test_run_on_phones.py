@@ -17,7 +17,7 @@ def test_llm_and_tensor_model_give_the_designs_metrics_and_a_second_run_pushes_n
 ):
     arguments = ("run", conv_pte, counting_llm.pte, "--tokenizer", counting_llm.tokenizer, *ONE_SHORT_ROUND)
     first = pocketbench(*arguments)
-    shared = {"model_load_time(ms)", "peak_memory(mb)", "model_size(mb)"}
+    shared = {"model_load_time(ms)", "peak_memory(mb)", "unreclaimable_memory(mb)", "model_size(mb)"}
     found = {
         m: {row["metric"] for row in first.json["rows"] if row["model"] == m} for m in ("conv", "counting")
     }

@@ -133,12 +133,12 @@ def test_the_assumptions_hold_on_a_sound_phone_and_name_what_a_broken_one_lacks(
         return {c.name: c.status for c in device.assumptions(Options(), Progress()) if c.status != "ok"}
 
     assert failed() == {}
-    phone.set(in_front=False, hal_ready=False)
+    phone.set(in_front=False, hal_ready=False, memtrack=False)
     phone.add_command("logcat", "true")
     phone.add_command("flock", "true")
     assert failed() == {
         "foreground": "error",
-        **dict.fromkeys(("thermal status", "log", "phone's lock"), "warning"),
+        **dict.fromkeys(("thermal status", "core sensors", "GPU memory", "log", "phone's lock"), "warning"),
     }
 
 

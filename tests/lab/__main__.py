@@ -19,6 +19,9 @@ def parse():
     parser.add_argument("--iphones", type=int, default=0, metavar="N", help="iPhones (default 0)")
     parser.add_argument("--no-app", action="store_true", help="do not install the app")
     parser.add_argument("--heat", action="store_true", help="the phones warm up under load, and throttle")
+    parser.add_argument("--hot-cores", action="store_true", help="each round leaves only the cores hot")
+    parser.add_argument("--swapped-mb", type=int, default=0, metavar="MB", help="the app has this in swap")
+    parser.add_argument("--gpu-mb", type=int, default=0, metavar="MB", help="the app has this on the GPU")
     parser.add_argument(
         "--launch-boost", action="store_true", help="the phones claim to be real, and speed up after a launch"
     )
@@ -70,6 +73,9 @@ def main():
             phone = lab.add_phone(app=not arguments.no_app, call_ms=arguments.call_ms, **boost)
             if arguments.heat:
                 phone.heat()
+            if arguments.hot_cores:
+                phone.heat_cores()
+            phone.set(swapped_mb=arguments.swapped_mb, gpu_mb=arguments.gpu_mb)
         for name, value in lab.environment().items():
             if value is None:
                 os.environ.pop(name, None)

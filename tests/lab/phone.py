@@ -252,6 +252,10 @@ class Phone:
             self.sensors = replace(self.sensors, **sensors)
             for name, text in self.sensors.files().items():
                 self.write(f"/lab/{name}", text)
+            for remote, text in self.sensors.zones().items():
+                self.write(remote, text)
+            if self.sensors.swapped_mb or self.sensors.zygote_swapped_mb or self.sensors.gpu_mb:
+                self.path("/lab/proc.status").touch()  # From now on, `sandbox` mounts it for each app.
             for highest in self.path("/sys").glob("devices/system/cpu/cpu*/cpufreq/cpuinfo_max_freq"):
                 allowed = round(int(highest.read_text(encoding="ascii")) * self.sensors.clock_cap)
                 self.write(
@@ -268,6 +272,16 @@ class Phone:
         change(0)
         self.at("round", lambda: change(heat.per_round), times=ALWAYS)
         self.at("reading", lambda: self.running or change(-heat.per_reading), times=ALWAYS)
+
+    def heat_cores(self, hot=85.0, rest=38.0, per_reading=12.0):
+        """From now on, each round leaves the cores hot under thermal status 0. Each idle reading cools them."""
+
+        def cool():
+            self.set(core_temperature=max(rest, self.sensors.core_temperature - per_reading))
+
+        self.set(core_temperature=rest)
+        self.at("round", lambda: self.set(core_temperature=hot), times=ALWAYS)
+        self.at("reading", lambda: self.running or cool(), times=ALWAYS)
 
     def add_user(self, user=10, current=True):
         """Add a secondary user, whose storage the shell cannot read. `pm` then demands `--user`."""

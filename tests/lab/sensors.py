@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from tests.lab.memory_and_heat import MemoryAndHeat
+
 CPUS = "/sys/devices/system/cpu"
 # Each cluster's size, Arm part, capacity and highest frequency in kHz.
 CLUSTERS = ((2, 0xD46, 280, 1_800_000), (2, 0xD4D, 1024, 2_800_000))
@@ -27,7 +29,7 @@ def default_cpu():
 
 
 @dataclass
-class Sensors:
+class Sensors(MemoryAndHeat):
     temperature: float = 30.0
     """Of the skin, in degrees Celsius."""
     thermal_status: int = 0
@@ -61,6 +63,7 @@ class Sensors:
             "dumpsys/battery": self._battery(),
             "dumpsys/power": "POWER MANAGER (dumpsys power)\n\nPower Manager State:\n  mWakefulness=Awake\n"
             f"  mIsPowered={str(self.charging).lower()}\n  mBatteryLevel={self.battery_percent}\n",
+            "memory-limiter": self.limiter_status(),
             "settings/global.low_power": f"{self.power_saving:d}\n",
             "meminfo": "MemTotal:        7755880 kB\nMemFree:          412004 kB\n"
             f"MemAvailable:   {self.available_memory_mb * 1024:8} kB\n",
@@ -83,7 +86,7 @@ class Sensors:
             f"{head}Thermal Status: {self.thermal_status}\nCached temperatures:\n{rows(27)}"
             "HAL Ready: true\nHAL connection:\n\tThermalHAL 2.0 connected: yes\n"
             f"Current temperatures from HAL:\n{rows(self.temperature)}"
-            "Current cooling devices from HAL:\nTemperature static thresholds from HAL:\n"
+            f"Current cooling devices from HAL:\nTemperature static thresholds from HAL:\n{self.thresholds()}"
         )
 
     def _battery(self):

@@ -21,7 +21,7 @@ from orchestrator.devices import App, Check
 from orchestrator.options import ConditionOptions
 from orchestrator.platforms import cores
 from orchestrator.platforms.android import app as android_app
-from orchestrator.platforms.android import conditions, postmortem, store
+from orchestrator.platforms.android import conditions, memory_and_heat, postmortem, store
 from orchestrator.platforms.android.handset import Handset
 from orchestrator.platforms.android.shell import sections
 from orchestrator.platforms.android.store import JOBS, make_folders
@@ -92,7 +92,7 @@ def _files(device: Handset) -> Iterator[Check]:
 
 
 def _sensors(device: Handset) -> Iterator[Check]:
-    output = device.shell.run(conditions.SCRIPT).stdout
+    output = device.shell.run(conditions.script(device.sdk)).stdout
     now = conditions.parse(output)
     if device.sdk >= THERMAL_SDK:
         held = now.thermal_status is not None
@@ -102,6 +102,7 @@ def _sensors(device: Handset) -> Iterator[Check]:
     yield _fact(
         "temperatures", held, "skin or battery reads in °C, and they agree", "waits for heat may be wrong"
     )
+    yield from memory_and_heat.of_the_shell(output, device.sdk)
     yield _fact("power saving", now.power_saving is not None, "the setting can be read", "it may go unseen")
     clocks = sections(output).get("clocks", "").split()
     held = bool(clocks) and all(word.isdecimal() and 100_000 <= int(word) <= 10_000_000 for word in clocks)
@@ -122,7 +123,7 @@ def _app(device: Handset, app: android_app.AndroidApp) -> Iterator[Check]:
     try:
         probe.launch()
         text = probe.await_reply(PROBE_TIMEOUT_S)
-        environment = read_reply(text, job, app.build_id).environment
+        reply = read_reply(text, job, app.build_id)
         direct = device.shell.run(f"cat {probe.folder}/{name}").stdout == text
         served = device.shell.run(probe.asking_provider(name)).stdout == text
     finally:
@@ -132,7 +133,8 @@ def _app(device: Handset, app: android_app.AndroidApp) -> Iterator[Check]:
         yield _fact("reply folder", direct, "the shell reads it", "each round waits for the app's provider")
     yield _fact("reply provider", served, "`content read` gives the reply", "secondary users cannot run")
     yield _fact("app's process", probe.pid, "pidof finds it", "a crash may be noticed late")
-    yield from _situation(device, environment)
+    yield from _situation(device, reply.environment)
+    yield from memory_and_heat.of_the_app(reply)
 
     interrupts.pause(max(postmortem.RECORD_DELAYS_S))
     parts = sections(device.shell.run(postmortem.script(app.package, probe.since)).stdout)

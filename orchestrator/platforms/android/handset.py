@@ -83,7 +83,7 @@ class Handset:
         return self.put(path, progress)
 
     def conditions(self) -> Conditions:
-        return conditions.parse(self.shell.run(conditions.SCRIPT).stdout)
+        return conditions.parse(self.shell.run(conditions.script(self.sdk)).stdout)
 
     def cpu_snapshot(self) -> dict[str, Any]:
         # Builtins only: there are about sixty files, and a `cat` for each would take a second.

@@ -122,7 +122,7 @@ def _merge(replies: list[Reply]) -> Reply:
         return failed[0]
     first = replies[0]
     first.callers = [caller for reply in replies for caller in reply.callers]
-    for name in ("peak_memory_bytes", "load_memory_bytes", "run_memory_bytes"):
+    for name in (f"{kind}_memory_bytes" for kind in ("peak", "unreclaimable", "swapped", "load", "run")):
         if getattr(first, name) is not None:
             setattr(first, name, sum(getattr(reply, name) for reply in replies))
     if first.environment.major_faults is not None:

@@ -165,6 +165,9 @@ def memory(bench: Bench) -> str:
         require(
             reply.peak_memory_bytes >= 0.8 * expected.LARGE_BYTES, "the peak is below what the model fills"
         )
+    if (held := reply.unreclaimable_memory_bytes) is not None:
+        fits = 0.8 * expected.LARGE_BYTES <= held <= (reply.peak_memory_bytes or 0)
+        require(fits, "the unreclaimable memory is below what the model fills, or above the peak")
     return found
 
 

@@ -79,6 +79,7 @@ def test_conditions_take_one_shell_call(bare, device, monkeypatch):
     assert device.conditions() == Conditions(
         thermal_status=1,
         temperatures={"skin": 41.5, "battery": 40.5, "cpu": 50.5},
+        cores={"AP": 50.5},
         battery_percent=12,
         charging=True,
         power_saving=True,
@@ -159,6 +160,8 @@ FRAGMENTS = st.lists(
 @given(FRAGMENTS)
 def test_no_output_breaks_a_parser_or_gives_an_impossible_reading(text):
     now = conditions.parse(output(thermal=text, battery=text, saver=text, clocks=text, memory=text))
+    assert all(0 < celsius <= 130 for celsius in conditions.parse_cores(text, text).values())
+    assert 0 <= (conditions.parse_headroom(text) or 0) < 3 and conditions.parse_limiter(text) != 0
     assert all(0 < celsius <= 130 for celsius in now.temperatures.values())
     assert 0 <= (now.battery_percent or 0) <= 100
     assert 0 <= (now.clock_cap or 0) <= 1

@@ -157,6 +157,15 @@ def test_only_the_keys_that_were_sent_and_obeyed_are_honoured(bench, tmp_path):
     assert json.loads(path.read_bytes())["honoured"] == ["kind", "launch_hold_ns"]
 
 
+def test_compressed_and_gpu_memory_count_and_the_limit_is_reported(bench, iphone):
+    plain = bench.ok(bench.affine())
+    iphone.set(compressed_bytes=50 << 20, gpu_bytes=150 << 20)
+    reply = bench.ok(bench.affine())
+    for name in ("peak_memory_bytes", "unreclaimable_memory_bytes"):
+        assert getattr(reply, name) - getattr(plain, name) == pytest.approx(200 << 20, abs=15 << 20)
+    assert (reply.swapped_memory_bytes, reply.memory_limit_bytes) == (50 << 20, iphone["memory_limit"])
+
+
 def test_a_kill_for_memory(bench, iphone):
     job = bench.affine(wipe_cache_bytes=iphone["memory_limit"], sleep_before_run_ns=LONG_NS)
     error = failure(bench, job)

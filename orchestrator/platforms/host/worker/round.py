@@ -84,7 +84,7 @@ class Round:
             self._score()
         else:
             self._tensors()
-            self.reply.peak_memory_bytes = self.meter.peak()
+            self.meter.report(self.reply)
         return self.reply
 
     def _tensors(self) -> None:
@@ -159,7 +159,7 @@ class Round:
             self._pause()
             self.reply.generations = self._sample(lambda: timing.generate(llm, settings))
             self._note_run_memory()
-        self.reply.peak_memory_bytes = self.meter.peak()
+        self.meter.report(self.reply)
         # Only a generation gives the runtime's stats, so a round that only loads makes one token, unrecorded.
         one_token = settings.model_copy(update={"max_new_tokens": 1})
         generations = self.reply.generations or [timing.generate(llm, one_token)]
@@ -180,8 +180,9 @@ class Round:
         return loaded
 
     def _note_run_memory(self) -> None:
+        resident = self.meter.resident()
         if self.job.measure_memory:
-            self.reply.run_memory_bytes = self.meter.resident() - self.resident_after_load
+            self.reply.run_memory_bytes = resident - self.resident_after_load
 
     def _warm_up(self, once: Callable[[], int]) -> None:
         start = perf_counter_ns()

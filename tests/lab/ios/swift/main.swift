@@ -8,11 +8,17 @@ struct LabPhone: Phone {
   func memory() -> Memory? {
     let answers = Connection.all.compactMap { try? $0.request(["op": "memory"]).0 }
     let status = try! String(contentsOfFile: "/proc/self/status", encoding: .utf8).split(separator: "\n")
+    func bytes(_ own: String) -> Int { 1024 * Int(status.first { $0.hasPrefix(own) }!.filter(\.isNumber))! }
     func total(_ own: String, _ native: String) -> Int {
-      let kilobytes = Int(status.first { $0.hasPrefix(own) }!.filter(\.isNumber))!
-      return answers.reduce(kilobytes * 1024) { $0 + ($1[native] as! Int) }
+      answers.reduce(bytes(own)) { $0 + ($1[native] as! Int) }
     }
-    return Memory(resident: total("VmRSS", "resident_bytes"), peakResident: total("VmHWM", "peak_bytes"))
+    let values = try! JSONSerialization.jsonObject(with: Data(contentsOf: state)) as! [String: Any]
+    let (compressed, gpu) = (values["compressed_bytes"] as? Int ?? 0, values["gpu_bytes"] as? Int ?? 0)
+    let footprint = total("RssAnon", "resident_bytes") + compressed + gpu
+    return Memory(
+      resident: total("VmRSS", "resident_bytes"), peakResident: total("VmHWM", "peak_bytes"),
+      ofFiles: bytes("RssFile"), footprint: footprint, peakFootprint: footprint, compressed: compressed,
+      remaining: max(0, (values["memory_limit"] as? Int ?? 0) - footprint))
   }
 
   func reading() -> Reading {

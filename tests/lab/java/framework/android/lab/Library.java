@@ -64,6 +64,7 @@ public final class Library {
   public static synchronized long begin() {
     if (slowdown == 0) {
       Phone.stage("round", "");
+      Memory.noteFirstCall();
       slowdown = Double.parseDouble(Phone.field(SETTINGS, "slowdown="));
       slowdown *= Double.parseDouble(Phone.sensor("slowdown"));
       String mostThreads = Phone.sensor("collapse_above");

@@ -31,6 +31,7 @@ public final class Zygote implements Thread.UncaughtExceptionHandler {
       return;
     }
     Phone.holdReply();
+    Memory.refresh();
     Intent intent = new Intent();
     for (int i = 3; i + 1 < arguments.length; i += 2) {
       intent.putExtra(arguments[i], arguments[i + 1]);

@@ -65,6 +65,11 @@ final class PhoneState implements Surroundings {
     }
   }
 
+  @Override
+  public long graphicsBytes() {
+    return Graphics.bytes();
+  }
+
   /** Negative before Android 10, which has none. */
   private int thermalStatus() {
     return Build.VERSION.SDK_INT >= 29 ? power().getCurrentThermalStatus() : -1;

@@ -44,6 +44,11 @@ public final class ShellMain implements Runnable, Surroundings {
   @Override
   public void begin() {}
 
+  @Override
+  public long graphicsBytes() {
+    return Graphics.bytes();
+  }
+
   /** A shell process has no context to ask. The host reads the heat and the battery between rounds. */
   @Override
   public void describe(JSONObject environment) {}

@@ -18,10 +18,6 @@ final class Proc {
     return bytes(status("VmRSS"));
   }
 
-  static Long peakBytes() {
-    return bytes(status("VmHWM"));
-  }
-
   static Long majorFaults() {
     String stat = read("stat");
     // The twelfth field. The second, in parentheses, is a name that may hold spaces.

@@ -20,6 +20,8 @@ abstract class Round {
   /** The moment from which the launch hold counted, by System.nanoTime. */
   long launchedAtNs;
 
+  MemoryMeter memory;
+
   private byte[] wiped;
   private Long resident;
   private Long faults;
@@ -42,11 +44,16 @@ abstract class Round {
     wipeCache(); // Now, so that the buffer does not pass for the model's memory.
     stage = "load";
     resident = Proc.residentBytes();
+    if (job.score == null) {
+      memory.startSampling();
+    }
     reply.put("launch_to_load_ns", System.nanoTime() - launchedAtNs);
   }
 
   final void afterLoading(long loadNs) throws JSONException {
     noteMemory("load_memory_bytes");
+    memory.sample();
+    memory.report(reply);
     reply.put("load_ns", loadNs);
   }
 
@@ -60,6 +67,7 @@ abstract class Round {
   }
 
   final void beforeSampling() throws InterruptedException {
+    memory.stopSampling();
     TimeUnit.NANOSECONDS.sleep(job.sleepBeforeSamplesNs);
     faults = Proc.majorFaults();
   }
@@ -81,11 +89,11 @@ abstract class Round {
   final void afterSampling() throws JSONException {
     environment.put("major_faults", Proc.growth(faults, Proc.majorFaults()));
     noteMemory("run_memory_bytes");
+    memory.finish(reply);
   }
 
   private void noteMemory(String key) throws JSONException {
     Long now = Proc.residentBytes();
-    reply.put("peak_memory_bytes", Proc.peakBytes());
     if (job.measureMemory) {
       reply.put(key, Proc.growth(resident, now));
     }

@@ -46,12 +46,15 @@ public final class Runner {
       } else {
         round = job.llm == null ? new TensorRound(engine, job, reply, folder) : new LlmRound(engine, job, reply);
       }
+      round.memory = new MemoryMeter(surroundings);
       reply.put("backends", new JSONArray(engine.backends()));
       reply.put("honoured", job.honoured);
       round.launchedAtNs = hold(job.launchHoldNs, startedAtNs);
       surroundings.begin();
       if (!job.kind.equals("probe")) {
         round.run();
+      } else {
+        round.memory.finish(reply);
       }
       surroundings.describe(round.environment);
       Proc.describe(round.environment);

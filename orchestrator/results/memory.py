@@ -1,0 +1,78 @@
+"""What a case's memory figures counted, and the doubts about them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from orchestrator import parse
+from orchestrator.base import metrics
+from orchestrator.base.protocol import Reply
+from orchestrator.base.provenance import MEMORY_COUNTED, RESIDENT
+from orchestrator.results import rounds
+from orchestrator.results.record import CaseRecord, RoundRecord
+
+SWAPPED_BYTES = 16 << 20
+"""Less than this may go to swap from any app, as the system tidies up."""
+NEAR = 0.85
+"""The share of a limit from which a round counts as near it."""
+
+
+def provenance(case: CaseRecord, metric: str) -> dict[str, str]:
+    """For a row of memory, what was counted, as in `resident+swapped+gpu`. Older runners do not say."""
+    parts = _counted(case) if metric in metrics.MEMORY else []
+    return {MEMORY_COUNTED: "+".join(parts)} if parts else {}
+
+
+def definition(case: CaseRecord) -> str:
+    """What the peak of one of our own runners is, in words."""
+    *others, last = (part.replace("gpu", "GPU") for part in _counted(case) or [RESIDENT])
+    return f"the peak {', '.join(others)}{' and ' if others else ''}{last} memory of the process"
+
+
+def _counted(case: CaseRecord) -> list[str]:
+    replies = [entry.reply for entry in rounds.counted(case) if entry.reply]
+    return replies[-1].memory_counted if replies else []
+
+
+def doubts(case: CaseRecord) -> Iterator[tuple[str, str]]:
+    """Every timed round counts here, since one that was left out for paging is the one that matters."""
+    timed = [(entry, entry.reply) for entry in rounds.timed(case) if entry.reply]
+    sizes = [reply.swapped_memory_bytes or 0 for _, reply in timed]
+    if swapped := [size for size in sizes if size >= SWAPPED_BYTES]:
+        yield (
+            "memory-swapped",
+            f"In {len(swapped)} of {len(timed)} rounds, the system moved up to {_mb(max(swapped))} of the "
+            "runner's memory to swap. The memory figures include it, and bringing it back takes time. Close "
+            "other apps, or use a smaller model or context.",
+        )
+    yield from _near_limit(case, timed)
+    if "vulkan" in (case.backend or "") and {reply.gpu_memory_bytes for _, reply in timed} == {0}:
+        yield (
+            "gpu-memory-unseen",
+            "The model runs on the GPU, but this phone does not report an app's GPU memory, so the memory "
+            "figures may lack the model's buffers. Allow for at least the size of the model.",
+        )
+
+
+def _near_limit(case: CaseRecord, timed: Sequence[tuple[RoundRecord, Reply]]) -> Iterator[tuple[str, str]]:
+    """The limit that any round came nearest to. Pages of files do not count, since they are dropped first."""
+    found = []
+    for entry, reply in timed:
+        held = reply.unreclaimable_memory_bytes or 0
+        # Android's limiter leaves the processes of the shell alone.
+        for_apps = reply.memory_limit_bytes or (case.runner == "app" and entry.before.memory_limit_bytes)
+        if for_apps:
+            found.append((held / for_apps, held, f"this phone allows an app {_mb(for_apps)}"))
+        if free := entry.before.available_memory_bytes:
+            found.append((held / free, held, f"the device had {_mb(free)} free"))
+    share, held, limit = max(found, default=(0.0, 0, ""))
+    if share >= NEAR:
+        yield (
+            "memory-near-limit",
+            f"A round held {_mb(held)} that the system cannot reclaim, and {limit}. A real app, which needs "
+            "memory of its own, may be slowed or killed. Use a smaller model, --quant or --context-length.",
+        )
+
+
+def _mb(size_bytes: int) -> str:
+    return f"{parse.mb(size_bytes):,.0f} MB"
