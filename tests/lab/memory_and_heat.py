@@ -11,6 +11,8 @@ class MemoryAndHeat:
     """From its first call on, the app has this much more in swap."""
     zygote_swapped_mb: int = 0
     """What every app has in swap from its birth."""
+    spike_mb: int = 0
+    """For 0.3 s at its first call, the app holds this much more, which it then frees."""
     gpu_mb: int = 0
     """From its first call on, the app has GPU buffers of this size."""
     gpu: str = "adreno"
@@ -25,6 +27,9 @@ class MemoryAndHeat:
     """Of the hottest core, which only a thermal zone shows. Without it, the shell sees no zones."""
     severe_at: float | None = None
     """The skin's threshold for severe throttling, from which the thermal headroom follows."""
+
+    def adds_memory(self):
+        return any((self.swapped_mb, self.zygote_swapped_mb, self.spike_mb, self.gpu_mb))
 
     def limiter_status(self):
         """As MemoryLimiter.dump."""

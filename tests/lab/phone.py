@@ -254,7 +254,7 @@ class Phone:
                 self.write(f"/lab/{name}", text)
             for remote, text in self.sensors.zones().items():
                 self.write(remote, text)
-            if self.sensors.swapped_mb or self.sensors.zygote_swapped_mb or self.sensors.gpu_mb:
+            if self.sensors.adds_memory():
                 self.path("/lab/proc.status").touch()  # From now on, `sandbox` mounts it for each app.
             for highest in self.path("/sys").glob("devices/system/cpu/cpu*/cpufreq/cpuinfo_max_freq"):
                 allowed = round(int(highest.read_text(encoding="ascii")) * self.sensors.clock_cap)
@@ -274,7 +274,7 @@ class Phone:
         self.at("reading", lambda: self.running or change(-heat.per_reading), times=ALWAYS)
 
     def heat_cores(self, hot=85.0, rest=38.0, per_reading=12.0):
-        """From now on, each round leaves the cores hot under thermal status 0. Each idle reading cools them."""
+        """From now on, each round leaves the cores hot under status 0, and each idle reading cools them."""
 
         def cool():
             self.set(core_temperature=max(rest, self.sensors.core_temperature - per_reading))

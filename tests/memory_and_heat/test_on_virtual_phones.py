@@ -24,9 +24,10 @@ def test_swap_and_gpu_buffers_are_counted_once_whatever_the_driver(lab):
 
     peak, held, problems = measured(zygote_swapped_mb=40)
     assert 40 + 12 < held < peak and not [name for name in problems if "memory" in name]
+    # Only the sampler can tell that a peak which has passed was unreclaimable. It sees no window's buffers.
+    assert measured(spike_mb=500)[1] == pytest.approx(held - 12 + 500, abs=10)
     for gpu in ("adreno", "mali"):
-        *figures, problems = measured(swapped_mb=300, gpu_mb=900, gpu=gpu)
-        # The window's 12 MB aside, Mali's buffers are in the resident counter too.
+        *figures, problems = measured(spike_mb=0, swapped_mb=300, gpu_mb=900, gpu=gpu)
         assert figures == pytest.approx([peak + 1200, held + 1200], abs=10)
         assert "up to 300 MB" in problems["memory-swapped"]["message"]
         assert "allows an app 1,400 MB" in problems["memory-near-limit"]["message"]

@@ -36,9 +36,7 @@ def of_the_shell(output: str, sdk: int) -> Iterator[Check]:
     elif sdk < conditions.LIMITER_SDK or "disabled" in status or "visibleMem=" in status:
         yield Check("memory limit", "ok", "the phone sets none for an app")
     else:
-        fact = (
-            "`am memory-limiter status` gave nothing that is known, so a model near the limit may go unseen"
-        )
+        fact = "`am memory-limiter status` gave an unknown answer, so a model near the limit may go unseen"
         yield Check("memory limit", "warning", fact)
 
 
@@ -53,9 +51,7 @@ def of_the_app(probe: Reply) -> Iterator[Check]:
         yield Check("memory counters", "warning", fact)
 
     if probe.gpu_memory_bytes:  # A window always has buffers.
-        yield Check(
-            "GPU memory", "ok", f"the phone reports {_mb(probe.gpu_memory_bytes)} for the app's window"
-        )
+        yield Check("GPU memory", "ok", f"the app's window takes {_mb(probe.gpu_memory_bytes)} of it")
     else:
         fact = "the phone reports none for the app's window, so a GPU model's memory may read too low"
         yield Check("GPU memory", "warning", fact)

@@ -5,6 +5,8 @@ import java.io.IOException;
 import java.io.RandomAccessFile;
 import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
+import java.util.Map;
+import java.util.concurrent.locks.LockSupport;
 
 /**
  * Swap and GPU memory, which this machine lacks. Where a test asks for them, `system/lib/sandbox` mounts two
@@ -12,14 +14,23 @@ import java.nio.charset.StandardCharsets;
  * the GPU's driver would add.
  */
 public final class Memory {
+  private static final long SPIKE_NS = 300_000_000L;
   private static final File STATUS = new File("/lab/proc.status");
   private static final File SMAPS = new File("/lab/proc.smaps");
 
   /** Whether the model has been called, and so has its buffers and its pages in swap. */
   private static boolean working;
 
+  private static boolean inSpike;
+
   static synchronized void noteFirstCall() {
     working = true;
+    if (kb("spike_mb") > 0) {
+      inSpike = true;
+      refresh();
+      LockSupport.parkNanos(SPIKE_NS);
+      inSpike = false;
+    }
     refresh();
   }
 
@@ -37,11 +48,16 @@ public final class Memory {
     // Mali's driver adds all its pages to the counter of file pages, and no mapping shows them.
     long counted = Phone.sensor("gpu").equals("mali") ? gpuKb() : mappedKb();
     long swapped = kb("zygote_swapped_mb") + (working ? kb("swapped_mb") : 0);
+    long spike = inSpike ? kb("spike_mb") : 0;
+    Map<String, Long> added =
+        Map.of(
+            "VmHWM", counted + (working ? kb("spike_mb") : 0), "VmRSS", counted + spike, "RssAnon", spike,
+            "RssFile", counted, "VmSwap", swapped);
     StringBuilder status = new StringBuilder();
     for (String line : Phone.read(real + "/status").split("\n")) {
       String key = line.substring(0, line.indexOf(':'));
-      if (key.matches("VmHWM|VmRSS|RssFile|VmSwap")) {
-        long value = Long.parseLong(line.replaceAll("\\D", "")) + (key.equals("VmSwap") ? swapped : counted);
+      if (added.containsKey(key)) {
+        long value = Long.parseLong(line.replaceAll("\\D", "")) + added.get(key);
         line = key + ":\t" + padded(value) + " kB";
       }
       status.append(line).append('\n');
