@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -25,6 +25,8 @@ _adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 CENTRAL = (None, "mean", "median")
 """The statistics that stand for a metric. Any other is a series of its own."""
+DETAILS = "other_settings"
+"""The key in provenance for what a file says of a test, beyond what names its series."""
 _MOST_ALIKE = 20
 
 
@@ -56,6 +58,8 @@ class CaseLabels(Labels):
     branch: str | None = None
     workload: dict[str, Any] = field(default_factory=dict)
     """The settings that change the work, and so belong to the series."""
+    details: dict[str, str] | None = None
+    """Settings that join the series only where they differ within the file. One at its default is empty."""
     settings: dict[str, Any] = field(default_factory=dict)
     provenance: dict[str, str] = field(default_factory=dict)
 
@@ -71,7 +75,8 @@ class SeriesTemplate:
     label: str
     case: str
     conversion: parse.Conversion
-    positive: bool
+    least: float
+    """A value below this stands for a failure."""
     plausible: tuple[float, float]
     fields: dict[str, Any]
 
@@ -84,12 +89,33 @@ class RowCollector:
         self.path = path
         self.cells = CellParser(spelling)
         self.results = Results()
+        self.unended_line = 0
+        """The number of a log's last line, if no newline shows that it is whole."""
+        self._spelling = spelling
+        self._seen: set[Hashable] = set()
         self._counts: Counter[str] = Counter()
         self._doubted: set[str] = set()
+        self._detailed: dict[str, list[tuple[CaseLabels, list[Any], int]]] = {}
 
     @property
     def empty(self) -> bool:
         return not self.results.rows and not self.results.problems
+
+    def given(self, label: str) -> bool:
+        """Whether a flag fills in this label where the file lacks it."""
+        return bool(getattr(self._spelling, label, None))
+
+    def is_new(self, key: Hashable) -> bool:
+        """For what a file may report twice, and must count once."""
+        new = key not in self._seen
+        self._seen.add(key)
+        return new
+
+    def restart(self) -> None:
+        """Forget what was read, so that the file can be read again."""
+        self.results = Results()
+        self._counts.clear()
+        self._doubted.clear()
 
     def locate(self, place: Place | None) -> str:
         return self.name + (f", line {place}" if isinstance(place, int) else f", {place}" if place else "")
@@ -125,16 +151,18 @@ class RowCollector:
         statistic = conversion.statistic or statistic
         case = labels.case
         tail = conversion.metric if statistic in CENTRAL else f"{conversion.metric}:{statistic}"
+        details = ", ".join(f"{name}={value}" for name, value in (labels.details or {}).items() if value)
+        provenance = labels.provenance | {DETAILS: details} if details else labels.provenance
         fields = {name: getattr(labels, name) or None for name in (*LABELS, "device_name", "branch")} | {
             "series": series_key(case, tail),
             "metric": conversion.metric,
             "unit": conversion.unit,
             "statistic": statistic,
             "settings": labels.workload | labels.settings,
-            "provenance": {key: value for key, value in labels.provenance.items() if value},
+            "provenance": {key: value for key, value in provenance.items() if value},
         }
-        positive, plausible = parse.must_be_positive(conversion), parse.plausible_range(conversion)
-        return SeriesTemplate(label, case, conversion, positive, plausible, fields)
+        least, plausible = parse.least_value(conversion), parse.plausible_range(conversion)
+        return SeriesTemplate(label, case, conversion, least, plausible, fields)
 
     def add(
         self,
@@ -146,7 +174,28 @@ class RowCollector:
         statistic: str | None = None,
     ) -> None:
         series = self.template(labels, label, place, unit, statistic)
+        rows = len(self.results.rows)
         self.put(series, value, place, labels.time, labels.run_id, labels.commit or None)
+        self._remember(labels, self.results.rows if len(self.results.rows) > rows else self.results.problems)
+
+    def _remember(self, labels: CaseLabels, found: list[Any]) -> None:
+        if labels.details:
+            self._detailed.setdefault(labels.case, []).append((labels, found, len(found) - 1))
+
+    def tell_apart(self) -> None:
+        """At the file's end, put in the series each detail in which the tests of one case differ."""
+        for alike in self._detailed.values():
+            measured = (labels.details or {} for labels, found, _ in alike if found is self.results.rows)
+            values = Counter(name for name, _ in {pair for details in measured for pair in details.items()})
+            differing = {name for name, count in values.items() if count > 1}
+            for labels, found, index in alike if differing else ():
+                own = {name: given for name in differing if (given := (labels.details or {}).get(name))}
+                case, item = replace(labels, workload=labels.workload | own).case, found[index]
+                if isinstance(item, Row):
+                    series = case + item.series.removeprefix(labels.case)
+                    found[index] = replace(item, series=series, settings=item.settings | own)
+                else:
+                    found[index] = replace(item, case=case)
 
     def put(
         self,
@@ -163,7 +212,7 @@ class RowCollector:
         """A row, unless the value stands for a failure."""
         self.make_room()
         value = math.nan if written is None else series.conversion(written)
-        if not math.isfinite(value) or (series.positive and value <= 0):
+        if not math.isfinite(value) or value < series.least:
             absent = written is None
             what = "has no value" if absent else f"is {written:g}, which means that the run failed"
             self.results.problems.append(
@@ -201,6 +250,23 @@ class RowCollector:
         model, device = labels.model or None, labels.device or None
         self.results.problems.append(
             Problem(id, "error", message, model, device, self.name, labels.time, labels.run_id, labels.case)
+        )
+        self._remember(labels, self.results.problems)
+
+    def fail_series(
+        self, series: SeriesTemplate, place: Place, what: str, time: str | None, run_id: str | None
+    ) -> None:
+        """The same, for one row of a table."""
+        self.make_room()
+        message, model, device = (
+            f"{self.locate(place)}: {what}",
+            series.fields["model"],
+            series.fields["device"],
+        )
+        self.results.problems.append(
+            Problem(
+                "measurement-failed", "error", message, model, device, self.name, time, run_id, series.case
+            )
         )
 
     def note(self, id: str, place: Place | None, what: str, severity: Severity = "warning") -> None:

@@ -96,6 +96,8 @@ class Case:
         record.provenance = record.provenance | findings.provenance
         record.values = findings.values | record.values  # After a lost connection, a load is no first load.
         record.quality = findings.quality or record.quality
+        record.backend = findings.backend or record.backend
+        record.quantization = findings.quantization or record.quantization
         record.profile = findings.profile or record.profile
         record.refused = findings.refused or record.refused
         if findings.stateless is not None:
@@ -114,6 +116,8 @@ class Group:
     """Makes a new policy each time that a device takes the group, as after a lost connection."""
     check: Callable[[Group], None] | None = None
     """Called before the first turn, when shapes and token counts are known. It may raise to refuse."""
+    profiled: bool = False
+    """Whether profiled rounds, taken in turn, follow the timed ones."""
 
     @property
     def pending(self) -> list[Case]:

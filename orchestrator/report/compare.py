@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 
 from orchestrator.base import metrics
 from orchestrator.formats import own_csv
-from orchestrator.report import markdown, quality, requirements, terminal, wording
+from orchestrator.report import markdown, profile_changes, quality, requirements, terminal, wording
 from orchestrator.results import ratios
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.summary import Summary
@@ -19,12 +19,14 @@ STYLES = {"better": "green", "worse": "bold red", "same": "", "inconclusive": "d
 def render(summary: Summary, format: str, plain: bool = False) -> str:
     if format == "json":
         comparisons = [one.to_json() for one in summary.comparisons]
-        return wording.as_json({"comparisons": comparisons, **summary.to_json()}, summary.problems)
+        found = {"comparisons": comparisons, **profile_changes.to_json(summary), **summary.to_json()}
+        return wording.as_json(found, summary.problems)
     if format == "markdown":
         allowance = [
             f"{markdown.escape(line)}\n" for line in (*_allowance(summary), *quality.lines(summary.cases))
         ]
-        tables = [*map(_as_markdown, summary.pairs), *allowance, *requirements.as_markdown(summary)]
+        tables = [*map(_as_markdown, summary.pairs), *allowance, *profile_changes.as_markdown(summary)]
+        tables += requirements.as_markdown(summary)
         return "\n".join(tables) + markdown.problems(summary.problems)
     return _as_csv(summary.comparisons) if format == "csv" else terminal.render(_tables(summary), plain)
 
@@ -44,7 +46,7 @@ def _tables(summary: Summary) -> RenderableType:
         parts += [terminal.text(line, "bold") for line in _conclusions(pair)]
     for line in (*_allowance(summary), *quality.lines(summary.cases)):
         parts += ["", terminal.text(line, "dim")]
-    return Group(*parts, *requirements.for_terminal(summary))
+    return Group(*parts, *profile_changes.for_terminal(summary), *requirements.for_terminal(summary))
 
 
 def _as_markdown(pair: list[Comparison]) -> str:

@@ -62,6 +62,11 @@ class GeneralLlm(nn.Module):  # type: ignore[misc]
         elif A_MASK in needs:
             self.longest_call = min(self.longest_call, llm_state.LONGEST_MASKED_CALL)
 
+    @property
+    def output(self) -> Any:
+        """The layer that gives the logits."""
+        return self.model.get_output_embeddings()
+
     def forward(self, tokens: torch.Tensor, input_pos: torch.Tensor) -> torch.Tensor:
         call = _Call(input_pos, input_pos + tokens.shape[1], self.context, self.custom_attention)
         if self.custom_attention:
@@ -181,12 +186,14 @@ class _RecurrentLayer(_AttentionLayer, cache_utils.LinearAttentionLayer):  # typ
 
 
 def _simplify(model: Any) -> None:
-    """Replaces what cannot be quantized or traced by its plain equal."""
+    """Replaces what cannot be quantized or traced by its plain equal, or marks it."""
     for name, layer in list(model.named_modules()):
         if isinstance(layer, transformers.Conv1D):
             model.set_submodule(name, llm_weights.linear(checkpoint.transposed(layer.weight), layer.bias))
         elif type(layer).__name__ == "FalconLinear":
             model.set_submodule(name, llm_weights.linear(layer.weight, layer.bias))
+        elif name.endswith(".mixer.dt_proj"):
+            layer.stays_in_float = True  # Mamba never calls this layer, and multiplies by its weight instead.
         elif getattr(layer, "rope_type", None) == "dynamic":
             layer.rope_type = "default"  # It scales only past max_position_embeddings, which no context is.
 
