@@ -14,6 +14,7 @@ from orchestrator.results import (
     advice,
     conditions,
     energy,
+    memory,
     quality,
     ratios,
     requirements,
@@ -222,7 +223,7 @@ def rows_of(run: RunRecord, case: CaseRecord, figures: dict[str, Estimate]) -> d
             settings=settings,
             throttled=throttled,
             conditions=tuple(sorted(conditions.of_figure(case, counted, metric) | warmup)),
-            provenance=provenance,
+            provenance=provenance | memory.provenance(case, metric),
         )
         for metric in metrics.ordered(figures)
     }

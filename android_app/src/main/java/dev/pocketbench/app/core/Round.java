@@ -20,6 +20,7 @@ abstract class Round {
   /** The moment from which the launch hold counted, by System.nanoTime. */
   long launchedAtNs;
 
+  MemoryMeter memory;
   Windows windows;
 
   private byte[] wiped;
@@ -44,6 +45,9 @@ abstract class Round {
     wipeCache(); // Now, so that the buffer does not pass for the model's memory.
     stage = "load";
     resident = Proc.residentBytes();
+    if (job.score == null) {
+      memory.startSampling();
+    }
     reply.put("launch_to_load_ns", System.nanoTime() - launchedAtNs);
   }
 
@@ -51,6 +55,8 @@ abstract class Round {
     long loadedAtNs = System.nanoTime();
     windows.note("load", loadedAtNs - loadNs, loadedAtNs, 0);
     noteMemory("load_memory_bytes");
+    memory.sample();
+    memory.report(reply);
     reply.put("load_ns", loadNs);
   }
 
@@ -64,6 +70,7 @@ abstract class Round {
   }
 
   final void beforeSampling() throws InterruptedException {
+    memory.stopSampling();
     TimeUnit.NANOSECONDS.sleep(job.sleepBeforeSamplesNs);
     faults = Proc.majorFaults();
   }
@@ -85,11 +92,11 @@ abstract class Round {
   final void afterSampling() throws JSONException {
     environment.put("major_faults", Proc.growth(faults, Proc.majorFaults()));
     noteMemory("run_memory_bytes");
+    memory.finish(reply);
   }
 
   private void noteMemory(String key) throws JSONException {
     Long now = Proc.residentBytes();
-    reply.put("peak_memory_bytes", Proc.peakBytes());
     if (job.measureMemory) {
       reply.put(key, Proc.growth(resident, now));
     }

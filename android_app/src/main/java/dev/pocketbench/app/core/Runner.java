@@ -46,6 +46,7 @@ public final class Runner {
       } else {
         round = job.llm == null ? new TensorRound(engine, job, reply, folder) : new LlmRound(engine, job, reply);
       }
+      round.memory = new MemoryMeter(surroundings);
       reply.put("backends", new JSONArray(engine.backends()));
       reply.put("honoured", job.honoured);
       round.launchedAtNs = hold(job.launchHoldNs, startedAtNs);
@@ -55,6 +56,8 @@ public final class Runner {
         round.windows.run(reply, null);
       } else {
         round.run();
+      } else {
+        round.memory.finish(reply);
       }
       surroundings.describe(round.environment);
       Proc.describe(round.environment);

@@ -3,7 +3,7 @@ package dev.pocketbench.app.core;
 import org.json.JSONException;
 import org.json.JSONObject;
 
-/** What only the framework knows: the boot clock, the battery, the window's focus, and part of a reply's `environment`. */
+/** What only the framework knows: its clock, battery, focus and GPU memory, and part of a reply's `environment`. */
 public interface Surroundings {
   /** What Android gives for a current that it does not know. */
   int NO_CURRENT = Integer.MIN_VALUE;
@@ -20,6 +20,9 @@ public interface Surroundings {
   Long focusedAtNs();
 
   void begin();
+
+  /** The process's GPU memory by Android's count: what no mapping shows, and the mapped pages of an Adreno. */
+  long graphicsBytes();
 
   void describe(JSONObject environment) throws JSONException;
 }
