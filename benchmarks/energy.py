@@ -6,8 +6,8 @@ The real scheduler and estimator run on simulated phones. The target is 93% for 
 
 import argparse
 import sys
-from statistics import median
 from dataclasses import replace
+from statistics import median
 
 from benchmarks import pairs
 from orchestrator.base import metrics

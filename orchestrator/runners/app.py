@@ -164,7 +164,8 @@ class AppRunner(Runner):
     def run_windows(self, windows: Sequence[Window], gauge_every_ns: int, load: bool = True) -> Reply:
         job = self._job if load else Job(kind="probe")
         # The job's one sample warms the model up, and each window may overrun by two calls or generations.
-        timeout_s = 2 * len(windows) * self._timeout_s + parse.seconds(sum(each.duration_ns for each in windows))
+        windows_s = parse.seconds(sum(window.duration_ns for window in windows))
+        timeout_s = windows_s + 2 * len(windows) * self._timeout_s
         return self._execute(job, timeout_s, timed=True, windows=windows, gauge_every_ns=gauge_every_ns)
 
     def finish(self, folder: Path, progress: Progress) -> Findings:

@@ -54,10 +54,9 @@ public final class Runner {
       round.windows = new Windows(job, surroundings);
       if (job.kind.equals("probe")) {
         round.windows.run(reply, null);
+        round.memory.finish(reply);
       } else {
         round.run();
-      } else {
-        round.memory.finish(reply);
       }
       surroundings.describe(round.environment);
       Proc.describe(round.environment);
