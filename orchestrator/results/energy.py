@@ -14,6 +14,8 @@ from orchestrator.results.record import CaseRecord, EnergyRecord, RoundRecord
 from orchestrator.results.statistics import Estimate, t_quantile
 
 SERIES_PART = "energy_source"
+WIDE = 0.25
+"""An interval whose half-width is over this share of its figure gets a warning."""
 UNSETTLED, LAGGING = 0.03, 0.15
 """If idle power stays higher after the work by these shares of the load, the figure is doubted, or wrong."""
 
@@ -47,11 +49,7 @@ def estimates(case: CaseRecord, confidence: float = 0.95) -> dict[str, Estimate]
     if any(problem.id == UNCLEAR for problem in problems(case)):
         return {}
     kept = records(case)
-    return {
-        metric: _mean(values, confidence, _least_spread(kept, metric))
-        for metric in metrics.ENERGY
-        if (values := [each.values[metric] for each in kept if metric in each.values])
-    }
+    return {metric: found for metric in metrics.ENERGY if (found := _estimate(kept, metric, confidence))}
 
 
 def differences(a: CaseRecord, b: CaseRecord, interleaved: bool, confidence: float) -> dict[str, Estimate]:
@@ -107,7 +105,13 @@ def problems(case: CaseRecord) -> list[Problem]:
             "The model's power cannot be told from the changes in the idle power. Close other apps, turn on "
             "flight mode where adb allows it, fix the screen's brightness, or take more --rounds."
         )
-        found.append(Problem("energy-noisy", "warning", message))
+        return [*found, Problem("energy-noisy", "warning", message)]
+    for metric in metrics.ENERGY_HEADLINES:
+        figure = _estimate(kept, metric)
+        if figure and (figure.precision or 0) > WIDE:
+            more = ", more new tokens or a shorter prompt" if metric == metrics.ENERGY_PER_TOKEN.name else ""
+            message = f"{metric} is known only to ±{figure.precision:.0%}. Take more --rounds{more}."
+            found.append(Problem("energy-noisy", "warning", message))
     return found
 
 
@@ -121,6 +125,11 @@ def _withheld(cause: str) -> Problem:
 
 def _by_turn(case: CaseRecord, metric: str) -> dict[int, float]:
     return {e.turn: e.energy.values[metric] for e in counted(case) if e.energy and metric in e.energy.values}
+
+
+def _estimate(kept: Sequence[EnergyRecord], metric: str, confidence: float = 0.95) -> Estimate | None:
+    values = [each.values[metric] for each in kept if metric in each.values]
+    return _mean(values, confidence, _least_spread(kept, metric)) if values else None
 
 
 def _least_spread(kept: Sequence[EnergyRecord], metric: str) -> float:

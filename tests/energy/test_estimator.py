@@ -63,6 +63,7 @@ def test_a_gauge_that_may_have_missed_every_prefill_has_a_wide_interval():
     [case] = measure(Phone(GAUGES["Nexus 5X"], seed=6), load, max_time=3600, rounds=3)
     assert all(92 < each.values[TOKEN] < 108 for each in energy.records(case.record))  # They agree, and err.
     assert case.rows[TOKEN].low < load.millijoules < case.rows[TOKEN].high
+    assert "shorter prompt" in ids(case)["energy-noisy"].message
 
 
 def test_a_slow_gauge_is_refused_with_a_time_that_is_enough():

@@ -9,12 +9,13 @@ import pytest
 
 from orchestrator.base import metrics
 from orchestrator.base.progress import Progress
-from orchestrator.base.protocol import Job, Window
+from orchestrator.base.protocol import Window
 from orchestrator.commands.doctor import energy as self_test
 from orchestrator.options import Options
 from orchestrator.platforms.host import power as host_power
 from orchestrator.platforms.selection import Finder
 from orchestrator.runners import conformance
+from orchestrator.runners.conformance import llms
 from orchestrator.runners.conformance.expected import MODELS
 from tests.command import ONE_SHORT_ROUND, pocketbench
 
@@ -48,12 +49,26 @@ def test_thirty_ms_at_three_watts_are_ninety_mj(phone, counting_llm, source, met
     assert ran.json["energy"][0]["energy"]["idle_power_w"] == pytest.approx(0.5, rel=within)
 
 
-@long
+def assert_keeps_windows(device):
+    """With the real runtime. A virtual phone has this machine's boot clock, to a hundredth of a second."""
+    windows = [Window(kind=kind, duration_ns=1, at_least=2) for kind in ("idle", "prefill", "work")]
+    with conformance.open_bench(device, Options(), Progress()) as bench:
+        before = host_power.boot_clock_ns()
+        phases = bench.ok(llms.job(bench, "a", 4, windows=windows)).phases
+    assert [(each.name, each.window, each.count) for each in phases] == [
+        ("load", None, 0),
+        ("idle", 0, 0),
+        *[("prefill", 1, 0), ("decode", 1, 0)] * 2,
+        *[("prefill", 2, 0), ("decode", 2, 3)] * 2,
+    ]
+    moments = [ns for each in phases for ns in (each.start_ns, each.end_ns)]
+    assert [before, *moments] == sorted([before, *moments])
+    assert moments[-1] < host_power.boot_clock_ns()
+
+
 @pytest.mark.lab
-def test_the_real_runtime_keeps_the_windows_of_an_llm(phone, counting_llm):
-    phone.set(power="gauge", charging=False, slowdown=10)
-    ran = pocketbench("run", *model_for(TOKEN, counting_llm), "--energy", "--rounds", 2)
-    assert ran.rows[TOKEN]["value"] == pytest.approx(3000 / ran.rows["tokens/s"]["value"], rel=0.6)
+def test_the_app_keeps_an_llms_windows(phone):
+    assert_keeps_windows(*Finder().choose(phone.serial))
 
 
 @long
@@ -119,26 +134,8 @@ def test_what_cannot_be_right_is_refused_by_name(flags):
 
 
 @pytest.mark.slow
-def test_the_host_keeps_windows_and_never_estimates(counting_llm, tmp_path, monkeypatch):
+def test_the_host_keeps_windows_and_never_estimates(tmp_path, monkeypatch):
     monkeypatch.setattr(host_power, "CLASSES", Path(tmp_path, "none"))
     ran = pocketbench("run", MODEL, "-d", "host", "--energy", *ONE_SHORT_ROUND)
     assert (ran.code, POWER in ran.rows, "energy-unavailable" in ran.problems) == (0, False, True)
-
-    [device] = Finder().choose("host")
-    windows = [Window(kind=kind, duration_ns=1, at_least=2) for kind in ("idle", "prefill", "work")]
-    llm = {"tokenizer": str(counting_llm.tokenizer), "prompt": "a", "max_new_tokens": 4, "context_length": 16}
-    job = Job(kind="llm", model=str(counting_llm.pte), llm=llm, windows=windows)
-    before = host_power.boot_clock_ns()
-    phases = device.app(Options(), Progress()).execute(job, 60, tmp_path).phases
-    assert [(each.name, each.window, each.count) for each in phases] == [
-        ("load", None, 0),
-        ("idle", 0, 0),
-        *[("prefill", 1, 0), ("decode", 1, 0)] * 2,
-        *[("prefill", 2, 0), ("decode", 2, 3)] * 2,
-    ]
-    moments = [
-        before,
-        *(ns for each in phases for ns in (each.start_ns, each.end_ns)),
-        host_power.boot_clock_ns(),
-    ]
-    assert moments == sorted(moments)
+    assert_keeps_windows(*Finder().choose("host"))
