@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from orchestrator.base import metrics
 from orchestrator.base.problems import Problem
 from orchestrator.report import compare, markdown, wording
 from orchestrator.results.comparison import Comparison
@@ -16,6 +17,7 @@ VERDICTS = {"worse": "slower", "better": "faster", "same": "as fast", "inconclus
 WORST_FIRST = (
     "slower",
     "less accurate",
+    "less efficient",
     "failed",
     "faster",
     "inconclusive",
@@ -43,7 +45,7 @@ class CaseOutcome:
         if self.state != "compared":
             return self.state
         if (worse := [one for one in self.comparisons if one.is_regression]) and not worse[0].headline:
-            return "less accurate"
+            return "less efficient" if worse[0].metric in metrics.ENERGY else "less accurate"
         return next((VERDICTS[one.verdict] for one in self.comparisons if one.headline), "inconclusive")
 
 

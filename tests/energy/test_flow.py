@@ -16,6 +16,7 @@ from orchestrator.measure.executor import Context
 from orchestrator.measure.planning import Plan
 from orchestrator.report import compare as compare_report
 from orchestrator.report import run as run_report
+from orchestrator.report.compare_base import CaseOutcome
 from orchestrator.results import comparison, energy, rows, summary
 from orchestrator.results.record import RunRecord
 from tests import simulated
@@ -39,6 +40,8 @@ def test_a_comparison_gives_the_difference_and_gates_on_it(interleaved):
     assert one.difference_low < 30 < one.difference_high
     shown = compare_report.render(replace(summary.summarize(run), pairs=[pair]), "markdown")
     assert "B takes more energy" in shown
+    outcome = CaseOutcome("model", "compared", summary=replace(summary.summarize(run), pairs=[pair]))
+    assert outcome.verdict == "less efficient"
 
 
 def test_energy_from_two_sources_is_not_compared():
