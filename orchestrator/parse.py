@@ -58,6 +58,22 @@ def gb_per_s(size_bytes: int, duration_ms: float) -> float:
     return size_bytes / BYTES_PER_GB / seconds(duration_ms * NS_PER_MS)
 
 
+def from_milli(amount: float) -> float:
+    return amount / 1000
+
+
+def from_micro(amount: float) -> float:
+    return amount / 1_000_000
+
+
+def to_milli(amount: float) -> float:
+    return amount * 1000
+
+
+def wh_from_mj(millijoules: float) -> float:
+    return from_milli(millijoules) / 3600
+
+
 def reply_samples(reply: Reply) -> dict[str, list[float]]:
     """Each metric's samples in one round. A time of zero is no measurement, and is left out."""
     if reply.status != "ok":
@@ -75,6 +91,8 @@ def reply_samples(reply: Reply) -> dict[str, list[float]]:
             found[metric].append(value)
     if reply.peak_memory_bytes:
         found[metrics.PEAK_MEMORY.name] = [mb(reply.peak_memory_bytes)]
+    if reply.unreclaimable_memory_bytes is not None:
+        found[metrics.UNRECLAIMABLE_MEMORY.name] = [mb(reply.unreclaimable_memory_bytes)]
     if reply.load_memory_bytes is not None:
         found[metrics.LOAD_MEMORY.name] = [mb(reply.load_memory_bytes)]
     if reply.run_memory_bytes is not None:

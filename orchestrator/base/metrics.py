@@ -18,7 +18,7 @@ class Metric:
     compared_by: Literal["ratio", "difference"] = "ratio"
     """A metric that can be zero has no ratio."""
     least_change: float = 0.0
-    """For a metric of quality, the smallest difference that is worth a verdict."""
+    """For a metric that is compared by difference, the smallest one that is worth a verdict."""
 
     @property
     def name(self) -> str:
@@ -45,6 +45,7 @@ TIME_TO_THROTTLE = Metric("time_to_throttle", "ms", "higher")
 SUSTAINED_SPEED = Metric("final_to_peak_speed", "ratio", "higher")
 BASELINE_SPEED = Metric("speed_vs_baseline", "ratio", "higher")
 PEAK_MEMORY = Metric("peak_memory", "mb", "lower")
+UNRECLAIMABLE_MEMORY = Metric("unreclaimable_memory", "mb", "lower")
 LOAD_MEMORY = Metric("load_memory_growth", "mb", "lower")
 RUN_MEMORY = Metric("run_memory_growth", "mb", "lower")
 MODEL_SIZE = Metric("model_size", "mb", "lower")
@@ -53,6 +54,12 @@ KL_DIVERGENCE = Metric("kl_divergence", "nats", "lower", "difference", 0.005)
 TOP1_AGREEMENT = Metric("top1_agreement", "ratio", "higher", "difference", 0.01)
 PERPLEXITY = Metric("perplexity_vs_reference", "ratio", "lower", "difference", 0.01)
 COSINE_SIMILARITY = Metric("cosine_similarity", "ratio", "higher", "difference", 0.001)
+ENERGY_PER_TOKEN = Metric("energy_per_token", "mj", "lower", "difference")
+ENERGY_PER_INFERENCE = Metric("energy_per_inference", "mj", "lower", "difference")
+POWER = Metric("power", "w", "lower", "difference", 0.01)
+CPU_POWER = Metric("cpu_power", "w", "lower", "difference", 0.01)
+GPU_POWER = Metric("gpu_power", "w", "lower", "difference", 0.01)
+MEMORY_POWER = Metric("memory_power", "w", "lower", "difference", 0.01)
 
 ALL: dict[str, Metric] = {m.name: m for m in list(globals().values()) if isinstance(m, Metric)}
 """By label, in the order in which rows are printed."""
@@ -60,10 +67,19 @@ ALL: dict[str, Metric] = {m.name: m for m in list(globals().values()) if isinsta
 HEADLINES = (TOKENS_PER_S.name, THROUGHPUT.name, INFERENCE_LATENCY.name)
 """The first of these that a case has is what sizing, sweeps and --fail-on-regression judge."""
 
+MEMORY = (PEAK_MEMORY.name, UNRECLAIMABLE_MEMORY.name)
+"""The figures that depend on which kinds of memory a runner counts."""
+
 QUALITY = (KL_DIVERGENCE.name, TOP1_AGREEMENT.name, PERPLEXITY.name, COSINE_SIMILARITY.name)
 """What --quality reports."""
 QUALITY_HEADLINES = (KL_DIVERGENCE.name, COSINE_SIMILARITY.name)
 """A case has one of these, and --fail-on-regression judges it too."""
+
+ENERGY_HEADLINES = (ENERGY_PER_TOKEN.name, ENERGY_PER_INFERENCE.name)
+"""A case has one of these, and --fail-on-regression judges it too."""
+POWERS = (POWER.name, CPU_POWER.name, GPU_POWER.name, MEMORY_POWER.name)
+ENERGY = (*ENERGY_HEADLINES, *POWERS)
+"""What --energy reports."""
 
 # Other tools' units, and names that have none.
 _SPEED = re.compile(r"(.*[_ ])?(fps|throughput)|.*/sec", re.IGNORECASE)

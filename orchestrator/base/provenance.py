@@ -1,9 +1,11 @@
-"""The keys of provenance that an export writes, and that the history and the reports read."""
+"""The keys of provenance that an export or a run writes, and that the history and the reports read."""
 
 REWRITES, NO_REWRITES = "weight_rewrites", "none"
 """What a tensor model's export did to its weights, such as `folded`. Earlier releases did nothing."""
 FLOAT_WEIGHTS = "float_weights"
 """The share of a quantized export's weights that stays in float, such as `3%`."""
+MEMORY_COUNTED, RESIDENT = "memory_counted", "resident"
+"""What a figure of memory adds up, such as `resident+swapped+gpu`. Earlier releases counted the first."""
 FLOAT_LAYERS = "float_layers"
 """The linear layers of a quantized LLM that stay in float, with `*` for their numbers."""
 DYNAMIC_INT8 = "activations scaled at run time"

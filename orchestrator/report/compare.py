@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 
 from rich.console import Group, RenderableType
 from rich.table import Table
@@ -10,7 +12,7 @@ from rich.table import Table
 from orchestrator.base import metrics
 from orchestrator.formats import csv_writer
 from orchestrator.options import OUR_RUNNERS
-from orchestrator.report import markdown, profile_changes, quality, requirements, terminal, wording
+from orchestrator.report import energy, markdown, profile_changes, quality, requirements, terminal, wording
 from orchestrator.results import ratios
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.summary import Summary
@@ -24,9 +26,7 @@ def render(summary: Summary, format: str, plain: bool = False) -> str:
         found = {"comparisons": comparisons, **profile_changes.to_json(summary), **summary.to_json()}
         return wording.as_json(found, summary.problems)
     if format == "markdown":
-        allowance = [
-            f"{markdown.escape(line)}\n" for line in (*_allowance(summary), *quality.lines(summary.cases))
-        ]
+        allowance = [f"{markdown.escape(line)}\n" for line in _remarks(summary)]
         tables = [*map(_as_markdown, summary.pairs), *allowance, *profile_changes.as_markdown(summary)]
         tables += requirements.as_markdown(summary)
         return "\n".join(tables) + markdown.problems(summary.problems)
@@ -40,7 +40,7 @@ def _tables(summary: Summary) -> RenderableType:
         parts += [terminal.indented(terminal.text(line, "dim")) for line in _what_ran(pair[0])]
         parts += [_table(pair), *map(terminal.text, _notes(pair))]
         parts += [terminal.text(line, "bold") for line in _conclusions(pair)]
-    for line in (*_allowance(summary), *quality.lines(summary.cases)):
+    for line in _remarks(summary):
         parts += ["", terminal.text(line, "dim")]
     return Group(*parts, *profile_changes.for_terminal(summary), *requirements.for_terminal(summary))
 
@@ -65,6 +65,10 @@ def _table(pair: list[Comparison]) -> Table:
     return table
 
 
+def _remarks(summary: Summary) -> list[str]:
+    return [*_allowance(summary), *quality.lines(summary.cases), *energy.lines(summary.cases)]
+
+
 def _as_markdown(pair: list[Comparison]) -> str:
     headers = _headers(pair[0])
     below = [*_notes(pair), *_conclusions(pair)]
@@ -84,7 +88,19 @@ def _as_csv(comparisons: list[Comparison]) -> str:
 
 def _conclusions(pair: list[Comparison]) -> list[str]:
     speed = [sentence(one) for one in pair if one.headline]
-    return speed + [_quality_sentence(one) for one in pair if one.metric in metrics.QUALITY_HEADLINES]
+    answers = [_quality_sentence(one) for one in pair if one.metric in metrics.QUALITY_HEADLINES]
+    return speed + answers + [_energy_sentence(one) for one in pair if one.metric in metrics.ENERGY_HEADLINES]
+
+
+def _energy_sentence(one: Comparison) -> str:
+    difference, interval = _difference(one)
+    change = f"{one.metric} {difference} ({interval or 'no interval'})"
+    return {
+        "better": f"{one.side} takes less energy: {change}.",
+        "worse": f"{one.side} takes more energy: {change}.",
+        "same": f"{one.side} takes as much energy as A: {change}.",
+        "inconclusive": f"The rounds cannot tell the energy apart: {change}. More rounds narrow that.",
+    }[one.verdict]
 
 
 def _quality_sentence(one: Comparison) -> str:
@@ -101,9 +117,10 @@ def _quality_sentence(one: Comparison) -> str:
 def _difference(one: Comparison) -> tuple[str, str]:
     """The difference and its interval, each figure with its sign."""
     figures = (one.difference, one.difference_low, one.difference_high)
-    value, *bounds = (
-        ("-" if x < 0 else "+") + wording.figure(one.metric, abs(x)) for x in figures if x is not None
-    )
+    write: Callable[[float], str] = partial(wording.figure, one.metric)
+    if one.metric in metrics.ENERGY_HEADLINES:
+        write = partial(wording.number, like=one.value_a)
+    value, *bounds = (("-" if x < 0 else "+") + write(abs(x)) for x in figures if x is not None)
     return value, " to ".join(bounds)
 
 

@@ -13,7 +13,7 @@ from statistics import median
 from orchestrator.base.problems import Problem
 from orchestrator.base.protocol import Output
 from orchestrator.options import DEFAULT_PRECISION, flag
-from orchestrator.results import conditions, rounds, sustained
+from orchestrator.results import conditions, memory, rounds, sustained
 from orchestrator.results.record import CaseRecord, RoundRecord
 from orchestrator.results.statistics import MIN_TRIMMED, Estimate, t_quantile
 
@@ -25,7 +25,7 @@ STRICT = frozenset(
     {
         "low-battery", "power-saving", "clocks-capped", "emulator", "debuggable-build", "app-not-in-front",
         "memory-pressure", "thermal-throttled", "noisy", "drifting", "output-suspect",
-        "no-warmup", "warmup-unsettled", "quality-lost",
+        "no-warmup", "warmup-unsettled", "quality-lost", "energy-noisy", "energy-unsettled",
     }
 )  # fmt: skip
 """What --strict turns into failures."""
@@ -44,6 +44,7 @@ def problems(case: CaseRecord, estimates: Mapping[str, Estimate]) -> list[Proble
         *_conditions(case, counted),
         *_odd_rounds(case, counted),
         *_heat(case, counted),
+        *memory.doubts(case),
         *_outputs(case, counted),
         *_work(case),
     ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,7 +11,7 @@ from orchestrator import parse
 from orchestrator.base import digests, metrics, runtime_log
 from orchestrator.base.errors import DeviceError, TransientError, UnsupportedError
 from orchestrator.base.progress import Progress
-from orchestrator.base.protocol import Failure, Job, Reply
+from orchestrator.base.protocol import Failure, Job, Reply, Window
 from orchestrator.devices import App, Device, ModelKind
 from orchestrator.export.model import Model
 from orchestrator.options import BinaryOptions, Options, declared, quality
@@ -57,7 +57,7 @@ class AppRunner(Runner):
     definitions: ClassVar[Mapping[str, str]] = {
         "process": IN_AN_APP,
         "load": "the program, its delegates and an LLM's tokenizer",
-        "memory": "the peak resident memory of the process",
+        "memory": "the peak resident, swapped and GPU memory of the process",
         "sampling": "greedy, and timed",
         "tokenizing": "timed with the prefill",
         "inputs": "made by pocketbench",
@@ -139,7 +139,8 @@ class AppRunner(Runner):
         self._check_timed(reply, counts)
         self._workload.check_round(reply)
         if options.wipe_cache:
-            reply.peak_memory_bytes = None  # It would be the wiping buffer's as much as the model's.
+            # They would be the wiping buffer's as much as the model's.
+            reply.peak_memory_bytes = reply.unreclaimable_memory_bytes = None
         if options.threads and reply.threads != options.threads:
             raise UnsupportedError(
                 "threads-not-applied",
@@ -160,6 +161,13 @@ class AppRunner(Runner):
             return (self._device.lend if private else self._device.put)(path, progress)
 
         return self._scorer.run(execute, send, progress) if self._scorer else None
+
+    def run_windows(self, windows: Sequence[Window], gauge_every_ns: int, load: bool = True) -> Reply:
+        job = self._job if load else Job(kind="probe")
+        # The job's one sample warms the model up, and each window may overrun by two calls or generations.
+        windows_s = parse.seconds(sum(window.duration_ns for window in windows))
+        timeout_s = windows_s + 2 * len(windows) * self._timeout_s
+        return self._execute(job, timeout_s, timed=True, windows=windows, gauge_every_ns=gauge_every_ns)
 
     def finish(self, folder: Path, progress: Progress) -> Findings:
         findings = Findings()

@@ -64,6 +64,7 @@ public final class Library {
   public static synchronized long begin() {
     if (slowdown == 0) {
       Phone.stage("round", "");
+      Memory.noteFirstCall();
       slowdown = Double.parseDouble(Phone.field(SETTINGS, "slowdown="));
       slowdown *= Double.parseDouble(Phone.sensor("slowdown"));
       String mostThreads = Phone.sensor("collapse_above");
@@ -72,6 +73,7 @@ public final class Library {
       }
       boostsLaunches = Boolean.parseBoolean(Phone.sensor("launch_boost"));
     }
+    Power.beginCall(System.nanoTime());
     return System.nanoTime();
   }
 
@@ -81,6 +83,7 @@ public final class Library {
     boolean boosted = boostsLaunches && launchedAtNs != null && start - launchedAtNs < BOOST_NS;
     double simulatedNs = boosted ? leastNs * BOOSTED_SHARE : leastNs;
     long end = start + (long) (Math.max(System.nanoTime() - start, simulatedNs) * slowdown);
+    Power.endCall(end);
     for (long left = end - System.nanoTime(); left > 0; left = end - System.nanoTime()) {
       LockSupport.parkNanos(left);
     }

@@ -1,5 +1,6 @@
 package dev.pocketbench.app;
 
+import android.os.SystemClock;
 import dev.pocketbench.app.core.Runner;
 import dev.pocketbench.app.core.Surroundings;
 import dev.pocketbench.app.engine.ExecuTorchEngine;
@@ -42,7 +43,25 @@ public final class ShellMain implements Runnable, Surroundings {
   }
 
   @Override
+  public long bootClockNs() {
+    return SystemClock.elapsedRealtimeNanos();
+  }
+
+  @Override
+  public int batteryCurrent() {
+    return NO_CURRENT;
+  }
+
+  @Override
+  public void describeBattery(JSONObject reading) {}
+
+  @Override
   public void begin() {}
+
+  @Override
+  public long graphicsBytes() {
+    return Graphics.bytes();
+  }
 
   /** A shell process has no context to ask. The host reads the heat and the battery between rounds. */
   @Override

@@ -46,11 +46,16 @@ public final class Runner {
       } else {
         round = job.llm == null ? new TensorRound(engine, job, reply, folder) : new LlmRound(engine, job, reply);
       }
+      round.memory = new MemoryMeter(surroundings);
       reply.put("backends", new JSONArray(engine.backends()));
       reply.put("honoured", job.honoured);
       round.launchedAtNs = hold(job.launchHoldNs, startedAtNs);
       surroundings.begin();
-      if (!job.kind.equals("probe")) {
+      round.windows = new Windows(job, surroundings);
+      if (job.kind.equals("probe")) {
+        round.windows.run(reply, null);
+        round.memory.finish(reply);
+      } else {
         round.run();
       }
       surroundings.describe(round.environment);
