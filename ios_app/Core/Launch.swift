@@ -36,7 +36,6 @@ struct Launch {
       let job = try Job.read(store.takeJob(id: jobId))
       try Round(job: job, engine: engine, phone: phone, store: store).run(into: &reply)
       reply.honoured = job.knownKeys
-      reply.note(phone.memory())
     } catch {
       // A failed round carries no times, so that none can be taken for a result.
       reply = Reply(

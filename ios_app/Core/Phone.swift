@@ -23,12 +23,13 @@ struct Memory {
 
 extension Reply {
   /// Keep the most that any reading showed. iOS remembers the peak of each part, but not that of their sum.
-  mutating func note(_ memory: Memory?) {
+  /// `idle` is the reading from before the load.
+  mutating func note(_ memory: Memory?, since idle: Memory?) {
     guard let memory else { return }
     let unreclaimable = max(unreclaimableMemoryBytes ?? 0, memory.footprint, memory.peakFootprint)
     unreclaimableMemoryBytes = unreclaimable
     peakMemoryBytes = max(peakMemoryBytes ?? 0, memory.peakResident, memory.footprint + memory.ofFiles, unreclaimable)
-    swappedMemoryBytes = max(swappedMemoryBytes ?? 0, memory.compressed)
+    swappedMemoryBytes = max(swappedMemoryBytes ?? 0, memory.compressed - (idle?.compressed ?? 0))
     memoryCounted = ["resident", "swapped", "gpu"]
     if memory.remaining > 0 { memoryLimitBytes = memory.footprint + memory.remaining }
   }

@@ -9,15 +9,17 @@ struct Round {
 
   func run(into reply: inout Reply) throws {
     pause(nanoseconds: job.launchHoldNs)
+    let idle = phone.memory()
     switch job.kind {
-    case .probe: return
-    case .tensor: try runTensorModel(into: &reply)
-    case .llm: try runTextModel(into: &reply)
+    case .probe: break
+    case .tensor: try runTensorModel(since: idle, into: &reply)
+    case .llm: try runTextModel(since: idle, into: &reply)
     case .score: try score(into: &reply)
     }
+    reply.note(phone.memory(), since: idle)
   }
 
-  private func runTensorModel(into reply: inout Reply) throws {
+  private func runTensorModel(since idle: Memory?, into reply: inout Reply) throws {
     let models = try (0..<(job.callingThreads ?? 1)).map { _ in tensorModel(try job.inputs.map(argument)) }
     let samplers = models.map { _ in Sampler(job) }
     let first = models[0]
@@ -27,7 +29,7 @@ struct Round {
       reply.loadNs = try timed(first.load)
       for model in models.dropFirst() { try model.load() }
     }
-    reply.note(phone.memory())
+    reply.note(phone.memory(), since: idle)
     let loaded = resident()
     reply.loadMemoryBytes = growth(from: unloaded, to: loaded)
     guard job.iterations > 0 else { return }
@@ -52,7 +54,7 @@ struct Round {
       reply.environment.majorFaults = majorFaults() - faults
     }
     reply.runMemoryBytes = growth(from: loaded, to: resident())
-    withExtendedLifetime(models) { reply.note(phone.memory()) }
+    withExtendedLifetime(models) { reply.note(phone.memory(), since: idle) }
 
     try report(during(.run, first.outputs), saving: job.saveOutputs, into: &reply)
   }
@@ -127,7 +129,7 @@ struct Round {
     return try callers.indices.map { try results[$0]!.get() }
   }
 
-  private func runTextModel(into reply: inout Reply) throws {
+  private func runTextModel(since idle: Memory?, into reply: inout Reply) throws {
     guard let llm = job.llm else { throw Failure(.job, "An LLM job needs the key llm.") }
     guard job.dataFiles.isEmpty, job.method == "forward", job.callingThreads == nil, job.loadMode ?? .mmap == .mmap else {
       throw Failure(.job, "The Swift LLM runner takes no data files, method, load mode or calling threads.")
@@ -138,7 +140,7 @@ struct Round {
 
     let unloaded = resident()
     reply.loadNs = try during(.load) { try timed(model.load) }
-    reply.note(phone.memory())
+    reply.note(phone.memory(), since: idle)
     let loaded = resident()
     reply.loadMemoryBytes = growth(from: unloaded, to: loaded)
     guard job.iterations > 0 else { return }
@@ -151,7 +153,7 @@ struct Round {
       reply.environment.majorFaults = majorFaults() - faults
     }
     reply.runMemoryBytes = growth(from: loaded, to: resident())
-    withExtendedLifetime(model) { reply.note(phone.memory()) }
+    withExtendedLifetime(model) { reply.note(phone.memory(), since: idle) }
   }
 
   private func generate(_ model: TextModel, _ llm: LlmJob) throws -> Generation {

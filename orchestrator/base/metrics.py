@@ -69,6 +69,8 @@ HEADLINES = (TOKENS_PER_S.name, THROUGHPUT.name, INFERENCE_LATENCY.name)
 
 MEMORY = (PEAK_MEMORY.name, UNRECLAIMABLE_MEMORY.name)
 """The figures that depend on which kinds of memory a runner counts."""
+LEAST_MEMORY_STEP_MB = 1.0
+"""A heap moves by some pages from run to run, which is a large share of a small figure."""
 
 QUALITY = (KL_DIVERGENCE.name, TOP1_AGREEMENT.name, PERPLEXITY.name, COSINE_SIMILARITY.name)
 """What --quality reports."""
@@ -103,6 +105,11 @@ def direction(metric: str, known_unit: str | None = None) -> Direction | None:
     if measured_in.endswith("/s") or _SPEED.fullmatch(measured_in or metric):
         return "higher"
     return "lower" if _COST.fullmatch(measured_in or metric) else None
+
+
+def is_small_memory_step(metric: str, before: float, after: float) -> bool:
+    of_memory = metric in (*MEMORY, LOAD_MEMORY.name, RUN_MEMORY.name)
+    return of_memory and abs(after - before) < LEAST_MEMORY_STEP_MB
 
 
 def ordered(names: Iterable[str]) -> list[str]:

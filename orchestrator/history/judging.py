@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from orchestrator.base import metrics
 from orchestrator.base.problems import Problem
 from orchestrator.history import change_points, conditions, describing, drift, locating, methods, nights
-from orchestrator.history.changes import Verdict
+from orchestrator.history.changes import Change, Verdict
 from orchestrator.history.findings import Finding, Judged
 from orchestrator.history.nights import MIN_NIGHTS
 from orchestrator.history.noise import CONFIRMING, Fit, Level, fitted
@@ -34,6 +35,7 @@ class Judgement:
         """None if it has too few points, or no direction."""
         if series.fit and series.direction:
             self._judge(series.fit)
+            self.findings = [each for each in self.findings if not _is_too_small(each.change)]
 
     def _judge(self, fit: Fit) -> None:
         series, before = self.series, None
@@ -178,3 +180,7 @@ class Judgement:
         )
         self.findings.append(finding)
         return finding
+
+
+def _is_too_small(change: Change) -> bool:
+    return metrics.is_small_memory_step(change.metric or "", change.before or 0, change.after or 0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from statistics import median
 
@@ -15,7 +15,7 @@ from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Task
 from orchestrator.devices import Device
-from orchestrator.measure.resting import RestingLevel
+from orchestrator.measure.resting import Excess, RestingLevel
 from orchestrator.options import ConditionOptions
 from orchestrator.results import rounds, sustained
 from orchestrator.results.record import CaseRecord, RoundRecord
@@ -105,46 +105,56 @@ class Thermostat:
 
     def wait(self, reading: Conditions, task: Task, until: float) -> tuple[Conditions, float]:
         """The first cool reading and the seconds it took. After one wait in vain, it waits no more."""
-        limit = min(self._clock.now() + self._options.cool_timeout, until)
-        reading, for_body_s = self._wait_for_body(reading, task, limit)
-        reading, for_rest_s = self._wait_for_rest(reading, task, limit, with_headroom=True)
-        return reading, for_body_s + for_rest_s
+        resting, timeout_s = self._resting, self._options.cool_timeout
+        limit = self._clock.now() + timeout_s
+        reading, for_body_s = self._wait_for_body(reading, task, min(limit, until), until)
+        reading, for_cores_s = self._wait_for_rest(resting.cores_above, reading, task, limit, until)
+        limit = min(limit, self._clock.now() + timeout_s - resting.headroom_waited_s)
+        reading, for_headroom_s = self._wait_for_rest(resting.headroom_above, reading, task, limit, until)
+        resting.headroom_waited_s += for_headroom_s
+        return reading, for_body_s + for_cores_s + for_headroom_s
 
     def wait_for_cores(self, reading: Conditions, task: Task, until: float) -> tuple[Conditions, float]:
         """Cores cool within seconds, so even the rounds of one turn can each begin with cool ones."""
-        limit = min(self._clock.now() + self._options.cool_timeout, until)
-        return self._wait_for_rest(reading, task, limit, with_headroom=False)
+        limit = self._clock.now() + self._options.cool_timeout
+        return self._wait_for_rest(self._resting.cores_above, reading, task, limit, until)
 
     def _wait_for_rest(
-        self, reading: Conditions, task: Task, limit: float, with_headroom: bool
+        self,
+        above: Callable[[Conditions], Excess],
+        reading: Conditions,
+        task: Task,
+        limit: float,
+        until: float,
     ) -> tuple[Conditions, float]:
-        """Wait while the phone is above its resting level and still cooling. A run gives up only once."""
+        """Wait while a sensor is above its resting level and still cooling. A run gives each up only once."""
         if self._gave_up or self._options.cool_status:  # Whoever accepts throttling accepts hot cores.
             return reading, 0.0
-        started = fell_at = self._clock.now()
-        lowest, waited_s = math.inf, 0.0
-        while (found := self._above_rest(reading, with_headroom))[0] > 0:
-            (degrees, state), now = found, self._clock.now()
-            if degrees <= lowest - FALL_C:
-                lowest, fell_at = degrees, now
-            if self._resting.out_of_reach or now >= min(limit, fell_at + STALLED_S):
-                self._resting.out_of_reach = True
-                self.problems = self.problems or [_above_resting_level(state)]
+        # A --cool-temperature above the default allows these sensors as many degrees more.
+        allowed = max(0.0, self._options.cool_temperature - ConditionOptions.cool_temperature)
+        started, waited_s, given_up = self._clock.now(), 0.0, self._resting.out_of_reach
+        lowest: dict[str, float] = {}
+        fell_at: dict[str, float] = {}
+        while (now := self._clock.now()) < until:
+            hot = {name: found for name, found in above(reading).items() if found[0] > allowed}
+            for name, (degrees, state) in hot.items():
+                if degrees <= lowest.get(name, math.inf) - FALL_C:
+                    lowest[name], fell_at[name] = degrees, now
+                if name in given_up or now >= min(limit, fell_at[name] + STALLED_S):
+                    given_up.add(name)
+                    self.problems = self.problems or [_above_resting_level(state)]
+            if not (cooling := [hot[name] for name in hot.keys() - given_up]):
                 break
-            task.describe(f"{self._device.info.id}: cooling ({state}), {limit - now:.0f} s at most")
-            self._clock.pause(min(max(FIRST_POLL_S, waited_s / 2), POLL_S, limit - now))
+            left_s = min(limit, until) - now
+            task.describe(f"{self._device.info.id}: cooling ({max(cooling)[1]}), {left_s:.0f} s at most")
+            self._clock.pause(min(max(FIRST_POLL_S, waited_s / 2), POLL_S, left_s))
             reading = self.read()
             waited_s = self._clock.now() - started
         return reading, waited_s
 
-    def _above_rest(self, reading: Conditions, with_headroom: bool) -> tuple[float, str]:
-        """A --cool-temperature above the default allows these sensors as many degrees more."""
-        degrees, state = self._resting.cores_above(reading)
-        if with_headroom:
-            degrees, state = max((degrees, state), self._resting.headroom_above(reading))
-        return degrees - max(0.0, self._options.cool_temperature - ConditionOptions.cool_temperature), state
-
-    def _wait_for_body(self, reading: Conditions, task: Task, limit: float) -> tuple[Conditions, float]:
+    def _wait_for_body(
+        self, reading: Conditions, task: Task, limit: float, until: float
+    ) -> tuple[Conditions, float]:
         if self._gave_up or self._cool(reading, self._target):
             return reading, 0.0
         started = fell_at = self._clock.now()
@@ -155,6 +165,8 @@ class Thermostat:
                 lowest, fell_at = reading.temperature or 0, now
             if now >= min(limit, fell_at + STALLED_S) and self._cool(reading, self._options.cool_temperature):
                 self._target = self._options.cool_temperature
+            elif now >= until:  # The deadline says nothing of how well the phone cools.
+                break
             elif now >= limit:
                 self._gave_up = True
                 self.problems = [self._still_warm(reading, now - started)]

@@ -98,6 +98,10 @@ class Executor:
         case.learn(findings)
         case.report(*info.problems)
 
+    def is_throttled(self) -> bool:
+        self._reading = self._reading or self.thermostat.read()
+        return self.thermostat.throttled(self._reading)
+
     def cool_down(self, *, only_if_throttled: bool = False) -> float:
         """Wait for the device to cool, and return the seconds that it took."""
         reading = self._reading = self._reading or self.thermostat.read()

@@ -19,6 +19,9 @@ COOL_HEADROOM = 0.8
 STUCK_S = 5.0
 """A core's sensor that has only ever given one value, for this long, is no thermometer."""
 
+Excess = dict[str, tuple[float, str]]
+"""For each sensor, by how many degrees it is too hot, and its state in words."""
+
 
 @dataclass
 class _Core:
@@ -32,8 +35,10 @@ class _Core:
 class RestingLevel:
     """The lowest that each sensor has read in the whole run, so one model's heat is no other's rest."""
 
-    out_of_reach: bool = False
-    """A wait for this level was in vain, so there are no more."""
+    out_of_reach: set[str] = field(default_factory=set)
+    """The sensors that were waited for in vain. The others are still waited for."""
+    headroom_waited_s: float = 0.0
+    """A healthy phone's skin can take minutes before every turn, so these waits share one timeout."""
     _cores: dict[str, _Core] = field(default_factory=dict)
     _headroom: float | None = None
 
@@ -45,18 +50,18 @@ class RestingLevel:
         if reading.headroom is not None and (self._headroom is None or reading.headroom < self._headroom):
             self._headroom = reading.headroom
 
-    def cores_above(self, reading: Conditions) -> tuple[float, str]:
-        """By how many degrees the hottest core is too hot, and that fact in words. `learn` comes first."""
-        found = [(0.0, "")]
+    def cores_above(self, reading: Conditions) -> Excess:
+        """`learn` comes first."""
+        found = {}
         for name, celsius in reading.cores.items():
             if not (core := self._cores[name]).stuck:
                 allowed = min(max(core.lowest + CORE_RISE_C, COOL_CORE_C), HOT_CORE_C)
-                found.append((celsius - allowed, f"cores at {celsius:.0f} °C"))
-        return max(found)
+                found[name] = celsius - allowed, f"cores at {celsius:.0f} °C"
+        return found
 
-    def headroom_above(self, reading: Conditions) -> tuple[float, str]:
-        """The same for the headroom, in degrees of the skin."""
+    def headroom_above(self, reading: Conditions) -> Excess:
+        """In degrees of the skin."""
         if reading.headroom is None or self._headroom is None:
-            return 0.0, ""
-        allowed = max(self._headroom + HEADROOM_RISE, COOL_HEADROOM)
-        return (reading.headroom - allowed) * HEADROOM_SPAN_C, f"thermal headroom {reading.headroom:.2f}"
+            return {}
+        degrees = (reading.headroom - max(self._headroom + HEADROOM_RISE, COOL_HEADROOM)) * HEADROOM_SPAN_C
+        return {"thermal headroom": (degrees, f"thermal headroom {reading.headroom:.2f}")}

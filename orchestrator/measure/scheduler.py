@@ -113,9 +113,12 @@ class _Scheduler:
         thermostat, long_turns = self._executor.thermostat, self._policy.long_turns
         for case in self._executor.pending(self._ordered(cases)):
             # The rounds of a turn stay close in time, unless the next one would be throttled from its start.
-            waited_s = self._executor.cool_down(only_if_throttled=bool(turn) and not long_turns)
+            within_turn = bool(turn) and not long_turns
+            throttled = self._executor.is_throttled()
+            waited_s = self._executor.cool_down(only_if_throttled=within_turn)
             needed_s = self._mean_round_s * (1 if long_turns else len(cases))
-            if (waited_s or long_turns or not turn) and self._context.past_deadline(needed_s):
+            # The moment that hot cores need is no reason to cut a pair in half.
+            if (not within_turn or (throttled and waited_s)) and self._context.past_deadline(needed_s):
                 return False
             with ending_on_failure(case):
                 turn.append(self._executor.round(case, self._counts[case], waited_s))

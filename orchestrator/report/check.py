@@ -18,7 +18,7 @@ HEADINGS: dict[Verdict, str] = {
     "regression": "Regressions",
     "suspected": "Suspected: not yet sure",
     "stale": "Stale",
-    "method": "Changes of method: the launch hold, the thread count, the export or a condition",
+    "method": "Changes of method: launch hold, thread count, export, counting of memory or a condition",
     "improvement": "Improvements",
 }
 STYLES = {

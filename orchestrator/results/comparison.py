@@ -125,10 +125,19 @@ def compare(
                 quantization_b=b.quantization,
             )
         )
-    comparisons = [_with_counting(one, a, b) for one in comparisons]
+    comparisons = [_with_counting(_with_least_step(one), a, b) for one in comparisons]
     if not comparisons:
         return []
     return comparisons + _of_quality(comparisons[0], a, b) + _of_energy(comparisons[0], a, b, threshold)
+
+
+def _with_least_step(one: Comparison) -> Comparison:
+    """A small step of memory is judged in megabytes, however large its ratio."""
+    small = metrics.is_small_memory_step(one.metric, one.value_a, one.value_b)
+    if not small or one.verdict == "same" or one.low is None or one.high is None:
+        return one
+    widest_mb = one.value_a * max(1 - one.low, one.high - 1)
+    return replace(one, verdict="same" if widest_mb <= 2 * metrics.LEAST_MEMORY_STEP_MB else "inconclusive")
 
 
 def _with_counting(one: Comparison, a: CaseRecord, b: CaseRecord) -> Comparison:

@@ -16,7 +16,7 @@ class MemoryAndHeat:
     gpu_mb: int = 0
     """From its first call on, the app has GPU buffers of this size."""
     gpu: str = "adreno"
-    """Or `mali`. Their drivers show the same buffers in different counters."""
+    """Or `adreno-shmem` (CONFIG_QCOM_KGSL_USE_SHMEM), or `mali`. Each shows them in other counters."""
     window_mb: int = 12
     """The buffers of the app's window."""
     memtrack: bool = True

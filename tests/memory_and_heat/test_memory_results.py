@@ -18,7 +18,7 @@ EVERYTHING = ["resident", "swapped", "gpu"]
 
 
 def run(counted=EVERYTHING, backend="xnnpack", runner="app", before=None, **megabytes):
-    sizes = {f"{name}_bytes": mb * MB for name, mb in ({"peak_memory": 500} | megabytes).items()}
+    sizes = {f"{name}_bytes": int(mb * MB) for name, mb in ({"peak_memory": 500} | megabytes).items()}
     reply = Reply(
         version=1, job_id="", build_id="", status="ok", samples_ns=[10**6], memory_counted=counted, **sizes
     )
@@ -59,6 +59,19 @@ def test_saved_runs_that_counted_differently_get_no_verdict_on_memory():
     assert found == {LATENCY: "same", PEAK: "inconclusive"}
     text = " ".join(compare_report.render(summary, "markdown").split())
     assert "A: the peak resident memory of the process. B: the peak resident, swapped and GPU memory" in text
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "counts"), [(0.4, 1.3, False), (1.3, 0.4, False), (0.4, 1.5, True)]
+)
+def test_a_step_under_one_megabyte_is_ignored(before, after, counts):
+    for metric in (PEAK, "load_memory_growth(mb)"):
+        found = history.check(results=nights((20, before, OLD), (5, after, OLD), metric=metric))
+        assert verdicts(found) == ([("regression", 20)] if counts else [])
+    summary = saved_runs.compare([run(peak_memory=before), run(peak_memory=after)], 0.02, force=False)
+    assert [one.verdict for one in summary.comparisons if one.metric == PEAK] == [
+        "worse" if counts else "same"
+    ]
 
 
 LIMITED = Conditions(memory_limit_bytes=1000 * MB, available_memory_bytes=4000 * MB)

@@ -76,7 +76,7 @@ def status(anon, file, swap=0, locked=0, peak=0):
         ([status(200, 50, swap=300, peak=400)], (400, 400, 300)),
         ([status(500, 50), status(200, 50, swap=300, peak=550)], (400, 400, 300)),  # The same pages moved.
         ([status(120, 50, peak=900)], (750, 20, 0)),
-        ([status(100, 52)], (2, 1, 0)),
+        ([status(100, 52)], (2, 0, 0)),
     ],
 )
 def test_the_host_counts_from_the_idle_worker_and_counts_nothing_twice(monkeypatch, readings, expected):

@@ -94,6 +94,38 @@ def test_headroom_is_waited_for_near_throttling_and_above_rest(rest, after, wait
     assert phone.waits()[1:] == [pytest.approx(wait_s, abs=2 if wait_s else 0)] * 9
 
 
+def test_all_the_waits_for_headroom_share_one_timeout():
+    phone = Phone(lambda idle_s: {"headroom": 0.5 if idle_s is None else max(0.5, 0.9 - idle_s / 1000)})
+    of_the_run = {}
+    waits = [wait for model in "ab" for wait in phone.waits(model, resting=of_the_run)]
+    assert sum(waits) == pytest.approx(180) and "headroom" in phone.problems["still-warm"].message
+
+
+@pytest.mark.parametrize("other", ["headroom", "core"])
+def test_giving_up_on_one_sensor_leaves_the_wait_for_the_others(other):
+    def sensors(idle_s):
+        if other == "core":
+            return cores(92, offset=67 + len(phone.log) % 2 * 0.4)(idle_s)
+        return cores(92)(idle_s) | {"headroom": 0.5 if idle_s is None else 0.9}
+
+    phone = Phone(sensors)
+    assert phone.waits()[2:] == [pytest.approx(2.25)] * 8 and "still-warm" in phone.problems
+
+
+@pytest.mark.parametrize("deadline_s", range(3, 15))
+def test_a_deadline_neither_blames_the_phone_nor_cuts_a_pair(deadline_s):
+    phone = Phone(cores(92))
+    phone.waits("a", "b", paired=True, deadline=phone.clock.now() + deadline_s)
+    first, second = (len(rounds.timed(case)) for case in phone.record.cases)
+    assert first == second and "still-warm" not in phone.problems
+
+
+def test_a_deadline_that_ends_the_wait_for_the_skin_raises_nothing():
+    phone = Phone(lambda idle_s: {"temperatures": {"skin": 30 if idle_s is None else 39}})
+    phone.waits(deadline=phone.clock.now() + 30)
+    assert "still-warm" not in phone.problems
+
+
 @pytest.mark.parametrize("options", [{"cool_timeout": 0}, {"cool_status": 1}, {"cool_temperature": 80}])
 def test_the_users_own_limits_hold(options):
     phone = Phone(cores(92))

@@ -19,8 +19,6 @@ if sys.platform != "win32":
 CAP_IPC_LOCK = 14
 CAPABILITY_VERSION_3 = 0x20080522
 TASK_VM_INFO = 22
-LEAST_BYTES = 1 << 20
-"""The interpreter's own heap moves by some pages. Below this, each would look like a large change."""
 
 
 def status_field(name: str) -> str | None:
@@ -42,7 +40,7 @@ class Meter:
         with suppress(OSError):  # On Linux, forget the peak that importing left.
             Path("/proc/self/clear_refs").write_bytes(b"5")
         self._idle = _read()
-        self._peak, self._unreclaimable, self._swapped = 0, LEAST_BYTES, 0
+        self._peak, self._unreclaimable, self._swapped = 0, 0, 0
 
     def resident(self) -> int:
         """Take a reading, which the peaks then include."""

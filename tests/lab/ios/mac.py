@@ -70,7 +70,7 @@ class Mac(State):
                 "developer_mode": True, "locked": False, "trusted": True, "booted": False,
                 "thermal_state": 0, "low_power": False, "battery_level": 0.8, "charging": True,
                 "in_front": True, "memory_limit": 400 << 20, "free_bytes": 1 << 40,
-                "links_lookahead": True, "compressed_bytes": 0, "gpu_bytes": 0,
+                "links_lookahead": True, "compressed_bytes": 0, "idle_compressed_bytes": 0, "gpu_bytes": 0,
                 # Faults. The counts are of times still to strike.
                 "damaged_copies": 0, "cut_replies": 0, "job_signal": None,
                 "failed_listings": 0, "failed_fetches": 0,

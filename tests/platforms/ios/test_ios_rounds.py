@@ -159,7 +159,7 @@ def test_only_the_keys_that_were_sent_and_obeyed_are_honoured(bench, tmp_path):
 
 def test_compressed_and_gpu_memory_count_and_the_limit_is_reported(bench, iphone):
     plain = bench.ok(bench.affine())
-    iphone.set(compressed_bytes=50 << 20, gpu_bytes=150 << 20)
+    iphone.set(idle_compressed_bytes=20 << 20, compressed_bytes=50 << 20, gpu_bytes=130 << 20)
     reply = bench.ok(bench.affine())
     for name in ("peak_memory_bytes", "unreclaimable_memory_bytes"):
         assert getattr(reply, name) - getattr(plain, name) == pytest.approx(200 << 20, abs=15 << 20)

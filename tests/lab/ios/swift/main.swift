@@ -4,6 +4,8 @@ import NativeLayer
 
 struct LabPhone: Phone {
   let state: URL
+  /// `compressed_bytes` are added from the second reading on, as if the load had caused them.
+  static var wasRead = false
 
   func memory() -> Memory? {
     let answers = Connection.all.compactMap { try? $0.request(["op": "memory"]).0 }
@@ -13,8 +15,10 @@ struct LabPhone: Phone {
       answers.reduce(bytes(own)) { $0 + ($1[native] as! Int) }
     }
     let values = try! JSONSerialization.jsonObject(with: Data(contentsOf: state)) as! [String: Any]
-    let (compressed, gpu) = (values["compressed_bytes"] as? Int ?? 0, values["gpu_bytes"] as? Int ?? 0)
-    let footprint = total("RssAnon", "resident_bytes") + compressed + gpu
+    func size(_ name: String) -> Int { values[name] as? Int ?? 0 }
+    let compressed = size("idle_compressed_bytes") + (Self.wasRead ? size("compressed_bytes") : 0)
+    Self.wasRead = true
+    let footprint = total("RssAnon", "resident_bytes") + compressed + size("gpu_bytes")
     return Memory(
       resident: total("VmRSS", "resident_bytes"), peakResident: total("VmHWM", "peak_bytes"),
       ofFiles: bytes("RssFile"), footprint: footprint, peakFootprint: footprint, compressed: compressed,

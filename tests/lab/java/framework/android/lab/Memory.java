@@ -47,12 +47,13 @@ public final class Memory {
     String real = "/proc/self/task/" + Phone.pid();
     // Mali's driver adds all its pages to the counter of file pages, and no mapping shows them.
     long counted = Phone.sensor("gpu").equals("mali") ? gpuKb() : mappedKb();
+    long shared = Phone.sensor("gpu").equals("adreno-shmem") ? counted : 0;
     long swapped = kb("zygote_swapped_mb") + (working ? kb("swapped_mb") : 0);
     long spike = inSpike ? kb("spike_mb") : 0;
     Map<String, Long> added =
         Map.of(
             "VmHWM", counted + (working ? kb("spike_mb") : 0), "VmRSS", counted + spike, "RssAnon", spike,
-            "RssFile", counted, "VmSwap", swapped);
+            "RssFile", counted - shared, "RssShmem", shared, "VmSwap", swapped);
     StringBuilder status = new StringBuilder();
     for (String line : Phone.read(real + "/status").split("\n")) {
       String key = line.substring(0, line.indexOf(':'));
@@ -81,7 +82,7 @@ public final class Memory {
 
   /** On Adreno, a quarter of the buffers are mapped into the process. */
   private static long mappedKb() {
-    return Phone.sensor("gpu").equals("adreno") && !Phone.isShell ? gpuKb() / 4 : 0;
+    return Phone.sensor("gpu").startsWith("adreno") && !Phone.isShell ? gpuKb() / 4 : 0;
   }
 
   private static long kb(String sensor) {

@@ -91,6 +91,11 @@ final class PhoneState implements Surroundings {
     return Graphics.bytes();
   }
 
+  @Override
+  public boolean hasWindow() {
+    return true;
+  }
+
   /** Negative before Android 10, which has none. */
   private int thermalStatus() {
     return Build.VERSION.SDK_INT >= 29 ? power().getCurrentThermalStatus() : -1;

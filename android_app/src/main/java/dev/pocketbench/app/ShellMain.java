@@ -63,6 +63,11 @@ public final class ShellMain implements Runnable, Surroundings {
     return Graphics.bytes();
   }
 
+  @Override
+  public boolean hasWindow() {
+    return false;
+  }
+
   /** A shell process has no context to ask. The host reads the heat and the battery between rounds. */
   @Override
   public void describe(JSONObject environment) {}

@@ -6,6 +6,7 @@ import java.io.IOException;
 import java.io.InputStream;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
+import java.util.concurrent.CountDownLatch;
 import org.json.JSONArray;
 import org.json.JSONException;
 import org.json.JSONObject;
@@ -25,6 +26,7 @@ final class MemoryMeter implements Runnable {
 
   private final Surroundings surroundings;
   private final Thread sampler = new Thread(this, "memory");
+  private final CountDownLatch loading = new CountDownLatch(1);
 
   /** One buffer for all samples, so that they leave little for the collector. */
   private final byte[] buffer = new byte[8192];
@@ -39,10 +41,16 @@ final class MemoryMeter implements Runnable {
     this.surroundings = surroundings;
   }
 
-  void startSampling() {
-    sample();
+  /** Makes the thread, which sleeps until `startSampling`, so that its birth is in no timing. */
+  void prepareSampler() {
     sampler.setDaemon(true);
     sampler.start();
+  }
+
+  /** Without `prepareSampler`, this takes one sample and no more. */
+  void startSampling() {
+    sample();
+    loading.countDown();
   }
 
   void stopSampling() throws InterruptedException {
@@ -53,6 +61,7 @@ final class MemoryMeter implements Runnable {
   @Override
   public void run() {
     try {
+      loading.await();
       while (true) {
         Thread.sleep(PERIOD_MS);
         sample();
@@ -77,7 +86,9 @@ final class MemoryMeter implements Runnable {
       gpu = Math.max(0, graphics - mappings.adreno);
       peak = Math.max(peak, mappings.resident + swapped + gpu);
       if (unreclaimable != UNKNOWN) {
-        unreclaimable = Math.max(unreclaimable, notFromFiles(status) + swapped + graphics);
+        // An Adreno driver that is built with CONFIG_QCOM_KGSL_USE_SHMEM has its mapped pages in RssShmem too.
+        long twice = Math.min(mappings.adreno, bytes(status, "\nRssShmem:"));
+        unreclaimable = Math.max(unreclaimable, notFromFiles(status) + swapped + graphics - twice);
       }
     }
     report(reply);
@@ -93,7 +104,10 @@ final class MemoryMeter implements Runnable {
       reply.put("swapped_memory_bytes", mostSwapped - swappedAtStart);
     }
     if (gpu != UNKNOWN) {
-      counted.put("gpu");
+      // A window always has buffers, so a phone that shows none shows no GPU memory at all.
+      if (gpu > 0 || !surroundings.hasWindow()) {
+        counted.put("gpu");
+      }
       reply.put("gpu_memory_bytes", gpu);
     }
     if (unreclaimable != UNKNOWN) {

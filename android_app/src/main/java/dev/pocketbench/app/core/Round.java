@@ -44,10 +44,8 @@ abstract class Round {
     wiped = new byte[job.wipeCacheBytes];
     wipeCache(); // Now, so that the buffer does not pass for the model's memory.
     stage = "load";
+    memory.startSampling();
     resident = Proc.residentBytes();
-    if (job.score == null) {
-      memory.startSampling();
-    }
     reply.put("launch_to_load_ns", System.nanoTime() - launchedAtNs);
   }
 

@@ -47,6 +47,10 @@ public final class Runner {
         round = job.llm == null ? new TensorRound(engine, job, reply, folder) : new LlmRound(engine, job, reply);
       }
       round.memory = new MemoryMeter(surroundings);
+      // The sampler's stack and garbage would pass for the model's growth.
+      if (job.score == null && !job.measureMemory && !job.kind.equals("probe")) {
+        round.memory.prepareSampler();
+      }
       reply.put("backends", new JSONArray(engine.backends()));
       reply.put("honoured", job.honoured);
       round.launchedAtNs = hold(job.launchHoldNs, startedAtNs);

@@ -24,5 +24,7 @@ public interface Surroundings {
   /** The process's GPU memory by Android's count: what no mapping shows, and the mapped pages of an Adreno. */
   long graphicsBytes();
 
+  boolean hasWindow();
+
   void describe(JSONObject environment) throws JSONException;
 }
