@@ -45,6 +45,7 @@ soak: $(READY)
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/quality -k hub_model
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/tuning -k end_to_end
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/energy/test_on_devices.py
+	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/farm -k twenty_nights
 	POCKETBENCH_FAULT_CASES=210 $(BIN)/python -m pytest -n 2 tests/test_faults.py
 	$(BIN)/python -m benchmarks.soak
 

@@ -19,6 +19,8 @@ BY_ENDING: dict[str, RunnerName] = {
 
 def runner_of(model: str) -> RunnerName | None:
     """The runner for a path or a URL. It is None for a model that ExecuTorch runs."""
+    if model.startswith("hf:"):  # Only a .pte is fetched from there, and `export.sources` says so.
+        return None
     place = downloads.public(model).partition("#")[0] if downloads.is_url(model) else model
     return BY_ENDING.get(PurePosixPath(place).suffix.lower())
 

@@ -11,6 +11,8 @@ from orchestrator.base import storage
 from orchestrator.results import run_folder
 from tests.history.synthetic import commit, night, noisy, stored_run
 
+pytestmark = pytest.mark.slow
+
 build = cache(cli.build)
 
 

@@ -9,7 +9,7 @@ import pytest
 from orchestrator.runners.conformance import expected
 from tests.command import ONE_SHORT_ROUND, pocketbench
 
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="uses POSIX file names and pipes")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name == "nt", reason="uses POSIX file names and pipes")]
 MODEL = expected.MODELS / "affine.pte"
 COMMAND = [sys.executable, "-m", "orchestrator", "run", MODEL, "-d", "host"]
 

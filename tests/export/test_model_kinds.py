@@ -214,6 +214,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from([BERT, VIT, WHISPER, TIMM]),
     st.dictionaries(KEYS, JSON, max_size=3),

@@ -1,6 +1,7 @@
 """The real boto3, the real package and spec, and a virtual phone."""
 
 import filecmp
+import os
 import shutil
 import subprocess
 from collections import Counter
@@ -79,6 +80,7 @@ def test_a_job_installs_this_tool_without_torch_and_gives_a_rack_s_series(pocket
     assert {row.series for row in rows} == {row["series"] for row in rack["rows"]}
 
 
+@pytest.mark.skipif(not os.environ.get("POCKETBENCH_LONG_TESTS"), reason="`make soak` runs it")
 def test_twenty_nights_on_rotating_phones_give_one_series_and_a_regression_on_night_14(
     pocketbench, farm, lab, tmp_path
 ):

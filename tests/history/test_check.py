@@ -227,6 +227,7 @@ def test_any_numbers_give_valid_json(values):
     json.dumps(history.check(results=series(values)).to_json(), allow_nan=False)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10_000), st.sampled_from([1e-6, 1024, 1e9]))
 def test_verdicts_depend_on_neither_the_unit_nor_the_way_a_speed_is_put(seed, unit):
     _, (values, _) = detection.generate(2, detection.Shape(), seed)
@@ -234,6 +235,7 @@ def test_verdicts_depend_on_neither_the_unit_nor_the_way_a_speed_is_put(seed, un
     assert verdicts(series([unit / value for value in values], metric=LATENCY)) == expected
 
 
+@pytest.mark.slow
 def test_accuracy_on_simulated_phones():
     every, drops = zip(*detection.generate(300, detection.Shape(), seed=7), strict=True)
     *_, f1, flat = detection.score(detection.ours(every), drops)

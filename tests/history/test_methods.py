@@ -85,6 +85,7 @@ def test_a_regression_shows_while_counts_alternate_and_one_acceptance_settles_it
     assert history.check(db, until=night(36)).exit_code() == 0
 
 
+@pytest.mark.slow
 def test_small_steps_of_method_raise_no_more_alarms_than_none():
     """A step near the noise is hard to place, so a search that only looked near the upgrade would miss it."""
     random, alarms = np.random.default_rng(1), 0

@@ -15,6 +15,8 @@ from orchestrator.results.rows import Results
 from tests.command import pocketbench
 from tests.history.synthetic import night, noisy, row, series
 
+pytestmark = pytest.mark.slow
+
 FILES = Path(__file__).parent / "files"
 SIZE = "model_size(mb)"
 

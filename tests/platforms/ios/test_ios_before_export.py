@@ -15,6 +15,8 @@ from orchestrator.options import Options
 from orchestrator.platforms.ios import PLATFORM
 from tests.lab.ios.mac import TEAM
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def no_export(monkeypatch):
