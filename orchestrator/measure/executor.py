@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 from orchestrator.base import interrupts, storage
@@ -18,7 +19,7 @@ from orchestrator.measure import case_options, cooling
 from orchestrator.measure.cases import Case, Group
 from orchestrator.measure.cooling import Clock, Thermostat
 from orchestrator.measure.resting import RestingLevel
-from orchestrator.options import QualityOptions, only, quality
+from orchestrator.options import quality
 from orchestrator.results import arguments, conditions
 from orchestrator.results import quality as quality_results
 from orchestrator.results.record import CaseRecord, RoundRecord
@@ -135,33 +136,22 @@ class Executor:
         if case.record.quality:  # A resumed case has lost its problems.
             case.report(*quality_results.problems(case.record.quality, case.record.quantization))
             return
-        program = [provenance.get(name) for name in ("model_hash", "app_build", "application_id")]
-        asked = (
-            options.model,
-            options.method,
-            options.tokenizer,
-            options.input_dims,
-            only(QualityOptions, options),
-        )
-        if (key := (self._device, options.runner, *program, *asked)) not in self.context.scores:
-            self._describe(case, "measuring its quality")
-            self._reading = None  # This warms the device too.
-            self.thermostat.note_launch()
-            self.context.scores[key] = _retrying(
-                case, lambda: self.runners[case].score(self.context.progress)
-            )
+        what_runs = map(provenance.get, ("model_hash", "app_build", "application_id", "quality_answers"))
+        if (key := (self._device, options.runner, options.method, *what_runs)) not in self.context.scores:
+            score = partial(self.runners[case].score, self.context.progress)
+            self.context.scores[key] = self.untimed(case, "measuring its quality", score)
         case.learn(self.context.scores[key] or Findings())
 
     def untimed_jobs(self, case: Case) -> None:
         """Quality, outputs, memory and the profile."""
         self.score(case)
-        self._describe(case, "checking" if self.policy.untimed_first else "finishing")
+        step = "checking" if self.policy.untimed_first else "finishing"
         folder = self.context.folder.path / f"case-{case.record.request[:8]}"
         if case.options.output and not case.options.output_folder:
             folder.mkdir(storage.PRIVATE_FOLDER, exist_ok=True)
-        self._reading = None  # These jobs warm the device too.
-        self.thermostat.note_launch()
-        case.learn(_retrying(case, lambda: self.runners[case].finish(folder, self.context.progress)))
+        case.learn(
+            self.untimed(case, step, partial(self.runners[case].finish, folder, self.context.progress))
+        )
         if case.options.trace and case.record.profile:
             key = SeriesKey.parse(series_key(case.record.key))
             how = ", ".join(filter(None, (key.backend, key.quantization, *key.variant)))
@@ -176,10 +166,7 @@ class Executor:
         return _retrying(case, work)
 
     def profile(self, case: Case, step: str) -> Findings:
-        self._describe(case, step)
-        self._reading = None
-        self.thermostat.note_launch()
-        return _retrying(case, lambda: self.runners[case].profile(self.context.progress))
+        return self.untimed(case, step, partial(self.runners[case].profile, self.context.progress))
 
     def _describe(self, case: Case, step: str) -> None:
         self._task.describe(f"{self._device.info.id}: {case.record.model}, {step}")
