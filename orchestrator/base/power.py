@@ -20,7 +20,7 @@ class Reading:
     time_s: float
     """On the device's boot clock."""
     values: Mapping[Rail, float]
-    """Joules so far from a counter, and otherwise watts. No rail's energy is part of another's."""
+    """Joules so far from a counter, and otherwise watts. No rail is taken to be part of another."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,7 +35,7 @@ class Judgement:
         """None if it has too few points, or no direction."""
         if series.fit and series.direction:
             self._judge(series.fit)
-            self.findings = [each for each in self.findings if not _is_too_small(each.change)]
+            self.findings = [each for each in self.findings if _is_worth_a_verdict(each.change)]
 
     def _judge(self, fit: Fit) -> None:
         series, before = self.series, None
@@ -182,5 +182,7 @@ class Judgement:
         return finding
 
 
-def _is_too_small(change: Change) -> bool:
-    return metrics.is_small_memory_step(change.metric or "", change.before or 0, change.after or 0)
+def _is_worth_a_verdict(change: Change) -> bool:
+    if change.metric in metrics.POWERS:  # A faster model draws more, and may still take less energy.
+        return change.verdict == "method"
+    return not metrics.is_small_memory_step(change.metric or "", change.before or 0, change.after or 0)

@@ -10,9 +10,10 @@ from functools import partial
 from orchestrator import parse
 from orchestrator.base import interrupts
 from orchestrator.base.conditions import Conditions
-from orchestrator.base.errors import DeviceError, UnsupportedError
+from orchestrator.base.errors import DeviceError, DeviceLostError, UnsupportedError
 from orchestrator.base.power import UNAVAILABLE, unavailable
 from orchestrator.base.progress import Progress
+from orchestrator.base.protocol import Reply
 from orchestrator.devices import Device
 from orchestrator.measure import sizing
 from orchestrator.measure.cases import Case
@@ -131,14 +132,19 @@ class EnergyRounds:
         waited_s = executor.cool_down()
         before, started, moment = executor.thermostat.read(), self._context.clock.now(), timestamp()
         windows = power.windows(source.period_s, runner.generates, sustained_s)
+        reply: Reply | None
         try:
             reply, record = executor.untimed(case, step, lambda: source.round(runner.run_windows, windows))
         except UnsupportedError as error:
             self._ready[case] = None
             case.report(error.problem())
             return None
+        except DeviceLostError:
+            raise
+        except DeviceError as error:  # The case's times still stand.
+            reply, record = None, source.record(_failure(error))
         after = executor.thermostat.read()
-        inside = Conditions(thermal_status=reply.environment.thermal_status)
+        inside = Conditions(thermal_status=reply.environment.thermal_status if reply else None)
         # Heating up is what a sustained round is there to show.
         judged = [before] if sustained_s else [before, inside, after]
         return RoundRecord(
@@ -182,6 +188,14 @@ class EnergyRounds:
             return found or self._too_slow(case, None)
         except UnsupportedError as error:
             return error
+        except DeviceLostError:
+            raise
+        except DeviceError as error:
+            return UnsupportedError(
+                power.UNCLEAR,
+                f"There is no energy figure: {_failure(error)}.",
+                "`pocketbench doctor --self-test` checks the source.",
+            )
 
     def _too_slow(self, case: Case, period_s: float | None) -> UnsupportedError:
         options, generates = case.options, self._generates(case)
@@ -220,6 +234,10 @@ class EnergyRounds:
         for case in (case for case in cases if not energy.taken(case.record)):
             case.report(unavailable("the deadline came first", "Allow more time.").problem())
         return False
+
+
+def _failure(error: DeviceError) -> str:
+    return f"the runner failed ({error.cause.rstrip('.')})"
 
 
 def _is_hopeless(case: Case) -> bool:

@@ -61,5 +61,7 @@ def _figures(case: CaseSummary, facts: dict[str, Any]) -> str:
         what = next(words for name, words in EACH.items() if name in case.rows)
         percent = f"{float(f'{100 * share:.2g}'):f}".rstrip("0").rstrip(".")
         amount = f"about {percent}%" if share >= 1e-6 else "under 0.0001%"
+        if facts["source"] != "gauge":  # Counters see only a part of what the battery gives.
+            amount = f"at least {percent}%" if share >= 1e-6 else "a tiny share"
         sentences.append(f"1,000 {what} take {amount} of this {facts['battery_wh']:.0f} Wh battery.")
     return " ".join(sentences)

@@ -26,6 +26,7 @@ STRICT = frozenset(
         "low-battery", "power-saving", "clocks-capped", "emulator", "debuggable-build", "app-not-in-front",
         "memory-pressure", "thermal-throttled", "noisy", "drifting", "output-suspect",
         "no-warmup", "warmup-unsettled", "quality-lost", "energy-noisy", "energy-unsettled",
+        "energy-other-speed",
     }
 )  # fmt: skip
 """What --strict turns into failures."""

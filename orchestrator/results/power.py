@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import fmean, median
@@ -24,6 +24,11 @@ CYCLES = 2
 """The fewest calls or generations of a window, so that a whole one follows the settling."""
 LEAST_DECODING = 0.05
 """With a smaller share of a working window, the power of decoding cannot be told from that of prefill."""
+PIECE_S, MOST_PIECES = 30.0, 20
+"""An LLM's sustained work is cut into pieces, since the power of its prefill changes as the phone heats."""
+PREFILL_DRIFT = 0.1
+"""The most by which the energy of a token may differ between the prefills before the work and those after."""
+LONGEST_REST_S = 60.0
 
 
 def unclear(cause: str) -> UnsupportedError:
@@ -56,9 +61,13 @@ def windows(period_s: float, generates: bool, sustained_s: float | None) -> list
     length_ns = parse.ns(window_s(period_s))
     idle = Window(kind="idle", duration_ns=length_ns)
     prefills = [Window(kind="prefill", duration_ns=length_ns, at_least=CYCLES)] if generates else []
-    work_ns = max(length_ns, parse.ns(sustained_s or 0))
-    work = Window(kind="work", duration_ns=work_ns, at_least=CYCLES)
-    return [idle, *prefills, work, idle]
+    if not sustained_s:
+        return [idle, *prefills, Window(kind="work", duration_ns=length_ns, at_least=CYCLES), idle]
+    fitting = int(sustained_s / max(PIECE_S, window_s(period_s)))
+    pieces = min(max(1, fitting), MOST_PIECES) if generates else 1
+    work = Window(kind="work", duration_ns=max(length_ns, parse.ns(sustained_s / pieces)), at_least=CYCLES)
+    rest = Window(kind="idle", duration_ns=max(length_ns, parse.ns(min(sustained_s / 4, LONGEST_REST_S))))
+    return [idle, *prefills, *[work, *prefills] * pieces, rest]
 
 
 def gauge_scale(idle: Sequence[GaugeReading]) -> float:
@@ -137,6 +146,7 @@ class Measured:
     idle_w: tuple[float, float]
     """Before the work, and after it."""
     token_doubt_mj: float
+    seconds_each: float | None
 
 
 def measure(
@@ -148,23 +158,54 @@ def measure(
 ) -> Measured:
     """`asked` comes from `windows`. Raises `energy-unclear` if the readings do not bear a figure."""
     fresh, period_s = changes(readings), max(period_s, refresh_period_s(readings) or 0)
-    before, *prefills, work, after = (
-        _level(meter, fresh, period_s, [phase for phase in phases if phase.window == index])
+    stalled = _stalled_for_a_while(fresh, meter.most_w) if meter.counts_energy else set()
+    levels = [
+        _level(meter, fresh, period_s, [phase for phase in phases if phase.window == index], stalled)
         for index in range(len(asked))
+    ]
+    pieces, prefills = (
+        [level for level, window in zip(levels, asked, strict=True) if window.kind == kind]
+        for kind in ("work", "prefill")
     )
+    before, after = levels[0], levels[-1]
+    work = Level([p for each in pieces for p in each.phases], [s for each in pieces for s in each.steps])
     idle_w = (before.watts() + after.watts()) / 2
     groups = GROUPS.keys() & {group for group, _ in work.steps[0].watts}
     if "cpu" in groups and not work.watts("cpu"):
         raise unclear("the CPU's counters stood still while the model worked")
+    for (group, name), joules in fresh[0].values.items():
+        # Launching a process and loading a model wake even a cluster that the model then leaves asleep.
+        if group == "cpu" and joules and all(each.values.get((group, name)) == joules for each in readings):
+            raise unclear(f"the counter of the CPU's rail {name} stood still")
     values = {metrics.POWER.name: work.watts()} | {GROUPS[name].name: work.watts(name) for name in groups}
     if call_s := work.seconds_each("calls"):
         values[metrics.ENERGY_PER_INFERENCE.name] = parse.to_milli((work.watts() - idle_w) * call_s)
-    doubt_mj = 0.0
-    if prefills and (token_s := work.seconds_each("decode")):
-        decoding_w, doubt_w = _decoding(work, prefills[0], None if meter.counts_energy else period_s)
-        values[metrics.ENERGY_PER_TOKEN.name] = parse.to_milli((decoding_w - idle_w) * token_s)
+    doubt_mj, token_s = 0.0, work.seconds_each("decode")
+    if prefills and token_s:
+        gauge_period_s = None if meter.counts_energy else period_s
+        # Only sustained work has prefills after it too.
+        early_w, doubt_w = _mean_decoding(pieces, prefills[: len(pieces)], gauge_period_s)
+        late_w, _ = _mean_decoding(pieces, prefills[-len(pieces) :], gauge_period_s)
+        above_w = (early_w + late_w) / 2 - idle_w
+        if abs(early_w - late_w) > PREFILL_DRIFT * abs(above_w):
+            raise unclear(
+                "the power of prefill changed too much to be told from that of decoding, so a longer "
+                "--sustained or a shorter prompt is needed"
+            )
+        values[metrics.ENERGY_PER_TOKEN.name] = parse.to_milli(above_w * token_s)
         doubt_mj = parse.to_milli(doubt_w * token_s)
-    return Measured(values, (before.watts(), after.watts()), doubt_mj)
+    return Measured(values, (before.watts(), after.watts()), doubt_mj, call_s or token_s)
+
+
+def _mean_decoding(
+    pieces: Sequence[Level], prefills: Sequence[Level], gauge_period_s: float | None
+) -> tuple[float, float]:
+    """`_decoding` for each piece of work with its own prefills, weighted by the time that it decoded."""
+    watts, doubts = zip(
+        *(_decoding(*pair, gauge_period_s) for pair in zip(pieces, prefills, strict=True)), strict=True
+    )
+    spent = [sum(p.end_ns - p.start_ns for p in each.phases if p.name == "decode") for each in pieces]
+    return fmean(watts, spent), fmean(doubts, spent)
 
 
 def _decoding(work: Level, prefills: Level, gauge_period_s: float | None) -> tuple[float, float]:
@@ -180,13 +221,15 @@ def _decoding(work: Level, prefills: Level, gauge_period_s: float | None) -> tup
     return decoding_w, doubt * abs(prefills.watts() - decoding_w) / (high - low)
 
 
-def _level(meter: Meter, fresh: Sequence[Reading], period_s: float, phases: list[Phase]) -> Level:
+def _level(
+    meter: Meter, fresh: Sequence[Reading], period_s: float, phases: list[Phase], stalled: set[float]
+) -> Level:
     if not phases or phases[-1].end_ns <= phases[0].start_ns:
         raise unclear("the runner left out a window")
     start_s = parse.seconds(phases[0].start_ns) + settling_s(period_s)
     end_s = parse.seconds(phases[-1].end_ns)
     inside = [reading for reading in fresh if start_s <= reading.time_s <= end_s]
-    steps = _of_counters(inside) if meter.counts_energy else _of_levels(inside, period_s, end_s)
+    steps = every = _of_counters(inside) if meter.counts_energy else _of_levels(inside, period_s, end_s)
     steps = [
         step
         for step in steps
@@ -195,7 +238,8 @@ def _level(meter: Meter, fresh: Sequence[Reading], period_s: float, phases: list
     ]
     if steps and meter.counts_energy:  # A jump may be too small to be absurd in itself.
         most_w = 4 * median(step.total_w for step in steps) + meter.most_w / 5
-        steps = [step for step in steps if step.total_w <= most_w]
+        stalled = stalled | _stalled(every, lambda rail, step: step.total_w > most_w)
+        steps = [step for step in steps if step.total_w <= most_w and step.start_s not in stalled]
     if not steps or sum(step.end_s - step.start_s for step in steps) < (end_s - start_s) / 3:
         raise unclear("the source stalled, jumped or ran backwards for most of a window")
     # Over whole calls or generations it does not matter how late a reading comes, nor if it is an instant's.
@@ -207,6 +251,28 @@ def _level(meter: Meter, fresh: Sequence[Reading], period_s: float, phases: list
     if not meter.counts_energy:  # A counter's step is exact only as a whole.
         kept = [Step(max(step.start_s, first_s), min(step.end_s, last_s), step.watts) for step in kept]
     return Level(phases, kept if sum(step.end_s - step.start_s for step in kept) > period_s / 2 else steps)
+
+
+def _stalled(steps: Sequence[Step], is_jump: Callable[[Rail, Step], bool]) -> set[float]:
+    """The starts of the steps in which one rail stood still before it jumped, and of those jumps."""
+    found = set()
+    for index, step in enumerate(steps):
+        rail = max(step.watts, key=lambda rail: abs(step.watts[rail]))
+        if is_jump(rail, step):
+            while index > 0 and steps[index - 1].watts.get(rail) == 0:
+                index -= 1
+                found |= {steps[index].start_s, step.start_s}
+    return found
+
+
+def _stalled_for_a_while(fresh: Sequence[Reading], most_w: float) -> set[float]:
+    """Over a whole round, since a rail may catch up in a later window. It then exceeds its own peak."""
+    steps, peaks = _of_counters(fresh), dict[Rail, float]()
+    for before, step in pairwise(steps):
+        for rail, watts in step.watts.items():
+            if before.watts.get(rail) and watts <= most_w:
+                peaks[rail] = max(watts, peaks.get(rail, 0))
+    return _stalled(steps, lambda rail, step: not 0 <= step.watts[rail] <= 1.5 * peaks.get(rail, 0) + 0.5)
 
 
 def _cycle_s(phases: Sequence[Phase]) -> float:

@@ -34,6 +34,8 @@ class EnergyRecord(Stored):
     """Before the work, and after it."""
     token_doubt_mj: float = 0.0
     """The least standard deviation of its energy per token: a gauge may miss every prefill by chance."""
+    seconds_each: float | None = None
+    """The mean time of a call or a decoded token, while its energy was measured."""
     fault: str | None = None
 
     @model_validator(mode="after")

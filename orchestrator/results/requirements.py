@@ -85,6 +85,9 @@ def _judge(limit: Limit, case: CaseRecord, row: Row | None, failed: bool) -> Req
     if row and conditions.STOPPED_EARLY in row.conditions:
         reason = "Generation ended early, and fewer tokens take less time. Change the prompt."
         return Requirement(limit, "unjudged", reason=reason)
+    if row and limit.metric in metrics.ENERGY_HEADLINES and row.value <= 0:
+        reason = "The figure is not above zero, so it is only noise. Take more --rounds."
+        return Requirement(limit, "unjudged", reason=reason)
     if row:
         return Requirement(limit, "met" if limit.allows(row.value) else "broken", row)
     if case.state == "pending" or any(problem.id == "deadline" for problem in case.problems):

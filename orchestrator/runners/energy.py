@@ -37,19 +37,23 @@ class Source:
     groups: frozenset[str]
     gauge_scale: float
 
+    def record(self, fault: str | None = None) -> EnergyRecord:
+        meter = self.meter
+        return EnergyRecord(
+            source=meter.source, period_s=self.period_s, battery_wh=meter.battery_wh, fault=fault
+        )
+
     def round(self, execute: Execute, windows: Sequence[Window]) -> tuple[Reply, EnergyRecord]:
         every_s = min(max(self.period_s / 5, GAUGE_EVERY_S[0]), GAUGE_EVERY_S[1])
         reply, readings = _read(self.meter, execute, windows, every_s)
-        record = EnergyRecord(
-            source=self.meter.source, period_s=self.period_s, battery_wh=self.meter.battery_wh
-        )
+        record = self.record()
         try:
             if any(each.plugged for each in reply.gauge):
                 raise power.unclear(PLUGGED_IN)
             readings = readings or power.from_gauge(reply.gauge, self.gauge_scale)
             measured = power.measure(self.meter, readings, self.period_s, windows, reply.phases)
             record.values, record.idle_w = measured.values, measured.idle_w
-            record.token_doubt_mj = measured.token_doubt_mj
+            record.token_doubt_mj, record.seconds_each = measured.token_doubt_mj, measured.seconds_each
         except UnsupportedError as error:
             record.fault = error.message
         return reply.model_copy(update={"phases": [], "gauge": []}), record

@@ -6,10 +6,10 @@ import pytest
 
 from orchestrator.base import metrics
 from orchestrator.base.conditions import Conditions
-from orchestrator.base.errors import UnsupportedError
+from orchestrator.base.errors import DeviceError, UnsupportedError
 from orchestrator.base.power import Reading
 from orchestrator.base.protocol import GaugeReading
-from orchestrator.results import energy, power, summary
+from orchestrator.results import energy, power, requirements, summary
 from tests import simulated
 from tests.energy import simulation
 from tests.energy.simulation import GAUGES, Gauge, Load, Phone, measure
@@ -163,6 +163,83 @@ def test_a_sustained_run_works_for_its_whole_length_once():
     [entry] = energy.taken(case.record)
     assert entry.duration_s > 220
     assert (case.rows[CALL].value, case.rows[CALL].low) == (pytest.approx(90, rel=0.06), None)
+
+
+class Throttling(Phone):
+    """Ten seconds into the work, every power falls by 40%."""
+
+    def show(self, phases, watts, every_s):
+        hot_ns = next((each.start_ns for each in phases if each.window == 2), 0) + 10e9
+        watts = [each * (0.6 if p.start_ns > hot_ns else 1) for p, each in zip(phases, watts, strict=True)]
+        return super().show(phases, watts, every_s)
+
+
+def test_sustained_work_follows_the_power_of_prefill_or_has_no_figure():
+    load = Load(watts=2.5, call_s=0.05, prefill_s=1, tokens=32)
+    [case] = measure(Throttling(), load, sustained=300.0, rounds=None)
+    assert case.rows[TOKEN].value == pytest.approx(76.7, rel=0.06)
+    [case] = measure(Throttling(), load, sustained=30.0, rounds=None)
+    assert_withheld(case, "energy-unclear", "longer --sustained")
+
+
+@pytest.mark.parametrize(
+    ("lag_s", "settings"),
+    [(3, {"rounds": 1}), (3, {"rounds": 2}), (3, {"rounds": None, "sustained": 60.0}), (0.7, {})],
+)
+def test_a_filtered_gauge_gives_no_figure_however_few_the_rounds(lag_s, settings):
+    [case] = measure(Phone(replace(GAUGES["Pixel 3"], lag_s=lag_s)), Load(), **settings)
+    assert_withheld(case, "energy-unclear", "lags")
+
+
+def test_a_figure_below_zero_meets_no_limit():
+    limit = {"require": (f"{CALL}<=1",)}
+    [case] = measure(Phone(), Load(watts=-0.05), rounds=1, **limit)
+    assert (CALL in case.rows, case.requirements[0].status) == (False, "unjudged")
+    [case] = measure(Phone(), Load(), rounds=1, **limit)
+    [one] = requirements.judge(case.record, {CALL: replace(case.rows[CALL], value=-1.35)}, failed=False)
+    assert one.status == "unjudged"
+
+
+def big_cluster_stalls(start, steps):
+    """From this share of the readings on. The little cluster counts on."""
+
+    def spoil(readings):
+        first, big = int(start * len(readings)), ("cpu", "big")
+        shown = [readings[first] if 0 < i - first <= steps else each for i, each in enumerate(readings)]
+        return [
+            Reading(each.time_s, each.values | {big: old.values[big], ("cpu", "little"): 0.1 * each.time_s})
+            for each, old in zip(readings, shown, strict=True)
+        ]
+
+    return spoil
+
+
+@pytest.mark.parametrize(("start", "steps"), [(0.47, 1), (0.47, 3), (0.47, 5), (0.55, 5), (0, 99)])
+def test_one_stalled_rail_gives_the_right_figure_or_none(start, steps):
+    [case] = measure(Phone(spoil=big_cluster_stalls(start, steps)), Load(), rounds=2)
+    if CALL in case.rows:
+        assert case.rows[CALL].value == pytest.approx(90, rel=0.06)
+    else:
+        assert_withheld(case, "energy-unclear", "stood still" if steps == 99 else "stalled")
+
+
+@pytest.mark.parametrize(("call_s", "warns"), [(0.045, True), (0.031, False)])
+def test_energy_rounds_at_another_speed_warn(call_s, warns):
+    phone = Phone()
+    [case] = cases = simulation.cases(phone, Load(), rounds=2)
+    case.make_runner(phone).load = Load(call_s=call_s)
+    [found] = summary.summarize(simulated.measure(cases, phone.clock, phone)).cases
+    assert ("energy-other-speed" in ids(found)) == warns
+
+
+@pytest.mark.parametrize("fewest_readings", [0, 12], ids=["listening", "rounds"])
+def test_a_runner_that_fails_in_its_windows_keeps_its_times(fewest_readings):
+    def fail(readings):
+        if len(readings) > fewest_readings:
+            raise DeviceError("timeout", "No reply came.")
+        return readings
+
+    assert_withheld(measure(Phone(spoil=fail), Load())[0], "energy-unclear", "No reply came")
 
 
 def test_hot_energy_rounds_mark_only_the_energy():

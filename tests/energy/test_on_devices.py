@@ -9,7 +9,7 @@ import pytest
 
 from orchestrator.base import metrics
 from orchestrator.base.progress import Progress
-from orchestrator.base.protocol import Window
+from orchestrator.base.protocol import Job, Window
 from orchestrator.commands.doctor import energy as self_test
 from orchestrator.options import Options
 from orchestrator.platforms.host import power as host_power
@@ -69,6 +69,18 @@ def assert_keeps_windows(device):
 @pytest.mark.lab
 def test_the_app_keeps_an_llms_windows(phone):
     assert_keeps_windows(*Finder().choose(phone.serial))
+
+
+@pytest.mark.lab
+def test_only_windows_fix_the_brightness_and_a_deep_sleep_fails_them(phone):
+    phone.write("/lab/dozes", "")
+    [device] = Finder().choose(phone.serial)
+    with conformance.open_bench(device, Options(), Progress()) as bench:
+        bench.ok(Job(kind="probe"))
+        assert "brightness" not in str(phone.run("logcat -d"))
+        reply = bench.execute(Job(kind="probe", windows=[Window(kind="idle", duration_ns=1)]))
+    assert "fell asleep" in reply.error.message
+    assert "brightness 0.2" in str(phone.run("logcat -d"))
 
 
 @long

@@ -20,6 +20,7 @@ from orchestrator.base.progress import Progress
 from orchestrator.commands import run, wheel
 from orchestrator.commands.farm import manifest, staging
 from orchestrator.commands.farm.manifest import LONGEST_JOB_MINUTES, SHORTEST_JOB_MINUTES, Manifest
+from orchestrator.options import energy
 from orchestrator.options.suite import Suite
 
 MAX_UPLOAD_BYTES = 4_000_000_000
@@ -30,6 +31,12 @@ TEST_HOSTS = {"android": "amazon_linux_2023", "ios": "default"}
 APPS = {"android": "app.apk", "ios": "app.ipa"}
 EXPERIMENTAL = Problem(
     "farm-experimental", "warning", "iOS on the farm is experimental. If a job fails, its log says where."
+)
+PLUGGED_IN = Problem(
+    "farm-energy",
+    "warning",
+    "The farm's phones are plugged in, so only those with power rails give an energy figure. Choose a "
+    "Pixel 6 or later.",
 )
 # The farm accepts a Python test package only with these, though the spec never runs them.
 # It looks for a version of pytest that is at least 2.8.
@@ -122,6 +129,7 @@ def build(wanted: Order, folder: Path, progress: Progress) -> Package:
                 *staged.problems,
                 *found.problems,
                 *([EXPERIMENTAL] if wanted.platform == "ios" else []),
+                *([PLUGGED_IN] if any(map(energy.wanted, wanted.suite.requests)) else []),
             ],
         )
         package = Package(folder, about)

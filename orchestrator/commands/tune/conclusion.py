@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from orchestrator.base import metrics
 from orchestrator.commands.tune import describing, pairing
-from orchestrator.commands.tune.contest import Contest, single, untimed
+from orchestrator.commands.tune.contest import Contest, as_if_timed, single, untimed
 from orchestrator.commands.tune.pairing import Lag
 from orchestrator.commands.tune.standings import Scorebook, Standings, overtaker
 from orchestrator.export.model import Planned
@@ -53,6 +53,8 @@ class Verdicts:
             return "failed", next((problem.message for problem in case.errors), "")
         if case.error and case.error.id == "over-limit":
             return "over-limit", case.error.message
+        if lack := self.contest.without_energy(case.record):
+            return "failed", lack.message
         if error := self.contest.over_limit_when_fresh(case.record):
             return "over-limit", error.message
         return None
@@ -177,12 +179,6 @@ def _untimed_gap(metric: str, case: Case, best: Case) -> Gap:
     found = quality.differences(scores[0], scores[1]).get(metric) if scores[0] and scores[1] else None
     low, high = (found.low, found.high) if found else (None, None)
     return Gap(metric=metric, compared_by="difference", value=mine - theirs, low=low, high=high, pairs=0)
-
-
-def as_if_timed(record: CaseRecord) -> CaseRecord:
-    """A copy in which the race's rounds count."""
-    raced = [entry.model_copy(update={"role": "timed"}) for entry in rounds.in_turns(record)]
-    return record.model_copy(update={"rounds": raced})
 
 
 def raced_estimates(record: CaseRecord) -> dict[str, Estimate]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from orchestrator.base import metrics
 from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.measure.cases import Case, Group
 from orchestrator.options.limits import Limit
-from orchestrator.results import quality, rounds, summary
+from orchestrator.results import energy, quality, rounds, summary
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.statistics import Estimate
 from orchestrator.results.tuning import Figure
@@ -75,9 +76,30 @@ class Contest:
         ]
         return DroppedError("over-limit", " ".join(facts)) if facts else None
 
+    def without_energy(self, record: CaseRecord) -> PocketbenchError | None:
+        """Why a candidate cannot be judged by energy. Fresh rounds decide, if it has any."""
+        if not (set(self.judged) & set(metrics.ENERGY) and rounds.in_turns(record)):
+            return None
+        record = record if rounds.timed(record) else as_if_timed(record)
+        if not (figures := energy.estimates(record)):
+            found = (*record.problems, *energy.problems(record))
+            lacks = (each for each in found if each.id.startswith("energy-") and each.severity != "warning")
+            return next((PocketbenchError(each.id, each.message) for each in lacks), None)
+        for name in set(self.judged) & set(metrics.ENERGY_HEADLINES) & figures.keys():
+            if figures[name].value <= 0:
+                message = f"Its {name} is not above zero, so it is only noise. Take more --rounds."
+                return PocketbenchError("energy-unclear", message)
+        return None
+
     def over_limit_when_fresh(self, record: CaseRecord) -> DroppedError | None:
         hot = any(entry.throttled for entry in rounds.counted(record))
         return self.over_limit(summary.estimates(record), f" on fresh{', throttled' * hot} rounds")
+
+
+def as_if_timed(record: CaseRecord) -> CaseRecord:
+    """A copy in which the race's rounds count."""
+    raced = [entry.model_copy(update={"role": "timed"}) for entry in rounds.in_turns(record)]
+    return record.model_copy(update={"rounds": raced})
 
 
 def untimed(record: CaseRecord) -> dict[str, Estimate]:

@@ -12,6 +12,7 @@ from orchestrator.base.problems import Problem
 from orchestrator.base.provenance import DYNAMIC_INT8, REWRITES
 from orchestrator.commands.tune import conclusion
 from orchestrator.commands.tune.conclusion import Verdicts
+from orchestrator.commands.tune.contest import as_if_timed
 from orchestrator.measure.cases import Case
 from orchestrator.options import OUR_RUNNERS
 from orchestrator.options.limits import Limit
@@ -60,7 +61,7 @@ def _of_the_race(verdicts: Verdicts) -> Iterator[Problem]:
     """With no fresh rounds to tell of the device's state, the race's must."""
     raced = [case for case in verdicts.contest.group.cases if rounds.in_turns(case.record)]
     if raced and verdicts.best not in verdicts.fresh:
-        record = conclusion.as_if_timed((verdicts.best or raced[0]).record)
+        record = as_if_timed((verdicts.best or raced[0]).record)
         for problem in advice.problems(record, conclusion.raced_estimates(record)):
             if problem.id in OF_THE_DEVICE:
                 yield replace(advice.enforced(problem, record), device=record.device)

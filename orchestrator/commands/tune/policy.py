@@ -11,6 +11,7 @@ from orchestrator.base.errors import DeviceError, DeviceLostError, PocketbenchEr
 from orchestrator.commands.tune.contest import Contest, DroppedError, likely_rounds, untimed
 from orchestrator.commands.tune.standings import FIRST_TURNS, Scorebook, Standings, overtaker
 from orchestrator.measure.cases import Case, Group, Policy
+from orchestrator.measure.energy import FAULTS_TO_GIVE_UP
 from orchestrator.measure.executor import out_of_time
 from orchestrator.measure.policies import rough_time
 from orchestrator.options import Options
@@ -111,6 +112,14 @@ class TunePolicy(Policy):
                 "stops early, change the prompt. Otherwise choose another metric.",
             )
 
+    def _require_energy(self, case: Case, confirmed: bool) -> None:
+        """A faulty round may not come again, so a source that can be read gets several tries."""
+        taken = rounds.in_turns(case.record)
+        raced_enough = len(taken) >= FAULTS_TO_GIVE_UP and not rounds.timed(case.record)
+        is_due = confirmed or raced_enough or not taken[-1].energy
+        if is_due and (lack := self._contest.without_energy(case.record)):
+            raise lack
+
     def next_turn(self) -> Sequence[Case]:
         """The scheduler reverses the order of a turn for the next, so nothing is decided between the two."""
         second, self._second_turn = [case for case in self._second_turn if case.pending], []
@@ -151,9 +160,14 @@ class TunePolicy(Policy):
         for case in self.group.pending:
             try:
                 self._prune(case)
-                if rounds.in_turns(case.record):
-                    self._require_figures(case, [*self._contest.judged, headline])
                 confirmed = self._fresh_turns_wanted(case) <= 0
+                if taken := rounds.in_turns(case.record):
+                    self._require_energy(case, confirmed)
+                    has_energy = any(entry.energy and entry.energy.values for entry in taken)
+                    needed = [
+                        name for name in self._contest.judged if has_energy or name not in metrics.ENERGY
+                    ]
+                    self._require_figures(case, [*needed, headline])
                 if confirmed and (broken := self._contest.over_limit_when_fresh(case.record)):
                     raise broken
             except PocketbenchError as error:

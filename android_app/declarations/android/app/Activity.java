@@ -8,5 +8,6 @@ public class Activity extends android.content.Context {
   public native android.content.Intent getIntent();
   public native android.view.Window getWindow();
   public native void setContentView(android.view.View view);
+  public final native void runOnUiThread(Runnable action);
   public native void finishAndRemoveTask();
 }

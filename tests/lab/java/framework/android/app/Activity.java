@@ -50,6 +50,10 @@ public class Activity extends Context {
 
   public void setContentView(View view) {}
 
+  public final void runOnUiThread(Runnable action) {
+    action.run();
+  }
+
   public void finishAndRemoveTask() {
     finished = true;
   }

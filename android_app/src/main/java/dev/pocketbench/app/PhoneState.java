@@ -1,5 +1,6 @@
 package dev.pocketbench.app;
 
+import android.app.Activity;
 import android.content.Context;
 import android.content.Intent;
 import android.content.IntentFilter;
@@ -8,19 +9,22 @@ import android.os.BatteryManager;
 import android.os.Build;
 import android.os.PowerManager;
 import android.os.SystemClock;
+import android.view.WindowManager;
 import dev.pocketbench.app.core.Surroundings;
 import org.json.JSONException;
 import org.json.JSONObject;
 
 /** What the framework says of the app's situation, at a round's start and at its end. */
 final class PhoneState implements Surroundings {
-  private final Context context;
+  private static final float BRIGHTNESS = 0.2f;
+
+  private final Activity context;
   private Long focusedAtNs;
   private boolean visible;
   private boolean alwaysVisible;
   private int thermalStatusAtStart;
 
-  PhoneState(Context context) {
+  PhoneState(Activity context) {
     this.context = context;
   }
 
@@ -38,6 +42,11 @@ final class PhoneState implements Surroundings {
   @Override
   public synchronized Long focusedAtNs() {
     return focusedAtNs;
+  }
+
+  @Override
+  public void fixBrightness() {
+    context.runOnUiThread(new Dimming(context));
   }
 
   @Override
@@ -103,5 +112,20 @@ final class PhoneState implements Surroundings {
 
   private PowerManager power() {
     return (PowerManager) context.getSystemService(Context.POWER_SERVICE);
+  }
+
+  private static final class Dimming implements Runnable {
+    private final Activity activity;
+
+    Dimming(Activity activity) {
+      this.activity = activity;
+    }
+
+    @Override
+    public void run() {
+      WindowManager.LayoutParams attributes = activity.getWindow().getAttributes();
+      attributes.screenBrightness = BRIGHTNESS;
+      activity.getWindow().setAttributes(attributes);
+    }
   }
 }

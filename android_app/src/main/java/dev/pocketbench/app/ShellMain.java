@@ -56,6 +56,9 @@ public final class ShellMain implements Runnable, Surroundings {
   public void describeBattery(JSONObject reading) {}
 
   @Override
+  public void fixBrightness() {}
+
+  @Override
   public void begin() {}
 
   @Override

@@ -53,6 +53,9 @@ public final class Runner {
       }
       reply.put("backends", new JSONArray(engine.backends()));
       reply.put("honoured", job.honoured);
+      if (job.windows.length() > 0) {
+        surroundings.fixBrightness(); // Before the hold, since the screen takes a moment to get there.
+      }
       round.launchedAtNs = hold(job.launchHoldNs, startedAtNs);
       surroundings.begin();
       round.windows = new Windows(job, surroundings);

@@ -19,6 +19,9 @@ public interface Surroundings {
   /** When the window first got the focus, by System.nanoTime. Null until then, and where there is no window. */
   Long focusedAtNs();
 
+  /** Holds the screen at one brightness from now on, where there is a window. */
+  void fixBrightness();
+
   void begin();
 
   /** The process's GPU memory by Android's count: what no mapping shows, and the mapped pages of an Adreno. */

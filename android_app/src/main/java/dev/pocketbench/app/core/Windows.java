@@ -7,12 +7,17 @@ import org.json.JSONObject;
 
 /** A job's idle and working windows, and the reply's phases on the boot clock. */
 final class Windows {
+  private static final long LEAST_SLEEP_NS = 10_000_000;
+
   private final Job job;
   private final Surroundings surroundings;
   private final JSONArray phases = new JSONArray();
 
-  /** The boot clock less System.nanoTime. They part only in deep sleep, which a lit screen prevents. */
+  /** The boot clock less System.nanoTime. They part in deep sleep, which only the app's lit screen prevents. */
   private final long offsetNs;
+
+  /** The most that the offset can have been, however long the thread paused between its two readings. */
+  private final long mostOffsetNs;
 
   private Integer window;
 
@@ -25,7 +30,10 @@ final class Windows {
     this.job = job;
     this.surroundings = surroundings;
     surroundings.bootClockNs(); // The first call loads classes, and must not come between the two readings.
-    offsetNs = surroundings.bootClockNs() - System.nanoTime();
+    long beforeNs = System.nanoTime();
+    long bootNs = surroundings.bootClockNs();
+    offsetNs = bootNs - System.nanoTime();
+    mostOffsetNs = bootNs - beforeNs;
   }
 
   /** Its times are System.nanoTime's. */
@@ -59,6 +67,9 @@ final class Windows {
           note("idle", start, System.nanoTime(), 0);
         } else {
           work.until(start + durationNs, asked.optInt("at_least"), kind.equals("prefill"));
+        }
+        if (surroundings.bootClockNs() - System.nanoTime() > mostOffsetNs + LEAST_SLEEP_NS) {
+          throw new IllegalStateException("the phone fell asleep, which --runner app prevents");
         }
       }
     } finally {
