@@ -22,7 +22,7 @@ from orchestrator.export.llm_needs import Needs
 from orchestrator.export.model import Value
 from orchestrator.options import ExportOptions
 
-VERSION = 4
+VERSION = 5
 """Part of every cache key. Raise it when the same recipe would now give another file."""
 LIBRARIES = ("executorch", "torch", "torchao", "torchvision")
 DEFAULT_CONTEXT = 1024
