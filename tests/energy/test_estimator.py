@@ -176,8 +176,8 @@ class Throttling(Phone):
 
 def test_sustained_work_follows_the_power_of_prefill_or_has_no_figure():
     load = Load(watts=2.5, call_s=0.05, prefill_s=1, tokens=32)
-    [case] = measure(Throttling(), load, sustained=300.0, rounds=None)
-    assert case.rows[TOKEN].value == pytest.approx(76.7, rel=0.06)
+    [case] = measure(Throttling(), load, sustained=600.0, rounds=None)
+    assert case.rows[TOKEN].value == pytest.approx(75.8, rel=0.06)
     [case] = measure(Throttling(), load, sustained=30.0, rounds=None)
     assert_withheld(case, "energy-unclear", "longer --sustained")
 
