@@ -113,6 +113,8 @@ class Child:
             "PYTHONUNBUFFERED": "1",
             # Sets are iterated during lowering, and equal recipes should give equal files.
             "PYTHONHASHSEED": "0",
+            # PyTorch's threads otherwise spin while they wait, which is several times slower on a busy host.
+            "OMP_WAIT_POLICY": "PASSIVE",
         }
         # The Windows wheel ships flatc.exe but looks for `flatc`, and then needs this variable or the PATH.
         if flatc := installation.executorch_file("data/bin/flatc.exe"):

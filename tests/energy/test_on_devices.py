@@ -2,9 +2,11 @@
 
 import os
 import time
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 
+import psutil
 import pytest
 
 from orchestrator.base import metrics
@@ -91,9 +93,18 @@ def test_a_hosts_counter_is_read_beside_the_worker(tmp_path, monkeypatch):
     for name, text in {"name": "package-0", "energy_uj": "0"}.items():
         (zone / name).write_text(text, encoding="ascii")
     monkeypatch.setattr(host_power, "CLASSES", tmp_path)
-    monkeypatch.setattr(host_power, "_micro", lambda file: 45 * time.monotonic())
-    ran = pocketbench("run", MODEL, "-d", "host", "--energy", "--rounds", 2)
-    assert ran.rows[CPU]["value"] == pytest.approx(45, rel=0.02)
+    busy_s = {}
+
+    def joules(file):
+        """The package draws 45 W, and 5 W more for each of our processes that computes."""
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                busy_s[child.pid] = child.cpu_times().user
+        return 45 * time.monotonic() + 5 * sum(busy_s.values())
+
+    monkeypatch.setattr(host_power, "_micro", joules)
+    ran = pocketbench("run", MODEL, "-d", "host", "--energy", "--rounds", 2, "--threads", 1)
+    assert 45 < ran.rows[CPU]["value"] < 51
     assert "energy_source=rapl" in ran.rows[CALL]["series"]
 
 
