@@ -93,5 +93,7 @@ def test_a_released_suite_runs_and_its_series_carry_on(tmp_path, monkeypatch):
     monkeypatch.setattr(platform, "node", lambda: "bench-host")
     db = ("--db", folder / "history.sqlite")
     assert pocketbench("run", "--suite", folder / "suite.toml", *db).code == 0
-    nights = Counter(row["series"] for row in pocketbench("history", "show", *db).json["rows"])
+    rows = pocketbench("history", "show", *db).json["rows"]
+    newer = {"unreclaimable_memory(mb)"}
+    nights = Counter(row["series"] for row in rows if row["metric"] not in newer)
     assert nights == {row["series"]: 2 for row in json.loads((RELEASED / "rows.json").read_bytes())}

@@ -92,7 +92,7 @@ def test_chat_is_refused_where_it_cannot_be_honoured(chatting, counting_llm, tmp
 def test_an_exported_file_keeps_its_folder_s_template(counting_llm, tmp_path, monkeypatch):
     folder = templates.folder(handmade.checkpoint(tmp_path / "model"), templates.TURNS)
     ready = export.obtain(Options(model=str(counting_llm.pte), tokenizer=str(counting_llm.tokenizer)), None)
-    monkeypatch.setattr(export, "obtain", lambda *_: ready)
+    monkeypatch.setattr(export, "obtain", lambda *_, **__: ready)
     assert pocketbench("export", folder, "-o", "out/m.pte").code == 0
     shutil.rmtree(folder)
     assert preview.chat_template(Options(model="out/m.pte")).text == templates.TURNS
