@@ -48,7 +48,9 @@ def run(*models: Source, suite: Source | None = None, progress: bool = False, **
         problems = summary.problems
         raise UsageError("no-case-ran", "\n".join(dict.fromkeys(problem.message for problem in problems)))
     records = [row.to_json() for row in summary.rows]
-    return _unless_failed(_frame(records, COLUMNS, summary.problems, warn=not summary.failed), summary)
+    frame = _frame(records, COLUMNS, summary.problems, warn=not summary.failed)
+    frame.attrs["commands"] = summary.to_json()["commands"]
+    return _unless_failed(frame, summary)
 
 
 def compare(
@@ -72,6 +74,7 @@ def compare(
     columns = [field.name for field in fields(Comparison)]
     records = [one.to_json() for one in result.comparisons]
     frame = _frame(records, columns, result.problems, warn=not result.failed)
+    frame.attrs["command"] = result.command
     if result.profile_changes is not None:
         frame.attrs["profile_changes"] = [change.to_json() for change in result.profile_changes]
     return _unless_failed(frame, result)

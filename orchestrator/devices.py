@@ -67,6 +67,8 @@ class Support:
     """Backends that hold a lock of the whole process during a call."""
     compiled_on_first_load: frozenset[str] = frozenset()
     """Backends whose first load compiles the model, and so may take minutes."""
+    one_weights_file: bool = False
+    """Its runtime takes only one .ptd, so several are joined for it."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,9 @@
 | channels_last | f32[1,3,4,5], channels last -> 2x |
 | vulkan, coreml | f32[1,16] -> f32[1,4], delegated; they cannot run on Linux |
 | bfloat16 | bf16[4] -> x+x |
+| lora | f32[1,16] -> f32[1,4]. base_forward needs foundation.ptd; forward also french.ptd or german.ptd |
+| delegated_lora | lora's forward on XNNPACK, with delegated_foundation.ptd and delegated_french.ptd |
+| parts | An LLM's constants, no forward: vision_encoder, token_embedding, and two decoders with a cache |
 
 The LLMs have a context of 1024 and share a tokenizer: a token for each byte (its value), then BOS and EOS.
 
@@ -22,6 +25,7 @@ The LLMs have a context of 1024 and share a tokenizer: a token for each byte (it
 |---|---|
 | counting | the next printable character, round and round: "abc" -> "defg..."; never stops |
 | eos | the same, but EOS follows "h": "abc" -> "defgh" and EOS, six tokens |
+| adapted | "!!!...", but only with both adapted_base.ptd and adapted_lora.ptd |
 | utf8 | "€€€...", one byte to a token, so that no token is whole UTF-8 |
 """
 
@@ -73,6 +77,41 @@ class Table(nn.Module):
         return self.logits(tokens)[:, -1]
 
 
+class AdaptedTable(Table):
+    def __init__(self):
+        super().__init__(count)
+        self.lora = nn.Parameter(2 * torch.eye(VOCABULARY)[ord("!")])
+
+    def forward(self, tokens, position):
+        return super().forward(tokens, position) + self.lora
+
+
+class Lora(nn.Module):
+    def __init__(self, seed=None):
+        super().__init__()
+        self.base, self.lora = mlp(1), None
+        if seed:
+            torch.manual_seed(seed)
+            self.lora = nn.Sequential(nn.Linear(16, 2, bias=False), nn.Linear(2, 4, bias=False))
+
+    def forward(self, x):
+        return self.base(x) + self.lora(x) if self.lora else self.base(x)
+
+
+class Decoder(nn.Module):
+    """Writes its input into a cache of 16 places, from a start or at a position for each token."""
+
+    def __init__(self, from_start):
+        super().__init__()
+        self.from_start = from_start
+        self.register_buffer("cache", torch.zeros(16, 4))
+
+    def forward(self, x, positions):
+        places = positions + torch.arange(x.shape[1]) if self.from_start else positions
+        self.cache[places] = x[0]
+        return self.cache.sum(0), places + 0
+
+
 def mlp(seed):
     torch.manual_seed(seed)
     return nn.Sequential(nn.Linear(16, 32), nn.ReLU(), nn.Linear(32, 4)).eval()
@@ -108,9 +147,39 @@ def external_models(row):
     write("external_portable", export(mlp(1), (row,)), config=config)
 
 
-def language_model(name, following, eos):
+def adapter_models(row):
+    def tag(base, adapter):
+        return lambda node: adapter if "lora" in node.name else base  # As upstream's export_llama does.
+
+    for name, seed in (("french", 2), ("german", 3)):
+        methods = {"base_forward": export(Lora(), (row,)), "forward": export(Lora(seed), (row,))}
+        write("lora", methods, config=ExecutorchBackendConfig(external_constants=tag("foundation", name)))
+        save_arrays(OUT / f"{name}.outputs.npz", [Lora(seed)(row)])
+    tagged = export(Lora(2), (row,)).module()
+    delegate_external_constants_pass_unlifted(tagged, tag("delegated_foundation", "delegated_french"))
+    write("delegated_lora", export(tagged, (row,), strict=True), XnnpackPartitioner())
+    config = ExecutorchBackendConfig(external_constants=tag("adapted_base", "adapted_lora"))
+    language_model("adapted", None, VOCABULARY, AdaptedTable(), config)
+
+
+def parts_model():
+    length, x = Dim("length", max=16), torch.ones(1, 3, 4)
+    methods = {
+        "vision_encoder": export(Function(torch.sin), (torch.ones(1, 3, 8, 8),)),
+        "token_embedding": export(nn.Embedding(8, 4), (torch.ones(1, 3, dtype=torch.int64),)),
+        "text_decoder": export(Decoder(True), (x, torch.tensor([0])), dynamic_shapes=({1: length}, None)),
+        "by_position": export(
+            Decoder(False), (x, torch.arange(3)), dynamic_shapes=({1: length}, {0: length})
+        ),
+    }
+    write("parts", methods, constants={"get_max_seq_len": 16})
+
+
+def language_model(name, following, eos, module=None, config=None):
     inputs = (torch.tensor([[1, 2, 3]]), torch.tensor([0]))
-    program = export(Table(following), inputs, dynamic_shapes=({1: Dim("tokens", max=CONTEXT)}, None))
+    program = export(
+        module or Table(following), inputs, dynamic_shapes=({1: Dim("tokens", max=CONTEXT)}, None)
+    )
     constants = {
         "get_max_seq_len": CONTEXT,
         "get_max_context_len": CONTEXT,
@@ -120,7 +189,7 @@ def language_model(name, following, eos):
         "use_kv_cache": True,
         "enable_dynamic_shape": True,
     }
-    write(name, program, constants=constants)
+    write(name, program, config=config, constants=constants)
 
 
 def byte_tokenizer():
@@ -183,6 +252,8 @@ def main():
     language_model("counting", count, eos=VOCABULARY)
     language_model("eos", lambda token: EOS if token == ord("h") else count(token), eos=EOS)
     language_model("utf8", lambda token: {0xE2: 0x82, 0x82: 0xAC}.get(token, 0xE2), eos=VOCABULARY)
+    adapter_models(row)
+    parts_model()
 
 
 if __name__ == "__main__":

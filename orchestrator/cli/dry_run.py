@@ -67,7 +67,7 @@ def renderable(plan: Plan) -> RenderableType:
         )
         shown = wording.settings(case["settings"], [n for n in case["settings"] if n != "baseline_name"])
         cells = (
-            wording.model(planned.record),
+            wording.model(planned.record, [case["runner"]] if case["runner"] != "app" else []),
             ", ".join(case["devices"]) or case["device"] or "",
             ", ".join(filter(None, (shown, *case["require"]))),
             {"pending": work, "skipped": "skip", "failed": "fail"}[case["state"]],

@@ -17,7 +17,7 @@ from orchestrator.commands import run as run_command
 from orchestrator.measure import planning, policies
 from orchestrator.measure.cases import Case, Group
 from orchestrator.options import PER_SIDE, compare_options, flag, validation
-from orchestrator.results import comparison, energy, profile_changes, quality, ratios, run_folder
+from orchestrator.results import comparison, energy, profile_changes, quality, ratios, repeating, run_folder
 from orchestrator.results.comparison import SIDES, Comparison
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.summary import Summary
@@ -61,6 +61,11 @@ def compare(
             "bad-option", f"{flag(next(iter(values)))} has no effect on saved runs. Leave it out."
         )
     result = saved_runs.compare([run_folder.load(path) for path in paths], threshold, force)
+    # By their folders, since `latest` will soon be another run.
+    runs = (str(path.absolute()) for path in paths)
+    result.command = repeating.line(
+        ["pocketbench", "compare", *runs, *repeating.flags(_judging(threshold, force))]
+    )
     result.problems += _too_few(result.comparisons, len(paths))
     return result
 
@@ -96,11 +101,17 @@ def _measured(
     result.problems = warnings + [p for p in result.problems if p.id != "rounds-correlated"]
     for group in planned.groups:
         _judge(group, threshold, force, result)
+    groups = [[case.record for case in group.cases] for group in planned.groups]
+    extra = {"profile": profiled, **_judging(threshold, force)}
+    result.command = repeating.of_comparison(groups, len(subjects), extra)
     if profiled:
-        groups = ([case.record for case in group.cases] for group in planned.groups)
         result.profile_changes = [one for each in groups for one in profile_changes.against_first(each)]
     result.problems += _too_few(result.comparisons, count)
     return result
+
+
+def _judging(threshold: float, force: bool) -> dict[str, Any]:
+    return {"threshold": None if threshold == ratios.DEFAULT_THRESHOLD else threshold, "force": force}
 
 
 def _further(group: Group) -> Iterator[tuple[str, Case]]:

@@ -191,7 +191,8 @@ class _Comparer:
 
     def outcome(self, base: _Side, change: _Side) -> CaseOutcome:
         name = _name(change.options)
-        details = {"backend": change.options.backend, "quant": change.options.quant}
+        details: dict[str, Any] = {"backend": change.options.backend, "quant": change.options.quant}
+        details["runner"] = None if change.options.runner == "app" else change.options.runner
         details = {key: value for key, value in details.items() if value} | case_options.work(change.options)
         title = ", ".join([name, *(f"{key}={value}" for key, value in details.items())])
         try:

@@ -23,10 +23,9 @@ from orchestrator.options import (
     validation,
 )
 from orchestrator.results.comparison import SIDES
+from orchestrator.results.repeating import UNSET
 from orchestrator.runners import binary_args, third_party
 
-UNSET = "-"
-"""Among the values for each side, this leaves one side without the flag."""
 EQUAL_WORK = (
     "threads", "prompt_tokens", "max_new_tokens", "calling_threads", "cold", "wipe_cache", "sleep_before_run",
     "sleep_between_iteration",

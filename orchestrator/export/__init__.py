@@ -81,7 +81,7 @@ def describe(options: ExportOptions) -> Planned:
                 quantization=options.quant,
                 action="download",
                 size_bytes=on_hub.size() if on_hub else None,
-                llm=bool(options.tokenizer or (on_hub and on_hub.has_tokenizer())),
+                llm=not options.method and bool(options.tokenizer or (on_hub and on_hub.has_tokenizer())),
             )
         backend: str
         program = pte.read(path)
@@ -92,7 +92,7 @@ def describe(options: ExportOptions) -> Planned:
             quantization=quantization,
             action="ready",
             size_bytes=sum(map(_size, (path, *options.weights))),
-            llm=program.llm is not None,
+            llm=program.llm is not None and not options.method,
         )
     recipe = recipes.resolve(source, options)
     entry, needs = build.cached(recipe, _profiles(options)), recipe.source.needs(recipe)
@@ -104,7 +104,7 @@ def describe(options: ExportOptions) -> Planned:
         size_bytes=entry.pte.stat().st_size if entry else None,
         memory_bytes=needs.device_memory if needs else None,
         problems=llm_needs.check_host(name, needs) if needs and not entry else (),
-        llm=recipe.source.llm,
+        llm=recipe.source.llm and not options.method,
     )
 
 
@@ -165,6 +165,8 @@ def to_file(options: ExportOptions, out: Path | None, progress: Progress) -> Mod
     """Export into the cache, and copy the result to `out`, which is checked before the long wait."""
     if sources.parse(options.model).exported:
         raise UsageError("model-format", "A .pte is exported already. Measure it with `pocketbench run`.")
+    if options.method == "forward":  # An LLM must still be saved as one, with its chat template.
+        options = replace(options, method=None)
     check(options)
     source = sources.parse(options.model).identified(options)
     if options.input_dims and not source.takes_input_dims:

@@ -8,7 +8,7 @@ from typing import Self
 
 from orchestrator.base.errors import UsageError
 from orchestrator.base.progress import Progress
-from orchestrator.export import hub, load, pte, tokenizer
+from orchestrator.export import hub, load, methods, pte, tokenizer
 from orchestrator.export.model import Model
 from orchestrator.export.recipes import ModelSource
 from orchestrator.options import ExportOptions
@@ -45,13 +45,13 @@ class HubProgram(ModelSource):
     def model(self, path: Path, options: ExportOptions, given_tokenizer: Path | None) -> Model:
         """The downloaded program, with what the repository has for the options that were not given."""
         commit = path.parents[self.path.count("/")].name
-        pinned, program = replace(self, member=commit), pte.read(path)
+        pinned, program = replace(self, member=commit), methods.as_called(path, pte.read(path), options)
         listed = program.export_info.companions if program.export_info else {}
         endings = (ending for ending in (load.INPUTS, load.OUTPUTS, *tokenizer.NAMES) if ending in listed)
         own = [ending for ending in endings if hub.optional(pinned, self._beside(ending))]
         if program.llm and not options.tokenizer and not set(own) & set(tokenizer.NAMES):
             given_tokenizer = pinned._tokenizer()
-            if not given_tokenizer:
+            if not (given_tokenizer or methods.left_to_a_binary(options)):
                 raise UsageError(
                     "tokenizer-missing",
                     f"{self.name} is an LLM, and its repository has no tokenizer in the program's folder or "

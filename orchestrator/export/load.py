@@ -10,7 +10,7 @@ from orchestrator.base import digests, storage
 from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.provenance import CALIBRATION
-from orchestrator.export import calibration, delegation, operator_names, pte, tokenizer
+from orchestrator.export import calibration, delegation, methods, operator_names, pte, tokenizer
 from orchestrator.export.model import Model, Program
 from orchestrator.options import ExportOptions
 
@@ -48,16 +48,16 @@ def labels(path: Path, program: Program, options: ExportOptions) -> tuple[str, s
 def load(path: Path, name: str, options: ExportOptions, given_tokenizer: Path | None) -> Model:
     program = pte.read(path)
     backend, quantization = labels(path, program, options)
-    _check_method(path, program, options.method)
+    program = methods.as_called(path, program, options)
     weights = tuple(file.expanduser() for file in options.weights)
-    pte.check_weights(path, program, weights)
+    pte.check_weights(path, program, weights, methods.needed_weights(program, options))
     info, companions = program.export_info, _companions(path, program)
     own_tokenizer = next((companions[name] for name in tokenizer.NAMES if name in companions), None)
     problems: tuple[Problem, ...] = ()
     if program.llm and given_tokenizer:
         own_tokenizer = tokenizer.locate(given_tokenizer)
         problems = tokenizer.check(own_tokenizer, program.llm.vocab_size)
-    elif program.llm and not own_tokenizer and not options.tokenizer:
+    elif program.llm and not (own_tokenizer or options.tokenizer or methods.left_to_a_binary(options)):
         beside = [path.with_name(name) for name in tokenizer.NAMES if path.with_name(name).is_file()]
         raise UsageError(
             "tokenizer-missing",
@@ -121,14 +121,3 @@ def _companions(path: Path, program: Program) -> dict[str, Path]:
         for ending, file in files.items()
         if ending in known and file.is_file() and digests.digest(file) == known[ending]
     }
-
-
-def _check_method(path: Path, program: Program, method: str | None) -> None:
-    # The LLM runner falls back to the methods `prefill` and `decode`.
-    wanted = {method} if method else {"forward", "prefill"} if program.llm else {"forward"}
-    if not wanted & program.methods.keys():
-        names = ", ".join(list(program.methods)[:20]) or "none that computes anything"
-        raise UsageError(
-            "method-missing",
-            f"{path} has no method '{method or 'forward'}'. Choose with --method; it has: {names[:400]}.",
-        )

@@ -41,6 +41,8 @@ class Value:
     name: str | None = None
     value: bool | int | float | None = None
     """A scalar's value at export."""
+    positions: bool = False
+    """It holds places in a decoder's cache, so made-up values must count up from 0."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +59,8 @@ class Method:
     """A call draws random numbers, so not even the first one can be compared with PyTorch's."""
     changed_inputs: int = 0
     """The runtime returns each input that the method changes, before the module's own outputs."""
+    external_keys: frozenset[str] = frozenset()
+    """The tensors that it takes from .ptd files."""
 
     @property
     def own_outputs(self) -> tuple[Value, ...]:
@@ -104,6 +108,7 @@ class Program:
     backends: tuple[str, ...] = ()
     """The delegates by their `--backend` names; one that we do not know keeps its id."""
     llm: LlmConstants | None = None
+    """In a `Model` it is None under --method too, since that times a tensor model's call."""
     external_keys: frozenset[str] = frozenset()
     """The tensors that must come from .ptd files."""
     compute_units: str | None = None

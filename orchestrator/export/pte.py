@@ -9,7 +9,7 @@ from __future__ import annotations
 import mmap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from orchestrator.export.model import ExportInfo, LlmConstants, Method, Program,
 
 MAX_RANK = 16
 """The runtime's own limit."""
-MAX_METHODS, MAX_ARGUMENTS = 4096, 65_536
+MAX_METHODS, MAX_ARGUMENTS, MAX_WEIGHT_FILES = 4096, 65_536, 64
 BACKENDS = {"XnnpackBackend": "xnnpack", "CoreMLBackend": "coreml", "VulkanBackend": "vulkan"}
 DTYPES = {
     0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64", 5: "float16", 6: "float32", 7: "float64",
@@ -35,7 +35,8 @@ SCALAR_LAYOUTS = {"int": "q", "bool": "?", "double": "d"}
 RANDOM_OPERATORS = (
     "rand", "bernoulli", "normal", "uniform", "multinomial", "exponential", "poisson", "native_dropout",
 )  # fmt: skip
-STATEFUL_OPERATORS = (*RANDOM_OPERATORS, "update_cache", "sdpa_with_kv_cache")
+CACHE_OPERATORS = ("update_cache", "sdpa_with_kv_cache")
+STATEFUL_OPERATORS = (*RANDOM_OPERATORS, *CACHE_OPERATORS)
 
 # Program
 PLANS, INLINE_DELEGATE_DATA, SEGMENTS, NAMED_DATA = 1, 3, 4, 7
@@ -49,7 +50,25 @@ QUALIFIED_NAME, LOCATION = 1, 2
 # XNNGraph, and its ConstantDataOffset
 CONSTANT_DATA, NAMED_KEY = 8, 2
 # FlatTensor
-PTD_SEGMENTS, PTD_NAMED_DATA = 1, 2
+PTD_VERSION, PTD_SEGMENTS, PTD_NAMED_DATA = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class TensorLayout:
+    scalar_type: int
+    sizes: tuple[int, ...]
+    order: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class WeightsIndex:
+    """What a .ptd holds."""
+
+    version: int
+    segments: list[tuple[int, int]]
+    """Where each starts in the file, and its size."""
+    tensors: dict[str, tuple[int, TensorLayout | None]]
+    """By key: the number of its segment, and its layout unless it is a delegate's data."""
 
 
 def read(path: Path) -> Program:
@@ -69,32 +88,49 @@ def _extended_header(reader: Reader) -> tuple[int, ...]:
     return reader.unpack("QQ", 16) if reader.data[8:12] == b"eh00" else (0, 0)
 
 
-def check_weights(path: Path, program: Program, weights: Sequence[Path]) -> None:
-    """Refuse unless these .ptd files hold each tensor that the program keeps outside itself, once."""
-    missing = set(program.external_keys)
+def check_weights(
+    path: Path, program: Program, weights: Sequence[Path], needed: frozenset[str] | None = None
+) -> None:
+    """Refuse unless these .ptd files hold each `needed` tensor, once. By default all methods' are needed."""
+    if len(weights) > MAX_WEIGHT_FILES:
+        raise UsageError("bad-option", f"--weights takes at most {MAX_WEIGHT_FILES} files. Give fewer.")
+    missing = set(program.external_keys if needed is None else needed)
     seen: set[str] = set()
     for file in weights:
-        keys = _ptd_keys(file)
+        keys = set(weights_index(file).tensors)
         if keys & seen or not keys & program.external_keys:
             cause = "repeats tensors of another .ptd" if keys & seen else f"holds nothing that {path} uses"
             raise UsageError("weights-mismatch", f"{file} {cause}. Leave it out, or give the right file.")
         seen |= keys
     if missing := missing - seen:
+        several = " In `compare`, put commas between the files of one side." if weights else ""
         raise UsageError(
             "weights-missing",
             f"{path} keeps {len(missing)} of its tensors in a .ptd file that was not given. "
-            "Add it with --weights FILE.ptd.",
+            f"Add it with --weights FILE.ptd.{several}",
         )
 
 
-def _ptd_keys(path: Path) -> set[str]:
+def weights_index(path: Path) -> WeightsIndex:
     with _opened(path, ".ptd", b"FT01", "bad-ptd") as reader:
         if reader.data[8:12] != b"FH01":
             raise Malformed("its header is missing")
         start, length, base = reader.unpack("QQQ", 16)
         _require_bytes(reader, start + length)
         root = reader.root()
-        return _named(root.tables(PTD_NAMED_DATA), len(_segments(reader, root.tables(PTD_SEGMENTS), base)))
+        segments, named = list(root.tables(PTD_SEGMENTS)), list(root.tables(PTD_NAMED_DATA))
+        starts = _segments(reader, iter(segments), base)
+        _named(iter(named), len(segments))
+        sizes = [segment.number(1, "Q") for segment in segments]
+        return WeightsIndex(
+            root.number(PTD_VERSION, "I"),
+            [(start if size else 0, size) for start, size in zip(starts, sizes, strict=True)],
+            {entry.text(0): (entry.number(1, "I"), _layout(entry.table(2))) for entry in named},
+        )
+
+
+def _layout(table: Table | None) -> TensorLayout | None:
+    return TensorLayout(table.number(0, "b"), table.numbers(1, "i"), table.numbers(2, "B")) if table else None
 
 
 @contextmanager
@@ -141,7 +177,7 @@ def _program(reader: Reader, root: Table, segments: list[int]) -> Program:
         raise Malformed(f"it must have between 1 and {MAX_METHODS} methods")
     methods: dict[str, Method] = {}
     constants: dict[str, list[Any]] = {}
-    keys: set[str] = set()
+    keys: dict[str, set[str]] = {}
     compute_units = None
     for plan in root.tables(PLANS):
         name, method = plan.text(NAME), _method(plan)
@@ -149,21 +185,25 @@ def _program(reader: Reader, root: Table, segments: list[int]) -> Program:
             constants[name] = [_constant(plan.item(VALUES, index)) for index in plan.numbers(OUTPUTS, "i")]
             continue
         methods[name] = method
-        keys.update(_external_tensors(plan))
+        keys[name] = set(_external_tensors(plan))
         for delegate in plan.tables(DELEGATES):
             start = delegate_start(root, delegate, segments)
             if delegate.text(0) == "XnnpackBackend":
-                keys.update(_xnnpack_keys(reader, start))
+                keys[name].update(_xnnpack_keys(reader, start))
             for spec in delegate.tables(2):
                 if spec.text(0) == "compute_units":
                     compute_units = spec.text(1)
-    keys -= _named(root.tables(NAMED_DATA), len(segments))
+    inside, of_an_llm = _named(root.tables(NAMED_DATA), len(segments)), "get_max_seq_len" in constants
+    methods = {
+        name: replace(_with_positions(name, method, of_an_llm), external_keys=frozenset(keys[name] - inside))
+        for name, method in methods.items()
+    }
     info = _export_info(constants.get(ExportInfo.METHOD, []))
     return Program(
         methods={name: _with_info(method, info) for name, method in methods.items()} if info else methods,
         backends=tuple(sorted({BACKENDS.get(id, id) for m in methods.values() for id in m.delegates})),
         llm=_llm(constants, methods),
-        external_keys=frozenset(keys),
+        external_keys=frozenset(key for method in methods.values() for key in method.external_keys),
         compute_units=compute_units,
         export_info=info,
     )
@@ -190,6 +230,25 @@ def _method(plan: Table) -> Method:
         random=any(name.startswith(RANDOM_OPERATORS) for name in bare),
         changed_inputs=_changed_inputs(plan),
     )
+
+
+def _with_positions(name: str, method: Method, of_an_llm: bool) -> Method:
+    """A decoder takes tokens or their embeddings, and after them a start, or a position for each token.
+
+    An encoder's integers after its first input are lengths, for which 0 would not do.
+    """
+
+    def is_index(value: Value) -> bool:
+        return value.dtype in ("int32", "int64")
+
+    decodes = any(operator.rpartition("::")[2].startswith(CACHE_OPERATORS) for operator in method.operators)
+    if of_an_llm:
+        decodes |= method.stateful or name == "text_decoder" or any(map(is_index, method.inputs[:1]))
+    inputs = (
+        replace(value, positions=True) if place and is_index(value) and len(value.shape) < 2 else value
+        for place, value in enumerate(method.inputs)
+    )
+    return replace(method, inputs=tuple(inputs)) if decodes else method
 
 
 def _changed_inputs(plan: Table) -> int:

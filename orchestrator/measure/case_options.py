@@ -53,6 +53,8 @@ def work(options: Options) -> dict[str, Any]:
         workload["calibration"] = "unreadable"
         with suppress(UsageError):  # The export's check reports it.
             workload["calibration"] = calibration.given(options.calibration).label
+    if len(options.weights) > 1:  # One file is part of its model. Among several, one may be any adapter.
+        workload["weights"] = "+".join(sorted(Path(public(str(file))).stem for file in options.weights))
     if options.env:
         workload["env"] = redact(shlex.join(sorted(options.env)))
     with suppress(UsageError):  # The runner reports an unreadable file.
@@ -138,15 +140,15 @@ def fitted(requests: Sequence[Options]) -> list[Options]:
     requests = in_parts(requests)
     if any(runner_choice.runner_of(options.model) for options in requests):  # --binary is meant for those.
         requests = [without(o, declared(BinaryOptions)) if o.runner in OUR_RUNNERS else o for o in requests]
-    is_llm: dict[str, bool] = {}
+    is_llm: dict[tuple[str, str | None], bool] = {}
     for options in requests:
-        if options.model not in is_llm:
+        if (options.model, options.method) not in is_llm:
             with suppress(PocketbenchError):
-                is_llm[options.model] = export.describe(options).llm
+                is_llm[options.model, options.method] = export.describe(options).llm
     if len(set(is_llm.values())) < 2:
         return list(requests)
     foreign = {True: TENSOR_OPTIONS, False: (*LLM_OPTIONS, "tokenizer", "context_length"), None: ()}
-    return [without(options, foreign[is_llm.get(options.model)]) for options in requests]
+    return [without(options, foreign[is_llm.get((options.model, options.method))]) for options in requests]
 
 
 def calibrated_where_it_applies(requests: Sequence[Options]) -> list[Options]:

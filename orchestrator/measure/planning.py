@@ -17,7 +17,7 @@ from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.base.provenance import CALIBRATION
 from orchestrator.devices import Device, ModelKind
-from orchestrator.export import calibration
+from orchestrator.export import calibration, methods
 from orchestrator.export.model import Model, Planned
 from orchestrator.measure import (
     case_limits,
@@ -122,7 +122,7 @@ class PlanBuilder:
         self.run_options, self._policy, self.finder = run_options, policy, Finder()
         self._plan = Plan(paired=issubclass(policy, policies.ComparePolicy))
         self._groups: dict[object, Group] = {}
-        self._described: dict[ExportOptions, Planned | PocketbenchError] = {}
+        self._described: dict[object, Planned | PocketbenchError] = {}
         self._foresight, self._energy = Foresight(), Outlook(progress)
 
     def add(
@@ -193,7 +193,7 @@ class PlanBuilder:
     def _describe(self, options: Options) -> Planned:
         """Each model is read once, however many cases and names it has."""
         unnamed = replace(options, name=None)
-        if (key := only(ExportOptions, unnamed)) not in self._described:
+        if (key := _model_key(unnamed)) not in self._described:
             refusal = _or_error(export.check, unnamed)
             self._described[key] = refusal or _or_error(export.describe, unnamed)
         if isinstance(described := self._described[key], PocketbenchError):
@@ -240,12 +240,12 @@ def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]
         if case.pending and not case.make_runner and source.action in EXPORTED and key not in jobs:
             needed = side_by_side.memory_needed(case.options) if source.action == "export" else 0
             jobs[key] = side_by_side.Job(partial(obtain, case.options, progress), needed)
-    models: dict[ExportOptions, Model | PocketbenchError | None] = {}
+    models: dict[object, Model | PocketbenchError | None] = {}
     with side_by_side.running(list(jobs.values()), in_time) as result:
 
         def model_of(options: Options) -> Model | PocketbenchError | None:
-            if (key := only(ExportOptions, options)) not in models:
-                job = jobs.get(key)
+            if (key := _model_key(options)) not in models:
+                job = jobs.pop(only(ExportOptions, options), None)
                 models[key] = _or_error(result, job) if job else _or_error(obtain, options, progress)
             return models[key]
 
@@ -259,6 +259,11 @@ def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]
             if planned.paired and (failure := policies.comparison_failure(group)):
                 raise failure
     _relabel(planned, models)
+
+
+def _model_key(options: Options) -> object:
+    """Cases with one key share their `Model`. A binary's has passed fewer checks."""
+    return only(ExportOptions, options), methods.left_to_a_binary(options)
 
 
 def _give_runner(
@@ -275,11 +280,11 @@ def _give_runner(
         case.end(error)
 
 
-def _relabel(planned: Plan, models: dict[ExportOptions, Model | PocketbenchError | None]) -> None:
+def _relabel(planned: Plan, models: dict[object, Model | PocketbenchError | None]) -> None:
     """Only its export shows that a module came quantized, and the series must say so."""
     changed = False
     for case, source in planned.exports.items():
-        model = models.get(only(ExportOptions, case.options))
+        model = models.get(_model_key(case.options))
         if isinstance(model, Model) and source.action in EXPORTED:
             changed |= case.record.quantization != model.quantization
             case.record.quantization = model.quantization
@@ -366,11 +371,15 @@ def _name_unused_llm_options(result: Plan) -> None:
     """A model that could not be read may be an LLM, and a binary takes its tokenizer as it likes."""
     for name in ("tokenizer", "context_length"):
         given_to = [case for case in result.cases if getattr(case.options, name)]
-        sources = [None if c.options.runner == "binary" else result.exports.get(c) for c in given_to]
+        # Under --method, a context's length still decides an LLM's export.
+        unknown = [
+            c for c in given_to if c.options.runner == "binary" or (c.options.method and name != "tokenizer")
+        ]
+        sources = [None if c in unknown else result.exports.get(c) for c in given_to]
         if sources and all(source and not source.llm for source in sources):
             message = (
                 f"{flag(name)} has no effect, since no model that it was given for is an LLM (a program with "
-                "the method get_max_seq_len). Check the model, or leave the flag out."
+                "the method get_max_seq_len, run without --method). Check the model, or leave the flag out."
             )
             result.problems.append(Problem("option-unused", "warning", message))
 
@@ -411,13 +420,20 @@ def _distinct_names(cases: list[Case]) -> list[str]:
     name = cases[0].record.model
     if len(cases) == 1:
         return [name]
-    for option in ("model", "aar", "apk", "baseline"):
-        paths = [Path(str(case.record.options.get(option, ""))).parts for case in cases]
+    for option in ("model", "weights", "aar", "apk", "baseline"):
+        paths = [Path(own).parts for own in _own_files(cases, option)]
         for depth in range(1, max(map(len, paths)) + 1):
             tails = ["/".join(parts[-depth:]) for parts in paths]
             if len(set(tails)) == len(cases):
                 return [f"{name} ({tail})" if tail else name for tail in tails]
     return [name if number == 1 else f"{name} ({number})" for number in range(1, len(cases) + 1)]
+
+
+def _own_files(cases: list[Case], option: str) -> list[str]:
+    """For each case, the first file of this option that not all of them have, as an adapter is."""
+    values = [case.record.options.get(option, "") for case in cases]
+    lists = [value if isinstance(value, list) else [value] for value in values]
+    return [next((str(file) for file in own if any(file not in each for each in lists)), "") for own in lists]
 
 
 def _separate_files(cases: list[Case]) -> None:

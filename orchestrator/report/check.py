@@ -14,6 +14,8 @@ from orchestrator.history.changes import HARMLESS, VERDICTS, Change, CheckResult
 from orchestrator.report import markdown, terminal, wording
 from orchestrator.report import series_wording as words
 
+Name = Callable[[Change], str]
+
 HEADINGS: dict[Verdict, str] = {
     "regression": "Regressions",
     "suspected": "Suspected: not yet sure",
@@ -68,7 +70,8 @@ def render(findings: CheckResult, format: str, plain: bool = False) -> str:
 
 
 def accepted(taken: Sequence[Change]) -> str:
-    lines = [f"Accepted {words.metric(c)} {words.levels(c)} for {words.case(c)}." for c in taken]
+    name = words.cases(taken)
+    lines = [f"Accepted {words.metric(c)} {words.levels(c)} for {name(c)}." for c in taken]
     said = lines or ["Nothing to accept: no regression stands in the series that match."]
     return terminal.render(Group(*map(terminal.text, said)))
 
@@ -83,17 +86,22 @@ def _more(left: int) -> str:
     return f"And {left:,} more, which --format json lists." if left else ""
 
 
-def _by_case(changes: Sequence[Change]) -> list[tuple[str, list[Change]]]:
+def _names(findings: CheckResult) -> Name:
+    return words.cases([*findings.changes, *findings.elsewhere])
+
+
+def _by_case(changes: Sequence[Change], name: Name) -> list[tuple[str, list[Change]]]:
     cases: dict[str, list[Change]] = {}
     for change in changes:
-        cases.setdefault(words.case(change), []).append(change)
+        cases.setdefault(name(change), []).append(change)
     return list(cases.items())
 
 
 def _terminal(findings: CheckResult) -> RenderableType:
     parts: list[RenderableType] = []
+    name = _names(findings)
     for verdict, heading in HEADINGS.items():
-        if lines := list(_section(findings, verdict)):
+        if lines := list(_section(findings, verdict, name)):
             parts += [terminal.text(heading, STYLES[verdict]), *lines, ""]
     for line in _asides(findings):
         parts += [terminal.text(line, "dim"), ""]
@@ -111,11 +119,11 @@ def _events(findings: CheckResult, verdict: Verdict) -> list[Event]:
     return [e for e in findings.events if e.verdict == verdict and e.branch in findings.branches]
 
 
-def _section(findings: CheckResult, verdict: Verdict) -> Iterator[RenderableType]:
+def _section(findings: CheckResult, verdict: Verdict, name: Name) -> Iterator[RenderableType]:
     """Regressions and suspicions go by event, the worst first. The rest go by case, the newest first."""
     if verdict not in ("regression", "suspected"):
         shown, more = _shown(findings, verdict, None)
-        yield from _cases(shown)
+        yield from _cases(shown, name)
         yield from [_line(more, 2)] if more else []
         return
     for event in _events(findings, verdict):
@@ -124,10 +132,10 @@ def _section(findings: CheckResult, verdict: Verdict) -> Iterator[RenderableType
             yield from (_line(line, 4, "dim") for line in words.event_story(event))
             shown = event.changes[: BRIEFLY if event.cause in ("os", "phone") else MARKDOWN_LINES]
             for change in shown:
-                yield _line(f"{words.case(change)}  {_measure(change, verdict)}", 4)
+                yield _line(f"{name(change)}  {_measure(change, verdict)}", 4)
             yield from [_line(more, 4)] if (more := _more(len(event.changes) - len(shown))) else []
         else:
-            yield from _cases(event.changes, verdict)
+            yield from _cases(event.changes, name, verdict)
         if event.command:
             yield _line("To find the commit:", 4, "dim")
             yield _Unbroken(" " * 6 + wording.printable(event.command))
@@ -149,8 +157,8 @@ def _measure(change: Change, section: Verdict | None) -> str:
     return f"{words.metric(change)}  {words.size(change)}{lesser}"
 
 
-def _cases(changes: Sequence[Change], section: Verdict | None = None) -> Iterator[RenderableType]:
-    for case, own in _by_case(changes):
+def _cases(changes: Sequence[Change], name: Name, section: Verdict | None = None) -> Iterator[RenderableType]:
+    for case, own in _by_case(changes, name):
         yield _line(case, 2, "bold")
         # The metrics of a case tend to move together, and then their story is told once.
         for story, same in groupby(own, _story):
@@ -164,17 +172,18 @@ def _cases(changes: Sequence[Change], section: Verdict | None = None) -> Iterato
 
 def _asides(findings: CheckResult) -> Iterator[str]:
     """What does not count towards the verdict, in a line each."""
+    name = _names(findings)
     for event in _events(findings, "bad-night"):
         yield f"{words.event(event)} {words.event_story(event)[0]}"
     told = {id(change) for event in findings.events for change in event.changes}
     if alone := [change for change in findings.having("bad-night") if id(change) not in told]:
-        yield f"One bad night, which is most often a hot phone: {_briefly(alone, words.case)}."
+        yield f"One bad night, which is most often a hot phone: {_briefly(alone, name)}."
     if findings.elsewhere:
-        named = _briefly(findings.elsewhere, lambda change: f"{words.case(change)} in {change.branch}")
+        named = _briefly(findings.elsewhere, lambda change: f"{name(change)} in {change.branch}")
         yield f"Regressions on other branches, which `check --branch NAME` shows: {named}."
 
 
-def _briefly(changes: Sequence[Change], name: Callable[[Change], str]) -> str:
+def _briefly(changes: Sequence[Change], name: Name) -> str:
     worst: dict[str, Change] = {}
     for change in changes:
         worst.setdefault(name(change), change)
@@ -196,6 +205,7 @@ def _story(change: Change) -> list[str]:
 
 def _markdown(findings: CheckResult) -> str:
     parts = [f"## {summary(findings).removesuffix('.')}\n"]
+    name = _names(findings)
     for verdict, heading in HEADINGS.items():
         shown, more = _shown(findings, verdict, MARKDOWN_LINES)
         if not shown:
@@ -203,7 +213,7 @@ def _markdown(findings: CheckResult) -> str:
         headers = ["case", "metric", "level", "change", "since (UTC)", "commits", "notes"]
         lines = [
             [
-                words.case(change),
+                name(change),
                 words.metric(change),
                 words.levels(change),
                 words.percent(change),
@@ -229,6 +239,6 @@ def _markdown(findings: CheckResult) -> str:
         parts += ["To find the commits:\n", block]
     if findings.having("regression"):
         names = dict.fromkeys(change.series for change in _shown(findings, "regression", MARKDOWN_LINES)[0])
-        parts += [NEXT_STEP + "\n", markdown.table(["series to accept"], [[name] for name in names], [])]
+        parts += [NEXT_STEP + "\n", markdown.table(["series to accept"], [[series] for series in names], [])]
     problems = sorted(findings.problems, key=lambda problem: problem.severity != "error")
     return "\n".join(parts) + markdown.problems(problems[:MARKDOWN_LINES])

@@ -12,7 +12,16 @@ from rich.table import Table
 from orchestrator.base import metrics
 from orchestrator.formats import csv_writer
 from orchestrator.options import OUR_RUNNERS
-from orchestrator.report import energy, markdown, profile_changes, quality, requirements, terminal, wording
+from orchestrator.report import (
+    energy,
+    markdown,
+    profile_changes,
+    quality,
+    repeating,
+    requirements,
+    terminal,
+    wording,
+)
 from orchestrator.results import ratios
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.summary import Summary
@@ -42,7 +51,8 @@ def _tables(summary: Summary) -> RenderableType:
         parts += [terminal.text(line, "bold") for line in _conclusions(pair)]
     for line in _remarks(summary):
         parts += ["", terminal.text(line, "dim")]
-    return Group(*parts, *profile_changes.for_terminal(summary), *requirements.for_terminal(summary))
+    parts += [*profile_changes.for_terminal(summary), *requirements.for_terminal(summary)]
+    return Group(*parts, *(repeating.for_terminal(summary) if summary.pairs else ()))
 
 
 def _table(pair: list[Comparison]) -> Table:

@@ -8,7 +8,6 @@ from typing import Any
 
 from orchestrator import parse
 from orchestrator.base import metrics
-from orchestrator.report import wording
 from orchestrator.results import energy, power
 from orchestrator.results.summary import CaseSummary
 
@@ -22,7 +21,7 @@ def lines(cases: Sequence[CaseSummary]) -> list[str]:
     sources = list(dict.fromkeys(_source(facts) for _, facts in found))
     if len(cases) == 1:
         return [f"{source} {_figures(*found[0])}" for source in sources]
-    each = (f"{wording.model(c.record, c.variant)} on {c.record.device}: {_figures(c, f)}" for c, f in found)
+    each = (f"{c.label} on {c.record.device}: {_figures(c, f)}" for c, f in found)
     return [*sources, *each]
 
 

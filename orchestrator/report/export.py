@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import shlex
-import subprocess
 from pathlib import Path
 from typing import Any
 
 from orchestrator.base.provenance import CALIBRATION, FLOAT_LAYERS, FLOAT_WEIGHTS, ROUTE, TUNED
 from orchestrator.export import operator_names
 from orchestrator.export.model import Model
+from orchestrator.results import repeating
 
 
 def to_json(model: Model) -> dict[str, Any]:
@@ -72,4 +71,4 @@ def run_command(model: Model) -> str:
     words = ["pocketbench", "run", argument(model.path)]
     if model.tokenizer:
         words += ["--tokenizer", argument(model.tokenizer)]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return repeating.line(words)

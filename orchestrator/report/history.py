@@ -36,8 +36,9 @@ def imported(written: Written, results: Results, replaced: bool) -> str:
 
 def series(found: Sequence[Listed]) -> RenderableType:
     cases: dict[str, list[Listed]] = {}
+    name = words.cases(one.newest for one in found)
     for one in found:
-        cases.setdefault(words.case(one.newest), []).append(one)
+        cases.setdefault(name(one.newest), []).append(one)
     parts: list[RenderableType] = []
     for case, listed in cases.items():
         grid = terminal.table("metric", "newest", "rows", "from", "to", numbers=("newest", "rows"))
@@ -56,11 +57,12 @@ def series(found: Sequence[Listed]) -> RenderableType:
 
 def as_markdown(results: Results) -> str:
     headers = ("time (UTC)", "commit", "case", "metric", "value", "95% interval")
+    name = words.cases(results.rows)
     lines = [
         (
             words.moment(row.time),
             words.short(row.commit or ""),
-            words.case(row),
+            name(row),
             words.metric(row),
             wording.marked_value(row),
             wording.interval(row),
@@ -74,7 +76,7 @@ def as_markdown(results: Results) -> str:
 
 
 def nights(results: Results) -> RenderableType:
-    failures = Failures(results.problems)
+    failures, name = Failures(results.problems), words.cases(results.rows)
     parts: list[RenderableType] = []
     for rows in Files(results, Filters()).series():
         lines = [
@@ -87,10 +89,10 @@ def nights(results: Results) -> RenderableType:
         for time, *cells in sorted(lines, key=lambda line: line[0] or ""):
             style = "red" if cells[1] == "failed" else ""
             grid.add_row(*(terminal.text(cell, style) for cell in (words.moment(time), *cells)))
-        heading = f"{words.case(rows[-1])}: {words.metric(rows[-1])}"
+        heading = f"{name(rows[-1])}: {words.metric(rows[-1])}"
         parts += ["", terminal.text(heading, "bold"), Padding.indent(grid, 2)]
     for errors in failures.unclaimed().values():
-        subject = " on ".join(filter(None, (errors[-1].model, errors[-1].device))) or "The whole run"
+        subject = wording.about(errors[-1], None) or "The whole run"
         parts += ["", terminal.text(subject, "bold")]
         parts += [terminal.text(f"  {words.moment(e.time)}  failed  {e.id}", "red") for e in errors]
     return Group(*parts[1:])

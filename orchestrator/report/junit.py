@@ -57,7 +57,7 @@ def _suites(summary: Summary) -> list[Element]:
 
     for case in summary.cases:
         seconds = sum(one.duration_s + one.waited_s for one in case.record.rounds)
-        test = add(case.record.device or "no device", wording.model(case.record, case.variant), seconds)
+        test = add(case.record.device or "no device", case.label, seconds)
         output = [*map(_figure, case.rows.values())]
         output += [f"limit {one.limit}: {requirements.verdict(one)}\n" for one in case.requirements]
         _fill(test, case.record.state, list(dict.fromkeys(case.problems)), "".join(output))

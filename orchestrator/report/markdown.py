@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from orchestrator.base.problems import Problem
-from orchestrator.report import wording
+from orchestrator.report import series_wording, wording
 from orchestrator.results.rows import Results
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~&$!#@]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)")
@@ -39,12 +39,12 @@ def results(found: Results, details: str = "") -> str:
         (
             wording.model(row),
             wording.device(row),
-            wording.settings(row.settings),
-            row.metric,
+            description,
+            series_wording.metric(row),
             wording.marked_value(row),
             wording.interval(row),
             row.rounds,
         )
-        for row in found.rows
+        for row, description in zip(found.rows, wording.descriptions(found.rows), strict=True)
     ]
     return table(headers, lines, numbers=headers[4:]) + details + problems(found.problems)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 from rich.console import Group, RenderableType
 
 from orchestrator.base import metrics
-from orchestrator.report import energy, markdown, profile, quality, requirements, terminal, wording
+from orchestrator.report import energy, markdown, profile, quality, repeating, requirements, terminal, wording
 from orchestrator.results import rounds, sustained
 from orchestrator.results.rows import Row
 from orchestrator.results.summary import CaseSummary, Summary
@@ -45,7 +46,8 @@ def render(summary: Summary, format: str, plain: bool = False, table: RowTable |
         parts += ["", _overview(headlines)]
     for sweep in summary.sweeps:
         parts += ["", terminal.text(verdict(sweep))]
-    return terminal.render(Group(*parts, *requirements.for_terminal(summary)), plain)
+    parts += [*requirements.for_terminal(summary), *repeating.for_terminal(summary)]
+    return terminal.render(Group(*parts), plain)
 
 
 def _to_json(summary: Summary) -> dict[str, Any]:
@@ -92,7 +94,7 @@ def _generations(summary: Summary) -> Iterator[tuple[str, str]]:
     for case, text in writers:
         record, writer = case.record, case.record.model
         if len(texts[record.model]) > 1:  # Its cases wrote different things.
-            writer = wording.case_model(record.model, record.key)
+            writer = case.label
             writer += f" on {record.device}" if several_devices else ""
         shown = text[:TEXT_SHOWN] + ("..." if len(text) > TEXT_SHOWN else "")
         lines[writer] = " ".join(shown.split())
@@ -103,7 +105,7 @@ def _details(summary: Summary) -> Iterator[tuple[str, RenderableType]]:
     """The timelines and the profiles, each with its title."""
     for case in summary.cases:
         record = case.record
-        where = f"{wording.case_model(record.model, record.key)} on {record.device_name or record.device}"
+        where = f"{case.label} on {record.device_name or record.device}"
         if points := case.timeline:
             yield f"{where}, sustained", _timeline(case, points)
         if case.record.profile:
@@ -112,14 +114,20 @@ def _details(summary: Summary) -> Iterator[tuple[str, RenderableType]]:
 
 def _overview(headlines: Sequence[Row]) -> RenderableType:
     """Every case in one table, with the settings in which they differ."""
-    models = {row.model: [other for other in headlines if other.model == row.model] for row in headlines}
-    table = terminal.table("model", "device", "value", "±", numbers=("value", "±"))
+    models: dict[str | None, list[dict[str, Any]]] = {}
     for row in headlines:
-        differing = [
-            n for n in wording.SHOWN_SETTINGS if len({r.settings.get(n) for r in models[row.model]}) > 1
+        models.setdefault(row.model, []).append(wording.facts(row))
+    differing = {
+        model: [
+            n for n in dict.fromkeys(chain(*facts)) if any(own.get(n) != facts[0].get(n) for own in facts)
         ]
+        for model, facts in models.items()
+    }
+    table = terminal.table("model", "device", "value", "±", numbers=("value", "±"))
+    described = wording.descriptions(headlines, lambda row: differing[row.model])
+    for row, description in zip(headlines, described, strict=True):
         cells = (
-            ", ".join(filter(None, (wording.model(row), wording.settings(row.settings, differing)))),
+            ", ".join(filter(None, (wording.model(row), description))),
             wording.device(row),
             f"{wording.number(row.value)} {row.unit}",
             wording.half_width(row),

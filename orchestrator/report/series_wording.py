@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from orchestrator.history.changes import Change, Event
 from orchestrator.report import wording
+from orchestrator.results import labels
 from orchestrator.results.rows import Row, SeriesKey
 
 
@@ -24,6 +26,16 @@ def variant(of: Row | Change) -> str:
 
 def case(of: Row | Change) -> str:
     return "; ".join(filter(None, (subject(of), variant(of))))
+
+
+def cases(among: Iterable[Row | Change]) -> Callable[[Row | Change], str]:
+    """`case`, with more words wherever two of these series would otherwise read the same."""
+    further = labels.further_words({SeriesKey.parse(of.series).case: case(of) for of in among})
+
+    def name(of: Row | Change) -> str:
+        return "; ".join((case(of), *further.get(SeriesKey.parse(of.series).case, ())))
+
+    return name
 
 
 def metric(of: Row | Change) -> str:

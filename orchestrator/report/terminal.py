@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from rich import box
@@ -16,7 +17,8 @@ from rich.text import Text
 from orchestrator.base.problems import Problem
 from orchestrator.base.provenance import FLOAT_LAYERS, FLOAT_WEIGHTS, ROUTE
 from orchestrator.report import wording
-from orchestrator.results.rows import LAUNCH_HOLD, Row
+from orchestrator.results import labels
+from orchestrator.results.rows import LAUNCH_HOLD, Row, SeriesKey, case_of, series_key
 
 SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "skipped": "cyan"}
 
@@ -28,6 +30,11 @@ def console(stderr: bool = False) -> Console:
 def text(content: object, style: str = "", multiline: bool = False) -> Text:
     lines = str(content).split("\n") if multiline else [str(content)]
     return Text("\n".join(map(wording.printable, lines)), style)
+
+
+def whole(command: str) -> Text:
+    """Never wrapped, so that it can be copied."""
+    return Text(text(command, multiline=True).plain, overflow="ignore", no_wrap=True)
 
 
 def render(renderable: RenderableType, plain: bool = False, width: int | None = None) -> str:
@@ -67,21 +74,29 @@ def case_tables(cases: Sequence[Sequence[Row]]) -> RenderableType:
     fits = sum(widths) + 2 * len(widths) <= console().width
     dated = len({case[0].time for case in cases}) > 1
     parts: list[RenderableType] = []
-    for case, lines in zip(cases, cells, strict=True):
+    described = wording.descriptions([_plainest(case) for case in cases])
+    for case, lines, description in zip(cases, cells, described, strict=True):
         grid = table(*headers, numbers=headers[1:])
         if fits:  # Otherwise cells must be free to fold: rich crops a table that is too wide.
             for column, width in zip(grid.columns, widths, strict=True):
                 column.min_width = width
         for line in lines:
             grid.add_row(text(line[0]), text(line[1], "bold"), *map(text, line[2:]))
-        parts += [*([""] if parts else []), _heading(case[0], dated), indented(grid)]
+        parts += [*([""] if parts else []), _heading(case[0], description, dated), indented(grid)]
     return Group(*parts)
 
 
+def _plainest(case: Sequence[Row]) -> Row:
+    """Its first row, without what names the series of one metric alone, such as a source of energy."""
+    return replace(case[0], series=series_key(case_of(case[0].series)))
+
+
 def _cells(row: Row, case: Sequence[Row]) -> tuple[str, ...]:
-    repeated = sum(other.metric == row.metric for other in case) > 1
+    same = [SeriesKey.parse(other.series) for other in case if other.metric == row.metric]
+    own = labels.work(SeriesKey.parse(row.series))
+    apart = [f"{name}={own[name]}" for name in labels.differences(same) if name in own] if same[1:] else []
     return (
-        f"{row.metric}, {row.statistic}" if repeated and row.statistic else row.metric,
+        ", ".join(filter(None, (row.metric, row.statistic if same[1:] else None, *apart))),
         wording.figure(row.metric, row.value),
         wording.interval(row),
         wording.half_width(row),
@@ -89,16 +104,15 @@ def _cells(row: Row, case: Sequence[Row]) -> tuple[str, ...]:
     )
 
 
-def _heading(row: Row, dated: bool) -> RenderableType:
+def _heading(row: Row, description: str, dated: bool) -> RenderableType:
     heading = text(wording.subject(row), "bold")
     if row.throttled:
         heading.append("  throttled", "bold red")
     if row.conditions:
         heading.append(text(f"  {', '.join(row.conditions)}", "yellow"))
     details = [
-        wording.settings(row.settings),
+        description,
         f"launch hold {row.provenance[LAUNCH_HOLD]} s" if LAUNCH_HOLD in row.provenance else "",
-        row.runner if row.runner not in (None, "app") else "",
         f"route: {row.provenance[ROUTE]}" if ROUTE in row.provenance else "",
         f"{row.provenance['weights']} weights" if "weights" in row.provenance else "",
         f"{row.provenance[FLOAT_WEIGHTS]} of the weights in float" if FLOAT_WEIGHTS in row.provenance else "",

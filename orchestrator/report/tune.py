@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from rich.console import Group, RenderableType
-from rich.text import Text
 
 from orchestrator.report import markdown, terminal, wording
 from orchestrator.results.tuning import Candidate, Choice, Decision, Figure, Forecast, Tuning
@@ -53,17 +52,12 @@ def _for_terminal(decision: Decision) -> RenderableType:
     if reasons := list(_reasons(decision)):
         parts += ["", *map(terminal.text, reasons)]
     for title, command in _commands(decision):
-        parts += ["", terminal.text(title), _whole(f"  {command}")]
+        parts += ["", terminal.text(title), terminal.whole(f"  {command}")]
     return Group(*parts)
 
 
 def _indented(line: str) -> RenderableType:
     return terminal.indented(terminal.text(line))
-
-
-def _whole(command: str) -> Text:
-    """Never wrapped, so that it can be copied."""
-    return Text(terminal.text(command, multiline=True).plain, overflow="ignore", no_wrap=True)
 
 
 def _as_markdown(decision: Decision) -> str:
@@ -75,7 +69,7 @@ def _as_markdown(decision: Decision) -> str:
         markdown.table(headers, lines, headers[1:-1]) if lines else "",
         _items((*_legend(decision), *_reasons(decision))),
         *(
-            f"{title}\n\n{textwrap.indent(_whole(command).plain, '    ')}\n"
+            f"{title}\n\n{textwrap.indent(terminal.whole(command).plain, '    ')}\n"
             for title, command in _commands(decision)
         ),
     ]

@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.base import metrics
 from orchestrator.base.problems import Problem
-from orchestrator.options import Options, declared
-from orchestrator.results.rows import Row, SeriesKey, case_of, series_key
+from orchestrator.results import labels
+from orchestrator.results.rows import Row, SeriesKey, case_of
 
 if TYPE_CHECKING:
     from orchestrator.history.changes import Change
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from orchestrator.results.record import CaseRecord
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-_SWEPT = [name for name, option in declared(Options).items() if option.opt.axis]
 
 SHOWN_SETTINGS = (
     "threads", "calling_threads", "prompt_tokens", "generated_tokens", "compute_units", "load_mode", "cold",
@@ -78,15 +76,40 @@ def settings(values: dict[str, Any], names: Iterable[str] = SHOWN_SETTINGS) -> s
     return ", ".join(name if value is True else f"{name} {value}" for name, value in shown)
 
 
-def model(of: Row | CaseRecord | Change | SeriesKey, variant: Iterable[str] = ()) -> str:
-    how = ", ".join(part for part in (of.backend, of.quantization, *variant) if part and part != "none")
-    return f"{of.model or 'unnamed model'}{f' ({how})' if how else ''}"
+def facts(row: Row) -> dict[str, Any]:
+    """The main settings as they really were, and every part of the row's series after its device."""
+    key = SeriesKey.parse(row.series)
+    found = {name: row.settings[name] for name in SHOWN_SETTINGS if row.settings.get(name) is not None}
+    if "method" in found and row.settings.get("input_dims"):  # Each method has shapes of its own.
+        found["input_dims"] = row.settings["input_dims"]
+    for name, value in labels.work(key).items():
+        used = found.setdefault(name, True if value == "true" else value)
+        if value != (used if isinstance(used, str) else json.dumps(used)):
+            found[name] = f"{used} (asked for {value})"
+    return found | ({"runner": key.runner} if key.runner not in (None, "app") else {})
+
+
+def descriptions(rows: Sequence[Row], names: Callable[[Row], Iterable[str]] | None = None) -> list[str]:
+    """For each row, the words that go with its `subject`, so that no two series are shown alike.
+
+    They are its `facts`, or those of them that `names` chooses.
+    """
+    cases = [SeriesKey.parse(row.series).case for row in rows]
+    known = (facts(row) for row in rows)
+    shown = [settings(own, names(row) if names else own) for row, own in zip(rows, known, strict=True)]
+    further = labels.further_words(
+        {case: (subject(row), own) for case, row, own in zip(cases, rows, shown, strict=True)}
+    )
+    return [", ".join(filter(None, (own, *further[case]))) for case, own in zip(cases, shown, strict=True)]
+
+
+model = labels.model
 
 
 def case_model(name: str | None, case: str | None) -> str:
-    """A model's name, with whatever a sweep can vary in its case: `mv2 (xnnpack, int8, threads=2)`."""
-    key = replace(SeriesKey.parse(series_key(case or "")), model=name)
-    return model(key, (part for part in key.workload if part.partition("=")[0] in _SWEPT))
+    """A model's name, with the rest of its case but the device: `mv2 (xnnpack, int8, threads=2)`."""
+    key = replace(labels.of_case(case), model=name)
+    return model(key, key.variant)
 
 
 def about(problem: Problem, file: str | None) -> str:

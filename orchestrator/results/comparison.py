@@ -10,9 +10,10 @@ from orchestrator.base import metrics
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.options import OUR_RUNNERS, PER_SIDE, flag
-from orchestrator.results import energy, memory, quality, ratios, rounds, statistics
+from orchestrator.results import energy, labels, memory, quality, ratios, rounds, statistics
 from orchestrator.results.record import CaseRecord
-from orchestrator.results.rows import LAUNCH_HOLD
+from orchestrator.results.repeating import EQUALIZED
+from orchestrator.results.rows import LABELS, LAUNCH_HOLD
 
 SIDES = ascii_uppercase
 """A letter names each side of a comparison, so there are no more sides than these."""
@@ -206,7 +207,18 @@ def _differences(a: CaseRecord, b: CaseRecord) -> str:
     if a.runner != b.runner:  # It goes without saying that only one of them may need these.
         names = [name for name in names if name not in _NEEDED or (name in a.options and name in b.options)]
     values = {name: [_option(case, name) for case in (a, b)] for name in names}
-    return ", ".join(f"{flag(name)} {x} and {y}" for name, (x, y) in values.items() if x != y)
+    found = [f"{flag(name)} {x} and {y}" for name, (x, y) in values.items() if x != y]
+    # The series may differ in more: in what a file was built for, or between saved runs in any option.
+    used = [rounds.settings(case) for case in (a, b)]
+    further = labels.differences(labels.of_case(case.key) for case in (a, b))
+    if "method" in further and used[0].get("input_dims") != used[1].get("input_dims"):
+        further["input_dims"] = [own.get("input_dims") for own in used]
+    for name, (x, y) in further.items():
+        said = name in LABELS or (name in PER_SIDE and len(set(values.get(name, ()))) != 1)
+        equalized = name in EQUALIZED and used[0].get(name) == used[1].get(name)
+        if not (said or equalized):
+            found.append(f"{name.replace('_', ' ')} {x or 'unset'} and {y or 'unset'}")
+    return ", ".join(found)
 
 
 def _option(case: CaseRecord, name: str) -> object:
@@ -221,6 +233,8 @@ def check_alike(a: dict[str, Any], b: dict[str, Any], force: bool, side: str = "
     else:  # Only our app needs a launch hold. Unequal --threads are what the user wants to compare.
         exempt = {"launch_hold", "default_threads"}
         exempt |= {"threads"} if a.get("threads_asked") != b.get("threads_asked") else set()
+    if a.get("method") != b.get("method") and a.get("file") == b.get("file"):
+        exempt.add("input_dims")  # Each method of a file has shapes of its own.
     if all(each.get("depth") == each.get("prompt_tokens") for each in (a, b)):
         exempt.add("depth")  # The prompts' counts say it already.
     if set(a.get("headlines", ())) & set(b.get("headlines", ())):
@@ -251,6 +265,7 @@ def facts(case: CaseRecord) -> dict[str, Any]:
         settings.setdefault("generated_tokens", settings.get("max_new_tokens"))
     return settings | {
         "threads_asked": case.options.get("threads"),
+        "file": case.options.get("model"),
         "device": case.device,
         "runner": case.runner,
         "headline": rounds.headline(measured),

@@ -14,9 +14,11 @@ from orchestrator.results import (
     advice,
     conditions,
     energy,
+    labels,
     memory,
     quality,
     ratios,
+    repeating,
     requirements,
     rounds,
     statistics,
@@ -27,7 +29,7 @@ from orchestrator.results.comparison import Comparison
 from orchestrator.results.profile_changes import ProfileChange
 from orchestrator.results.record import CaseRecord, RunRecord
 from orchestrator.results.requirements import Requirement
-from orchestrator.results.rows import Results, Row, SeriesKey, series_key
+from orchestrator.results.rows import Results, Row, series_key
 from orchestrator.results.statistics import Estimate
 
 PERCENTILES = {metrics.INFERENCE_LATENCY_P90.name: 90, metrics.INFERENCE_LATENCY_P99.name: 99}
@@ -42,14 +44,19 @@ class CaseSummary:
     problems: list[Problem]
     requirements: list[Requirement] = field(default_factory=list)
     """The limits that bind it, each with its verdict."""
+    variant: list[str] = field(default_factory=list)
+    """What tells it from other series of its model and device, those of this run above all."""
+    command: str | None = None
+    """The `pocketbench run` that measures its series again."""
 
     @property
     def failed(self) -> bool:
         return self.record.state == "failed" or any(problem.severity == "error" for problem in self.problems)
 
     @property
-    def variant(self) -> list[str]:
-        return SeriesKey.parse(series_key(self.record.key)).variant
+    def label(self) -> str:
+        """No other series of its device in this run has it: `lora (xnnpack, method=encode)`."""
+        return labels.model(self.record, self.variant)
 
     @property
     def timeline(self) -> list[sustained.Point]:
@@ -74,6 +81,14 @@ class Summary(Results):
     """Set by `compare --profile`."""
     interrupted: int | None = None
     """The exit code of the signal that cut the run short."""
+    command: str | None = None
+    """Of a comparison: the `pocketbench compare` that repeats it all."""
+
+    @property
+    def commands(self) -> list[str]:
+        """What to show under the figures: the comparison's command, or else that of each measured case."""
+        each = (case.command for case in self.cases if case.rows and case.command)
+        return [self.command] if self.command else list(dict.fromkeys(each))
 
     @property
     def comparisons(self) -> list[Comparison]:
@@ -90,11 +105,22 @@ class Summary(Results):
             for case in self.cases
             for one in case.requirements
         ]
-        return super().to_json() | {"requirements": judged}
+        commands = [
+            {"case": case.record.key, "model": case.record.model, "device": case.record.device}
+            | {"label": case.label, "command": case.command}
+            for case in self.cases
+        ]
+        whole = {"command": self.command} if self.command else {}
+        return super().to_json() | {"requirements": judged, "commands": commands} | whole
 
 
 def summarize(run: RunRecord) -> Summary:
     cases = _with_requirements(run, [_summarize_case(run, case) for case in run.cases])
+    variants = labels.variants(case.key for case in run.cases)
+    cases = [
+        replace(case, variant=variants[case.record.key], command=repeating.of_case(run, case.record))
+        for case in cases
+    ]
     problems = [replace(problem, time=run.time, run_id=run.run_id) for problem in run.problems]
     problems += [problem for case in cases for problem in case.problems]
     return Summary([row for case in cases for row in case.rows.values()], problems, run=run, cases=cases)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from orchestrator.base import metrics
 from orchestrator.options import Options, declared
-from orchestrator.results import ratios, rounds, statistics
+from orchestrator.results import labels, ratios, rounds, statistics
 from orchestrator.results.record import CaseRecord, RunRecord
 
 Finding = Literal["best", "tie", "inconclusive", "too-few-rounds"]
@@ -25,14 +26,14 @@ class Sweep:
     best: list[int]
     """The best value first, then those that the rounds cannot tell from it."""
     others: dict[str, int | str]
-    """The other swept options, which these cases share."""
+    """The other swept options, which these cases share, and whatever else tells them from another sweep."""
     finding: Finding
     """Several values tie only if their rounds show them to be as fast as each other."""
 
 
 def sweeps(run: RunRecord) -> list[Sweep]:
     axes = [name for name, option in declared(Options).items() if option.opt.axis and option.opt.work]
-    found = []
+    found: list[Sweep] = []
     for option in SWEPT:
         rest = [name for name in dict.fromkeys((*SWEPT, *axes)) if name != option]
         families: dict[object, list[CaseRecord]] = {}
@@ -40,8 +41,18 @@ def sweeps(run: RunRecord) -> list[Sweep]:
             if option in case.options and case.state != "failed" and rounds.counted(case):
                 shared = (case.group, case.model, *(case.options.get(name) for name in rest))
                 families.setdefault(shared, []).append(case)
-        found += [best for cases in families.values() if (best := _best(cases, option, rest))]
+        judged = [(best, cases[0]) for cases in families.values() if (best := _best(cases, option, rest))]
+        found += _told_apart(judged)
     return found
+
+
+def _told_apart(judged: list[tuple[Sweep, CaseRecord]]) -> Iterator[Sweep]:
+    """Each sweep comes with one of its cases."""
+    for sweep, case in judged:
+        rivals = [other for _, other in judged if (other.model, other.device) == (case.model, case.device)]
+        parts = labels.differences(labels.of_case(each.key) for each in (case, *rivals))
+        own = {name: value for name, (value, *_) in parts.items() if value and name != sweep.option}
+        yield replace(sweep, others={**own, **sweep.others})
 
 
 def _best(cases: list[CaseRecord], option: str, rest: list[str]) -> Sweep | None:

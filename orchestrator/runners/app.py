@@ -13,6 +13,7 @@ from orchestrator.base.errors import DeviceError, TransientError, UnsupportedErr
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Failure, Job, Reply, Window
 from orchestrator.devices import App, Device, ModelKind
+from orchestrator.export import joined_weights
 from orchestrator.export.model import Model
 from orchestrator.options import BinaryOptions, Options, declared, quality
 from orchestrator.runners import launch_hold, refusals
@@ -81,6 +82,12 @@ class AppRunner(Runner):
         self._app: App
         self._job: Job
 
+    def _weights(self, progress: Progress) -> Sequence[Path]:
+        if len(files := self._model.weights) < 2 or not self._support.one_weights_file:
+            return files
+        with progress.task(f"Joining the weights of {self._model.name}"):
+            return [joined_weights.joined(files)]
+
     def prepare(self, progress: Progress) -> Findings:
         options, model = self._options, self._model
         self._workload.get_ready(progress)
@@ -95,7 +102,7 @@ class AppRunner(Runner):
         with pushing(files, model, self._device) as self._watch:
             self._job = Job(
                 model=self._device.put(model.path, progress),
-                data_files=[self._device.put(path, progress) for path in model.weights],
+                data_files=[self._device.put(path, progress) for path in self._weights(progress)],
                 method=options.method or "forward",
                 load_mode=options.load_mode,
                 threads=threads,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -142,8 +142,10 @@ def pushing(paths: Sequence[Path], model: Model | None, device: Device) -> Itera
     watch = digests.Watch(paths)
     with watch.unchanged():
         # The case got its labels from the file as it was when the run began. As text, a NaN equals itself.
-        if model and repr(pte.read(model.path)) != repr(model.program):
-            raise digests.changed(model.path)
+        if model:
+            now = pte.read(model.path)
+            if repr(now if model.program.llm else replace(now, llm=None)) != repr(model.program):
+                raise digests.changed(model.path)
         yield watch if device.info.platform == HOST else digests.Watch()
 
 

@@ -89,7 +89,7 @@ class BinaryRunner(Runner):
         """For each placeholder but the model and the threads: a number, a text, or local files."""
         options, model, names = self._options, self._model, self._template.names
         tokenizer = (model and model.tokenizer) or options.tokenizer
-        values: dict[str, Any] = {name: getattr(options, name) for name in _COUNTS}
+        values: dict[str, Any] = {name: getattr(options, name) for name in (*_COUNTS, "method")}
         values["tokenizer"] = (tokenizer,) if tokenizer else None
         values["weights"] = (model.weights if model else options.weights) or None
         values["prompt"] = third_party.prompt(options, model) if "prompt" in names else None

@@ -10,7 +10,7 @@ from orchestrator.base.errors import UsageError
 
 PLACEHOLDERS = (
     "model", "tokenizer", "weights", "threads", "prompt", "prompt_tokens", "max_new_tokens", "context_length",
-    "iter", "warmup",
+    "iter", "warmup", "method",
 )  # fmt: skip
 
 _BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}|[{}]")

@@ -203,6 +203,8 @@ def _seeded(spec: Value, shape: tuple[int, ...], random: np.random.Generator) ->
     dtype = spec.dtype or ""
     if math.prod(shape) * arrays.storage_dtype(dtype).itemsize > arrays.MAX_BYTES:
         raise _mismatch(f"An input of shape {list(shape)} is larger than 2 GiB")
+    if spec.positions:  # From any later start, the longest input could run past the cache's end.
+        return np.arange(math.prod(shape), dtype=dtype).reshape(shape)
     if "float" in dtype:
         return arrays.narrowed(np.asarray(random.random(shape, dtype=np.float32)), dtype)
     if dtype in ("uint8", "int8"):

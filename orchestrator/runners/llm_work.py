@@ -19,7 +19,7 @@ from orchestrator.runners import outputs, prompts
 from orchestrator.runners.base import Findings
 from orchestrator.runners.llm_request import LlmRequest
 
-TENSOR_OPTIONS = (*declared(TensorOptions), "method", "quality_inputs")
+TENSOR_OPTIONS = (*declared(TensorOptions), "quality_inputs")
 UNCHECKED = Problem(
     "output-unchecked",
     "warning",

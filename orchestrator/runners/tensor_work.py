@@ -26,8 +26,9 @@ LLM_OPTIONS = (*declared(LlmOptions), "quality_text", "quality_tokens")
 
 def check_options(options: Options) -> None:
     if stray := [name for name in LLM_OPTIONS if name in given(options)]:
+        why = "--method times the calls of a tensor model" if options.method else "this is a tensor model"
         raise UnsupportedError(
-            "option-unsupported", f"{flag(stray[0])} is for LLMs, and this is a tensor model. Leave it out."
+            "option-unsupported", f"{flag(stray[0])} is for LLMs, and {why}. Leave it out."
         )
 
 

@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import re
-import shlex
-from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from orchestrator.base import metrics
 from orchestrator.commands.tune.contest import Contest
@@ -15,9 +12,9 @@ from orchestrator.export.model import Planned
 from orchestrator.measure import case_options
 from orchestrator.measure.cases import Case
 from orchestrator.measure.planning import EXPORTED, Plan
-from orchestrator.options import ExportOptions, declared, flag
+from orchestrator.options import BinaryOptions, ExportOptions, declared
 from orchestrator.report import wording
-from orchestrator.results import rounds
+from orchestrator.results import repeating, rounds
 from orchestrator.results.tuning import Candidate
 
 OF_THE_SEARCH = ("rounds", "max_time")
@@ -28,7 +25,9 @@ def subject(contest: Contest) -> str:
     records = [case.record for case in contest.group.cases]
     names = list(dict.fromkeys(record.model for record in records))
     work = case_options.work(contest.group.cases[0].options)
-    shown = wording.settings(work, (name for name in wording.SHOWN_SETTINGS if name != "threads"))
+    shown = wording.settings(
+        work, (name for name in work if name not in ("threads", *declared(BinaryOptions)))
+    )
     what = names[0] if len(names) == 1 else f"{len(names)} files"
     return f"{what}{f' ({shown})' if shown else ''} on {wording.device(records[0])}"
 
@@ -60,7 +59,7 @@ def run_command(contest: Contest, case: Case, model: Planned | None) -> str:
         given.pop("quality", None)
     if case.record.model != (case.options.name or (model.name if model else Path(given["model"]).stem)):
         given["name"] = case.record.model  # Two files of one name were told apart.
-    return _command("run", given, given.keys() - OF_THE_SEARCH)
+    return repeating.command("run", {name: given[name] for name in given if name not in OF_THE_SEARCH})
 
 
 def export_command(case: Case, model: Planned | None) -> str | None:
@@ -72,19 +71,5 @@ def export_command(case: Case, model: Planned | None) -> str | None:
         names -= {"input_dims"}
     words = (model.name.rpartition("/")[2], record.backend, record.quantization)
     file = re.sub(r"[^\w.-]+", "-", "-".join(filter(None, words))).lstrip("-.")
-    return f"{_command('export', given, names)} -o {shlex.quote(file)}.pte"
-
-
-def _command(verb: str, given: Mapping[str, Any], names: Collection[str]) -> str:
-    model = ("./" if given["model"].startswith("-") else "") + given["model"]
-    flags = (
-        word for name in given if name in names and name != "model" for word in _words(name, given[name])
-    )
-    return shlex.join(["pocketbench", verb, model, *flags])
-
-
-def _words(name: str, value: Any) -> Iterator[str]:
-    for item in value if isinstance(value, list) else [value]:
-        yield "-d" if name == "device" else flag(name)
-        if item is not True:
-            yield str(item)
+    command = repeating.command("export", {name: given[name] for name in given if name in names})
+    return f"{command} {repeating.line(['-o', f'{file}.pte'])}"

@@ -17,14 +17,13 @@ def support(options: Options, kind: ModelKind) -> Support:
     refused = {}
     if kind.is_llm:
         refused["calling_threads"] = "Android's LLM API shares one state between threads"
-        if options.method not in (None, "forward"):
-            refused["method"] = "Android's LLM API calls only `forward`"
         if len(options.weights) > 1 and runtime_api.SEVERAL_WEIGHTS in lacks:
             refused["weights"] = f"its AAR lacks {lacks[runtime_api.SEVERAL_WEIGHTS]}, so give one .ptd file"
         if options.weights:
             refused["quality"] = "Android's API gives no logits of a model with external weights"
     else:
-        refused["weights"] = "its API takes external weights only for an LLM, so export one whole .pte"
+        which = "an LLM that generates, and not for --method" if options.method else "an LLM"
+        refused["weights"] = f"its API takes external weights only for {which}, so export one whole .pte"
     if options.load_mode == "mlock":
         refused["load_mode"] = "Android lets an app lock only 64 KB of memory, so choose file or mmap"
     if runtime_api.PROFILE in lacks:

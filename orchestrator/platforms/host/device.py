@@ -58,15 +58,17 @@ class HostDevice(Device):
         refused = {"aar": "only an Android phone runs an AAR"} if options.aar else {}
         if options.fixed_performance:
             refused["fixed_performance"] = NO_FIXED_PERFORMANCE
-        if len(options.weights) > 1:
-            refused["weights"] = "ExecuTorch's Python binding takes at most one .ptd file"
         if sys.platform != "linux":
             refused["cold"] = NO_COLD
         if sys.platform == "win32" and options.load_mode == "mlock":
             refused["load_mode"] = "Windows does not let a process lock a model in memory"
         compiled = frozenset({"coreml"} if sys.platform == "darwin" else ())
         return Support(
-            delegates=compiled | {"xnnpack"}, dtypes=DTYPES, refused=refused, compiled_on_first_load=compiled
+            delegates=compiled | {"xnnpack"},
+            dtypes=DTYPES,
+            refused=refused,
+            compiled_on_first_load=compiled,
+            one_weights_file=True,
         )
 
     def settings_lacked(self) -> Mapping[str, str]:

@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 from orchestrator.base.errors import UsageError
-from orchestrator.export import pte
+from orchestrator.export import joined_weights, pte
 from orchestrator.platforms.host import memory
 from orchestrator.platforms.host.worker import runtime
 from tests.lab.native import wire
@@ -72,6 +72,14 @@ class Session:
         runtime.prepare_mode(mode, resolved)
         return resolved
 
+    def as_one(self, data_files):
+        """A phone's runtime merges several .ptd files, as the binding that stands in for it cannot."""
+        if len(data_files) < 2:
+            return data_files
+        self.joined = tempfile.NamedTemporaryFile(suffix=".ptd")  # noqa: SIM115  It lasts as the session does.
+        joined_weights.write([Path(file) for file in data_files], Path(self.joined.name))
+        return [self.joined.name]
+
     def keep(self, thing):
         handle = next(self.handles)
         self.objects[handle] = thing
@@ -98,7 +106,7 @@ class Session:
 
     def op_load(self, path, mode="file", data_files=(), etdump=False):
         path, *data_files = self.files(mode, path, *data_files)
-        program = runtime.Program(path, data_files, mode, etdump=etdump)
+        program = runtime.Program(path, self.as_one(data_files), mode, etdump=etdump)
         return {"handle": self.keep(Module(path, program)), "methods": program.method_names()}
 
     def op_load_method(self, handle, method):
@@ -131,6 +139,7 @@ class Session:
 
     def op_llm_create(self, path, tokenizer, data_files=()):
         path, tokenizer, *data_files = self.files("mmap", path, tokenizer, *data_files)
+        data_files = self.as_one(data_files)
         return {"handle": self.keep(runtime.Llm(path, tokenizer, data_files))}
 
     def op_llm_load(self, handle):

@@ -48,9 +48,9 @@ def test_a_missing_extra_gets_its_install_command(monkeypatch):
 @pytest.mark.parametrize(
     ("system", "delegates", "refused"),
     [
-        ("linux", {"xnnpack"}, {"weights"}),
-        ("darwin", {"xnnpack", "coreml"}, {"weights", "cold"}),
-        ("win32", {"xnnpack"}, {"weights", "cold", "load_mode"}),
+        ("linux", {"xnnpack"}, set()),
+        ("darwin", {"xnnpack", "coreml"}, {"cold"}),
+        ("win32", {"xnnpack"}, {"cold", "load_mode"}),
     ],
 )
 def test_support_follows_the_system(monkeypatch, system, delegates, refused):
@@ -60,6 +60,7 @@ def test_support_follows_the_system(monkeypatch, system, delegates, refused):
         patch.setattr(sys, "platform", system)
         support = host.support(Options(load_mode="mlock", weights=(Path("a"), Path("b"))))
     assert (support.delegates, set(support.refused)) == (delegates, refused)
+    assert support.one_weights_file
 
 
 @pytest.mark.parametrize(("cpus", "threads"), [(1, 1), (2, 1), (4, 2), (8, 4), (128, 4)])
