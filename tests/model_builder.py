@@ -151,10 +151,15 @@ def adapter_models(row):
     def tag(base, adapter):
         return lambda node: adapter if "lora" in node.name else base  # As upstream's export_llama does.
 
-    for name, seed in (("french", 2), ("german", 3)):
-        methods = {"base_forward": export(Lora(), (row,)), "forward": export(Lora(seed), (row,))}
-        write("lora", methods, config=ExecutorchBackendConfig(external_constants=tag("foundation", name)))
-        save_arrays(OUT / f"{name}.outputs.npz", [Lora(seed)(row)])
+    french, german = Lora(2), Lora(3)
+    methods = {"base_forward": export(Lora(), (row,)), "forward": export(french, (row,))}
+    write("lora", methods, config=ExecutorchBackendConfig(external_constants=tag("foundation", "french")))
+    adapter = (OUT / "french.ptd").read_bytes()
+    for old, new in zip(french.lora.parameters(), german.lora.parameters(), strict=True):
+        adapter = adapter.replace(old.detach().numpy().tobytes(), new.detach().numpy().tobytes())
+    (OUT / "german.ptd").write_bytes(adapter)  # Another export would give the same, in seconds.
+    for name, module in (("french", french), ("german", german)):
+        save_arrays(OUT / f"{name}.outputs.npz", [module(row)])
     tagged = export(Lora(2), (row,)).module()
     delegate_external_constants_pass_unlifted(tagged, tag("delegated_foundation", "delegated_french"))
     write("delegated_lora", export(tagged, (row,), strict=True), XnnpackPartitioner())

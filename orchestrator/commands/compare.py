@@ -111,7 +111,7 @@ def _measured(
 
 
 def _judging(threshold: float, force: bool) -> dict[str, Any]:
-    return {"threshold": None if threshold == ratios.DEFAULT_THRESHOLD else threshold, "force": force}
+    return {"threshold": None if threshold == ratios.DEFAULT_THRESHOLD else float(threshold), "force": force}
 
 
 def _further(group: Group) -> Iterator[tuple[str, Case]]:
