@@ -12,8 +12,8 @@ from rich.console import Group, RenderableType
 
 from orchestrator.base import metrics
 from orchestrator.report import energy, markdown, profile, quality, repeating, requirements, terminal, wording
-from orchestrator.results import rounds, sustained
-from orchestrator.results.rows import Row
+from orchestrator.results import labels, rounds, sustained
+from orchestrator.results.rows import Row, SeriesKey
 from orchestrator.results.summary import CaseSummary, Summary
 from orchestrator.results.sweeps import Sweep
 
@@ -94,7 +94,7 @@ def _generations(summary: Summary) -> Iterator[tuple[str, str]]:
     for case, text in writers:
         record, writer = case.record, case.record.model
         if len(texts[record.model]) > 1:  # Its cases wrote different things.
-            writer = case.label
+            writer = wording.case_model(record.model, record.key)
             writer += f" on {record.device}" if several_devices else ""
         shown = text[:TEXT_SHOWN] + ("..." if len(text) > TEXT_SHOWN else "")
         lines[writer] = " ".join(shown.split())
@@ -117,9 +117,12 @@ def _overview(headlines: Sequence[Row]) -> RenderableType:
     models: dict[str | None, list[dict[str, Any]]] = {}
     for row in headlines:
         models.setdefault(row.model, []).append(wording.facts(row))
+    in_series = labels.differences(SeriesKey.parse(row.series) for row in headlines)
     differing = {
         model: [
-            n for n in dict.fromkeys(chain(*facts)) if any(own.get(n) != facts[0].get(n) for own in facts)
+            name
+            for name in dict.fromkeys(chain(*facts))
+            if name in in_series or any(own.get(name) != facts[0].get(name) for own in facts)
         ]
         for model, facts in models.items()
     }

@@ -143,7 +143,5 @@ def test_methods_are_listed_and_compared(two_methods_pte):
     names = list(export.pte.read(two_methods_pte).methods)
     ran = run(two_methods_pte, "--method", ",".join(names), *ONE_SHORT_ROUND, format="table")
     assert ran.code == 0 and all(f"method {name}" in ran.stdout for name in names)
-    compared = orchestrator.compare(
-        two_methods_pte, method=names, device="host", rounds=1, iter=2, force=True
-    )
-    assert set(compared.differences) == {f"--method {names[0]} and {names[1]}"}
+    compared = orchestrator.compare(two_methods_pte, method=names, device="host", rounds=1, iter=2)
+    assert set(compared.differences) == {f"--method {names[0]} and {names[1]}, input dims 2 and 4"}

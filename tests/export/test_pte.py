@@ -124,7 +124,11 @@ class TestRealFiles:
 
     def test_only_state_and_randomness_count_as_stateful(self):
         files = models.folder().glob("*.pte")
-        assert {f.stem for f in files if pte.read(f).methods["forward"].stateful} == {"stateful", "random"}
+        forwards = {file.stem: pte.read(file).methods.get("forward") for file in files}
+        assert {name for name, method in forwards.items() if method and method.stateful} == {
+            "stateful",
+            "random",
+        }
 
     def test_llm_constants(self, eos_llm):
         expected = LlmConstants(max_context_len=1024, vocab_size=258, eos_ids=(257,))

@@ -48,8 +48,8 @@ def test_markdown_quotes_an_operator_s_name_only_as_code():
 def test_json_shows_every_part():
     shown = json.loads(run_report.render(summarize(run_with_every_part()), "json"))
     assert list(shown) == [
-        "rows", "problems", "requirements", "run_id", "sweeps", "timelines", "profiles", "quality", "energy",
-        "generations",
+        "rows", "problems", "requirements", "commands", "run_id", "sweeps", "timelines", "profiles",
+        "quality", "energy", "generations",
     ]  # fmt: skip
     assert [len(shown[key]) for key in ("sweeps", "timelines", "profiles", "generations")] == [1, 1, 1, 1]
 

@@ -66,7 +66,7 @@ def test_ratio_to_a_baseline_joins_its_cases_table():
 def test_a_warning_says_which_case_of_a_sweep_it_is_about():
     found = [Problem("noisy", "warning", "Noisy.", "m", "A", case="m|xnnpack|int8|A|app|cold=true|threads=2")]
     for shown in (terminal.problems(found).plain, markdown.problems(found)):
-        assert "m (xnnpack, int8, threads=2) on A" in shown
+        assert "m (xnnpack, int8, cold=true, threads=2) on A" in shown
 
 
 def test_a_terminal_gets_warnings_wrapped_between_words_and_commands_whole(monkeypatch):
