@@ -38,6 +38,7 @@ accuracy: $(READY)
 soak: $(READY)
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/export -k core_ml
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/export/test_families.py
+	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/platforms/ios/test_ios_weights.py
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/export -k "failures_name or deep_models"
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/export/test_pretrained.py -k "real_models or exporting_whisper"
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/test_lowest_versions.py

@@ -154,3 +154,12 @@ def test_the_page_of_a_run_shows_what_differs(tmp_path, pair):
     html.write_run(page := tmp_path / "run.html", run_of(*pair))
     found = re.findall(r"<h3\b.*?</h3>", page.read_text(encoding="utf-8"), re.DOTALL)
     assert_told_apart(pair, list(map(markup.unescape, found)), "html")
+
+
+def test_the_verdicts_of_two_sweeps_say_which_is_which():
+    work = [(f"chip={chip}", f"threads={threads}") for chip in ("qa", "qb") for threads in (1, 2)]
+    run = run_of(*(replace(PLAIN, workload=each) for each in work))
+    for number, case in enumerate(run.cases):
+        case.group, case.options = number // 2, {"threads": 1 + number % 2}
+    subjects = [run_report.verdict(sweep).partition(":")[0] for sweep in summarize(run).sweeps]
+    assert subjects == ["net on phone (chip qa)", "net on phone (chip qb)"]
