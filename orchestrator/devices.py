@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from orchestrator.base.chips import Target
 from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import UnsupportedError
 from orchestrator.base.power import Meter, unavailable
@@ -34,6 +35,8 @@ class DeviceInfo:
     state: str = READY
     remedy: str | None = None
     os: str | None = None
+    chip: str | None = None
+    """Such as SM8650. Android names it from version 12."""
     emulated: bool = False
     """An emulator, a simulator or a virtual phone, whose figures are not a phone's."""
     only_when_named: bool = False
@@ -49,6 +52,7 @@ class ModelKind:
 
     backends: frozenset[str] = frozenset()
     is_llm: bool = False
+    npu: Target | None = None
 
 
 ANY_MODEL = ModelKind()

@@ -11,7 +11,7 @@ import typer
 from orchestrator.cli import common
 
 OPTIONS = {
-    "android": ("backend", "aar", "runtime_commit", "gradle"),
+    "android": ("backend", "aar", "runtime_commit", "qnn_version", "gradle"),
     "ios": ("device", "team", "bundle_id", "increased_memory"),
 }
 

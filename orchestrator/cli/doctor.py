@@ -14,8 +14,12 @@ def register(app: typer.Typer) -> None:
     app.command()(doctor)
 
 
-@common.with_options(["runner", "apk", "aar", "gradle", "team", "bundle_id", "ipa"])
+@common.with_options(["runner", "apk", "aar", "qnn_version", "gradle", "team", "bundle_id", "ipa"])
 def doctor(
+    model: Annotated[
+        str | None,
+        typer.Argument(metavar="[FILE.pte]", help="For --self-test: a file to try, such as an NPU's."),
+    ] = None,
     device: DevicesFlag = None,
     self_test: Annotated[
         bool, typer.Option("--self-test", help="Run the conformance suite on one device, and write a bundle.")
@@ -40,7 +44,11 @@ def doctor(
         if options.runner not in OUR_RUNNERS:
             raise UsageError("bad-option", "doctor checks only our own runners. Give --runner app or shell.")
         if self_test:
-            diagnosis = doctor.self_test(device or [], options, out, progress)
+            diagnosis = doctor.self_test(device or [], options, out, progress, model)
+        elif model:
+            raise UsageError(
+                "bad-option", "Only the self-test runs a model. Add --self-test, or leave it out."
+            )
         elif out:
             raise UsageError(
                 "bad-option", "-o names the self-test's bundle. Add --self-test, or leave it out."

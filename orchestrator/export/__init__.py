@@ -22,7 +22,7 @@ from orchestrator.base.progress import Progress
 from orchestrator.export import build, llm_needs, load, preview, pte, recipes, sources
 from orchestrator.export.hub_program import HubProgram
 from orchestrator.export.load import save
-from orchestrator.export.model import Model, Planned
+from orchestrator.export.model import Model, Planned, Program
 from orchestrator.export.process import one_process
 from orchestrator.export.recipes import ModelSource
 from orchestrator.export.sources import BUILT_IN
@@ -31,7 +31,7 @@ from orchestrator.options import ExportOptions, Options
 
 __all__ = [
     "BUILT_IN", "check", "describe", "eager_outputs", "fetch_program", "obtain", "one_process", "parts",
-    "save", "takes_calibration", "to_file", "to_files",
+    "ready_program", "save", "takes_calibration", "to_file", "to_files",
 ]  # fmt: skip
 
 
@@ -93,6 +93,7 @@ def describe(options: ExportOptions) -> Planned:
             action="ready",
             size_bytes=sum(map(_size, (path, *options.weights))),
             llm=program.llm is not None,
+            npu=program.npu,
         )
     recipe = recipes.resolve(source, options)
     entry, needs = build.cached(recipe, _profiles(options)), recipe.source.needs(recipe)
@@ -106,6 +107,12 @@ def describe(options: ExportOptions) -> Planned:
         problems=llm_needs.check_host(name, needs) if needs and not entry else (),
         llm=recipe.source.llm,
     )
+
+
+def ready_program(options: ExportOptions) -> Program | None:
+    """The metadata of a .pte that is at hand, whether or not the options suit it."""
+    source = sources.parse(options.model)
+    return pte.read(path) if source.exported and (path := _ready_file(source)) else None
 
 
 def obtain(

@@ -20,7 +20,7 @@ INPUTS, OUTPUTS = "inputs.npz", "outputs.npz"
 def labels(path: Path, program: Program, options: ExportOptions) -> tuple[str, str | None]:
     """The backend and the quantization, once the options are known to agree with the file."""
     info = program.export_info
-    backends = (info.backend,) if info else program.backends or ("portable",)
+    backends = (info.backend,) if info and not program.npu else program.backends or ("portable",)
     facts = {
         "--backend": (options.backend, backends),
         "--quant": (options.quant, (info.quantization,) if info else None),
@@ -48,7 +48,8 @@ def labels(path: Path, program: Program, options: ExportOptions) -> tuple[str, s
 def load(path: Path, name: str, options: ExportOptions, given_tokenizer: Path | None) -> Model:
     program = pte.read(path)
     backend, quantization = labels(path, program, options)
-    _check_method(path, program, options.method)
+    if getattr(options, "runner", None) != "binary":  # Only that program knows which methods it calls.
+        _check_method(path, program, options.method)
     weights = tuple(file.expanduser() for file in options.weights)
     pte.check_weights(path, program, weights)
     info, companions = program.export_info, _companions(path, program)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal
 
+from orchestrator.base.chips import Target
 from orchestrator.base.problems import Problem
 
 EXPORTED_FOR_DIMS = "exported_for_dims"
@@ -51,6 +52,8 @@ class Method:
     """Delegate ids, such as `XnnpackBackend`: one for each delegated part."""
     operators: tuple[str, ...] = ()
     """The operators that were not delegated."""
+    operator_calls: int = 0
+    """How often it calls them. It is counted only in a program for an NPU."""
     stateful: bool = False
     """A call may change a buffer or draw random numbers, so equal inputs can give other outputs."""
     random: bool = False
@@ -108,6 +111,8 @@ class Program:
     """The tensors that must come from .ptd files."""
     compute_units: str | None = None
     """Where a Core ML delegate was told to run."""
+    npu: Target | None = None
+    """The chip that a chip maker's delegate was compiled for."""
     export_info: ExportInfo | None = None
 
 
@@ -151,6 +156,7 @@ class Planned:
     action: Literal["ready", "cached", "export", "download"]
     size_bytes: int | None = None
     llm: bool = False
+    npu: Target | None = None
     memory_bytes: int | None = None
     """About what an LLM will take on the device."""
     problems: tuple[Problem, ...] = ()

@@ -113,6 +113,8 @@ class Child:
             "PYTHONUNBUFFERED": "1",
             # Sets are iterated during lowering, and equal recipes should give equal files.
             "PYTHONHASHSEED": "0",
+            # Without it, a module that imports ExecuTorch's Qualcomm backend has Qualcomm's SDK downloaded.
+            "QNN_SDK_ROOT": os.environ.get("QNN_SDK_ROOT", ""),
         }
         # The Windows wheel ships flatc.exe but looks for `flatc`, and then needs this variable or the PATH.
         if flatc := installation.executorch_file("data/bin/flatc.exe"):

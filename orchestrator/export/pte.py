@@ -17,14 +17,19 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.base.errors import UsageError
-from orchestrator.export import file_checks
+from orchestrator.export import file_checks, npu_specs
 from orchestrator.export.flatbuffer import Malformed, Reader, Table
 from orchestrator.export.model import ExportInfo, LlmConstants, Method, Program, Value
 
 MAX_RANK = 16
 """The runtime's own limit."""
 MAX_METHODS, MAX_ARGUMENTS = 4096, 65_536
-BACKENDS = {"XnnpackBackend": "xnnpack", "CoreMLBackend": "coreml", "VulkanBackend": "vulkan"}
+BACKENDS = {
+    "XnnpackBackend": "xnnpack",
+    "CoreMLBackend": "coreml",
+    "VulkanBackend": "vulkan",
+    "QnnBackend": "qnn",
+}
 DTYPES = {
     0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64", 5: "float16", 6: "float32", 7: "float64",
     8: "complex32", 9: "complex64", 10: "complex128", 11: "bool", 15: "bfloat16",
@@ -41,6 +46,8 @@ STATEFUL_OPERATORS = (*RANDOM_OPERATORS, "update_cache", "sdpa_with_kv_cache")
 PLANS, INLINE_DELEGATE_DATA, SEGMENTS, NAMED_DATA = 1, 3, 4, 7
 # ExecutionPlan
 NAME, CONTAINERS, VALUES, INPUTS, OUTPUTS, OPERATORS, DELEGATES = 0, 1, 2, 3, 4, 6, 7
+# ExecutionPlan; Chain; InstructionArguments
+CHAINS, INSTRUCTIONS, KERNEL_CALL = 5, 2, 1
 # ContainerMetadata
 OUTPUT_TREE = 1
 # Tensor, and its ExtraTensorInfo
@@ -143,6 +150,7 @@ def _program(reader: Reader, root: Table, segments: list[int]) -> Program:
     constants: dict[str, list[Any]] = {}
     keys: set[str] = set()
     compute_units = None
+    targets = []
     for plan in root.tables(PLANS):
         name, method = plan.text(NAME), _method(plan)
         if name != "forward" and not (method.inputs or method.operators or method.delegates):
@@ -157,6 +165,10 @@ def _program(reader: Reader, root: Table, segments: list[int]) -> Program:
             for spec in delegate.tables(2):
                 if spec.text(0) == "compute_units":
                     compute_units = spec.text(1)
+            if target := npu_specs.target(reader, delegate):
+                targets.append(target)
+        if npu_specs.MAKERS.keys() & method.delegates:
+            methods[name] = replace(method, operator_calls=_operator_calls(plan))
     keys -= _named(root.tables(NAMED_DATA), len(segments))
     info = _export_info(constants.get(ExportInfo.METHOD, []))
     return Program(
@@ -165,6 +177,7 @@ def _program(reader: Reader, root: Table, segments: list[int]) -> Program:
         llm=_llm(constants, methods),
         external_keys=frozenset(keys),
         compute_units=compute_units,
+        npu=npu_specs.combined(targets),
         export_info=info,
     )
 
@@ -190,6 +203,11 @@ def _method(plan: Table) -> Method:
         random=any(name.startswith(RANDOM_OPERATORS) for name in bare),
         changed_inputs=_changed_inputs(plan),
     )
+
+
+def _operator_calls(plan: Table) -> int:
+    steps = (step for chain in plan.tables(CHAINS) for step in chain.tables(INSTRUCTIONS))
+    return sum(step.number(0, "B") == KERNEL_CALL for step in steps)
 
 
 def _changed_inputs(plan: Table) -> int:

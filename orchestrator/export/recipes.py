@@ -159,6 +159,12 @@ def resolve(
     source: ModelSource, options: ExportOptions, arguments: Mapping[str, Any] | None = None
 ) -> Recipe:
     source, backend = source.identified(options), options.backend or "xnnpack"
+    if backend == "qnn":
+        raise UsageError(
+            "export-unsupported",
+            f"pocketbench does not export {source.name} for an NPU, which takes Qualcomm's SDK. Compile it "
+            "with the scripts in ExecuTorch's examples/qualcomm, and give the .pte.",
+        )
     if options.weights:
         raise UsageError("option-conflict", f"--weights goes with a .pte, not {source.name}. Leave it out.")
     if not source.takes_arguments and (options.method not in (None, "forward") or arguments):

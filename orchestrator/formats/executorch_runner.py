@@ -12,17 +12,17 @@ _LOAD, _LATENCY = metrics.MODEL_LOAD_TIME.stem, metrics.INFERENCE_LATENCY.stem
 
 class LogReader(RunReader):
     runner = "executor_runner"
-    OPENERS = ("Model file ", "Model executed successfully", " inference took ")
+    OPENERS = ("Model file ", "Model executed successfully", " inference took ", " inferences took ")
     MARKERS = ("Resetting threadpool", "Using method ", "Model loaded in ", "Execution of method")
 
     def rules(self) -> Sequence[tuple[str, Callable[..., object]]]:
         return (
             (rf"Model executed successfully {COUNT} time\(s\) in {NUMBER} ms", self._executed),
             (
-                rf"(?:\b(\w+_runner)\.cpp:\S* )?(Total )?\b{COUNT} inference took {NUMBER} ms",
+                rf"(?:\b(\w+_runner)\.cpp:\S* )?(Total )?\b{COUNT} inferences? took {NUMBER} ms",
                 self._took,
             ),
-            (r"Model executed successfully [0-9]+ time\(s\) in|[0-9] inference took ", self.cut),
+            (r"Model executed successfully [0-9]+ time\(s\) in|[0-9] inferences? took ", self.cut),
             (r"Model executed successfully", self._untimed),
             (r"Execution of method \S+ failed", self._failed),
             (r"Model file (.+) is loaded\.", self._model),

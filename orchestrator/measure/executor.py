@@ -14,6 +14,7 @@ from orchestrator.base.conditions import Conditions
 from orchestrator.base.errors import DeviceLostError, PocketbenchError, TransientError, UnsupportedError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress, Task
+from orchestrator.base.provenance import DEVICE_CHIP
 from orchestrator.devices import Device
 from orchestrator.measure import case_options, cooling
 from orchestrator.measure.cases import Case, Group
@@ -88,6 +89,7 @@ class Executor:
         runner = self.runners[case] = case.make_runner(self._device)
         findings = _retrying(case, lambda: runner.prepare(self.context.progress))
         findings.provenance |= {"serial": info.identity} | ({"os": info.os} if info.os else {})
+        findings.provenance |= {DEVICE_CHIP: info.chip} if info.chip else {}
         files_hash = case_options.files_hash(case.options)
         if _has_changed(record, findings) or record.files_hash not in (None, files_hash):
             case.start_again()

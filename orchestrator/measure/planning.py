@@ -24,6 +24,7 @@ from orchestrator.measure import (
     case_options,
     device_labels,
     device_memory,
+    npu_cases,
     policies,
     side_by_side,
 )
@@ -142,18 +143,21 @@ class PlanBuilder:
                 case.record.model = case_options.public(options.name or described.name)
                 case.record.backend = described.backend
                 case.record.quantization = described.quantization
+                case.record.settings |= described.npu.settings if described.npu else {}
                 case.report(*described.problems)
             if error:
                 raise error
+            if target := case in self._plan.exports and self._plan.exports[case].npu:
+                pool = npu_cases.route(target, self._groups[group_key])
             if options.runner in OUR_RUNNERS:
-                refusals.check(options, _kind(case, self._plan.exports[case].llm), pool[0])
+                refusals.check(options, _kind(case, self._plan.exports[case]), pool[0])
                 self._energy.check(case, pool[0])
             if case in self._plan.exports:
                 self._foresight.check(options, self._plan.exports[case])
             else:  # Its runner needs no export, so its refusals need not wait for the other cases' exports.
                 runners.kind(options.runner)(options, pool[0], None)
         except PocketbenchError as refusal:
-            case.end(refusal)
+            case.end(npu_cases.with_way_on(refusal, options))
         return case
 
     def add_unchecked(self, group_key: object, options: Options, pool: list[Device], side: int = 0) -> Case:
@@ -186,6 +190,7 @@ class PlanBuilder:
         _refuse_relabelling(self._plan)
         device_memory.warn(self._plan.groups, self._plan.exports)
         _name_unused_llm_options(self._plan)
+        self._plan.problems += npu_cases.unused_version(self._plan.cases, self._plan.exports)
         _number(self._plan)
         _separate_files(self._plan.cases)
         return self._plan
@@ -207,7 +212,7 @@ def obtain_apps(planned: Plan, progress: Progress) -> None:
     for group in planned.groups:
         for case in (case for case in group.pending if case.options.runner in OUR_RUNNERS):
             source = planned.exports.get(case)
-            kind = _kind(case, source.llm if source else False)
+            kind = _kind(case, source)
             key = (tuple(group.devices), only(AppOptions, case.options), kind.backends)
             if key not in failures:
                 failures[key] = _or_error(_obtain_app, group.devices, case.options, kind, progress)
@@ -272,7 +277,7 @@ def _give_runner(
         case.make_runner = lambda device: runners.kind(case.options.runner)(case.options, device, ready)
         case.make_runner(group.devices[0])  # Refusals come before anything is pushed for any case.
     except PocketbenchError as error:
-        case.end(error)
+        case.end(npu_cases.with_way_on(error, case.options))
 
 
 def _relabel(planned: Plan, models: dict[ExportOptions, Model | PocketbenchError | None]) -> None:
@@ -283,6 +288,9 @@ def _relabel(planned: Plan, models: dict[ExportOptions, Model | PocketbenchError
         if isinstance(model, Model) and source.action in EXPORTED:
             changed |= case.record.quantization != model.quantization
             case.record.quantization = model.quantization
+        if isinstance(model, Model) and model.program.npu and source.action == "download":
+            case.record.backend, changed = model.backend, True
+            case.record.settings |= model.program.npu.settings
         # A ready .pte is in the series of the --calibration that it was exported with.
         label = model.provenance.get(CALIBRATION) if isinstance(model, Model) else None
         if label not in (None, calibration.DEFAULT_LABEL, case.record.settings.get("calibration")):
@@ -329,8 +337,9 @@ def _pools(devices: list[Device] | PocketbenchError, sharing: Iterable[Device]) 
     return [[other for other in sharing if other.info.name == one.info.name] or [one] for one in devices]
 
 
-def _kind(case: Case, is_llm: bool) -> ModelKind:
-    return ModelKind(frozenset((case.record.backend or "").split("+")) - {"unknown"}, is_llm)
+def _kind(case: Case, source: Planned | None) -> ModelKind:
+    backends = frozenset((case.record.backend or "").split("+")) - {"unknown"}
+    return ModelKind(backends, source.llm, source.npu) if source else ModelKind(backends)
 
 
 def _mark_baseline(baseline: Case, case: Case) -> None:

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, cast, get_args
 
-Backend = Literal["xnnpack", "portable", "coreml", "vulkan"]
+Backend = Literal["xnnpack", "portable", "coreml", "vulkan", "qnn"]
 Quantization = Literal["none", "int8", "8da4w", "8da4w-gptq", "8da4w-mixed", "8da4w-mixed-gptq"]
 RunnerName = Literal[
     "app", "shell", "minibench", "binary", "llama-bench", "litert-lm", "litert", "onnxruntime"
@@ -126,6 +126,9 @@ class AppOptions:
     runtime_commit: Annotated[str | None, Opt("The commit that the AAR was built from.", DEVICE, "SHA")] = (
         None
     )
+    qnn_version: Annotated[
+        str | None, Opt("The version of Qualcomm's libraries, for a QNN file.", DEVICE, "VERSION")
+    ] = None
     gradle: Annotated[bool, Opt("Build the app with the Android SDK and Gradle.", DEVICE)] = False
     team: Annotated[str | None, Opt("The Apple team that signs the app.", DEVICE, "ID")] = None
     bundle_id: Annotated[str | None, Opt("The app's bundle id.", DEVICE, "ID")] = None
@@ -148,7 +151,8 @@ class BinaryOptions:
         tuple[Path, ...], Opt("A shared library that --binary needs, or a folder of them.", DEVICE, "PATH")
     ] = ()
     env: Annotated[
-        tuple[str, ...], Opt("A variable for --binary. May repeat.", DEVICE, "NAME=VALUE", work=True)
+        tuple[str, ...],
+        Opt("A variable for --binary or --runner shell. May repeat.", DEVICE, "NAME=VALUE", work=True),
     ] = ()
 
 
@@ -454,7 +458,7 @@ BINARY_RUNNERS = ("binary", "llama-bench", "litert-lm", "litert", "onnxruntime")
 PER_SIDE = (
     "name", "aar", "apk", "runtime_commit", "backend", "quant", "threads", "tokenizer", "binary", "load_mode",
     "compute_units", "weights", "context_length", "method", "runner", "args", "library", "env",
-    "quality_reference", "calibration",
+    "quality_reference", "calibration", "qnn_version",
 )  # fmt: skip
 """`compare` takes these once, or once for each side."""
 

@@ -205,6 +205,13 @@ def _check_together(options: Options, label: Label) -> None:
     for one, other in EXCLUSIVE:
         if getattr(options, one) and getattr(options, other):
             raise UsageError("bad-option", f"{label(one)} cannot go with {flag(other)}. Leave one out.")
+    if options.qnn_version is not None and not re.fullmatch(
+        r"[0-9]{1,3}(\.[0-9]{1,3}){2}", options.qnn_version
+    ):
+        raise UsageError(
+            "bad-option",
+            f"{label('qnn_version')} cannot be {options.qnn_version!r:.40}. Write it like 2.42.0.",
+        )
     for name, needed in NEEDS.items():
         if getattr(options, name) and not getattr(options, needed):
             raise UsageError("bad-option", f"{label(name)} has no effect without {flag(needed)}. Add it.")

@@ -22,7 +22,7 @@ STATUS_STYLES = {"ok": "green", **terminal.SEVERITY_STYLES}
 
 def device_json(info: DeviceInfo) -> dict[str, Any]:
     names = ("id", "platform", "name", "state", "remedy", "os", "identity", "emulated", "only_when_named")
-    return {**{name: getattr(info, name) for name in names}, "aliases": list(info.aliases)}
+    return {**{name: getattr(info, name) for name in names}, "chip": info.chip, "aliases": list(info.aliases)}
 
 
 def device_problems(infos: Iterable[DeviceInfo], of_platforms: Iterable[Problem]) -> list[Problem]:
@@ -40,7 +40,7 @@ def devices(infos: Sequence[DeviceInfo]) -> RenderableType:
     grid.columns[0].no_wrap = max(len(info.id) for info in infos) <= 44 if infos else False
     for info in infos:
         name, ids = terminal.text(info.name), terminal.text(info.id, "bold")
-        if details := ", ".join(filter(None, (info.os, "emulated" if info.emulated else ""))):
+        if details := ", ".join(filter(None, (info.chip, info.os, "emulated" if info.emulated else ""))):
             name.append(Text("\n") + terminal.text(details, "dim"))
         for alias in info.aliases:
             ids.append(Text("\n") + terminal.text(f"or {alias}", "not bold dim"))

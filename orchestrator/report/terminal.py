@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from orchestrator.base.problems import Problem
-from orchestrator.base.provenance import FLOAT_LAYERS, FLOAT_WEIGHTS, ROUTE
+from orchestrator.base.provenance import DEVICE_CHIP, FLOAT_LAYERS, FLOAT_WEIGHTS, ON_THE_CPU, ROUTE
 from orchestrator.report import wording
 from orchestrator.results.rows import LAUNCH_HOLD, Row
 
@@ -99,6 +99,8 @@ def _heading(row: Row, dated: bool) -> RenderableType:
         wording.settings(row.settings),
         f"launch hold {row.provenance[LAUNCH_HOLD]} s" if LAUNCH_HOLD in row.provenance else "",
         row.runner if row.runner not in (None, "app") else "",
+        f"measured on {row.provenance[DEVICE_CHIP]}" if DEVICE_CHIP in row.provenance else "",
+        row.provenance.get(ON_THE_CPU, ""),
         f"route: {row.provenance[ROUTE]}" if ROUTE in row.provenance else "",
         f"{row.provenance['weights']} weights" if "weights" in row.provenance else "",
         f"{row.provenance[FLOAT_WEIGHTS]} of the weights in float" if FLOAT_WEIGHTS in row.provenance else "",

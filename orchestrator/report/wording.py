@@ -26,7 +26,7 @@ _SWEPT = [name for name, option in declared(Options).items() if option.opt.axis]
 
 SHOWN_SETTINGS = (
     "threads", "calling_threads", "prompt_tokens", "generated_tokens", "compute_units", "load_mode", "cold",
-    "context_length", "method", "chat", "calibration",
+    "context_length", "method", "chat", "calibration", "chip", "power_mode", "processor",
 )  # fmt: skip
 
 

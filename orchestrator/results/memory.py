@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from orchestrator import parse
-from orchestrator.base import metrics
+from orchestrator.base import chips, metrics
 from orchestrator.base.protocol import Reply
-from orchestrator.base.provenance import MEMORY_COUNTED, RESIDENT
+from orchestrator.base.provenance import MEMORY_COUNTED, MEMORY_LACKS, ON_THE_CPU, RESIDENT
 from orchestrator.results import rounds
 from orchestrator.results.record import CaseRecord, RoundRecord
 
 SWAPPED_BYTES = 16 << 20
 """Less than this may go to swap from any app, as the system tidies up."""
+NPU_BUFFERS = "the NPU's buffers"
 NEAR = 0.85
 """The share of a limit from which a round counts as near it."""
 
@@ -20,13 +21,19 @@ NEAR = 0.85
 def provenance(case: CaseRecord, metric: str) -> dict[str, str]:
     """For a row of memory, what was counted, as in `resident+swapped+gpu`. Older runners do not say."""
     parts = _counted(case) if metric in metrics.MEMORY else []
-    return {MEMORY_COUNTED: "+".join(parts)} if parts else {}
+    lacks = {MEMORY_LACKS: NPU_BUFFERS} if metric in metrics.MEMORY and _uses_npu(case) else {}
+    return ({MEMORY_COUNTED: "+".join(parts)} if parts else {}) | lacks
 
 
 def definition(case: CaseRecord) -> str:
     """What the peak of one of our own runners is, in words."""
     *others, last = (part.replace("gpu", "GPU") for part in _counted(case) or [RESIDENT])
-    return f"the peak {', '.join(others)}{' and ' if others else ''}{last} memory of the process"
+    lacks = f", without {NPU_BUFFERS}" if _uses_npu(case) else ""
+    return f"the peak {', '.join(others)}{' and ' if others else ''}{last} memory of the process{lacks}"
+
+
+def _uses_npu(case: CaseRecord) -> bool:
+    return ON_THE_CPU in case.provenance and case.settings.get("processor") != chips.GPU
 
 
 def _counted(case: CaseRecord) -> list[str]:
@@ -46,7 +53,14 @@ def doubts(case: CaseRecord) -> Iterator[tuple[str, str]]:
             "other apps, or use a smaller model or context.",
         )
     yield from _near_limit(case, timed)
-    if "vulkan" in (case.backend or "") and {reply.gpu_memory_bytes for _, reply in timed} == {0}:
+    if _uses_npu(case) and any(reply.peak_memory_bytes for _, reply in timed):
+        yield (
+            "npu-memory-uncounted",
+            f"The memory figures do not count {NPU_BUFFERS}, which its driver holds outside the process. "
+            "Allow for at least the size of the model on top, also in a limit on memory.",
+        )
+    on_gpu = "vulkan" in (case.backend or "") or case.settings.get("processor") == chips.GPU
+    if on_gpu and {reply.gpu_memory_bytes for _, reply in timed} == {0}:
         yield (
             "gpu-memory-unseen",
             "The model runs on the GPU, but this phone does not report an app's GPU memory, so the memory "

@@ -25,6 +25,7 @@ from orchestrator.runners.base import (
     Runner,
     drop_cache,
     model_findings,
+    note_npu,
     pushing,
 )
 from orchestrator.runners.llm_work import LlmWork
@@ -68,7 +69,7 @@ class AppRunner(Runner):
         assert model is not None
         self._options, self._device, self._model = options, device, model
         self.generates = model.program.llm is not None
-        self._kind = ModelKind(frozenset(model.program.backends), self.generates)
+        self._kind = ModelKind(frozenset(model.program.backends), self.generates, model.program.npu)
         self._support = refusals.check(options, self._kind, device)
         self._workload = (LlmWork if self.generates else TensorWork)(options, model, self._support)
         self._scorer = Scorer(options, model) if quality.wanted(options, self.generates) else None
@@ -76,6 +77,8 @@ class AppRunner(Runner):
         delegated = bool(set(model.program.backends) - {"portable"})
         # Portable kernels take seconds for a call that a delegate does in milliseconds.
         self.patience_s = (60 + 2 * size_mb) * (1 if delegated else 5) * (1 + self.generates)
+        if model.program.npu and model.program.npu.compiles_on_load:
+            self.patience_s += FIRST_LOAD_TIMEOUT_S
         self.hold_s = launch_hold.seconds(options, device.info)
         self._watch = digests.Watch()
         self._app: App
@@ -103,6 +106,7 @@ class AppRunner(Runner):
             send = self._device.lend if options.input_file else self._device.put
             self._job = self._workload.push(self._job, lambda path: send(path, progress))
             findings = model_findings(model.files, model)
+        note_npu(findings, model, options, self._device)
         findings.settings["threads"] = threads
         findings.provenance |= {**self._app.provenance, **launch_hold.provenance(self.hold_s)}
         findings.provenance |= self._scorer.provenance if self._scorer else {}
@@ -237,6 +241,7 @@ class ShellRunner(AppRunner):
     """
 
     name = "shell"
+    takes = AppRunner.takes | {"env"}
     definitions: ClassVar[Mapping[str, str]] = {**AppRunner.definitions, "process": IN_A_SHELL}
 
 

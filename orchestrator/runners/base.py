@@ -22,6 +22,7 @@ from orchestrator.export.model import Model
 from orchestrator.options import Options
 from orchestrator.platforms import HOST
 from orchestrator.results.record import QualityRecord
+from orchestrator.runners import npu
 
 IN_AN_APP, IN_A_SHELL = "an app in front", "a shell process"
 """The two kinds of `process`. They differ only on a phone."""
@@ -153,6 +154,12 @@ def model_findings(paths: Sequence[Path], model: Model | None) -> Findings:
         values={metrics.MODEL_SIZE.name: parse.mb(sum(path.stat().st_size for path in paths))},
         problems=list(model.problems if model else ()),
     )
+
+
+def note_npu(findings: Findings, model: Model | None, options: Options, device: Device) -> None:
+    if model:
+        findings.provenance |= npu.provenance(model, options.method)
+        findings.problems += npu.doubts(model, options.method, device.info)
 
 
 def drop_cache(options: Options, device: Device, paths: Sequence[str]) -> None:

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from orchestrator.base import digests, downloads
+from orchestrator.base import digests, downloads, qnn_log
 from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError
 from orchestrator.base.progress import Progress
 from orchestrator.devices import Device
 from orchestrator.export.model import Model
 from orchestrator.options import BinaryOptions, Options, declared, flag, given
 from orchestrator.results.rows import Row
-from orchestrator.runners import outputs, refusals, third_party
+from orchestrator.runners import npu, outputs, refusals, third_party
 from orchestrator.runners.base import (
     IN_A_SHELL,
     Counts,
@@ -22,6 +22,7 @@ from orchestrator.runners.base import (
     Runner,
     drop_cache,
     model_findings,
+    note_npu,
     pushing,
 )
 from orchestrator.runners.binary_args import PLACEHOLDERS, Template
@@ -47,6 +48,7 @@ class BinaryRunner(Runner):
         self._template = Template(options.args or "")
         self._refuse_options()
         refusals.check_settings(options, device)
+        npu.check(model.program.npu if model else None, device.info)
         self._values = self._given_values()
         self._reader = third_party.Reader(self._executable.name)
         self._loaded: list[str] = []
@@ -127,6 +129,7 @@ class BinaryRunner(Runner):
             findings.provenance["binary_hash"] = digests.combined(program)
         self._filling = values | {"threads": settings.get("threads")}
         findings.problems += outputs.failed_export(self._model)
+        note_npu(findings, self._model, options, device)
         findings.settings |= settings
         findings.refused = sorted(device.settings_lacked())
         return findings
@@ -139,7 +142,7 @@ class BinaryRunner(Runner):
             done = self._executable.run(arguments, counts.timeout_s)
         # Some programs print their result, and others log it.
         if not (rows := self._reader.rows([done.stdout, done.stderr])):
-            raise DeviceError(
+            raise qnn_log.failure(done.stderr, self._device.info.name, own_program=True) or DeviceError(
                 "output-unreadable",
                 f"{self._executable.name} printed no result that `pocketbench parse` reads. Check --args; "
                 f"your own program can print a CSV with the columns metric and value.{tail(done)}",

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from orchestrator.base import qnn_log
 from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError
 from orchestrator.base.progress import Progress
 from orchestrator.devices import Completed, Device
@@ -29,8 +30,10 @@ _FOREIGN = re.compile(
 _EXPORTS = 'while [ "$1" != -- ]; do export "$1"; shift; done; shift\n'
 # On a phone each pushed file has a folder of its own, but programs look for their plug-ins beside themselves.
 # The links are made for each round, since cases that take turns may give one program different libraries.
+# A Snapdragon's NPU loads its own code from the one folder in ADSP_LIBRARY_PATH.
 _ON_A_PHONE = f"""folder=${{1%/*}}; shift
 for link in "$folder"/*; do [ -L "$link" ] && rm "$link"; done
+[ "$1" = -- ] || export ADSP_LIBRARY_PATH="$folder"
 while [ "$1" != -- ]; do ln -s "$1" "$folder/" || exit; shift; done; shift
 {_EXPORTS}LD_LIBRARY_PATH=${{1%/*}}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}} exec "$@"
 """
@@ -101,8 +104,13 @@ class Executable:
             if signal == 9
             else "Check that it can read this model, and any --args"
         )
-        raise self._cannot_start(done) or DeviceError(
-            "binary-failed", f"{self.name} {how} on {self._device.info.name}. {remedy}.{tail(done)}"
+        of_npu = qnn_log.failure(done.stderr, self._device.info.name, own_program=True)
+        raise (
+            self._cannot_start(done)
+            or of_npu
+            or DeviceError(
+                "binary-failed", f"{self.name} {how} on {self._device.info.name}. {remedy}.{tail(done)}"
+            )
         )
 
     def _command(self, arguments: Sequence[str], timeout_s: float) -> Completed:
@@ -142,15 +150,24 @@ def check(options: BinaryOptions) -> None:
             "bad-option", f"--binary {options.binary} is not a file. Give the executable's path."
         )
     _libraries(options.library)
-    if len(options.env) > MAX_VARIABLES:
+    check_variables(options.env)
+
+
+def check_variables(variables: Sequence[str], reserved: Sequence[str] = ()) -> None:
+    """Raise unless each is NAME=VALUE, and has a name of its own that the runner does not need."""
+    if len(variables) > MAX_VARIABLES:
         raise UsageError("bad-option", f"--env takes at most {MAX_VARIABLES} variables. Give fewer.")
     names = set()
-    for text in options.env:
+    for text in variables:
         found = _VARIABLE.fullmatch(text)
         if not found or len(text.encode()) > MAX_VARIABLE_BYTES:
             raise UsageError(
                 "bad-option",
                 f"--env cannot be {text!r:.80}. Write NAME=VALUE, in at most {MAX_VARIABLE_BYTES:,} bytes.",
+            )
+        if found[1] in reserved:
+            raise UsageError(
+                "bad-option", f"--env cannot set {found[1]}, which the runner needs. Leave it out."
             )
         if found[1] in names:
             raise UsageError("bad-option", f"--env sets {found[1]} twice. Give it one value.")

@@ -27,6 +27,7 @@ from orchestrator.runners.base import (
     Runner,
     drop_cache,
     model_findings,
+    note_npu,
     pushing,
 )
 from orchestrator.runners.llm_work import prompt_hash
@@ -86,6 +87,7 @@ class MinibenchRunner(Runner):
         with pushing(model.files, model, self._device):
             self._pushed = self._device.put(model.path, progress)
             findings = model_findings(model.files, model)
+        note_npu(findings, model, self._options, self._device)
         findings.problems += outputs.failed_export(self._model)
         findings.provenance["app_build"] = digests.combined([apk]) if apk else version
         findings.provenance["application_id"] = PACKAGE

@@ -19,7 +19,7 @@ from orchestrator.export import accuracy, arrays
 from orchestrator.export.arrays import Array
 from orchestrator.export.model import Method, Model
 from orchestrator.options import Options
-from orchestrator.runners import outputs
+from orchestrator.runners import npu, outputs
 from orchestrator.runners.base import Findings
 
 LAST_CALL_CHECKED = 6
@@ -47,7 +47,9 @@ class OutputCheck:
         self.reference = outputs.aligned(reference, method)
         info = model.program.export_info
         halves = any((spec.dtype or "").endswith("float16") for spec in (*method.inputs, *method.outputs))
-        by_labels = accuracy.limit(model.quantization or "none", model.backend, halves)
+        by_labels = accuracy.limit(
+            model.quantization or ("int8" if npu.quantized(model) else "none"), model.backend, halves
+        )
         self._export_limit = info.error_limit if info and info.error_limit else by_labels
         self._lossy = accuracy.is_lossy(self._export_limit)
         self._unstable = info.unstable_outputs if info else ()

@@ -19,6 +19,7 @@ from orchestrator.export import arrays
 from orchestrator.export.arrays import Array
 from orchestrator.export.model import Method, Model
 from orchestrator.options import Options
+from orchestrator.runners import npu
 
 NUMERIC_KINDS = ("tensor", "int", "double", "bool")
 FLOAT32_TOLERANCE = 1e-3
@@ -190,7 +191,7 @@ def to_be_checked(options: Options) -> bool:
 
 
 def default_tolerance(model: Model, dtypes: Sequence[str]) -> float:
-    if model.quantization not in (None, "none"):
+    if model.quantization not in (None, "none") or npu.quantized(model):
         return QUANTIZED_TOLERANCE
     halves = any(dtype.endswith("float16") for dtype in dtypes)
     on_cpu = set(model.program.backends) <= {"xnnpack", "portable"}

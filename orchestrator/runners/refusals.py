@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import get_args
 
 from orchestrator.base.errors import UnsupportedError
 from orchestrator.devices import Device, ModelKind, Support
-from orchestrator.options import BinaryOptions, Options, declared, flag, given, quality
+from orchestrator.options import Backend, BinaryOptions, Options, declared, flag, given, quality
+from orchestrator.runners import executable, npu
 
 _REFUSED = {"cold": "cold-refused", "fixed_performance": "fixed-performance-refused"}
 
@@ -25,14 +27,32 @@ def check(options: Options, kind: ModelKind, device: Device) -> Support:
             runs = ", ".join(sorted({*support.delegates, "portable"}))
             raise UnsupportedError(
                 "backend-unsupported",
-                f"The {backend} backend cannot run on {name}, which has {runs}. Choose one of those, or "
-                "another device.",
+                f"The {backend} backend cannot run on {name}, which has {runs}. "
+                + _way_to(backend, options, device),
             )
+    npu.check(kind.npu, device.info)
+    if options.runner == "shell":
+        executable.check_variables(options.env, reserved=("CLASSPATH",))
     scored = replace(options, quality=quality.wanted(options, kind.is_llm))
     _check_options(scored, kind.backends, support, name)
     check_settings(options, device)
     device.check_can_run(options, kind)
     return support
+
+
+def _way_to(backend: str, options: Options, device: Device) -> str:
+    """No stock runtime has a delegate that is still named by its id."""
+    is_stock, on_android = backend in get_args(Backend), device.info.platform == "android"
+    if on_android and (options.aar or options.apk) and backend != "coreml":
+        given_runtime = flag("aar" if options.aar else "apk")
+        return (
+            f"That {given_runtime} does not register it: pass one that does{', or leave it out' * is_stock}."
+        )
+    if not is_stock:
+        return "Build ExecuTorch's AAR with that delegate, and pass it with --aar for an Android phone."
+    if backend == "qnn":
+        return "It needs an Android phone with a Snapdragon, and a file without Vulkan or Core ML parts."
+    return "Choose one of those, or another device."
 
 
 def check_settings(options: Options, device: Device) -> None:
@@ -58,7 +78,13 @@ def _check_options(options: Options, backends: Collection[str], support: Support
             raise UnsupportedError(
                 "option-unsupported", f"{flag(name)} cannot be used on {device}: {reason.rstrip('.')}."
             )
-    if stray := [name for name in declared(BinaryOptions) if name in asked]:
+    if "env" in asked and options.runner != "shell":
+        raise UnsupportedError(
+            "option-unsupported",
+            "--env is for --runner shell or binary, or for a .gguf and its like. Add that runner, or "
+            "leave it out.",
+        )
+    if stray := [name for name in declared(BinaryOptions) if name in asked and name != "env"]:
         raise UnsupportedError(
             "option-unsupported",
             f"{flag(stray[0])} is for --runner binary, or for a .gguf and its like. Add that runner, or "

@@ -20,7 +20,7 @@ from orchestrator.platforms.android import apk, project
 from orchestrator.platforms.android.build import Build
 from orchestrator.platforms.android.toolchain import java, maven, signing
 from tests.command import pocketbench
-from tests.lab import android_tools, apks, jvm, sdk, tools
+from tests.lab import android_tools, apks, jvm, npu, sdk, tools
 
 pytestmark = pytest.mark.lab
 
@@ -57,14 +57,19 @@ def assert_same(ours, theirs):
         assert_same(*pair)
 
 
-def test_the_manifest_is_aapt2s_attribute_by_attribute(lab, tmp_path):
-    manifest = android_tools.manifest(lab.apk)
-    assert_same(manifest, by_aapt2(lab.apk, tmp_path))
+@pytest.fixture(params=["stock", "qnn"])
+def either(request, lab):
+    return lab.apk if request.param == "stock" else lab.qnn_apk
+
+
+def test_the_manifest_is_aapt2s_attribute_by_attribute(either, tmp_path):
+    manifest = android_tools.manifest(either)
+    assert_same(manifest, by_aapt2(either, tmp_path))
     [application] = manifest.find_all("application")
     assert application.get("debuggable") is None and application.find_all("profileable")
     components = [*application.find_all("activity"), *application.find_all("provider")]
     assert [each.get("permission") for each in components] == ["android.permission.DUMP"] * 2
-    classes = zipfile.ZipFile(apks.classes(lab.apk)[0]).namelist()
+    classes = zipfile.ZipFile(apks.classes(either)[0]).namelist()
     assert all(f"{each.get('name').replace('.', '/')}.class" in classes for each in components)
     assert components[0].get("name") == apk.ACTIVITY
 
@@ -81,6 +86,29 @@ def test_the_signature_holds_and_each_library_starts_on_a_16_kb_page(lab):
     assert min(apk.read(lab.apk).alignments.values()) >= 16384
     rest = {"AndroidManifest.xml", "classes.dex", "classes2.dex", apk.STAMP}
     assert set(zipfile.ZipFile(lab.apk).namelist()) == {*offsets, *rest}
+
+
+def test_the_qnn_apk_is_the_stock_one_with_the_npus_needs(lab):
+    """Its dex files are the stock one's, byte for byte, so the tests of those hold for it too."""
+    path, stock = lab.qnn_apk, zipfile.ZipFile(lab.apk)
+    assert "(APK Signature Scheme v2): true" in android_tools.run("apksigner", "verify", "-v", path)
+    android_tools.run("zipalign", "-c", 16384, path)
+    offsets, app = apks.library_offsets(path), apk.read(path)
+    assert {offset % 16384 for offset in offsets.values()} == {0} and min(app.alignments.values()) >= 16384
+    of_the_dsp = {name for name in offsets if name.removeprefix("lib/") not in app.alignments}
+    assert of_the_dsp == {f"lib/arm64-v8a/libQnnHtpV{arch}Skel.so" for arch in npu.VERSIONS["2.37.0"]}
+    names = {name.removeprefix("lib/arm64-v8a/") for name in offsets}
+    assert {name for name in names if not name.startswith("libQnn")} == {
+        "libc++_shared.so", "libexecutorch.so", "libfbjni.so", "libqnn_executorch_backend.so",
+    }  # fmt: skip
+    with zipfile.ZipFile(path) as archive:
+        assert set(archive.namelist()) - {*offsets} == set(stock.namelist()) - {
+            *apks.library_offsets(lab.apk)
+        }
+        assert all(archive.read(name) == stock.read(name) for name in ("classes.dex", "classes2.dex"))
+    facts = apks.facts(path)
+    assert (facts["extracts"], facts["native_libraries"], facts["abis"]) == (1, "libcdsprpc.so", "arm64-v8a")
+    assert app.provenance["qnn_runtime"] == "com.qualcomm.qti:qnn-runtime:2.37.0"
 
 
 def test_each_dex_is_sound_and_has_only_bytecode_that_android_runs(lab, tmp_path):

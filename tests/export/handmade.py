@@ -68,7 +68,11 @@ def program(*, method="forward", value=None, delegate=None, constants=None):
         6: [{0: "aten::mul", 1: "out"}],
         7: [{0: delegate, 1: {0: Field("b", 1)}}] if delegate else [],
     }
-    plans = [plan, *(constant(name, value) for name, value in (constants or {}).items())]
+    return file([plan], constants)
+
+
+def file(plans, constants=None):
+    plans = [*plans, *(constant(name, value) for name, value in (constants or {}).items())]
     root = {1: plans, 4: [{1: Field("Q", 64)}]}
     size = len(flatbuffer(root, bytes(28)))
     return flatbuffer(root, b"ET12eh00" + struct.pack("<IQQ", 24, size, size)) + bytes(64)

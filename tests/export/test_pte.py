@@ -48,7 +48,7 @@ def test_an_llm_without_optional_constants_gets_the_runners_defaults(file):
 
 
 def test_an_unknown_delegate_keeps_its_id(file):
-    assert pte.read(file(handmade.program(delegate="QnnBackend"))).backends == ("QnnBackend",)
+    assert pte.read(file(handmade.program(delegate="VgfBackend"))).backends == ("VgfBackend",)
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,9 @@ def parse():
         "--launch-boost", action="store_true", help="the phones claim to be real, and speed up after a launch"
     )
     parser.add_argument("--power", choices=("rails", "gauge"), help="where the phones show what they draw")
+    parser.add_argument(
+        "--soc", metavar="MODEL", help="the phones' chip, such as SM8650, with a stand-in NPU"
+    )
     parser.add_argument("--call-ms", type=float, metavar="MS", help="a call sleeps, and runs no model")
     parser.add_argument("command", nargs="+", metavar="COMMAND")
     arguments = parser.parse_args()
@@ -64,14 +67,15 @@ def main():
     arguments = parse()
     if sys.platform != "linux":
         raise LabUnavailable("the lab needs Linux")
-    from tests.lab import network
+    from tests.lab import network, npu
     from tests.lab.lab import Lab
 
     network.gain_rights()
     with Lab() as lab, lab.network.entered(), ExitStack() as stack:
         for _ in range(arguments.phones):
             boost = {"emulated": False, "launch_boost": True} if arguments.launch_boost else {}
-            phone = lab.add_phone(app=not arguments.no_app, call_ms=arguments.call_ms, **boost)
+            chip = npu.soc(arguments.soc) if arguments.soc else {}
+            phone = lab.add_phone(app=not arguments.no_app, call_ms=arguments.call_ms, **boost, **chip)
             if arguments.power:
                 phone.set(power=arguments.power, charging=arguments.power != "gauge")
             if arguments.heat:

@@ -64,6 +64,10 @@ def _read(apk):
         "debuggable": int(application.get("debuggable") == "true"),
         "activities": ",".join(activity.get("name") for activity in application.find_all("activity")),
         "signer": signer,
+        "extracts": int(application.get("extractNativeLibs") != "false"),
+        "native_libraries": ",".join(
+            each.get("name") for each in application.find_all("uses-native-library")
+        ),
         "abis": ",".join({name.split("/")[1] for name in offsets}),
     }
 

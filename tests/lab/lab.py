@@ -97,9 +97,17 @@ class Lab:
     @cached_property
     def apk(self):
         """The build that a run with no options expects, made by the product and signed with the lab's key."""
+        return self._built()
+
+    @cached_property
+    def qnn_apk(self):
+        """Likewise, the build that a QNN file needs."""
+        return self._built("--backend", "qnn")
+
+    def _built(self, *flags):
         own = {"POCKETBENCH_HOME": str(BUILDS / "home"), "POCKETBENCH_CACHE": str(BUILDS / "cache")}
         variables = {name: value for name, value in (os.environ | self.environment() | own).items() if value}
-        argv = [sys.executable, "-m", "orchestrator", "app", "build"]
+        argv = [sys.executable, "-m", "orchestrator", "app", "build", *flags]
         done = self.network.inside(subprocess.run, argv, env=variables, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return Path(done.stdout.strip())

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from orchestrator.base import installation
 from orchestrator.platforms.android import project
 from orchestrator.platforms.android.toolchain import maven, workshop
-from tests.lab import sdk, tools
+from tests.lab import npu, sdk, tools
 
 
 @cache
@@ -19,8 +19,9 @@ def published():
     files = {name: tools.maven(name).read_bytes() for name in (*workshop.TOOLS, *settings.libraries)}
     for flavour in settings.flavours.values():
         files[f"{flavour.runtime}:{version}@aar"] = sdk.make_aar(
-            io.BytesIO(), backends=flavour.backends
+            io.BytesIO(), backends=flavour.backends, abis=flavour.abis
         ).getvalue()
+    files |= {f"{npu.ARTIFACT}:{each}@aar": npu.libraries(each) for each in npu.VERSIONS}
     return {maven.relative_path(name): content for name, content in files.items()}
 
 

@@ -28,7 +28,7 @@ def make_aar(
     classes=None,
 ):
     """Write a runtime build to `path`, and return that. With the defaults it behaves as the stock one."""
-    names = "".join(f"{DELEGATES[name]}\0" for name in backends)
+    names = "".join(f"{DELEGATES.get(name, name)}\0" for name in backends if name != "qnn")
     settings = f"\nslowdown={slowdown}\nprofiling={str(profiling).lower()}\nbackends={names}\n"
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(
@@ -37,6 +37,9 @@ def make_aar(
         for abi in abis:
             library = elf_headers(page_bytes, abi) + settings.encode()
             archive.writestr(zipfile.ZipInfo(f"jni/{abi}/libexecutorch.so"), library)
+        if "qnn" in backends:
+            library = elf_headers(page_bytes) + b"QnnBackend\0"
+            archive.writestr(zipfile.ZipInfo("jni/arm64-v8a/libqnn_executorch_backend.so"), library)
     return path
 
 
@@ -69,7 +72,8 @@ def assemble(project, built):
     stamp, settings = (json.loads((project / name).read_bytes()) for name in ("stamp.json", "app.json"))
     manifest = (project / "src/main/AndroidManifest.xml").read_text(encoding="utf-8")
     linked, own = link_as_gradle_would(manifest, stamp, settings, project), project / "runtime.aar"
-    aar = own if own.exists() else make_aar(io.BytesIO(), backends=stamp["backends"])
+    abis = settings["flavours"][stamp["flavour"]].get("abis", apk.ABIS)
+    aar = own if own.exists() else make_aar(io.BytesIO(), backends=stamp["backends"], abis=abis)
     with zipfile.ZipFile(aar) as runtime, zipfile.ZipFile(linked, "a") as archive:
         classpath = [jvm.stand_ins() / "framework.jar", runtime.extract("classes.jar", project)]
         jvm.javac(project / "src/main/java", classpath, project / "classes", "-source", "8", "-target", "8")
@@ -81,6 +85,12 @@ def assemble(project, built):
         for name in runtime.namelist():
             if name.startswith("jni/"):
                 archive.writestr(name.replace("jni/", "lib/"), runtime.read(name))
+        if "qnn_runtime" in stamp:
+            from tests.lab import npu  # It imports this module.
+
+            vendor = zipfile.ZipFile(io.BytesIO(npu.libraries(stamp["qnn_runtime"].rpartition(":")[2])))
+            for name in vendor.namelist():
+                archive.writestr(name.replace("jni/", "lib/"), vendor.read(name))
     built.parent.mkdir(parents=True)
     android_tools.run("zipalign", "-p", 4, linked, built)
     key = os.environ["POCKETBENCH_KEYSTORE"]

@@ -56,6 +56,12 @@ class Sensors(MemoryAndHeat):
     """What the gauge shows for each ampere that is drawn. The default is Android's own unit and sign."""
     collapse_above: int | None = None
     """With more threads than this, every call takes three times as long."""
+    npu_arch: int | None = None
+    """The architecture of its Snapdragon's NPU, such as 75. `npu.soc` sets it with the chip's name."""
+    npu_call_ms: float | None = None
+    """For a QNN file, this takes the place of `call_ms`."""
+    npu_closed_to_apps: bool = False
+    """As under some firmware, only the shell can reach the NPU."""
     output_noise: float | None = None
     """As a faulty driver might, a plain module moves two in three of its output floats by this much."""
     earlier_log: str | None = None

@@ -88,9 +88,14 @@ def examine(named: Sequence[str], options: Options, progress: Progress) -> Diagn
     return Diagnosis(sections)
 
 
-def self_test(named: Sequence[str], options: Options, bundle: Path | None, progress: Progress) -> Diagnosis:
-    """Examine one device, run the conformance suite and its platform's assumptions, and write the bundle."""
-    from orchestrator.commands.doctor import selftest
+def self_test(
+    named: Sequence[str], options: Options, bundle: Path | None, progress: Progress, model: str | None = None
+) -> Diagnosis:
+    """Examine one device, run the conformance suite and its platform's assumptions, and write the bundle.
+
+    `model` is a .pte of the user's, which gets one round too.
+    """
+    from orchestrator.commands.doctor import own_model, selftest
 
     devices = selection.select(named, progress)
     if len(devices) > 1:
@@ -98,8 +103,9 @@ def self_test(named: Sequence[str], options: Options, bundle: Path | None, progr
     device, bundle = devices[0], bundle or Path("pocketbench-self-test.zip")
     if bundle.is_dir() or not _writable(bundle.absolute().parent):
         raise UsageError("bad-option", f"Cannot write the bundle to {bundle}. Name another file with -o.")
+    own = own_model.OwnModel(model, options, device, progress) if model else None
     with locks.hold(device, progress):
-        results = Section(device.info.id, "self-test", selftest.run(device, options, progress))
+        results = Section(device.info.id, "self-test", selftest.run(device, options, progress, own))
         sections = [_device(device, options), results]
         selftest.write_bundle(bundle, device, [check for section in sections for check in section.checks])
     return Diagnosis(sections, bundle)

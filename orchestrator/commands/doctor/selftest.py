@@ -14,7 +14,8 @@ from typing import Any
 from orchestrator.base import installation, storage
 from orchestrator.base.errors import DeviceLostError, PocketbenchError
 from orchestrator.base.progress import Progress
-from orchestrator.commands.doctor import energy
+from orchestrator.commands.doctor import energy, own_model
+from orchestrator.commands.doctor.own_model import OwnModel
 from orchestrator.commands.doctor.redaction import Redactor
 from orchestrator.devices import Check, Device
 from orchestrator.options import Options
@@ -27,7 +28,7 @@ MOST_FAILURES_IN_A_ROW = 3
 """Rounds that keep failing outright share one cause, and each may take minutes to time out."""
 
 
-def run(device: Device, options: Options, progress: Progress) -> list[Check]:
+def run(device: Device, options: Options, progress: Progress, own: OwnModel | None = None) -> list[Check]:
     """The caller holds the device's lock. A device that is broken gives failed checks, not an exception."""
     checks: list[Check] = []
     try:
@@ -44,6 +45,10 @@ def run(device: Device, options: Options, progress: Progress) -> list[Check]:
         checks += device.assumptions(options, progress)
     except Exception as error:  # noqa: BLE001
         checks.append(_failed("assumptions", error))
+    try:
+        checks += own.checks(progress) if own else ()
+    except Exception as error:  # noqa: BLE001
+        checks.append(_failed(own_model.NAME, error))
     return checks
 
 
@@ -99,7 +104,9 @@ def write_bundle(path: Path, device: Device, checks: Sequence[Check]) -> None:
             "machine": platform.machine(),
             "python": platform.python_version(),
         },
-        "device": {name: getattr(info, name) for name in ("platform", "name", "os", "state", "emulated")},
+        "device": {
+            name: getattr(info, name) for name in ("platform", "name", "os", "chip", "state", "emulated")
+        },
         "conditions": _if_it_answers(lambda: asdict(device.conditions())),
         "checks": [asdict(check) for check in checks],
     }

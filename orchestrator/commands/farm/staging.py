@@ -230,6 +230,7 @@ class _Stager:
             apk=options.apk if options.runner in OUR_RUNNERS else None,
             aar=options.aar,
             gradle=options.gradle,
+            qnn_version=options.qnn_version,
             runtime_commit=options.runtime_commit,
         )
         kind = ModelKind(frozenset(model.program.backends if model else filter(None, [options.backend])))

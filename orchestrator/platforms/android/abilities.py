@@ -12,8 +12,8 @@ from orchestrator.platforms.android.handset import Handset
 
 
 def support(options: Options, kind: ModelKind) -> Support:
-    app = Build(options, Progress(), kind.backends).known()
-    lacks = runtime_api.lacking(app.missing)
+    build = Build(options, Progress(), kind.backends)
+    lacks = runtime_api.lacking(build.known().missing)
     refused = {}
     if kind.is_llm:
         refused["calling_threads"] = "Android's LLM API shares one state between threads"
@@ -30,7 +30,7 @@ def support(options: Options, kind: ModelKind) -> Support:
     if runtime_api.PROFILE in lacks:
         refused["profile"] = f"its AAR lacks {lacks[runtime_api.PROFILE]}, so pass another --aar"
     return Support(
-        delegates=app.backends,
+        delegates=build.delegates(kind.backends),
         dtypes=apk.DTYPES - lacks.keys(),
         refused=refused,
         one_call_at_a_time=frozenset({"xnnpack"}),  # The AAR shares one workspace between all modules.

@@ -8,7 +8,7 @@ import re
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,8 +34,12 @@ LARGEST_JARS_MB = 64
 DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError)
 """What reading a damaged zip archive raises."""
 
-_DELEGATES = {b"XnnpackBackend": "xnnpack", b"VulkanBackend": "vulkan"}
-_STAMPS = ("runtime", "runtime_version", "aar_sha256", "runtime_commit")
+QNN_RUNTIME = "qnn_runtime"
+"""In the stamp and the provenance: the Maven coordinates of Qualcomm's libraries."""
+QNN_LIBRARY, QUALCOMM_PREFIX = "arm64-v8a/libQnnHtp.so", "/libQnn"
+
+_DELEGATES = {"XnnpackBackend": "xnnpack", "VulkanBackend": "vulkan", "QnnBackend": "qnn"}
+_STAMPS = ("runtime", "runtime_version", "aar_sha256", "runtime_commit", QNN_RUNTIME)
 _ELF_64 = b"\x7fELF\x02\x01"
 _ELF_HEADERS_BYTES = 64 << 10
 _ELF_SEGMENT = struct.Struct("<I44xQ")
@@ -46,7 +50,7 @@ _ELF_LOADED = 1
 @dataclass(frozen=True, kw_only=True)
 class Aar:
     backends: frozenset[str]
-    """By their `--backend` names. They are known by the names in its library."""
+    """By their `--backend` names. They are known by their ids in its libraries."""
     abis: tuple[str, ...]
     alignments: Mapping[str, int]
     """For each native library, as `ABI/NAME`, the largest memory page that it can be loaded on."""
@@ -118,9 +122,29 @@ def read_aar(path: Path) -> Aar:
             alignments = _alignments(archive, "jni")
             if any(f"{abi}/libexecutorch.so" not in alignments for abi in abis):
                 raise ValueError("its libexecutorch.so is not a 64-bit shared library")
-            backends = _backends(archive, f"jni/{abis[0]}/libexecutorch.so")
+            ids = _ids_in(archive, "jni", [*_DELEGATES, *project.settings().phone_libraries])
+            backends = frozenset(_DELEGATES.get(name, name) for name in ids)
             _aars[key] = Aar(backends=backends, abis=abis, alignments=alignments)
         return _aars[key]
+
+
+_delegates: dict[tuple[str, str], bool] = {}
+
+
+def has_delegate(path: Path, folder: str, delegate_id: str) -> bool:
+    """Whether the libraries of an AAR or an APK hold this id, as the one that registers the delegate must."""
+    if (key := (digests.digest(path), delegate_id)) not in _delegates:
+        with opened(path) as archive:
+            _delegates[key] = bool(delegate_id and _ids_in(archive, folder, [delegate_id]))
+    return _delegates[key]
+
+
+def require_library(path: Path, library: str) -> None:
+    """Check an AAR of native libraries, which must have this `ABI/NAME`."""
+    with _opened(path, "bad-aar", "an AAR of native libraries", "its publisher's build") as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > LARGEST_AAR_MB << 20 or archive.testzip():
+            raise zipfile.BadZipFile
+        archive.getinfo(f"jni/{library}")
 
 
 def jars(aar: Path) -> list[bytes]:
@@ -141,7 +165,7 @@ def refuse_misaligned(app: AppId, source: object, page_bytes: int, phones: str, 
                 "aar-misaligned",
                 f"{name} in {source} is aligned for memory pages of {alignment >> 10} KB, so it cannot load "
                 f"on {phones}, whose pages have {page_bytes >> 10} KB.",
-                ALIGNMENT_REMEDY,
+                "Pass a newer --qnn-version." if QUALCOMM_PREFIX in name else ALIGNMENT_REMEDY,
             )
 
 
@@ -160,15 +184,18 @@ def _abis(archive: zipfile.ZipFile, folder: str) -> tuple[str, ...]:
     return found
 
 
-def _backends(archive: zipfile.ZipFile, library: str) -> frozenset[str]:
-    found: set[str] = set()
-    with archive.open(library) as file:
-        text = b""
-        while block := file.read(1 << 20):
-            interrupts.check()
-            text = text[-32:] + block
-            found.update(backend for name, backend in _DELEGATES.items() if name + b"\0" in text)
-    return frozenset(found)
+def _ids_in(archive: zipfile.ZipFile, folder: str, ids: Sequence[str]) -> set[str]:
+    """A delegate may have a library of its own, as QNN's and MediaTek's do."""
+    wanted, found = {name: name.encode() + b"\0" for name in ids}, set[str]()
+    overlap = max(map(len, wanted.values()))
+    for library in libraries(archive, folder, _abis(archive, folder)[0]):
+        with archive.open(library) as file:
+            text = b""
+            while block := file.read(1 << 20):
+                interrupts.check()
+                text = text[-overlap:] + block
+                found.update(name for name, spelled in wanted.items() if spelled in text)
+    return found
 
 
 def _alignments(archive: zipfile.ZipFile, folder: str) -> dict[str, int]:

@@ -71,6 +71,7 @@ class AndroidApp(App):
             attempt.launch()
             reply = read_reply(attempt.await_reply(timeout_s), job, self.build_id)
             postmortem.check_library_loaded(reply, self.device.info.name)
+            postmortem.check_npu(reply, self.device, attempt.since)
             for name in reply.files():
                 self.device.shell.save(attempt.reading(name), folder / name, f"read {name}")
         finally:

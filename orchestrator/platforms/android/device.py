@@ -14,6 +14,7 @@ from orchestrator.base.errors import DeviceError, PocketbenchError
 from orchestrator.base.power import Meter
 from orchestrator.base.progress import Progress
 from orchestrator.devices import ANY_MODEL, App, Check, Device, ModelKind, Support
+from orchestrator.options import BinaryOptions
 from orchestrator.platforms.android import packages
 from orchestrator.platforms.android.handset import DROP_CACHES_SDK, FIXED_PERFORMANCE_SDK, Handset
 from orchestrator.platforms.android.shell import TIMEOUT_S, quote
@@ -43,7 +44,7 @@ class AndroidDevice(Handset, Device):
         return power.meter(self.shell, self.info.name, has_app=options.runner == "app")
 
     def check_can_run(self, options: Options, kind: ModelKind) -> None:
-        from orchestrator.platforms.android import abilities
+        from orchestrator.platforms.android import abilities, qualcomm
         from orchestrator.platforms.android.build import Build
 
         build = Build(options, Progress(), kind.backends)
@@ -51,6 +52,8 @@ class AndroidDevice(Handset, Device):
         with suppress(DeviceError):
             abilities.check_phone(self, build)
             abilities.check_model(build, kind.is_llm)
+            if kind.npu:
+                qualcomm.check_chip(build.known().alignments, kind.npu, self.info)
             try:
                 if not build.is_at_hand():
                     build.require_tools()
@@ -74,7 +77,8 @@ class AndroidDevice(Handset, Device):
         build = Build(options, progress, kind.backends)
         abilities.check_phone(self, build)
         if options.runner == "shell":
-            return ShellApp(self, build.obtain(), progress)
+            variables = options.env if isinstance(options, BinaryOptions) else ()
+            return ShellApp(self, build.obtain(), progress, variables)
         package = build.expected.application_id
         if not packages.is_installed(self, build):
             if self.removes_new_apps and packages.version_name(self, package) is None:

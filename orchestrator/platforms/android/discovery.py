@@ -139,6 +139,8 @@ def _described(info: DeviceInfo, props: Mapping[str, str]) -> DeviceInfo:
     release = props.get("ro.build.version.release") or f"API {props['ro.build.version.sdk']}"
     build = f" ({props['ro.build.id']})" if props.get("ro.build.id") else ""
     name = props.get("ro.product.model", "").strip() or info.name
+    chip = props.get("ro.soc.model", "").strip()
+    info = replace(info, chip=chip if chip.lower() not in ("", "unknown") else None)
     return replace(info, name=name, os=f"Android {release}{build}", emulated=emulated)
 
 

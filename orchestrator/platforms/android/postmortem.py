@@ -6,12 +6,12 @@ import re
 from dataclasses import dataclass
 
 from orchestrator import push
-from orchestrator.base import interrupts
+from orchestrator.base import interrupts, qnn_log
 from orchestrator.base.errors import DeviceError, TransientError
 from orchestrator.base.protocol import Reply
 from orchestrator.platforms.android import apk, store
 from orchestrator.platforms.android.handset import Handset
-from orchestrator.platforms.android.shell import in_sections, sections
+from orchestrator.platforms.android.shell import in_sections, quote, sections
 
 RECORD_DELAYS_S = (0.3, 1.0)
 """The system writes the exit record, and a native crash's report, a moment after the process has gone."""
@@ -72,13 +72,16 @@ def gather(device: Handset, package: str, pid: int | None, since: str) -> Eviden
 
 
 def script(package: str, since: str) -> str:
-    seconds, _, fraction = since.partition(".")
-    start = f"{int(seconds)}.{fraction[:3]:0<3}"
     return in_sections(
-        log=f"logcat -d -b main,system,crash -v threadtime -T {start} | tail -n {LOG_LINES}",
+        log=f"{_logcat(since)} | tail -n {LOG_LINES}",
         exits=f"dumpsys activity exit-info {package}",
         space=store.FREE_SPACE,
     )
+
+
+def _logcat(since: str) -> str:
+    seconds, _, fraction = since.partition(".")
+    return f"logcat -d -b main,system,crash -v threadtime -T {int(seconds)}.{fraction[:3]:0<3}"
 
 
 def read(output: str, package: str, pid: int | None) -> Evidence:
@@ -168,6 +171,14 @@ def check_library_loaded(reply: Reply, label: str) -> None:
     """The app survives a library that does not load, and then reports it in its reply."""
     if reply.error and (error := _misaligned(reply.error.message, label)):
         raise error
+
+
+def check_npu(reply: Reply, device: Handset, since: str) -> None:
+    """Where Qualcomm's delegate fails, the reply has only error 0x1, and the phone's log has the cause."""
+    if reply.error and reply.error.stage in ("load", "run"):
+        lines = device.shell.run(f"{_logcat(since)} | grep -F {quote(qnn_log.TAG)} | tail -n {LOG_LINES}")
+        if error := qnn_log.failure(lines.stdout, device.info.name):
+            raise error
 
 
 def _misaligned(text: str, label: str) -> DeviceError | None:

@@ -27,6 +27,7 @@ class Flavour:
     runtime: str
     """Its Maven coordinates, without the version."""
     backends: Sequence[str]
+    abis: Sequence[str] = ("arm64-v8a", "x86_64")
     libraries: Mapping[str, str] = field(default_factory=dict)
     """Further jars and AARs: the SHA-256 of each, by its Maven coordinates."""
     manifest: Sequence[str] = ()
@@ -42,6 +43,8 @@ class Settings:
     libraries: Mapping[str, str]
     """What every flavour needs, as in `Flavour.libraries`."""
     flavours: Mapping[str, Flavour]
+    phone_libraries: Mapping[str, Sequence[str]]
+    """For a delegate that only a user's AAR has: the phone's own libraries that it opens, by its id."""
 
 
 @cache
@@ -66,17 +69,23 @@ def flavour_for(backends: Collection[str]) -> Flavour:
 
 
 def flavour_like(backends: Collection[str]) -> Flavour:
-    """For a user's own AAR: the last flavour whose backends it has, or else the stock one."""
+    """For a user's own AAR: the last flavour whose own backends it has. XNNPACK is no flavour's own."""
     flavours = settings().flavours
-    alike = (each for each in reversed([*flavours.values()]) if set(each.backends) <= set(backends))
-    return next(alike, flavours[STOCK])
+    present = {*backends, *flavours[STOCK].backends}
+    return next(each for each in reversed([*flavours.values()]) if set(each.backends) <= present)
 
 
-def manifest(flavour: Flavour) -> ElementTree.Element:
-    """The source manifest with the flavour's entries, as Gradle takes it."""
+def manifest(flavour: Flavour, backends: Collection[str] = ()) -> ElementTree.Element:
+    """The source manifest with the entries of the flavour and of these backends, as Gradle takes it."""
     ElementTree.register_namespace("android", ANDROID)
     root = ElementTree.fromstring(sources()[MANIFEST])
     entries = ElementTree.fromstring(f'<all xmlns:android="{ANDROID}">{"".join(flavour.manifest)}</all>')
+    # From Android 12, an app can open only those of the maker's libraries that it lists.
+    for name in (
+        name for backend in sorted(backends) for name in settings().phone_libraries.get(backend, ())
+    ):
+        attributes = {f"{{{ANDROID}}}name": name, f"{{{ANDROID}}}required": "false"}
+        ElementTree.SubElement(entries, "uses-native-library", attributes)
     next(root.iter("application")).extend(entries)
     return root
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.base import digests, interrupts, storage
+from orchestrator.base import digests, interrupts, qnn_log, storage
 from orchestrator.base.errors import DeviceError, PocketbenchError, UsageError
 from orchestrator.base.progress import Progress
 from orchestrator.base.protocol import Job, Reply, read_reply
@@ -23,8 +24,12 @@ PROCESS_NAME = "pocketbench-shell"
 
 _NO_LEASE = 70
 
-# It is called with the APK, the round's folder and the job's file. It first says which process it becomes.
+# It is called with the APK, the round's folder, the job's file and the user's variables. It first says which
+# process it becomes. A Snapdragon's NPU loads its own code from the one folder in ADSP_LIBRARY_PATH.
 _START = f"""echo "started $$ ${{EPOCHREALTIME:-$(date +%s)}}"
+set_variables() {{ shift 3; while [ $# != 0 ]; do export "$1"; shift; done; }}
+export ADSP_LIBRARY_PATH="$2/lib"
+set_variables "$@"
 export CLASSPATH="$1" LD_LIBRARY_PATH="$2/lib${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
 exec app_process -Djava.library.path="$2/lib" /system/bin --nice-name={PROCESS_NAME} {MAIN} \\
     "$1" "$3" "$2/replies" "$2"
@@ -32,7 +37,10 @@ exec app_process -Djava.library.path="$2/lib" /system/bin --nice-name={PROCESS_N
 
 
 class ShellApp(App):
-    def __init__(self, device: Handset, path: Path, progress: Progress) -> None:
+    def __init__(
+        self, device: Handset, path: Path, progress: Progress, variables: Sequence[str] = ()
+    ) -> None:
+        self._variables = variables
         app = apk.read(path)
         libraries = _unpacked_libraries(path, abilities.abi_for(device, app) or app.abis[0])
         self._device, self.build_id, self.provenance = device, app.build_id, app.provenance
@@ -51,6 +59,8 @@ class ShellApp(App):
                 raise self._explain(done)
             reply = read_reply(answer.stdout, job, self.build_id)
             postmortem.check_library_loaded(reply, device.info.name)
+            if reply.error and (of_npu := qnn_log.failure(done.stderr, device.info.name)):
+                raise of_npu
             for name in reply.files():
                 shell.pull(f"{place}/replies/{name}", folder / name)
             return reply
@@ -73,7 +83,8 @@ class ShellApp(App):
 
     def _run(self, place: str, job_file: str, timeout_s: float) -> Completed:
         try:
-            return self._device.command(["sh", "-c", _START, "sh", self._apk, place, job_file], timeout_s)
+            argv = ["sh", "-c", _START, "sh", self._apk, place, job_file, *self._variables]
+            return self._device.command(argv, timeout_s)
         except DeviceError as error:
             if error.id != "app-hung":
                 raise

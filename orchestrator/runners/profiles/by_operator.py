@@ -12,7 +12,7 @@ from typing import Any
 from orchestrator import parse
 from orchestrator.base.errors import DeviceError
 from orchestrator.export.flatbuffer import Malformed
-from orchestrator.runners.profiles import etdump, origins
+from orchestrator.runners.profiles import etdump, origins, qnn
 from orchestrator.runners.profiles.etdump import Call, Place, Step
 
 CLOCK_SLACK, CLOCK_SLACK_NS = 1.05, 2_000
@@ -62,7 +62,8 @@ def _summed(method: str, names: Names, calls: Sequence[Call], call_ns: Sequence[
         place, name, delegate = key
         median_ms = parse.ms(statistics.median(each.get(key, 0) for each in each_call))
         figures = timed(place, operators[key]) | {"median_ms": median_ms}
-        return {"name": name, "type": _type(name), "delegate": delegate} | figures
+        kind = qnn.kind(name) if delegate == qnn.DELEGATE else _type(name)
+        return {"name": name, "type": kind, "delegate": delegate} | figures
 
     def timed(place: Place, ticks: float) -> dict[str, Any]:
         return {"instruction": place[1], "time_ms": parse.ms(ticks / len(typical)), "share": ticks / total_ns}
@@ -90,7 +91,8 @@ def _operators(calls: Sequence[Call], names: Names) -> dict[Key, float]:
         if step.kind == etdump.KERNEL:
             operators[step.place, name, None] += step.ticks
             continue
-        for inner, ticks in _inside(step) or [(f"{name} (not broken down)", step.ticks)]:
+        inside = qnn.operators(step.inner, step.ticks) if name == qnn.DELEGATE else _inside(step)
+        for inner, ticks in inside or [(f"{name} (not broken down)", step.ticks)]:
             operators[step.place, inner, name] += ticks
     return operators
 

@@ -1,5 +1,6 @@
 """One connection to the native layer. Each `op_` method answers the request of that name."""
 
+import hashlib
 import itertools
 import json
 import math
@@ -16,6 +17,7 @@ from orchestrator.base.errors import UsageError
 from orchestrator.export import pte
 from orchestrator.platforms.host import memory
 from orchestrator.platforms.host.worker import runtime
+from tests.lab import npu, tools
 from tests.lab.native import wire
 
 SCALARS = {"bool": bool, "int": int, "double": float, "string": str}
@@ -96,10 +98,23 @@ class Session:
     def op_memory(self):
         return {"resident_bytes": max(0, self.meter.resident()), "peak_bytes": self.meter.peak()}
 
-    def op_load(self, path, mode="file", data_files=(), etdump=False):
+    def op_load(self, path, mode="file", data_files=(), etdump=False, relabel=False):
         path, *data_files = self.files(mode, path, *data_files)
+        if relabel:
+            path = self.as_xnnpack(path)
         program = runtime.Program(path, data_files, mode, etdump=etdump)
         return {"handle": self.keep(Module(path, program)), "methods": program.method_names()}
+
+    def as_xnnpack(self, path):
+        """A chip maker's delegate never runs here. Its blob does, if it is one of XNNPACK's."""
+        data = Path(path).read_bytes()
+        if b"XH00" not in data:
+            raise TypeError("the delegate's blob is not XNNPACK's")
+
+        def make(folder):
+            (folder / "model.pte").write_bytes(npu.relabelled(data, "XnnpackBackend"))
+
+        return str(tools.cached("relabelled", (hashlib.sha256(data).hexdigest(),), make) / "model.pte")
 
     def op_load_method(self, handle, method):
         self.objects[handle].method(method)

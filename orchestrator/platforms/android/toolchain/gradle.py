@@ -42,7 +42,8 @@ def assemble(app: AppId, own_aar: Path | None, shop: Workshop) -> Path:
     """Build the signed APK inside the workshop's folder."""
     sdk, jdk = require_tools()
     gradle = _gradle_on_path(jdk) or _fetch_gradle(shop.progress)
-    manifest = ElementTree.tostring(project.manifest(project.settings().flavours[app.flavour]), "utf-8")
+    flavour = project.settings().flavours[app.flavour]
+    manifest = ElementTree.tostring(project.manifest(flavour, app.backends), "utf-8")
     project.write(shop.folder, {**project.sources(), project.MANIFEST: manifest})
     (shop.folder / "stamp.json").write_text(app.stamp(), "utf-8")
     if own_aar:

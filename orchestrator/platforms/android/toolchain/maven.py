@@ -14,6 +14,8 @@ from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress
 
 MIRROR = "POCKETBENCH_MAVEN_MIRROR"
+NO_RUNTIME = "That repository does not have this release of ExecuTorch. Pass an AAR of it with --aar."
+NO_QNN_RUNTIME = "That repository lacks this version of Qualcomm's libraries. Pass another --qnn-version."
 
 _NETWORK_REMEDY = (
     "The first build of the Android app needs Maven Central. Check the network, set HTTPS_PROXY or "
@@ -62,19 +64,19 @@ def runtime_path(coordinates: str) -> Path:
     return downloads.cached_path(hashlib.sha256(source.encode()).hexdigest(), source.rpartition("/")[2])
 
 
-def runtime(coordinates: str, progress: Progress) -> Path:
-    """ExecuTorch's AAR, checked against the checksum that is published beside it."""
+def runtime(coordinates: str, progress: Progress, if_absent: str = NO_RUNTIME) -> Path:
+    """A runtime's AAR, checked against the checksum that is published beside it. `if_absent` is a remedy."""
     path = runtime_path(coordinates)
     if not path.is_file():
-        expected = published_checksum(f"{coordinates}@aar", is_runtime=True)
+        expected = published_checksum(f"{coordinates}@aar", if_absent)
         with _explained():
             downloads.fetch(url(f"{coordinates}@aar"), path, expected, progress, "sha1")
     return path
 
 
-def published_checksum(coordinates: str, is_runtime: bool = False) -> str:
+def published_checksum(coordinates: str, if_absent: str | None = None) -> str:
     """A SHA-1, which is the best checksum that Maven Central demands of every file."""
-    with _explained(is_runtime), downloads.opened(f"{url(coordinates)}.sha1") as response:
+    with _explained(if_absent), downloads.opened(f"{url(coordinates)}.sha1") as response:
         found = re.match(rb"\s*([0-9a-f]{40})\b", next(response.iter_content(1024), b"").lower())
     if not found:
         raise PocketbenchError(
@@ -86,13 +88,13 @@ def published_checksum(coordinates: str, is_runtime: bool = False) -> str:
 
 
 @contextmanager
-def _explained(is_runtime: bool = False) -> Iterator[None]:
+def _explained(if_absent: str | None = None) -> Iterator[None]:
     try:
         yield
     except downloads.DownloadError as error:
         remedy = _NETWORK_REMEDY
-        if is_runtime and error.status == 404:
-            remedy = "That repository does not have this release of ExecuTorch. Pass an AAR of it with --aar."
+        if if_absent and error.status == 404:
+            remedy = if_absent
         if error.id == "checksum-mismatch":
             remedy = f"Run again. If it recurs, a proxy or the mirror in {MIRROR} is changing the file."
         raise PocketbenchError(error.id, error.cause, remedy) from None

@@ -32,6 +32,8 @@ def assemble(app: AppId, own_aar: Path | None, shop: Workshop) -> Path:
     common = [maven.pinned(*library, shop.progress) for library in settings.libraries.items()]
     own = [runtime, *(maven.pinned(*library, shop.progress) for library in flavour.libraries.items())]
     aars = [runtime, *(path for path in (*own[1:], *common) if path.suffix == ".aar")]
+    # Qualcomm's AAR has only native libraries for us.
+    native = [_qualcomm_aar(name, shop)] if (name := app.provenance.get(apk.QNN_RUNTIME)) else []
 
     def jars(paths: list[Path]) -> list[bytes]:
         return [jar for path in paths for jar in (apk.jars(path) if path in aars else [path.read_bytes()])]
@@ -52,7 +54,7 @@ def assemble(app: AppId, own_aar: Path | None, shop: Workshop) -> Path:
         shop.progress.task("Building the Android app: packing"),
         (shop.folder / "raw.apk").open("wb") as file,
     ):
-        _pack(file, files, aars, apk.read_aar(runtime).abis)
+        _pack(file, files, [*aars, *native], apk.read_aar(runtime).abis)
 
     key = signing.key()
     remedy = f"{key} may be damaged. Restore it, or delete it and uninstall the app from your phones."
@@ -65,7 +67,7 @@ def manifest(app: AppId) -> bytes:
     """The source manifest, with what Gradle would add to it from `build.gradle`."""
     settings, android = project.settings(), f"{{{project.ANDROID}}}"
     flavour = settings.flavours[app.flavour]
-    root = project.manifest(flavour)
+    root = project.manifest(flavour, app.backends)
     root.attrib |= {"package": app.application_id, f"{android}versionCode": "1"}
     root.set(f"{android}versionName", app.build_id)
     levels = {"minSdkVersion": settings.min_sdk, "targetSdkVersion": settings.target_sdk}
@@ -86,6 +88,20 @@ def _stock_aar(app: AppId, shop: Workshop) -> Path:
             error.id,
             f"The download of {coordinates} is damaged, and was removed. Run again; if it recurs, check "
             f"{maven.MIRROR}, or pass --aar.",
+        ) from None
+    return path
+
+
+def _qualcomm_aar(coordinates: str, shop: Workshop) -> Path:
+    path = maven.runtime(coordinates, shop.progress, maven.NO_QNN_RUNTIME)
+    try:
+        apk.require_library(path, apk.QNN_LIBRARY)
+    except UsageError as error:
+        path.unlink()
+        raise UsageError(
+            error.id,
+            f"The download of {coordinates} is damaged or has no {apk.QNN_LIBRARY}, and was removed. Run "
+            f"again; if it recurs, check {maven.MIRROR}, or pass another --qnn-version.",
         ) from None
     return path
 

@@ -34,8 +34,19 @@ public final class Library {
     }
   }
 
+  /** Whether the APK, or the library path of a shell's process, has this library. */
+  static boolean has(String name) {
+    try (InputStream file = Phone.packed("lib/" + Phone.prop("ro.product.cpu.abi") + "/" + name)) {
+      return file != null;
+    } catch (IOException absent) {
+      return false;
+    }
+  }
+
+  /** QNN's delegate registers itself from a library of its own. */
   public static String[] backends() {
-    return Phone.field(SETTINGS, "backends=").split("\0");
+    String qnn = has("libqnn_executorch_backend.so") ? "QnnBackend" : "";
+    return (Phone.field(SETTINGS, "backends=") + qnn).split("\0");
   }
 
   /** Null if calls go to the real runtime. */

@@ -93,7 +93,7 @@ public final class Phone {
 
   public static void log(String level, String tag, String message) {
     String script =
-        ". /system/lib/common; print -r -- \"$4\" | while IFS= read -r line; do record $1 $2 $3 \"$line\"; done";
+        ". /system/lib/common; print -r -- \"$4\" | while IFS= read -r line; do record $1 $2 \"$3\" \"$line\"; done";
     ProcessBuilder shell = new ProcessBuilder("/system/bin/sh", "-c", script, "log", "" + pid(), level, tag, message);
     shell.environment().put("LAB_ITSELF", "1");
     try {

@@ -3,6 +3,8 @@ package dev.pocketbench.app;
 import android.app.Activity;
 import android.os.Bundle;
 import android.os.Process;
+import android.system.ErrnoException;
+import android.system.Os;
 import android.util.Log;
 import android.view.WindowManager;
 import android.widget.TextView;
@@ -73,9 +75,11 @@ public final class BenchActivity extends Activity implements Runnable {
       if (replies == null) {
         throw new IOException("the shared storage is not available");
       }
+      // A Snapdragon's NPU loads its own code from this one folder. Its driver reads the variable once.
+      Os.setenv("ADSP_LIBRARY_PATH", getApplicationInfo().nativeLibraryDir, true);
       new Runner(new ExecuTorchEngine(getCacheDir()), state, getAssets().open("pocketbench-build.json"))
           .answer(new File(getIntent().getStringExtra("job")), replies);
-    } catch (IOException | JSONException | InterruptedException error) {
+    } catch (IOException | JSONException | InterruptedException | ErrnoException error) {
       Log.e(TAG, "Cannot write the reply: " + error);
     }
     finishAndRemoveTask();

@@ -9,9 +9,12 @@ import java.nio.ByteBuffer;
 import java.nio.FloatBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
+import android.lab.Delegate;
 import android.lab.Library;
 import android.lab.Link;
+import android.lab.Npu;
 import android.lab.Phone;
 import org.json.JSONArray;
 import org.json.JSONObject;
@@ -26,7 +29,8 @@ public class Module {
   /** A destroyed module's connection, for the next to use: making one is the lab's cost, not a phone's. */
   private static Link spare;
 
-  private final long simulatedNs = Library.simulatedCallNs();
+  private long simulatedNs = Library.simulatedCallNs();
+  private final List<Delegate> ofChipMakers = new ArrayList<>();
   private final String mode;
   private final boolean simulated = Phone.sensor("call_ms") != null;
   private final String noise = Phone.sensor("output_noise");
@@ -36,13 +40,21 @@ public class Module {
 
   private Module(String path, int loadMode) {
     mode = MODES[loadMode];
+    for (Delegate delegate : Delegate.of(path)) {
+      if (!delegate.id.equals("XnnpackBackend") && !delegate.id.equals("VulkanBackend")) {
+        ofChipMakers.add(delegate);
+      }
+    }
     if (!simulated) {
       link = takeLink();
     } else if (isProgram(path)) {
       link = Library.connectForOutputs();
     }
     if (link != null) {
-      JSONObject answer = link.ask(Link.message("load", "path", path, "mode", mode, "etdump", Library.PROFILES));
+      JSONObject answer =
+          link.ask(
+              Link.message(
+                  "load", "path", path, "mode", mode, "etdump", Library.PROFILES, "relabel", !ofChipMakers.isEmpty()));
       if (!answer.optBoolean("ok") && !fallBack()) {
         throw new ExecutorchRuntimeException(0x12, "Cannot get load module: " + answer.opt("message"));
       }
@@ -60,11 +72,35 @@ public class Module {
 
   /** Under `call_ms` any file is a model, so one that the real runtime cannot load is simulated after all. */
   private boolean fallBack() {
-    if (simulated) {
-      link.close();
-      link = null;
+    if (!simulated && ofChipMakers.isEmpty()) {
+      return false;
     }
-    return simulated;
+    if (!simulated) {
+      simulatedNs = 1_000_000; // No real NPU's code can run here, with or without `call_ms`.
+    }
+    link.close();
+    link = null;
+    return true;
+  }
+
+  /** As method.cpp, which reports only an error's code. */
+  private void startDelegates(String method) {
+    for (Delegate delegate : ofChipMakers) {
+      if (!delegate.method.equals(method)) {
+        continue;
+      }
+      String failed = "Failed to load method: " + method + " | nativeLog=";
+      if (!Arrays.asList(Library.backends()).contains(delegate.id)) {
+        throw new ExecutorchRuntimeException(0x20, failed + "Backend " + delegate.id + " is not registered.");
+      }
+      String fault = delegate.id.equals("QnnBackend") ? Npu.start(delegate) : null;
+      if (fault != null) {
+        throw new ExecutorchRuntimeException(0x1, failed + fault + " Init failed for backend QnnBackend: 0x1");
+      }
+      if (Phone.sensor("npu_call_ms") != null) {
+        simulatedNs = (long) (Double.parseDouble(Phone.sensor("npu_call_ms")) * 1e6);
+      }
+    }
   }
 
   /** The lab's own. */
@@ -82,6 +118,7 @@ public class Module {
 
   public synchronized void loadMethod(String method) {
     Library.note("load mode=" + mode + " threads=" + Library.threads);
+    startDelegates(method);
     if (link != null) {
       link.ask(Link.message("threads", "count", Library.threads));
       JSONObject request = Link.message("load_method", "handle", handle, "method", method);
