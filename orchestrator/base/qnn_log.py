@@ -83,12 +83,15 @@ def failure(log: str, device: str, own_program: bool = False) -> DeviceError | N
     if not (errors := [text for level, text in lines if level == "E"]):
         return None
     for pattern, name, cause, for_app, for_program in _FAILURES:
-        if said := next((text for _, text in lines if re.search(pattern, text, re.IGNORECASE)), None):
+        if said := [text for _, text in lines if re.search(pattern, text, re.IGNORECASE)]:
             remedy = (own_program and for_program) or for_app
-            return DeviceError(name, f"The NPU did not start on {device}: {cause}. {remedy}\n  {said}")
-    shown = "".join(f"\n  {text}" for text in list(dict.fromkeys(errors))[:SHOWN_LINES])
+            return DeviceError(name, f"The NPU did not start on {device}: {cause}. {remedy}{_shown(said)}")
     return DeviceError(
         "npu-failed",
         f"Qualcomm's delegate failed on {device}. Check that the file is for this chip, and for this version "
-        f"of Qualcomm's libraries; `adb logcat -d` has the whole log.{shown}",
+        f"of Qualcomm's libraries; `adb logcat -d` has the whole log.{_shown(errors)}",
     )
+
+
+def _shown(lines: list[str]) -> str:
+    return "".join(f"\n  {line}" for line in list(dict.fromkeys(lines))[:SHOWN_LINES])

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import get_args
 
 from orchestrator.base import metrics, revision
+from orchestrator.base.provenance import QNN_RUNTIME
 from orchestrator.options import (
     BINARY_RUNNERS,
     Backend,
@@ -59,6 +60,8 @@ def bisect_command(row: Row, good: str, bad: str, model_changed: bool = False) -
     if row.runner != "app" and row.runner in get_args(declared(Options)["runner"].type):
         words += ["--runner", str(row.runner)]
     words += [word for name, paths in files.items() for path in paths for word in (flag(name), path)]
+    if QNN_RUNTIME in row.provenance:
+        words += ["--qnn-version", str(row.provenance[QNN_RUNTIME]).rpartition(":")[2]]
     words += _workload(row, files)
     if metric := JUDGED_BY.get(row.metric, row.metric):
         words += ["--metric", metric]

@@ -12,7 +12,16 @@ from rich.table import Table
 from orchestrator.base import metrics
 from orchestrator.formats import csv_writer
 from orchestrator.options import OUR_RUNNERS
-from orchestrator.report import energy, markdown, profile_changes, quality, requirements, terminal, wording
+from orchestrator.report import (
+    energy,
+    markdown,
+    npu,
+    profile_changes,
+    quality,
+    requirements,
+    terminal,
+    wording,
+)
 from orchestrator.results import ratios
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.summary import Summary
@@ -66,7 +75,12 @@ def _table(pair: list[Comparison]) -> Table:
 
 
 def _remarks(summary: Summary) -> list[str]:
-    return [*_allowance(summary), *quality.lines(summary.cases), *energy.lines(summary.cases)]
+    return [
+        *_allowance(summary),
+        *quality.lines(summary.cases),
+        *energy.lines(summary.cases),
+        *npu.lines(summary.cases),
+    ]
 
 
 def _as_markdown(pair: list[Comparison]) -> str:

@@ -159,7 +159,7 @@ def model_findings(paths: Sequence[Path], model: Model | None) -> Findings:
 def note_npu(findings: Findings, model: Model | None, options: Options, device: Device) -> None:
     if model:
         findings.provenance |= npu.provenance(model, options.method)
-        findings.problems += npu.doubts(model, options.method, device.info)
+        findings.problems += npu.doubts(model, options, device.info)
 
 
 def drop_cache(options: Options, device: Device, paths: Sequence[str]) -> None:

@@ -104,7 +104,9 @@ class Executable:
             if signal == 9
             else "Check that it can read this model, and any --args"
         )
-        of_npu = qnn_log.failure(done.stderr, self._device.info.name, own_program=True)
+        of_npu = (
+            None if signal == 9 else qnn_log.failure(done.stderr, self._device.info.name, own_program=True)
+        )
         raise (
             self._cannot_start(done)
             or of_npu

@@ -12,6 +12,7 @@ from orchestrator.base.provenance import ON_THE_CPU
 from orchestrator.devices import DeviceInfo
 from orchestrator.export import npu_specs
 from orchestrator.export.model import Method, Model
+from orchestrator.options import Options
 
 CONVERSIONS = "quantized_decomposed::"
 """The operators that turn a quantized model's inputs into integers, and its outputs back. Most have them."""
@@ -39,7 +40,7 @@ def check(target: Target | None, device: DeviceInfo) -> None:
         raise error
 
 
-def doubts(model: Model, method: str | None, device: DeviceInfo) -> Iterator[Problem]:
+def doubts(model: Model, options: Options, device: DeviceInfo) -> Iterator[Problem]:
     if (target := model.program.npu) is None:
         return
     if target.fit(device.chip) == "older":
@@ -63,7 +64,7 @@ def doubts(model: Model, method: str | None, device: DeviceInfo) -> Iterator[Pro
             "The file was exported with online_prepare, so each load compiles it, and the load time includes "
             "that. For the load time of a compiled file, export it without.",
         )
-    timed = _timed(model, method)
+    timed = _timed(model, options.method)
     on_cpu = any(not name.startswith(CONVERSIONS) for each in timed for name in each.operators)
     if on_cpu or any(name not in npu_specs.MAKERS for each in timed for name in each.delegates):
         yield Problem(
@@ -72,6 +73,9 @@ def doubts(model: Model, method: str | None, device: DeviceInfo) -> Iterator[Pro
             f"Not all of the model runs on the {target.processor.upper()}: {_left_on_cpu(timed)}. The times "
             "include that work, and each hand-over. The partitioner's log says why it left those operators.",
         )
+    elif options.threads:
+        message = f"--threads does not reach the {target.processor.upper()}, which runs all of this model."
+        yield Problem("option-unused", "warning", message)
 
 
 def provenance(model: Model, method: str | None) -> dict[str, str]:

@@ -45,9 +45,8 @@ def _way_to(backend: str, options: Options, device: Device) -> str:
     is_stock, on_android = backend in get_args(Backend), device.info.platform == "android"
     if on_android and (options.aar or options.apk) and backend != "coreml":
         given_runtime = flag("aar" if options.aar else "apk")
-        return (
-            f"That {given_runtime} does not register it: pass one that does{', or leave it out' * is_stock}."
-        )
+        other = ", or leave it out" if is_stock else ""
+        return f"That {given_runtime} does not register it: pass one that does{other}."
     if not is_stock:
         return "Build ExecuTorch's AAR with that delegate, and pass it with --aar for an Android phone."
     if backend == "qnn":

@@ -123,7 +123,7 @@ def test_two_files_of_one_name_are_two_series_and_the_host_refuses_them(write):
     for part in (npu.delegate(), npu.delegate(chip="SM8750", mode=npu.POWER_SAVER)):
         ran = pocketbench("run", write(npu.program(part)), "-d", "host", "--device-label", "ci", "--dry-run")
         assert "Snapdragon" in ran.problems["backend-unsupported"]["message"]
-        cases.append(ran.problems["backend-unsupported"]["case"])
+        cases.append(ran.json["cases"][0]["case"])
     assert cases == [
         "model|qnn||ci|app|chip=SM8650|power_mode=burst|processor=npu",
         "model|qnn||ci|app|chip=SM8750|power_mode=power_saver|processor=npu",

@@ -1,6 +1,7 @@
 """QNN files on virtual phones, whose stand-in NPU starts only if the app meets its needs."""
 
 import json
+import os
 import shlex
 import shutil
 from pathlib import Path
@@ -16,6 +17,7 @@ from tests.export import handmade
 from tests.lab import apks, npu, sdk
 
 pytestmark = pytest.mark.lab
+long = pytest.mark.skipif(not os.environ.get("POCKETBENCH_LONG_TESTS"), reason="set POCKETBENCH_LONG_TESTS=1")
 
 ACTIVITY = "src/main/java/dev/pocketbench/app/BenchActivity.java"
 
@@ -100,10 +102,15 @@ def test_in_a_rack_a_file_goes_to_the_phone_that_can_run_it(snapdragon):
     assert {row["provenance"]["serial"] for row in ran.json["rows"]} == {new.hardware_serial}
 
 
-def test_a_chip_that_the_libraries_predate_needs_another_version(lab, snapdragon):
+def test_a_chip_that_the_libraries_predate_is_refused(snapdragon):
     phone = snapdragon("SM8850")
     ran = run("qnn.pte")
     assert "--qnn-version" in ran.problems["npu-chip-unknown"]["message"] and not phone.pushes
+
+
+@long
+def test_another_version_of_the_libraries_is_fetched_and_recorded(lab, snapdragon):
+    snapdragon("SM8850")
     assert (
         "another --qnn-version"
         in run("qnn.pte", "--qnn-version", "9.9.9").problems["download-failed"]["message"]
@@ -127,6 +134,19 @@ def test_the_shell_reaches_an_npu_that_is_closed_to_apps_and_takes_variables(sna
     ]
     for flags in (["--env", "A=1"], ["--runner", "shell", "--env", "CLASSPATH=x"]):
         assert "--env" in run("qnn.pte", "--dry-run", *flags).stdout
+
+
+@long
+def test_quality_energy_and_tune_take_a_qnn_file(snapdragon):
+    snapdragon(npu_call_ms=1, power="rails")
+    source = "import torch\ndef net():\n    torch.manual_seed(0)\n    return torch.nn.Linear(4, 8), (torch.ones(1, 4),)"
+    Path("m.py").write_text(source, encoding="utf-8")
+    assert pocketbench("export", "m.py:net", "-o", "cpu.pte").code == 0
+    Path("qnn.pte").write_bytes(npu.from_xnnpack(Path("cpu.pte").read_bytes()))
+    rows = pocketbench("run", "qnn.pte", "--quality-reference", "m.py:net", "--energy", "--rounds", 2).rows
+    assert rows["cosine_similarity(ratio)"]["value"] == pytest.approx(1) and rows["power(w)"]["value"] > 1
+    choices = pocketbench("tune", "cpu.pte", "qnn.pte", "--threads", 2).json["choices"]
+    assert {each["backend"]: each["status"] for each in choices} == {"qnn": "best", "xnnpack": "slower"}
 
 
 def test_any_delegate_runs_if_the_aar_registers_it(snapdragon):

@@ -9,7 +9,7 @@ from statistics import median
 from orchestrator import export, parse, runners
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.progress import Progress
-from orchestrator.base.provenance import ON_THE_CPU
+from orchestrator.base.provenance import ON_THE_CPU, QNN_RUNTIME
 from orchestrator.devices import Check, Device
 from orchestrator.export.model import Model
 from orchestrator.measure import npu_cases
@@ -46,7 +46,7 @@ class OwnModel:
                 f"{name.replace('_', ' ')} {value}"
                 for name, value in (target.settings if target else {}).items()
             ),
-            findings.provenance.get("qnn_runtime"),
+            findings.provenance.get(QNN_RUNTIME),
             findings.provenance.get(ON_THE_CPU),
             f"it loaded in {parse.ms(reply.load_ns):.1f} ms",
             reply.samples_ns and f"a call took {parse.ms(median(reply.samples_ns)):.3f} ms",

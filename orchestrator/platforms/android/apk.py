@@ -15,6 +15,7 @@ from pathlib import Path
 
 from orchestrator.base import digests, interrupts
 from orchestrator.base.errors import UsageError
+from orchestrator.base.provenance import QNN_RUNTIME
 from orchestrator.platforms.android import project
 
 APPLICATION_ID = "dev.pocketbench.app"
@@ -34,8 +35,6 @@ LARGEST_JARS_MB = 64
 DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError)
 """What reading a damaged zip archive raises."""
 
-QNN_RUNTIME = "qnn_runtime"
-"""In the stamp and the provenance: the Maven coordinates of Qualcomm's libraries."""
 QNN_LIBRARY, QUALCOMM_PREFIX = "arm64-v8a/libQnnHtp.so", "/libQnn"
 
 _DELEGATES = {"XnnpackBackend": "xnnpack", "VulkanBackend": "vulkan", "QnnBackend": "qnn"}

@@ -15,6 +15,7 @@ from orchestrator.base import downloads, installation, storage
 from orchestrator.base.digests import digest
 from orchestrator.base.errors import UsageError
 from orchestrator.base.progress import Progress
+from orchestrator.base.provenance import QNN_RUNTIME
 from orchestrator.options import AppOptions, Backend
 from orchestrator.platforms.android import apk, project, qualcomm
 from orchestrator.platforms.android.apk import AppId
@@ -65,7 +66,7 @@ class Build:
             maven.published_checksum(absent[0])
         if not (self.options.aar or maven.runtime_path(app.provenance["runtime"]).is_file()):
             maven.published_checksum(f"{app.provenance['runtime']}@aar", maven.NO_RUNTIME)
-        if (libraries := app.provenance.get(apk.QNN_RUNTIME)) and not maven.runtime_path(libraries).is_file():
+        if (libraries := app.provenance.get(QNN_RUNTIME)) and not maven.runtime_path(libraries).is_file():
             maven.published_checksum(f"{libraries}@aar", maven.NO_QNN_RUNTIME)
 
     def obtain(self) -> Path:
@@ -113,7 +114,7 @@ def _describe(options: AppOptions, backends: Collection[str]) -> AppId:
         # Each flavour has an id of its own, so that a sweep over backends does not install at every turn.
         suffix = "" if flavour.name == project.STOCK else f".{flavour.name}"
     if libraries := qualcomm.needed(options, aar):
-        provenance[apk.QNN_RUNTIME] = libraries
+        provenance[QNN_RUNTIME] = libraries
     tools = gradle.GRADLE if options.gradle else workshop.TOOLS
     return AppId(
         application_id=apk.APPLICATION_ID + suffix + qualcomm.id_suffix(libraries),
@@ -133,7 +134,7 @@ def _hash(*parts: object) -> str:
 def _cache_path(app: AppId) -> Path:
     """An APK is stale once the user has another key, or takes the runtime from another repository."""
     key = signing.key_path()
-    unpinned = app.provenance.keys() & {"runtime", apk.QNN_RUNTIME}
+    unpinned = app.provenance.keys() & {"runtime", QNN_RUNTIME}
     mirror = downloads.public(maven.mirror() or "") if unpinned else ""
     origin = _hash(key.read_bytes() if key.is_file() else None, mirror)
     return storage.cache() / "apps" / f"pocketbench-{app.build_id}-{origin[:8]}.apk"

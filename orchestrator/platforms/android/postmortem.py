@@ -21,6 +21,7 @@ SHOWN_LINES = 8
 # `03-14 09:26:53.589  4242  4260 F libc    : Fatal signal 6 (SIGABRT), code -1 (SI_QUEUE) in tid 4260`
 _LOG_LINE = re.compile(r"\S+ +\S+ +(\d{1,9}) +\d+ +([VDIWEFA]) ([^:]*): (.*)")
 _MEMORY = re.compile(r"LOW[_ ]MEMORY|MemoryLimiter|OutOfMemoryError|bad_alloc|out of memory", re.IGNORECASE)
+_INTERNAL_ERROR = 0x1
 _KILLER_TAGS = ("lowmemorykiller", "lmkd")
 _REASON_LOW_MEMORY, _REASON_CRASH, _REASON_NATIVE_CRASH, _REASON_ANR = 3, 4, 5, 6
 _REASONS_ORDINARY = (0, 1)
@@ -173,9 +174,15 @@ def check_library_loaded(reply: Reply, label: str) -> None:
         raise error
 
 
+def may_be_the_npus(reply: Reply) -> bool:
+    """A sound start can log errors too, and they must not hide why a later call was refused."""
+    error = reply.error
+    return bool(error and (error.stage == "load" or (error.stage == "run" and error.code == _INTERNAL_ERROR)))
+
+
 def check_npu(reply: Reply, device: Handset, since: str) -> None:
     """Where Qualcomm's delegate fails, the reply has only error 0x1, and the phone's log has the cause."""
-    if reply.error and reply.error.stage in ("load", "run"):
+    if may_be_the_npus(reply):
         lines = device.shell.run(f"{_logcat(since)} | grep -F {quote(qnn_log.TAG)} | tail -n {LOG_LINES}")
         if error := qnn_log.failure(lines.stdout, device.info.name):
             raise error

@@ -8,10 +8,11 @@ from collections.abc import Collection
 from orchestrator.base import chips
 from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.base.progress import Progress
+from orchestrator.base.provenance import QNN_RUNTIME
 from orchestrator.devices import DeviceInfo
 from orchestrator.options import AppOptions
 from orchestrator.platforms.android import apk
-from orchestrator.platforms.android.apk import QNN_RUNTIME, AppId
+from orchestrator.platforms.android.apk import AppId
 
 ARTIFACT = "com.qualcomm.qti:qnn-runtime"
 DEFAULT_VERSION = "2.37.0"

@@ -59,7 +59,8 @@ class ShellApp(App):
                 raise self._explain(done)
             reply = read_reply(answer.stdout, job, self.build_id)
             postmortem.check_library_loaded(reply, device.info.name)
-            if reply.error and (of_npu := qnn_log.failure(done.stderr, device.info.name)):
+            of_npu = qnn_log.failure(done.stderr, device.info.name)
+            if of_npu and postmortem.may_be_the_npus(reply):
                 raise of_npu
             for name in reply.files():
                 shell.pull(f"{place}/replies/{name}", folder / name)

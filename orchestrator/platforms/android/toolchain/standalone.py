@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 
 from orchestrator.base import interrupts
 from orchestrator.base.errors import UsageError
+from orchestrator.base.provenance import QNN_RUNTIME
 from orchestrator.platforms.android import apk, project, runtime_api
 from orchestrator.platforms.android.apk import AppId
 from orchestrator.platforms.android.toolchain import dex, maven, signing
@@ -33,7 +34,7 @@ def assemble(app: AppId, own_aar: Path | None, shop: Workshop) -> Path:
     own = [runtime, *(maven.pinned(*library, shop.progress) for library in flavour.libraries.items())]
     aars = [runtime, *(path for path in (*own[1:], *common) if path.suffix == ".aar")]
     # Qualcomm's AAR has only native libraries for us.
-    native = [_qualcomm_aar(name, shop)] if (name := app.provenance.get(apk.QNN_RUNTIME)) else []
+    native = [_qualcomm_aar(name, shop)] if (name := app.provenance.get(QNN_RUNTIME)) else []
 
     def jars(paths: list[Path]) -> list[bytes]:
         return [jar for path in paths for jar in (apk.jars(path) if path in aars else [path.read_bytes()])]
