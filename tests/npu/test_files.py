@@ -118,6 +118,7 @@ def test_how_a_file_fits_a_chip(write, part, phone, fit):
     assert pte.read(write(npu.program(part))).npu.fit(phone) == fit
 
 
+@pytest.mark.slow
 def test_two_files_of_one_name_are_two_series_and_the_host_refuses_them(write):
     cases = []
     for part in (npu.delegate(), npu.delegate(chip="SM8750", mode=npu.POWER_SAVER)):

@@ -139,7 +139,7 @@ def test_the_shell_reaches_an_npu_that_is_closed_to_apps_and_takes_variables(sna
 @long
 def test_quality_energy_and_tune_take_a_qnn_file(snapdragon):
     snapdragon(npu_call_ms=1, power="rails")
-    source = "import torch\ndef net():\n    torch.manual_seed(0)\n    return torch.nn.Linear(4, 8), (torch.ones(1, 4),)"
+    source = "from torch import *\ndef net():\n    manual_seed(0)\n    return nn.Linear(4, 8), (ones(1, 4),)"
     Path("m.py").write_text(source, encoding="utf-8")
     assert pocketbench("export", "m.py:net", "-o", "cpu.pte").code == 0
     Path("qnn.pte").write_bytes(npu.from_xnnpack(Path("cpu.pte").read_bytes()))
@@ -149,6 +149,16 @@ def test_quality_energy_and_tune_take_a_qnn_file(snapdragon):
     assert {each["backend"]: each["status"] for each in choices} == {"qnn": "best", "xnnpack": "slower"}
 
 
+def test_the_aar_is_searched_for_the_files_delegate(snapdragon):
+    snapdragon()
+    Path("own.pte").write_bytes(handmade.program(delegate="OurOwnDsp"))
+    aar = sdk.make_aar(Path("own.aar"), backends=("xnnpack", "OurOwnDsp"))
+    ran = pocketbench("run", "own.pte", "qnn.pte", "--aar", aar, "--dry-run")
+    assert [case["state"] for case in ran.json["cases"]] == ["pending", "skipped"]
+    assert "does not register it" in ran.problems["backend-unsupported"]["message"]
+
+
+@long
 def test_any_delegate_runs_if_the_aar_registers_it(snapdragon):
     phone = snapdragon("MT6989")
     Path("mtk.pte").write_bytes(npu.program(npu.delegate("NeuropilotBackend", "platform-config", b"mt6989")))
