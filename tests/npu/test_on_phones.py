@@ -139,7 +139,8 @@ def test_the_shell_reaches_an_npu_that_is_closed_to_apps_and_takes_variables(sna
 @long
 def test_quality_energy_and_tune_take_a_qnn_file(snapdragon):
     snapdragon(npu_call_ms=1, power="rails")
-    source = "from torch import *\ndef net():\n    manual_seed(0)\n    return nn.Linear(4, 8), (ones(1, 4),)"
+    source = "import torch\ndef net():\n    torch.manual_seed(0)\n"
+    source += "    return torch.nn.Linear(4, 8), (torch.ones(1, 4),)"
     Path("m.py").write_text(source, encoding="utf-8")
     assert pocketbench("export", "m.py:net", "-o", "cpu.pte").code == 0
     Path("qnn.pte").write_bytes(npu.from_xnnpack(Path("cpu.pte").read_bytes()))
