@@ -20,7 +20,7 @@ INPUTS, OUTPUTS = "inputs.npz", "outputs.npz"
 def labels(path: Path, program: Program, options: ExportOptions) -> tuple[str, str | None]:
     """The backend and the quantization, once the options are known to agree with the file."""
     info = program.export_info
-    backends = (info.backend,) if info else program.backends or ("portable",)
+    backends = (info.backend,) if info and not program.npu else program.backends or ("portable",)
     facts = {
         "--backend": (options.backend, backends),
         "--quant": (options.quant, (info.quantization,) if info else None),

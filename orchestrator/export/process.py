@@ -115,6 +115,8 @@ class Child:
             "PYTHONHASHSEED": "0",
             # PyTorch's threads otherwise spin while they wait, which is several times slower on a busy host.
             "OMP_WAIT_POLICY": "PASSIVE",
+            # Without it, a module that imports ExecuTorch's Qualcomm backend has Qualcomm's SDK downloaded.
+            "QNN_SDK_ROOT": os.environ.get("QNN_SDK_ROOT", ""),
         }
         # The Windows wheel ships flatc.exe but looks for `flatc`, and then needs this variable or the PATH.
         if flatc := installation.executorch_file("data/bin/flatc.exe"):

@@ -17,14 +17,19 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from orchestrator.base.errors import UsageError
-from orchestrator.export import file_checks
+from orchestrator.export import file_checks, npu_specs
 from orchestrator.export.flatbuffer import Malformed, Reader, Table
 from orchestrator.export.model import ExportInfo, LlmConstants, Method, Program, Value
 
 MAX_RANK = 16
 """The runtime's own limit."""
 MAX_METHODS, MAX_ARGUMENTS, MAX_WEIGHT_FILES = 4096, 65_536, 64
-BACKENDS = {"XnnpackBackend": "xnnpack", "CoreMLBackend": "coreml", "VulkanBackend": "vulkan"}
+BACKENDS = {
+    "XnnpackBackend": "xnnpack",
+    "CoreMLBackend": "coreml",
+    "VulkanBackend": "vulkan",
+    "QnnBackend": "qnn",
+}
 DTYPES = {
     0: "uint8", 1: "int8", 2: "int16", 3: "int32", 4: "int64", 5: "float16", 6: "float32", 7: "float64",
     8: "complex32", 9: "complex64", 10: "complex128", 11: "bool", 15: "bfloat16",
@@ -42,6 +47,8 @@ STATEFUL_OPERATORS = (*RANDOM_OPERATORS, *CACHE_OPERATORS)
 PLANS, INLINE_DELEGATE_DATA, SEGMENTS, NAMED_DATA = 1, 3, 4, 7
 # ExecutionPlan
 NAME, CONTAINERS, VALUES, INPUTS, OUTPUTS, OPERATORS, DELEGATES = 0, 1, 2, 3, 4, 6, 7
+# ExecutionPlan; Chain; InstructionArguments
+CHAINS, INSTRUCTIONS, KERNEL_CALL = 5, 2, 1
 # ContainerMetadata
 OUTPUT_TREE = 1
 # Tensor, and its ExtraTensorInfo
@@ -179,6 +186,7 @@ def _program(reader: Reader, root: Table, segments: list[int]) -> Program:
     constants: dict[str, list[Any]] = {}
     keys: dict[str, set[str]] = {}
     compute_units = None
+    targets = []
     for plan in root.tables(PLANS):
         name, method = plan.text(NAME), _method(plan)
         if name != "forward" and not (method.inputs or method.operators or method.delegates):
@@ -193,6 +201,10 @@ def _program(reader: Reader, root: Table, segments: list[int]) -> Program:
             for spec in delegate.tables(2):
                 if spec.text(0) == "compute_units":
                     compute_units = spec.text(1)
+            if target := npu_specs.target(reader, delegate):
+                targets.append(target)
+        if npu_specs.MAKERS.keys() & method.delegates:
+            methods[name] = replace(method, operator_calls=_operator_calls(plan))
     inside, of_an_llm = _named(root.tables(NAMED_DATA), len(segments)), "get_max_seq_len" in constants
     methods = {
         name: replace(_with_positions(name, method, of_an_llm), external_keys=frozenset(keys[name] - inside))
@@ -205,6 +217,7 @@ def _program(reader: Reader, root: Table, segments: list[int]) -> Program:
         llm=_llm(constants, methods),
         external_keys=frozenset(key for method in methods.values() for key in method.external_keys),
         compute_units=compute_units,
+        npu=npu_specs.combined(targets),
         export_info=info,
     )
 
@@ -249,6 +262,11 @@ def _with_positions(name: str, method: Method, of_an_llm: bool) -> Method:
         for place, value in enumerate(method.inputs)
     )
     return replace(method, inputs=tuple(inputs)) if decodes else method
+
+
+def _operator_calls(plan: Table) -> int:
+    steps = (step for chain in plan.tables(CHAINS) for step in chain.tables(INSTRUCTIONS))
+    return sum(step.number(0, "B") == KERNEL_CALL for step in steps)
 
 
 def _changed_inputs(plan: Table) -> int:

@@ -15,6 +15,7 @@ from orchestrator.options import OUR_RUNNERS
 from orchestrator.report import (
     energy,
     markdown,
+    npu,
     profile_changes,
     quality,
     repeating,
@@ -76,7 +77,12 @@ def _table(pair: list[Comparison]) -> Table:
 
 
 def _remarks(summary: Summary) -> list[str]:
-    return [*_allowance(summary), *quality.lines(summary.cases), *energy.lines(summary.cases)]
+    return [
+        *_allowance(summary),
+        *quality.lines(summary.cases),
+        *energy.lines(summary.cases),
+        *npu.lines(summary.cases),
+    ]
 
 
 def _as_markdown(pair: list[Comparison]) -> str:

@@ -24,7 +24,7 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u206
 
 SHOWN_SETTINGS = (
     "threads", "calling_threads", "prompt_tokens", "generated_tokens", "compute_units", "load_mode", "cold",
-    "context_length", "method", "chat", "calibration",
+    "context_length", "method", "chat", "calibration", "chip", "power_mode", "processor",
 )  # fmt: skip
 
 

@@ -6,12 +6,12 @@ import re
 from dataclasses import dataclass
 
 from orchestrator import push
-from orchestrator.base import interrupts
+from orchestrator.base import interrupts, qnn_log
 from orchestrator.base.errors import DeviceError, TransientError
 from orchestrator.base.protocol import Reply
 from orchestrator.platforms.android import apk, store
 from orchestrator.platforms.android.handset import Handset
-from orchestrator.platforms.android.shell import in_sections, sections
+from orchestrator.platforms.android.shell import in_sections, quote, sections
 
 RECORD_DELAYS_S = (0.3, 1.0)
 """The system writes the exit record, and a native crash's report, a moment after the process has gone."""
@@ -21,6 +21,7 @@ SHOWN_LINES = 8
 # `03-14 09:26:53.589  4242  4260 F libc    : Fatal signal 6 (SIGABRT), code -1 (SI_QUEUE) in tid 4260`
 _LOG_LINE = re.compile(r"\S+ +\S+ +(\d{1,9}) +\d+ +([VDIWEFA]) ([^:]*): (.*)")
 _MEMORY = re.compile(r"LOW[_ ]MEMORY|MemoryLimiter|OutOfMemoryError|bad_alloc|out of memory", re.IGNORECASE)
+_INTERNAL_ERROR = 0x1
 _KILLER_TAGS = ("lowmemorykiller", "lmkd")
 _REASON_LOW_MEMORY, _REASON_CRASH, _REASON_NATIVE_CRASH, _REASON_ANR = 3, 4, 5, 6
 _REASONS_ORDINARY = (0, 1)
@@ -72,13 +73,16 @@ def gather(device: Handset, package: str, pid: int | None, since: str) -> Eviden
 
 
 def script(package: str, since: str) -> str:
-    seconds, _, fraction = since.partition(".")
-    start = f"{int(seconds)}.{fraction[:3]:0<3}"
     return in_sections(
-        log=f"logcat -d -b main,system,crash -v threadtime -T {start} | tail -n {LOG_LINES}",
+        log=f"{_logcat(since)} | tail -n {LOG_LINES}",
         exits=f"dumpsys activity exit-info {package}",
         space=store.FREE_SPACE,
     )
+
+
+def _logcat(since: str) -> str:
+    seconds, _, fraction = since.partition(".")
+    return f"logcat -d -b main,system,crash -v threadtime -T {int(seconds)}.{fraction[:3]:0<3}"
 
 
 def read(output: str, package: str, pid: int | None) -> Evidence:
@@ -168,6 +172,20 @@ def check_library_loaded(reply: Reply, label: str) -> None:
     """The app survives a library that does not load, and then reports it in its reply."""
     if reply.error and (error := _misaligned(reply.error.message, label)):
         raise error
+
+
+def may_be_the_npus(reply: Reply) -> bool:
+    """A sound start can log errors too, and they must not hide why a later call was refused."""
+    error = reply.error
+    return bool(error and (error.stage == "load" or (error.stage == "run" and error.code == _INTERNAL_ERROR)))
+
+
+def check_npu(reply: Reply, device: Handset, since: str) -> None:
+    """Where Qualcomm's delegate fails, the reply has only error 0x1, and the phone's log has the cause."""
+    if may_be_the_npus(reply):
+        lines = device.shell.run(f"{_logcat(since)} | grep -F {quote(qnn_log.TAG)} | tail -n {LOG_LINES}")
+        if error := qnn_log.failure(lines.stdout, device.info.name):
+            raise error
 
 
 def _misaligned(text: str, label: str) -> DeviceError | None:
