@@ -114,7 +114,7 @@ def generation_values(generation: Generation) -> dict[str, float]:
         values[metrics.GENERATE_TIME.name] = ms(last)
     if first:
         values[metrics.TIME_TO_FIRST_TOKEN.name] = ms(first)
-        if generation.prompt_tokens:
+        if generation.prompt_tokens and not generation.multimodal:  # Else the encoder's time is in it.
             values[metrics.PREFILL_TOKENS_PER_S.name] = generation.prompt_tokens / seconds(first)
     if first is not None and last and tokens > 1 and last > first:
         values[metrics.TOKENS_PER_S.name] = (tokens - 1) / seconds(last - first)
@@ -138,8 +138,10 @@ def _token_times(generation: Generation, tokens: int) -> tuple[int | None, int |
     ]
     times = [int(stamp) * NS_PER_MS for stamp in stamps if isinstance(stamp, int | float)]
     if len(times) == len(stamps):
-        first, last = times[1] - times[0], times[2] - times[0]
-        if 0 <= first <= last <= generation.end_ns + 2 * NS_PER_MS:  # Otherwise the wall clock jumped.
+        first, last = (generation.stats_start_ns + time - times[0] for time in times[1:])
+        if (
+            generation.stats_start_ns <= first <= last <= generation.end_ns + 2 * NS_PER_MS
+        ):  # Otherwise the wall clock jumped.
             # The first callback cannot precede the first token; within a tick of it, it is that token's.
             if callbacks and callbacks[0] <= first + NS_PER_MS:
                 first = callbacks[0]

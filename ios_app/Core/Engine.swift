@@ -5,6 +5,8 @@ protocol Engine {
   /// Turn a job's inputs into the runtime's values. Nothing is loaded yet.
   func model(path: String, dataFiles: [String], method: String, mode: Job.LoadMode, inputs: [Argument]) -> TensorModel
   func textModel(path: String, tokenizer: String, job: LlmJob) -> TextModel
+  /// `tensor` holds the media's data, as uint8 or float32, in at least three dimensions.
+  func multimodalModel(path: String, tokenizer: String, job: LlmJob, media: Media, tensor: RawTensor) -> TextModel
 }
 
 protocol TensorModel: AnyObject {

@@ -14,6 +14,7 @@ struct Job: Decodable {
   let loadMode: LoadMode?
   let inputs: [Input]
   let llm: LlmJob?
+  let media: Media?
   let score: ScoreJob?
   let warmup: Int
   let warmupBudgetNs: UInt64?
@@ -42,6 +43,7 @@ struct Job: Decodable {
     loadMode = try fields.get("load_mode")
     inputs = try fields.get("inputs") ?? []
     llm = try fields.get("llm")
+    media = try fields.get("media")
     score = try fields.get("score")
     warmup = try fields.count("warmup", atLeast: 0) ?? 0
     warmupBudgetNs = try fields.get("warmup_budget_ns")
@@ -102,6 +104,21 @@ struct LlmJob: Decodable {
     prompt = try fields.require("prompt")
     maxNewTokens = try fields.require("max_new_tokens")
     numBos = try fields.count("num_bos", atLeast: 0) ?? 0
+  }
+}
+
+struct Media: Decodable {
+  enum Kind: String, Decodable { case image, audio }
+
+  let kind: Kind
+  let tensor: Input
+  let textBefore: String
+
+  init(from decoder: Decoder) throws {
+    let fields = try Fields(decoder)
+    kind = try fields.require("kind")
+    tensor = try fields.require("tensor")
+    textBefore = try fields.get("text_before") ?? ""
   }
 }
 

@@ -81,6 +81,7 @@ struct Generation: Encodable {
   let callbacksNs: [UInt64]
   let endNs: UInt64
   let text: String
+  let multimodal: Bool
 }
 
 struct Caller: Encodable {

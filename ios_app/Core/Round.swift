@@ -131,11 +131,11 @@ struct Round {
 
   private func runTextModel(since idle: Memory?, into reply: inout Reply) throws {
     guard let llm = job.llm else { throw Failure(.job, "An LLM job needs the key llm.") }
-    guard job.dataFiles.isEmpty, job.method == "forward", job.callingThreads == nil, job.loadMode ?? .mmap == .mmap else {
+    let mode: Job.LoadMode = job.media == nil ? .mmap : .file  // Each of the two runners has its one way.
+    guard job.dataFiles.isEmpty, job.method == "forward", job.callingThreads == nil, job.loadMode ?? mode == mode else {
       throw Failure(.job, "The Swift LLM runner takes no data files, method, load mode or calling threads.")
     }
-    let model = engine.textModel(
-      path: store.resolve(job.model).path, tokenizer: store.resolve(llm.tokenizer).path, job: llm)
+    let model = try textModel(llm)
     let sampler = Sampler(job)
 
     let unloaded = resident()
@@ -156,6 +156,15 @@ struct Round {
     withExtendedLifetime(model) { reply.note(phone.memory(), since: idle) }
   }
 
+  private func textModel(_ llm: LlmJob) throws -> TextModel {
+    let (path, tokenizer) = (store.resolve(job.model).path, store.resolve(llm.tokenizer).path)
+    guard let media = job.media else { return engine.textModel(path: path, tokenizer: tokenizer, job: llm) }
+    guard case .tensor(let tensor) = try argument(media.tensor), tensor.shape.count >= 3,
+      tensor.dtype == .uint8 || tensor.dtype == .float32
+    else { throw Failure(.job, "An image or a sound must be a uint8 or float32 tensor of three dimensions.") }
+    return engine.multimodalModel(path: path, tokenizer: tokenizer, job: llm, media: media, tensor: tensor)
+  }
+
   private func generate(_ model: TextModel, _ llm: LlmJob) throws -> Generation {
     var tokens: [(time: UInt64, text: String)] = []
     tokens.reserveCapacity(min(llm.maxNewTokens, 1 << 20))
@@ -163,7 +172,9 @@ struct Round {
     let start = now()
     try model.generate { tokens.append((now(), $0)) }
     let end = now()
-    return Generation(callbacksNs: tokens.map { $0.time - start }, endNs: end - start, text: tokens.map(\.text).joined())
+    return Generation(
+      callbacksNs: tokens.map { $0.time - start }, endNs: end - start, text: tokens.map(\.text).joined(),
+      multimodal: job.media != nil)
   }
 
   private func argument(_ input: Input) throws -> Argument {

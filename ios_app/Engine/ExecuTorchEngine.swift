@@ -11,6 +11,10 @@ struct ExecuTorchEngine: Engine {
   func textModel(path: String, tokenizer: String, job: LlmJob) -> TextModel {
     ExecuTorchTextModel(path: path, tokenizer: tokenizer, job: job)
   }
+
+  func multimodalModel(path: String, tokenizer: String, job: LlmJob, media: Media, tensor: RawTensor) -> TextModel {
+    ExecuTorchMultimodalModel(path: path, tokenizer: tokenizer, job: job, media: media, tensor: tensor)
+  }
 }
 
 private final class ExecuTorchTensorModel: TensorModel {
@@ -68,12 +72,7 @@ private final class ExecuTorchTextModel: TextModel {
     // The initializer only keeps the paths; `load` reads the tokenizer too.
     runner = TextRunner(modelPath: path, tokenizerPath: tokenizer)
     prompt = job.prompt
-    config = Config {
-      $0.isEchoEnabled = false
-      $0.temperature = 0
-      $0.maximumNewTokens = job.maxNewTokens
-      $0.bosCount = job.numBos
-    }
+    config = job.native
   }
 
   func load() throws {
@@ -87,6 +86,45 @@ private final class ExecuTorchTextModel: TextModel {
   }
 }
 
+private final class ExecuTorchMultimodalModel: TextModel {
+  private let runner: MultimodalRunner
+  private let inputs: [MultimodalInput]
+  private let config: Config
+
+  init(path: String, tokenizer: String, job: LlmJob, media: Media, tensor: RawTensor) {
+    runner = MultimodalRunner(modelPath: path, tokenizerPath: tokenizer)
+    let before = media.textBefore.isEmpty ? [] : [MultimodalInput(media.textBefore)]
+    inputs = before + [Self.input(media.kind, tensor), MultimodalInput(job.prompt)]
+    config = job.native
+  }
+
+  private static func input(_ kind: Media.Kind, _ tensor: RawTensor) -> MultimodalInput {
+    let (data, sizes, isFloat) = (tensor.data, Array(tensor.shape.suffix(3)), tensor.dtype == .float32)
+    switch kind {
+    case .image:
+      return MultimodalInput(
+        isFloat
+          ? Image(float: data, width: sizes[2], height: sizes[1], channels: sizes[0])
+          : Image(data: data, width: sizes[2], height: sizes[1], channels: sizes[0]))
+    case .audio:
+      return MultimodalInput(
+        isFloat
+          ? Audio(float: data, batchSize: sizes[0], bins: sizes[1], frames: sizes[2])
+          : Audio(data: data, batchSize: sizes[0], bins: sizes[1], frames: sizes[2]))
+    }
+  }
+
+  func load() throws {
+    try translating { try runner.load() }
+  }
+
+  func reset() { runner.reset() }
+
+  func generate(onToken: @escaping (String) -> Void) throws {
+    try translating { try runner.generate(inputs, config, tokenCallback: onToken) }
+  }
+}
+
 /// Both frameworks throw an NSError with the runtime's code, or with -1 where there is none.
 private func translating<T>(_ body: () throws -> T) throws -> T {
   do {
@@ -94,6 +132,17 @@ private func translating<T>(_ body: () throws -> T) throws -> T {
   } catch {
     let failure = error as NSError
     throw RuntimeFailure(message: failure.localizedDescription, code: failure.code > 0 ? failure.code : nil)
+  }
+}
+
+extension LlmJob {
+  fileprivate var native: Config {
+    Config {
+      $0.isEchoEnabled = false
+      $0.temperature = 0
+      $0.maximumNewTokens = maxNewTokens
+      $0.bosCount = numBos
+    }
   }
 }
 

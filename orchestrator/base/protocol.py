@@ -40,6 +40,17 @@ class LlmJob(BaseModel):
     from the callback, and may overshoot."""
 
 
+class Media(BaseModel):
+    """An image or a sound for a multimodal LLM, which reads `text_before`, then this, and then the prompt."""
+
+    kind: Literal["image", "audio"]
+    tensor: Input
+    """uint8 or float32. An image is (channels, height, width), perhaps after a 1. A sound is (chunks, bins,
+    frames)."""
+    text_before: str = ""
+    """BOS tokens go before this. Without it, the runtimes disagree on whether there are any."""
+
+
 class ScoreJob(BaseModel):
     """The first dimension of each tensor input counts calls, and so does that of each output."""
 
@@ -72,6 +83,7 @@ class Job(BaseModel):
     threads: PositiveInt | None = None
     inputs: list[Input] = []
     llm: LlmJob | None = None
+    media: Media | None = None
     score: ScoreJob | None = None
     windows: list[Window] = []
     """These follow the samples. In an idle one the runner lingers, while the host reads its counters."""
@@ -134,6 +146,10 @@ class Generation(BaseModel):
     text: str = ""
     stats: dict[str, Any] | None = None
     """The runtime's own stats, under the keys of its JSON."""
+    stats_start_ns: NonNegativeInt = 0
+    """When the call began that `stats` describe. On Android, calls for an image or a sound come before it."""
+    multimodal: bool = False
+    """The prompt held an image or a sound, whose tokens `prompt_tokens` counts too."""
 
 
 class Caller(BaseModel):

@@ -15,6 +15,7 @@ from orchestrator.results import run_folder
 INPUTS = (
     "model", "baseline", "reference", "weights", "tokenizer", "prompt_file", "input_file", "binary",
     "library", "apk", "aar", "ipa", "quality_text", "quality_inputs", "quality_reference", "calibration",
+    "image", "audio",
 )  # fmt: skip
 
 

@@ -125,7 +125,7 @@ def _companions(path: Path, program: Program) -> dict[str, Path]:
 
 def _check_method(path: Path, program: Program, method: str | None) -> None:
     # The LLM runner falls back to the methods `prefill` and `decode`.
-    wanted = {method} if method else {"forward", "prefill"} if program.llm else {"forward"}
+    wanted = {method} if method else {"forward", "prefill", "text_decoder"} if program.llm else {"forward"}
     if not wanted & program.methods.keys():
         names = ", ".join(list(program.methods)[:20]) or "none that computes anything"
         raise UsageError(

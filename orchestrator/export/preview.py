@@ -12,7 +12,7 @@ from orchestrator.base import downloads, storage
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.export import build, chat, hub, llama, load, recipes, sources, tiny_llama, tokenizer
 from orchestrator.export.hub_program import HubProgram
-from orchestrator.export.model import Model
+from orchestrator.export.model import Model, Program
 from orchestrator.export.recipes import ModelSource
 from orchestrator.options import ExportOptions
 
@@ -23,6 +23,8 @@ class Preview:
     tokenizer: Path | None
     """None while it has yet to be downloaded."""
     default_prompt: str | None
+    program: Program | None = None
+    """None while it has yet to be exported."""
 
 
 def of_model(model: Model) -> Preview:
@@ -33,6 +35,7 @@ def of_model(model: Model) -> Preview:
         context=model.program.llm.max_context_len,
         tokenizer=model.tokenizer,
         default_prompt=model.default_prompt,
+        program=model.program,
     )
 
 

@@ -104,8 +104,8 @@ def _workload(row: Row, files: dict[str, list[str]]) -> list[str]:
             continue
         if name == "prompt":  # The series holds only its hash.
             words += [] if "prompt_file" in files else ["--prompt", "PROMPT"]
-        elif name == "calibration":
-            words += ["--calibration", "CALIBRATION"]
+        elif name in ("calibration", "image", "audio"):
+            words += [flag(name), name.upper()]
         elif name == "env":
             with suppress(ValueError):  # An imported row may hold anything.
                 words += [f"--env={variable}" for variable in shlex.split(value)]

@@ -72,6 +72,9 @@ def lacked(options: Options, model: Planned | None) -> dict[metrics.Metric, str]
     unless(False, "`pocketbench op` or `overhead`", metrics.OPERATOR_TIME, metrics.BANDWIDTH)
     unless(options.calling_threads, "--calling-threads", metrics.THROUGHPUT)
     unless(options.sustained, "--sustained", metrics.TIME_TO_THROTTLE, metrics.SUSTAINED_SPEED)
+    media = options.image or options.audio
+    unless(media and not options.sustained, "--image or --audio, without --sustained", metrics.ENCODER_TIME)
+    unless(not media, "a run without --image and --audio", metrics.PREFILL_TOKENS_PER_S)
     unless(options.measure_memory, "--measure-memory", metrics.LOAD_MEMORY, metrics.RUN_MEMORY)
     unless(outputs.to_be_checked(options), "--check-outputs", metrics.OUTPUT_ERROR)
     unless(not options.wipe_cache, "a run without --wipe-cache", metrics.PEAK_MEMORY)

@@ -30,6 +30,7 @@ from orchestrator.options import (
 )
 from orchestrator.runners import inputs, prompts
 from orchestrator.runners.llm_work import TENSOR_OPTIONS, prompt_hash
+from orchestrator.runners.media import files as media_files
 from orchestrator.runners.tensor_work import LLM_OPTIONS
 
 NOT_FOR_A_BASELINE = (
@@ -53,6 +54,11 @@ def work(options: Options) -> dict[str, Any]:
         workload["calibration"] = "unreadable"
         with suppress(UsageError):  # The export's check reports it.
             workload["calibration"] = calibration.given(options.calibration).label
+    if options.image or options.audio:
+        kind = "image" if options.image else "audio"
+        workload[kind] = "unreadable"
+        with suppress(UsageError):  # Planning reports it.
+            workload[kind] = (file := media_files.given(options)) and file.size
     if options.env:
         workload["env"] = redact(shlex.join(sorted(options.env)))
     with suppress(UsageError):  # The runner reports an unreadable file.
@@ -81,6 +87,7 @@ def fingerprint(*parts: object) -> str:
 def files_hash(options: Options) -> str:
     """Of the user's files, beside the model, that decide the work. A URL carries its own checksum."""
     paths = [*options.input_file, *filter(None, (options.quality_text, options.quality_inputs))]
+    paths += filter(None, (options.image, options.audio))
     if options.quality_inputs and options.quality_inputs.is_dir():
         paths += samples.files(options.quality_inputs)
     if options.tokenizer and not downloads.is_url(options.tokenizer):

@@ -25,6 +25,8 @@ def to_prepare(cases: Sequence[Case]) -> Iterator[Case]:
         changes = {name: count for name, count in counts.items() if case.record.settings.get(name) != count}
         if options.prompt or options.prompt_file or options.prompt_tokens:
             changes.pop("prompt_tokens", None)  # The user chose the prompt, so it stays.
+        if options.image or options.audio:
+            changes.pop("prompt_tokens", None)  # How many tokens it makes is part of the model.
         if changes:
             _change(case, changes)
             yield case

@@ -185,7 +185,7 @@ class Executor:
             turn=0 if pilot else self.policy.turn,
             time=moment,
             duration_s=self.context.clock.now() - started,
-            held_s=runner.hold_s,
+            held_s=runner.hold_s * outcome.launches,
             default_threads=runner.default_threads,
             waited_s=waited_s,
             reply=outcome.reply,

@@ -14,6 +14,7 @@ from orchestrator.measure.cases import Group
 from orchestrator.options import OUR_RUNNERS, ExportOptions, Options, only, quality
 from orchestrator.runners import llm_work, tensor_work
 from orchestrator.runners.llm_request import LlmRequest
+from orchestrator.runners.media import files as media_files
 
 T = TypeVar("T")
 
@@ -34,7 +35,10 @@ class Foresight:
                     "or a template of its own. Leave it out, or use --runner app.",
                 )
             runners.kind(options.runner).check_options(options)
-        elif planned.action != "download":  # Until then, it is not known which kind of model it is.
+        elif planned.action == "download":  # Until then, it is not known which kind of model it is.
+            llm_work.check_media_options(options)
+            media_files.given(options)
+        else:
             (llm_work if planned.llm else tensor_work).check_options(options)
             llm = None
             if planned.llm:

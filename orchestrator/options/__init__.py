@@ -179,6 +179,8 @@ class LlmOptions:
         int | None,
         Opt("BOS tokens before the prompt (default 0).", LLM, "N", work=True, minimum=0, maximum=16),
     ] = None
+    image: Annotated[Path | None, Opt("A picture for a multimodal .pte.", LLM, "FILE", work=True)] = None
+    audio: Annotated[Path | None, Opt("A WAV file for a multimodal .pte.", LLM, "FILE", work=True)] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,6 +28,9 @@ EXCLUSIVE = (
     ("prompt", "prompt_tokens"),
     ("prompt_file", "prompt_tokens"),
     ("chat", "num_bos"),  # A template writes the BOS token itself.
+    ("image", "audio"),
+    ("image", "method"),
+    ("audio", "method"),
     ("apk", "aar"),
     ("apk", "gradle"),
     ("sustained", "rounds"),

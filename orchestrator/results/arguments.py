@@ -16,7 +16,7 @@ from orchestrator.options import Options
 
 FILE_OPTIONS = (
     "model", "weights", "tokenizer", "aar", "apk", "binary", "library", "prompt_file", "input_file",
-    "calibration",
+    "calibration", "image", "audio",
 )  # fmt: skip
 SUFFIX = "_argument"
 

@@ -28,6 +28,7 @@ from orchestrator.runners.base import (
     pushing,
 )
 from orchestrator.runners.llm_work import LlmWork
+from orchestrator.runners.media import encoder
 from orchestrator.runners.profiles.profiler import Profiler
 from orchestrator.runners.scoring import Scorer
 from orchestrator.runners.tensor_work import TensorWork
@@ -80,6 +81,7 @@ class AppRunner(Runner):
         self._watch = digests.Watch()
         self._app: App
         self._job: Job
+        self._encoder_job: Job | None = None
 
     def prepare(self, progress: Progress) -> Findings:
         options, model = self._options, self._model
@@ -87,7 +89,7 @@ class AppRunner(Runner):
         if self._scorer:
             self._scorer.get_ready(progress)
         self._app = self._device.app(options, progress, self._kind)
-        if (self.hold_s or self._scorer) and (options.apk or options.ipa):
+        if (self.hold_s or self._scorer or options.image or options.audio) and (options.apk or options.ipa):
             self._refuse_old_app()
         self.default_threads = None if options.threads else self._device.default_threads()
         threads = options.threads or self.default_threads
@@ -103,6 +105,7 @@ class AppRunner(Runner):
             send = self._device.lend if options.input_file else self._device.put
             self._job = self._workload.push(self._job, lambda path: send(path, progress))
             findings = model_findings(model.files, model)
+            self._push_media(findings, progress)
         findings.settings["threads"] = threads
         findings.provenance |= {**self._app.provenance, **launch_hold.provenance(self.hold_s)}
         findings.provenance |= self._scorer.provenance if self._scorer else {}
@@ -147,7 +150,17 @@ class AppRunner(Runner):
                 f"The runtime did not confirm {options.threads} threads, so it may have used its default.",
                 "Leave out --threads, or try another runtime build.",
             )
-        return Outcome(reply=reply)
+        if not self._encoder_job:
+            return Outcome(reply=reply)
+        encoded = self._execute(
+            self._encoder_job,
+            self._timeout_s,
+            timed=True,
+            wipe_cache_bytes=WIPE_BYTES if options.wipe_cache else 0,
+        )
+        # The round's conditions are judged by the first reply, so they say nothing of a second that differs.
+        behind = {each.environment.behind(self._device.info.emulated) for each in (reply, encoded)}
+        return Outcome(reply=reply, samples=encoder.samples(encoded) if len(behind) == 1 else {}, launches=2)
 
     def check_outputs(self) -> Findings | None:
         return self._workload.check_outputs(self._execute_into)
@@ -187,6 +200,20 @@ class AppRunner(Runner):
         profiler = Profiler(self._options, self._model, self._support)
         return profiler.take(self._job, self._execute_into, lambda path: self._device.put(path, progress))
 
+    def _push_media(self, findings: Findings, progress: Progress) -> None:
+        work = self._workload
+        if not (isinstance(work, LlmWork) and work.media):
+            return
+
+        def lend(path: Path) -> str:
+            return self._device.lend(path, progress)
+
+        self._job = work.push_media(self._job, lend)
+        if obstacle := encoder.obstacle(work.media, self._support):
+            findings.problems.append(obstacle)
+        elif not self._options.sustained:  # A second process would interrupt the sustained work.
+            self._encoder_job = encoder.job(self._job, work.media, lend)
+
     def _refuse_old_app(self) -> None:
         """A ready app may be an old one. A probe with the shortest hold finds that out before any push."""
         reply = self._execute(Job(kind="probe"), self._timeout_s, launch_hold_ns=1 if self.hold_s else 0)
@@ -194,6 +221,11 @@ class AppRunner(Runner):
             raise UnsupportedError(
                 "quality-unsupported",
                 "This build of the app is too old to measure quality. Use an app that this release built.",
+            )
+        if (self._options.image or self._options.audio) and "media" not in reply.honoured:
+            raise UnsupportedError(
+                "option-unsupported",
+                "This build of the app is too old for --image and --audio. Use an app that this release built.",
             )
 
     def _execute_into(self, into: Path, extra_s: float = 0.0, **changes: Any) -> Reply:

@@ -47,6 +47,8 @@ class Outcome:
     samples: dict[str, list[float]] = field(default_factory=dict)
     """By metric label."""
     problems: tuple[Problem, ...] = ()
+    launches: int = 1
+    """The processes that it took, each of which waited out the launch hold."""
 
 
 @dataclass(kw_only=True)

@@ -9,15 +9,16 @@ from pathlib import Path
 from orchestrator.base.errors import DeviceError, UnsupportedError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
-from orchestrator.base.protocol import Job, LlmJob, Reply
+from orchestrator.base.protocol import Job, LlmJob, Media, Reply
 from orchestrator.devices import Support
 from orchestrator.export import preview
 from orchestrator.export.chat import Prompt
 from orchestrator.export.model import Model
-from orchestrator.options import Options, TensorOptions, declared, flag, given
-from orchestrator.runners import outputs, prompts
+from orchestrator.options import Options, TensorOptions, declared, flag, given, quality
+from orchestrator.runners import inputs, outputs, prompts
 from orchestrator.runners.base import Findings
 from orchestrator.runners.llm_request import LlmRequest
+from orchestrator.runners.media import encoder
 
 TENSOR_OPTIONS = (*declared(TensorOptions), "method", "quality_inputs")
 UNCHECKED = Problem(
@@ -28,7 +29,26 @@ UNCHECKED = Problem(
 )
 
 
+def check_media_options(options: Options) -> None:
+    if not (options.image or options.audio):
+        return
+    media = flag("image" if options.image else "audio")
+    if quality.wanted(options, llm=True):
+        fault = (
+            f"--quality cannot go with {media}, since it scores only programs that read text. Leave it out."
+        )
+    elif options.profile or options.trace:
+        fault = (
+            f"--profile and --trace cannot go with {media}, since ExecuTorch's multimodal runner takes no "
+            f"tracer. Profile its methods one by one, with --method in place of {media}."
+        )
+    else:
+        return
+    raise UnsupportedError("option-unsupported", fault)
+
+
 def check_options(options: Options) -> None:
+    check_media_options(options)
     if stray := [name for name in TENSOR_OPTIONS if name in given(options)]:
         raise UnsupportedError(
             "option-unsupported", f"{flag(stray[0])} is for tensor models, and this is an LLM. Leave it out."
@@ -43,6 +63,7 @@ class LlmWork:
         self._export_problems = outputs.failed_export(model)
         template = preview.required_template(options) if options.chat else None
         self._request = LlmRequest(options, preview.of_model(model), template)
+        self.media = self._request.media
 
     def get_ready(self, progress: Progress) -> None:
         """An LLM needs nothing more from the host."""
@@ -58,14 +79,17 @@ class LlmWork:
         )
         return job.model_copy(update={"kind": "llm", "llm": llm})
 
+    def push_media(self, job: Job, lend: Callable[[Path], str]) -> Job:
+        assert self.media
+        tensor = encoder.sent(self.media, self.media.array.dtype.name, lend)
+        return job.model_copy(update={"media": Media(kind=self.media.kind, tensor=tensor)})
+
     def calibrate(self, job: Job, execute: Callable[[Job], Reply], findings: Findings) -> Job:
         """Let the device count the prompt's tokens, so that the host needs no tokenizer."""
-        llm, request = job.llm, self._request
-        assert llm is not None
+        request = self._request
 
         def count(prompt: Prompt) -> int | None:
-            probe = llm.model_copy(update={"prompt": prompt.text, "max_new_tokens": 1})
-            generations = execute(job.model_copy(update={"llm": probe})).generations
+            generations = execute(self._asking(job, prompt, max_new_tokens=1)).generations
             return generations[0].prompt_tokens if generations else None
 
         def must_count(prompt: Prompt) -> int:
@@ -91,8 +115,16 @@ class LlmWork:
             "prompt_hash": prompt_hash(prompt.text),
             "context_length": request.context,
         }
-        final = llm.model_copy(update={"prompt": prompt.text, "prompt_tokens": tokens or None})
-        return job.model_copy(update={"llm": final})
+        if self.media:
+            findings.settings["input_dims"] = inputs.dims_text([self.media.array.shape])
+        return self._asking(job, prompt, prompt_tokens=tokens or None)
+
+    def _asking(self, job: Job, prompt: Prompt, **settings: int | None) -> Job:
+        assert job.llm is not None
+        before, after = self._request.parts(prompt)
+        media = job.media and job.media.model_copy(update={"text_before": before})
+        llm = job.llm.model_copy(update={"prompt": after, **settings})
+        return job.model_copy(update={"llm": llm, "media": media})
 
     def loaded_files(self, job: Job) -> list[str]:
         return [job.model, *job.data_files, *([job.llm.tokenizer] if job.llm else [])]
@@ -116,7 +148,7 @@ class LlmWork:
         except DeviceError as error:
             # The runtime rejects a prompt that fills the context, with no count. But it counts its pieces.
             room = request.context - request.prompt.num_bos - 2
-            if error.id == "run-failed" and len(request.prompt.text.encode()) > room > 0:
+            if error.id == "run-failed" and not self.media and len(request.prompt.text.encode()) > room > 0:
                 tokens = prompts.estimate(request.prompt.text, room, lambda piece: count(Prompt(piece)) or 0)
                 request.check_fits(tokens, about=True)
             raise

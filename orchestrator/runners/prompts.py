@@ -13,6 +13,7 @@ from orchestrator.options import LlmOptions
 DEFAULT = "Once upon a time, in a small town by the sea,"
 DEFAULT_MESSAGE = "Tell me a long story about a lighthouse keeper."
 """The default under --chat."""
+DEFAULT_ABOUT_MEDIA = "Describe this at length."
 MAX_BYTES = 8 << 20
 MAX_TRIES = 6
 MAX_PIECES = 8

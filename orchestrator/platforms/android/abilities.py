@@ -25,6 +25,12 @@ def support(options: Options, kind: ModelKind) -> Support:
             refused["quality"] = "Android's API gives no logits of a model with external weights"
     else:
         refused["weights"] = "its API takes external weights only for an LLM, so export one whole .pte"
+    if options.image or options.audio:
+        refused["weights"] = (
+            "its API gives a multimodal program no external weights, so export one whole .pte"
+        )
+        if member := lacks.get(runtime_api.MULTIMODAL):
+            refused |= dict.fromkeys(("image", "audio"), f"its AAR lacks {member}, so pass another --aar")
     if options.load_mode == "mlock":
         refused["load_mode"] = "Android lets an app lock only 64 KB of memory, so choose file or mmap"
     if runtime_api.PROFILE in lacks:

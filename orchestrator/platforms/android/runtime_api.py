@@ -9,11 +9,13 @@ from pathlib import Path
 from orchestrator.base.errors import UsageError
 
 PROFILE, SEVERAL_WEIGHTS, LLM, TENSORS, EVERYTHING = "profile", "several weights", "llm", "tensors", "all"
+MULTIMODAL = "multimodal"
 
 # A pattern of members, and the one use of them: a constant above, or a dtype. The first match applies.
 _USES = (
     (r"/Module\.etdump:", PROFILE),
     (r"/LlmModule\.<init>:\(I|\.MODEL_TYPE_TEXT:", SEVERAL_WEIGHTS),
+    (r"/LlmModule\.prefill|\.modelType:|\.MODEL_TYPE_MULTIMODAL:", MULTIMODAL),
     (r"/extension/llm/", LLM),
     (r"\.fromBlobUnsigned:|\.getDataAsUnsignedByteArray:|/DType\.UINT8:", "uint8"),
     (r"\.fromBlob:\(Ljava/nio/ByteBuffer|\.getDataAsByteArray:|/DType\.INT8:", "int8"),

@@ -64,6 +64,8 @@ class HostDevice(Device):
             refused["cold"] = NO_COLD
         if sys.platform == "win32" and options.load_mode == "mlock":
             refused["load_mode"] = "Windows does not let a process lock a model in memory"
+        if (options.image or options.audio) and options.load_mode not in (None, "file"):
+            refused["load_mode"] = "ExecuTorch's Python binding always reads a multimodal program as a file"
         compiled = frozenset({"coreml"} if sys.platform == "darwin" else ())
         return Support(
             delegates=compiled | {"xnnpack"}, dtypes=DTYPES, refused=refused, compiled_on_first_load=compiled

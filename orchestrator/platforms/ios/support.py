@@ -36,7 +36,8 @@ def check_llm_options(options: Options) -> None:
             "--prompt-tokens needs a runtime that counts prompt tokens, and ExecuTorch's LLM runner for iOS "
             "does not. Give a --prompt.",
         )
-    _refuse_for_llms({"--weights": options.weights, "--load-mode": options.load_mode not in (None, "mmap")})
+    mode = "file" if options.image or options.audio else "mmap"
+    _refuse_for_llms({"--weights": options.weights, "--load-mode": options.load_mode not in (None, mode)})
 
 
 def check_job(job: Job) -> None:
@@ -46,7 +47,7 @@ def check_job(job: Job) -> None:
             {
                 "--weights": job.data_files,
                 "--method": job.method != "forward",
-                "--load-mode": job.load_mode not in (None, "mmap"),
+                "--load-mode": job.load_mode not in (None, "file" if job.media else "mmap"),
                 "--calling-threads": job.calling_threads,
             }
         )

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from orchestrator.runners.conformance import llms, rounds, tensors
+from orchestrator.runners.conformance import llms, multimodal, rounds, tensors
 from orchestrator.runners.conformance.context import Bench, Nonconforming, NotApplicable, open_bench
 
 __all__ = ["CHECKS", "Bench", "Nonconforming", "NotApplicable", "open_bench"]
 
 CHECKS: dict[str, Callable[[Bench], str]] = {
-    check.__name__.replace("_", "-"): check for module in (rounds, tensors, llms) for check in module.CHECKS
+    check.__name__.replace("_", "-"): check
+    for module in (rounds, tensors, llms, multimodal)
+    for check in module.CHECKS
 }
 """Each returns what it found, or raises `Nonconforming`, `NotApplicable` or a `PocketbenchError`."""

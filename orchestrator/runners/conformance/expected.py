@@ -34,6 +34,11 @@ CONTEXT = 40
 EOS = ord("z")
 _DETOUR = list("!éa".encode())
 
+SENSES_CONTEXT = 128
+IMAGE_SHAPE, IMAGE_SPOT, IMAGE_TOKENS = (3, 4, 6), (2, 1, 4), 5
+SOUND_SHAPE, SOUND_SPOT, TOKENS_IN_A_CHUNK = (3, 8, 100), (0, 1, 2), 2
+"""The multimodal models go round the alphabet, and skip as many letters as their input has at that spot."""
+
 
 def successor(token: int) -> int:
     """The next byte; but after `!` comes `é`, which takes two tokens, and then `a`."""

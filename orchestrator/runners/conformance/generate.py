@@ -54,6 +54,47 @@ def next_token(self: Any, token: Any, position: Any) -> Any:
     return (self.ids - wanted).abs() * -0.001 + position.float() * 0
 
 
+def skipping(value: Any, tokens: Any) -> Any:
+    """Embeddings hold a token and a count of letters to skip. An encoder's hold only the count."""
+    return value.float().reshape(1, 1, 1).expand(1, tokens, 2) * torch.tensor([0.0, 1.0])
+
+
+def next_letter(self: Any, embeddings: Any, position: Any) -> Any:
+    """It remembers what an encoder saw until it starts again at position 0."""
+    self.skip.copy_(torch.maximum(self.skip * (position > 0), embeddings[0, :, 1].amax(0, keepdim=True)))
+    wanted = (embeddings[:, -1:, :1] - ord("a") + 1 + self.skip) % 26 + ord("a")
+    return (self.ids - wanted).abs() * -0.001
+
+
+def senses(dtype: Any, batched: bool) -> Any:
+    """A multimodal program whose encoders take `dtype`. Its sounds have a dynamic number of chunks."""
+
+    def dynamic(function: Any, axis: int, most: int, *inputs: Any, **buffers: Any) -> Any:
+        shapes = ({axis: torch.export.Dim("size", min=1, max=most)}, *[None] * (len(inputs) - 1))
+        return torch.export.export(Function(function, **buffers), inputs, dynamic_shapes=(shapes,))
+
+    def see(_: Any, image: Any) -> Any:
+        return skipping(image.reshape(expected.IMAGE_SHAPE)[expected.IMAGE_SPOT], expected.IMAGE_TOKENS)
+
+    def hear(_: Any, sound: Any) -> Any:
+        return skipping(sound[expected.SOUND_SPOT], expected.TOKENS_IN_A_CHUNK * sound.shape[0])
+
+    def embed(_: Any, tokens: Any) -> Any:
+        return tokens.float().unsqueeze(2) * torch.tensor([1.0, 0.0])
+
+    longest, position = expected.SENSES_CONTEXT // 2, torch.zeros(1, dtype=torch.int64)
+    state = {"skip": torch.zeros(1), "ids": torch.arange(expected.VOCABULARY).float()}
+    sound = torch.zeros(expected.SOUND_SHAPE, dtype=dtype)
+    methods = {
+        "vision_encoder": traced(see, torch.zeros((1,) * batched + expected.IMAGE_SHAPE, dtype=dtype)),
+        "audio_encoder": dynamic(hear, 0, len(sound), sound),
+        "token_embedding": dynamic(embed, 1, longest, torch.zeros(1, 2, dtype=torch.int64)),
+        "text_decoder": dynamic(next_letter, 1, longest, torch.zeros(1, 2, 2), position, **state),
+    }
+    constants = {"get_max_seq_len": expected.SENSES_CONTEXT, "get_vocab_size": expected.VOCABULARY}
+    return program(methods, constants=constants, passes=[InitializedMutableBufferPass(["skip"])])
+
+
 def program(graphs: Any, *, delegated: bool = False, constants: Any = None, **settings: Any) -> Any:
     return to_edge_transform_and_lower(
         graphs,
@@ -98,6 +139,8 @@ def programs() -> dict[str, Any]:
         "large": program(large),
         "letters": program(llm, constants=constants),
         "external_letters": program(llm, constants=constants, external_constants=True),
+        "senses": senses(torch.float32, batched=True),
+        "senses_uint8": senses(torch.uint8, batched=False),
     }
 
 

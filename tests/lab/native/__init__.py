@@ -32,9 +32,13 @@ to reach them.
                   Loads the method if need be.
     etdump        handle                                    written: bool; the ETDump as raw bytes
     destroy       handle (a module's or an LLM's)
-    llm_create    path, tokenizer, data_files?: [path]      handle
+    llm_create    path, tokenizer, data_files?: [path],     handle
+                  multimodal?: bool
     llm_load      handle
-    llm_generate  handle, prompt, max_new_tokens? (-1),     see below
+    llm_prefill   handle, inputs: [INPUT], num_bos?;
+                  raw bytes
+    llm_generate  handle, prompt or inputs: [INPUT],        see below
+                  max_new_tokens? (-1),
                   seq_len? (-1), echo? (false),
                   temperature? (0), num_bos?, num_eos?
     llm_reset     handle
@@ -44,7 +48,8 @@ to reach them.
 VALUE is {"kind": "tensor", "dtype": "float32", "shape": [1, 3], "nbytes": 12}, {"kind": "int" | "double" |
 "bool" | "string", "value": V} or {"kind": "none"}. The frame's raw bytes are the tensors' little-endian,
 row-major data, one after another. A dtype is a NumPy name, or bfloat16. A double that is not finite is the
-string "NaN", "Infinity" or "-Infinity". META is a tensor's VALUE, or {"kind": "other"}.
+string "NaN", "Infinity" or "-Infinity". META is a tensor's VALUE, or {"kind": "other"}. A multimodal runner's
+INPUT is {"kind": "text", "text": TEXT} or {"kind": "image" | "audio", "tensor": VALUE}.
 
 During llm_generate the server sends {"event": "token"} for each piece, whose raw bytes may be part of a
 character, and waits for {"op": "continue"} or {"op": "stop"}. So the client's callback runs inside the

@@ -129,9 +129,28 @@ class Session:
         if isinstance(thing, Module):
             thing.methods.clear()  # Before the program, whose bytes they borrow.
 
-    def op_llm_create(self, path, tokenizer, data_files=()):
+    def op_llm_create(self, path, tokenizer, data_files=(), multimodal=False):
         path, tokenizer, *data_files = self.files("mmap", path, tokenizer, *data_files)
-        return {"handle": self.keep(runtime.Llm(path, tokenizer, data_files))}
+        runner = runtime.MultimodalLlm if multimodal else runtime.Llm
+        return {"handle": self.keep(runner(path, tokenizer, data_files))}
+
+    def op_llm_prefill(self, handle, inputs, num_bos=0):
+        runner, inputs = self.objects[handle].native, self.multimodal_inputs(inputs)
+        if not isinstance(self.objects[handle], runtime.MultimodalLlm):
+            raise runtime.RuntimeFailure("the lab prefills only a multimodal runner", runtime.NOT_SUPPORTED)
+        if not num_bos:
+            runner.prefill(inputs)
+            return
+        # The binding's `prefill` takes no BOS count. Generating one token leaves the runner in the same state.
+        leading = [] if inputs[0].is_text() else [runtime.multimodal_input("text", "")]
+        runner.generate(leading + inputs, runtime.config(num_bos=num_bos, max_new_tokens=1))
+
+    def multimodal_inputs(self, inputs):
+        tensors = iter(decode([each["tensor"] for each in inputs if "tensor" in each], self.request_bytes))
+        return [
+            runtime.multimodal_input(each["kind"], next(tensors) if "tensor" in each else each["text"])
+            for each in inputs
+        ]
 
     def op_llm_load(self, handle):
         self.objects[handle].load(self.log)()
@@ -139,8 +158,9 @@ class Session:
     def op_llm_reset(self, handle):
         self.objects[handle].native.reset()
 
-    def op_llm_generate(self, handle, prompt, **settings):
+    def op_llm_generate(self, handle, prompt=None, inputs=None, **settings):
         runner, stats = self.objects[handle].native, []
+        prompt = self.multimodal_inputs(inputs) if inputs else self.objects[handle].inputs(prompt)
 
         def on_piece(piece):
             wire.send(self.connection, {"event": "token"}, runtime.piece_bytes(piece))

@@ -146,14 +146,20 @@ class Round:
             raise runtime.RuntimeFailure("an LLM job needs its `llm` settings")
         if job.calling_threads:
             raise runtime.RuntimeFailure("--calling-threads is for tensor models; leave it out")
-        if job.load_mode == "file":
+        if job.media and job.load_mode not in (None, "file"):
+            raise runtime.RuntimeFailure("the host always reads a multimodal LLM; use --load-mode file")
+        if job.load_mode == "file" and not job.media:
             raise runtime.RuntimeFailure("the host always maps an LLM; use --load-mode mmap or mlock")
+        leading = _leading_inputs(job.media) if job.media else []
 
         def load() -> tuple[runtime.Llm, Callable[[], None]]:
-            llm = runtime.Llm(job.model, settings.tokenizer, job.data_files)
+            runner = runtime.MultimodalLlm if job.media else runtime.Llm
+            llm = runner(job.model, settings.tokenizer, job.data_files)
             return llm, llm.load(self.log)
 
         llm, confirm = self._load(load, job.load_mode or "mmap")
+        if isinstance(llm, runtime.MultimodalLlm):
+            llm.leading = leading
         confirm()
         time.sleep(0.002)  # A load that the runtime has put off must fall into a later millisecond.
         self.stage = "run"
@@ -221,6 +227,11 @@ class Round:
         if faults is not None:
             self.reply.environment.major_faults = (memory.major_faults() or 0) - faults
         return samples
+
+
+def _leading_inputs(media: protocol.Media) -> list[Any]:
+    text = [runtime.multimodal_input("text", media.text_before)] if media.text_before else []
+    return [*text, runtime.multimodal_input(media.kind, scoring.read_input(media.tensor))]
 
 
 def _rehearse() -> None:

@@ -155,12 +155,18 @@ class Program:
 class Llm:
     """The text runner, which always maps its model. Call `prepare_mode` first."""
 
+    RUNNER = "TextLLMRunner"
+
     def __init__(self, path: str, tokenizer: str, data_files: Sequence[str]) -> None:
         if _llm is None:
             raise RuntimeFailure("this platform's ExecuTorch wheel has no LLM runner", NOT_SUPPORTED)
         self._path, self._data_files = path, data_files
         self._began_ms = self._loaded_ms = _wall_clock_ms()
-        self.native = _llm.TextLLMRunner(path, tokenizer, _one_data_file(data_files))
+        self.native = getattr(_llm, self.RUNNER)(path, tokenizer, _one_data_file(data_files))
+
+    def inputs(self, prompt: str) -> Any:
+        """What its `generate` takes for this prompt."""
+        return prompt
 
     def load(self, log: Log) -> Callable[[], None]:
         """Load the method. Returns a function, to call outside any timer, that raises if that failed.
@@ -191,6 +197,42 @@ class Llm:
                 f"by its own clock, ExecuTorch {VERSION} did not load the LLM while the load was timed, so "
                 "the times are withheld. Unless the system's clock was just set, install the pinned release"
             )
+
+
+class MultimodalLlm(Llm):
+    """The multimodal runner, which reads its model as a file."""
+
+    RUNNER = "MultimodalRunner"
+    leading: Sequence[Any] = ()
+    """The inputs that go before each prompt, as `multimodal_input` makes them."""
+
+    def inputs(self, prompt: str) -> Any:
+        return [*self.leading, multimodal_input("text", prompt)]
+
+    def load(self, log: Log) -> Callable[[], None]:
+        """This `generate` refuses an empty prompt before it loads, but raw audio only afterwards."""
+        start = log.size()
+        with suppress(RuntimeError):
+            self.native.generate([_llm.make_raw_audio_input(tensor(bytes(1), "uint8", [1, 1, 1]))], config())
+        self._loaded_ms = _wall_clock_ms()
+
+        def confirm() -> None:
+            if "Unsupported input type" not in log.since(start):
+                program = Program(self._path, self._data_files, "mmap")
+                for name in {*program.method_names()} & _MULTIMODAL_METHODS:
+                    program.native.load_method(name)
+
+        return confirm
+
+
+_MULTIMODAL_METHODS = {"vision_encoder", "audio_encoder", "token_embedding", "text_decoder"}
+
+
+def multimodal_input(kind: str, content: Any) -> Any:
+    """A `text`, or the tensor of an `image` or of `audio`."""
+    if _llm is None:
+        raise RuntimeFailure("this platform's ExecuTorch wheel has no LLM runner", NOT_SUPPORTED)
+    return getattr(_llm, f"make_{kind}_input")(content)
 
 
 def _wall_clock_ms() -> int:

@@ -44,10 +44,11 @@ def generate(llm: runtime.Llm, job: LlmJob) -> Generation:
     def on_piece(piece: str) -> None:
         pieces.append((perf_counter_ns(), piece))
 
+    inputs = llm.inputs(job.prompt)
     llm.native.reset()
     with runtime.partial_characters():
         start = perf_counter_ns()
-        llm.native.generate(job.prompt, config, on_piece, reports.append)
+        llm.native.generate(inputs, config, on_piece, reports.append)
         end = perf_counter_ns()
     stats = json.loads(reports[0].to_json_string())
     return Generation(
@@ -57,4 +58,5 @@ def generate(llm: runtime.Llm, job: LlmJob) -> Generation:
         generated_tokens=stats["generated_tokens"] + 1,  # The runtime leaves out the one from prefill.
         text=b"".join(runtime.piece_bytes(piece) for _, piece in pieces).decode("utf-8", "replace"),
         stats=stats,
+        multimodal=isinstance(llm, runtime.MultimodalLlm),
     )

@@ -42,15 +42,16 @@ private func compilePatterns(ofTokenizer path: String) {
   }
 }
 
-// upstream: NS_SWIFT_NAME(TextRunner)
-open class TextRunner: NSObject {
+/// What the two runners share here. Upstream has no such class.
+open class Runner: NSObject {
   private let connection = Connection(errorDomain: "org.pytorch.executorch.llm.error")
   private let creating: Connection.Message
   private var handle: Int?
 
   // upstream: - (instancetype)initWithModelPath:(NSString *)modelPath tokenizerPath:(NSString *)tokenizerPath;
   public init(modelPath: String, tokenizerPath: String) {
-    creating = ["op": "llm_create", "path": modelPath, "tokenizer": tokenizerPath]
+    let multimodal = Self.self is MultimodalRunner.Type
+    creating = ["op": "llm_create", "path": modelPath, "tokenizer": tokenizerPath, "multimodal": multimodal]
   }
 
   // upstream: - (BOOL)loadWithError:(NSError **)error;
@@ -66,15 +67,12 @@ open class TextRunner: NSObject {
     handle = created
   }
 
-  // upstream: - (BOOL)generateWithPrompt:(NSString *)prompt config:(ExecuTorchLLMConfig *)config
-  // upstream: tokenCallback:(nullable void (^)(NSString *token))callback error:(NSError **)error
-  // upstream: NS_SWIFT_NAME(generate(_:_:tokenCallback:));
-  open func generate(_ prompt: String, _ config: Config, tokenCallback callback: ((String) -> Void)?) throws {
+  fileprivate func ask(_ key: String, _ value: Any, _ bytes: Data, _ config: Config, _ callback: ((String) -> Void)?) throws {
     try load()
     var (answer, piece) = try connection.request([
-      "op": "llm_generate", "handle": handle!, "prompt": prompt, "max_new_tokens": config.maximumNewTokens,
+      "op": "llm_generate", "handle": handle!, key: value, "max_new_tokens": config.maximumNewTokens,
       "echo": config.isEchoEnabled, "temperature": config.temperature, "num_bos": config.bosCount,
-    ])
+    ], bytes)
     while answer["event"] != nil {
       // As upstream: the piece is printed, and one that is not whole UTF-8 is nil, which bridges to "".
       FileHandle.standardOutput.write(piece)
@@ -86,5 +84,76 @@ open class TextRunner: NSObject {
   // upstream: - (void)reset;
   open func reset() {
     if let handle { _ = try? connection.request(["op": "llm_reset", "handle": handle]) }
+  }
+}
+
+// upstream: NS_SWIFT_NAME(TextRunner)
+open class TextRunner: Runner {
+  // upstream: - (BOOL)generateWithPrompt:(NSString *)prompt config:(ExecuTorchLLMConfig *)config
+  // upstream: tokenCallback:(nullable void (^)(NSString *token))callback error:(NSError **)error
+  // upstream: NS_SWIFT_NAME(generate(_:_:tokenCallback:));
+  open func generate(_ prompt: String, _ config: Config, tokenCallback callback: ((String) -> Void)?) throws {
+    try ask("prompt", prompt, Data(), config, callback)
+  }
+}
+
+// upstream: NS_SWIFT_NAME(MultimodalRunner)
+public final class MultimodalRunner: Runner {
+  // upstream: - (BOOL)generateWithInputs:(NSArray<ExecuTorchLLMMultimodalInput *> *)inputs config:(ExecuTorchLLMConfig *)config
+  // upstream: tokenCallback:(nullable void (^)(NSString *))callback error:(NSError **)error
+  // upstream: NS_SWIFT_NAME(generate(_:_:tokenCallback:));
+  public func generate(_ inputs: [MultimodalInput], _ config: Config, tokenCallback callback: ((String) -> Void)?) throws {
+    try ask("inputs", inputs.map(\.message), inputs.reduce(Data()) { $0 + $1.data }, config, callback)
+  }
+}
+
+private typealias Numbers = (data: Data, dtype: String, shape: [Int])
+
+// Swift drops `Data` from the label of `initWithFloatData:`. Upstream's MultimodalRunnerTest.swift calls it so.
+// upstream: NS_SWIFT_NAME(Image)
+public final class Image: NSObject {
+  fileprivate let numbers: Numbers
+
+  // upstream: initWithData:(NSData *)data width:(NSInteger)width height:(NSInteger)height channels:(NSInteger)channels
+  public init(data: Data, width: Int, height: Int, channels: Int) { numbers = (data, "uint8", [channels, height, width]) }
+
+  // upstream: initWithFloatData:(NSData *)data width:(NSInteger)width height:(NSInteger)height channels:(NSInteger)channels
+  public init(float: Data, width: Int, height: Int, channels: Int) { numbers = (float, "float32", [channels, height, width]) }
+}
+
+// upstream: NS_SWIFT_NAME(Audio)
+public final class Audio: NSObject {
+  fileprivate let numbers: Numbers
+
+  // upstream: initWithData:(NSData *)data batchSize:(NSInteger)batchSize bins:(NSInteger)bins frames:(NSInteger)frames
+  public init(data: Data, batchSize: Int, bins: Int, frames: Int) { numbers = (data, "uint8", [batchSize, bins, frames]) }
+
+  // upstream: initWithFloatData:(NSData *)data batchSize:(NSInteger)batchSize bins:(NSInteger)bins frames:(NSInteger)frames
+  public init(float: Data, batchSize: Int, bins: Int, frames: Int) { numbers = (float, "float32", [batchSize, bins, frames]) }
+}
+
+// upstream: NS_SWIFT_NAME(MultimodalInput)
+public final class MultimodalInput: NSObject {
+  fileprivate let message: Connection.Message
+  fileprivate let data: Data
+
+  // upstream: + (instancetype)inputWithText:(NSString *)text NS_SWIFT_NAME(init(_:))
+  public init(_ text: String) {
+    message = ["kind": "text", "text": text]
+    data = Data()
+  }
+
+  // upstream: + (instancetype)inputWithImage:(ExecuTorchLLMImage *)image NS_SWIFT_NAME(init(_:))
+  public convenience init(_ image: Image) { self.init("image", image.numbers) }
+
+  // upstream: + (instancetype)inputWithAudio:(ExecuTorchLLMAudio *)audio NS_SWIFT_NAME(init(_:))
+  public convenience init(_ audio: Audio) { self.init("audio", audio.numbers) }
+
+  private init(_ kind: String, _ numbers: Numbers) {
+    let tensor: Connection.Message = [
+      "kind": "tensor", "dtype": numbers.dtype, "shape": numbers.shape, "nbytes": numbers.data.count,
+    ]
+    message = ["kind": kind, "tensor": tensor]
+    data = numbers.data
   }
 }

@@ -42,6 +42,9 @@ public interface Engine {
 
     void reset();
 
+    /** Reads the job's image or sound into the context, after the text that comes before it. */
+    void prefillMedia();
+
     /** Greedy and without echo, until prompt and output together are `sequenceLength` tokens. */
     void generate(String prompt, int sequenceLength);
 

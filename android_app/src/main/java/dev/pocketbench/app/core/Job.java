@@ -20,7 +20,7 @@ public final class Job {
     "version", "id", "kind", "model", "data_files", "method", "load_mode", "threads", "inputs", "llm",
     "warmup", "warmup_budget_ns", "iterations", "batch", "budget_ns", "calling_threads", "launch_hold_ns",
     "wipe_cache_bytes", "sleep_before_run_ns", "sleep_between_iterations_ns", "sleep_before_profile_ns",
-    "measure_memory", "save_outputs", "profile", "score", "windows", "gauge_every_ns",
+    "measure_memory", "save_outputs", "profile", "score", "windows", "gauge_every_ns", "media",
   };
 
   public final String kind;
@@ -34,6 +34,7 @@ public final class Job {
 
   public final List<Input> inputs = new ArrayList<>();
   public final Llm llm;
+  public final Media media;
   public final Score score;
 
   /** The keys of the job file that this app knows. */
@@ -86,6 +87,7 @@ public final class Job {
       inputs.add(new Input(given.getJSONObject(i)));
     }
     llm = isLlm ? new Llm(json.getJSONObject("llm")) : null;
+    media = isLlm && !json.isNull("media") ? new Media(json.getJSONObject("media")) : null;
     score = kind.equals("score") ? new Score(json.getJSONObject("score")) : null;
     windows = array(json, "windows");
     gaugeEveryNs = pause(json, "gauge_every_ns");
@@ -154,6 +156,29 @@ public final class Job {
         }
         ((Buffer) data).rewind(); // ByteBuffer's own override is missing from older Android.
         return data;
+      }
+    }
+  }
+
+  public static final class Media {
+    public final boolean isImage;
+    public final boolean isFloat;
+    public final Input tensor;
+    public final String textBefore;
+
+    /** The last three sizes: channels, height and width; or chunks, bins and frames. */
+    public final int[] sizes = new int[3];
+
+    Media(JSONObject json) throws JSONException {
+      isImage = choice(json, "kind", "", "image|audio").equals("image");
+      isFloat = choice(json.getJSONObject("tensor"), "dtype", "", "uint8|float32").equals("float32");
+      tensor = new Input(json.getJSONObject("tensor"));
+      textBefore = text(json, "text_before", "");
+      if (tensor.shape.length < sizes.length) {
+        throw new JSONException("an image or a sound needs three dimensions");
+      }
+      for (int i = 0; i < sizes.length; i++) {
+        sizes[i] = (int) tensor.shape[tensor.shape.length - sizes.length + i];
       }
     }
   }

@@ -74,6 +74,10 @@ final class LlmRound extends Round implements Round.Step, Windows.Work {
     model.reset();
     model.listen(generation);
     generation.start = System.nanoTime();
+    if (job.media != null) {
+      model.prefillMedia();
+      generation.statsStartNs = System.nanoTime() - generation.start;
+    }
     model.generate(job.llm.prompt, job.llm.sequenceLength - job.llm.maxNewTokens + tokens);
     generation.durationNs = System.nanoTime() - generation.start;
     return generation;
@@ -85,6 +89,7 @@ final class LlmRound extends Round implements Round.Step, Windows.Work {
     private final int wanted;
     private String stats;
     private long start;
+    private long statsStartNs;
     private long durationNs;
 
     Generation(int wanted) {
@@ -112,7 +117,8 @@ final class LlmRound extends Round implements Round.Step, Windows.Work {
       if (callbacks.size() == own.getLong("generated_tokens") + 1) {
         return callbacks.first();
       }
-      return start + Math.max(0, own.getLong("first_token_ms") - own.getLong("inference_start_ms")) * 1_000_000;
+      long prefillMs = Math.max(0, own.getLong("first_token_ms") - own.getLong("inference_start_ms"));
+      return start + statsStartNs + prefillMs * 1_000_000;
     }
 
     JSONObject stats() throws JSONException {
@@ -135,6 +141,8 @@ final class LlmRound extends Round implements Round.Step, Windows.Work {
           // The runtime leaves out the first token, which prefill makes.
           .put("generated_tokens", own.getLong("generated_tokens") + 1)
           .put("text", text.toString())
+          .put("multimodal", job.media != null)
+          .put("stats_start_ns", statsStartNs)
           .put("stats", own);
     }
   }

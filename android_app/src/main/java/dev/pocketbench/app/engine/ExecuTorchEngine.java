@@ -54,6 +54,7 @@ public final class ExecuTorchEngine implements Engine {
     refuseIf(
         job.dataFiles.size() > 1 && !job.loadMode.equals("mmap"),
         "takes several .ptd files only with --load-mode mmap");
+    refuseIf(job.media != null && !job.dataFiles.isEmpty(), "gives a multimodal program no external weights");
     for (String path : job.dataFiles) {
       // The runtime would abort.
       if (!new File(path).canRead()) {
@@ -127,12 +128,14 @@ public final class ExecuTorchEngine implements Engine {
   private final class Llm implements LanguageModel, LlmCallback {
     private final Job job;
     private final LlmModuleConfig config;
+    private final MediaInput media;
     private LlmModule module;
     private Listener listener;
 
-    Llm(Job job) {
+    Llm(Job job) throws IOException {
       this.job = job;
-      config =
+      media = job.media == null ? null : new MediaInput(job.media);
+      LlmModuleConfig.Builder builder =
           LlmModuleConfig.create()
               .modulePath(job.model)
               .tokenizerPath(job.llm.tokenizer)
@@ -141,8 +144,8 @@ public final class ExecuTorchEngine implements Engine {
               .dataPath(job.dataFiles.isEmpty() ? null : job.dataFiles.get(0))
               // Here, since `generate` ignores its own count.
               .numBos(job.llm.numBos)
-              .loadMode(loadMode(job))
-              .build();
+              .loadMode(loadMode(job));
+      config = (media == null ? builder : builder.modelType(LlmModuleConfig.MODEL_TYPE_MULTIMODAL)).build();
     }
 
     @Override
@@ -179,6 +182,11 @@ public final class ExecuTorchEngine implements Engine {
     @Override
     public void listen(Listener next) {
       listener = next;
+    }
+
+    @Override
+    public void prefillMedia() {
+      media.prefill(module);
     }
 
     @Override

@@ -5,6 +5,7 @@ import static org.pytorch.executorch.ExecuTorchRuntime.checked;
 import java.io.ByteArrayOutputStream;
 import java.io.File;
 import java.nio.ByteBuffer;
+import java.nio.ByteOrder;
 import java.nio.charset.CharacterCodingException;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
@@ -27,28 +28,33 @@ public final class LlmModule {
   private final int loadMode;
   private JSONObject created;
   private boolean needsBos = true;
+  private int simulatedTokens;
   private boolean generating;
   private volatile boolean stopped;
 
   public LlmModule(LlmModuleConfig config) {
     this(
+        config.modelType,
         config.modulePath,
         config.tokenizerPath,
         config.temperature,
         config.dataPath == null ? Arrays.asList() : Arrays.asList(config.dataPath),
         config.numBos,
+        0,
         config.loadMode);
   }
 
   public LlmModule(
       int type, String model, String tokenizer, float temperature, List<String> data, int numBos, int numEos) {
-    this(model, tokenizer, temperature, data, numBos, Module.LOAD_MODE_MMAP);
+    this(type, model, tokenizer, temperature, data, numBos, numEos, Module.LOAD_MODE_MMAP);
   }
 
-  private LlmModule(String model, String tokenizer, float temperature, List<String> data, int numBos, int mode) {
+  private LlmModule(
+      int type, String model, String tokenizer, float temperature, List<String> data, int numBos, int numEos, int mode) {
     ExecuTorchRuntime.validateFilePath(model, "model path");
     ExecuTorchRuntime.validateFilePath(tokenizer, "tokenizer path");
-    this.dataFiles = data;
+    boolean multimodal = type == LlmModuleConfig.MODEL_TYPE_MULTIMODAL;
+    this.dataFiles = multimodal ? List.of() : data; // Trap: the multimodal runner is given none.
     this.temperature = temperature;
     this.numBos = numBos;
     this.loadMode = mode;
@@ -56,8 +62,9 @@ public final class LlmModule {
     Library.threads = Math.max(Library.CORES / 2 - 1, 1);
     link = Module.takeLink();
     if (link != null) {
-      JSONArray files = new JSONArray(data);
-      created = link.ask(Link.message("llm_create", "path", model, "tokenizer", tokenizer, "data_files", files));
+      JSONArray files = new JSONArray(dataFiles);
+      created = link.ask(Link.message("llm_create", "path", model, "tokenizer", tokenizer, "data_files", files,
+          "multimodal", multimodal));
     }
   }
 
@@ -77,13 +84,81 @@ public final class LlmModule {
   }
 
   public synchronized void resetContext() {
-    if (generating) {
-      throw new IllegalStateException("Cannot call LlmModule methods from within a callback");
-    }
+    checkNotReentrant();
     needsBos = true;
+    simulatedTokens = 0;
     if (link != null) {
       link.ask(about("llm_reset"));
     }
+  }
+
+  private void checkNotReentrant() {
+    if (generating) {
+      throw new IllegalStateException("Cannot call LlmModule methods from within a callback");
+    }
+  }
+
+  public void prefillPrompt(String text) {
+    prefill(Link.object("kind", "text", "text", text), ByteBuffer.allocate(0), words(text), 1);
+  }
+
+  public void prefillImages(ByteBuffer image, int width, int height, int channels) {
+    prefillImage(image, "uint8", 1, channels, height, width);
+  }
+
+  public void prefillNormalizedImage(ByteBuffer image, int width, int height, int channels) {
+    if (image.order() != ByteOrder.nativeOrder()) {
+      throw new IllegalArgumentException("Input ByteBuffer must use native byte order (ByteOrder.nativeOrder()).");
+    }
+    prefillImage(image, "float32", Float.BYTES, channels, height, width);
+  }
+
+  public void prefillAudio(byte[] audio, int batchSize, int bins, int frames) {
+    prefillTensor("audio", ByteBuffer.wrap(audio), "uint8", batchSize, bins, frames);
+  }
+
+  public void prefillAudio(float[] audio, int batchSize, int bins, int frames) {
+    ByteBuffer bytes = ByteBuffer.allocate(audio.length * Float.BYTES).order(ByteOrder.LITTLE_ENDIAN);
+    bytes.asFloatBuffer().put(audio);
+    prefillTensor("audio", bytes, "float32", batchSize, bins, frames);
+  }
+
+  private void prefillImage(ByteBuffer image, String dtype, int itemBytes, int... shape) {
+    int size = itemBytes * shape[0] * shape[1] * shape[2];
+    if (!image.isDirect()) {
+      throw new IllegalArgumentException("Input ByteBuffer must be direct.");
+    }
+    if (size <= 0 || image.remaining() < size) {
+      throw new IllegalArgumentException("ByteBuffer remaining (" + image.remaining() + ") must be at least " + size);
+    }
+    prefillTensor("image", image.slice().limit(size), dtype, shape);
+  }
+
+  /** Trap: this runs the encoder and then the decoder, and no stats time either of them. */
+  private void prefillTensor(String kind, ByteBuffer data, String dtype, int... shape) {
+    JSONArray sizes = new JSONArray(Arrays.stream(shape).boxed().toList());
+    JSONObject tensor = Link.object("kind", "tensor", "dtype", dtype, "shape", sizes, "nbytes", data.remaining());
+    prefill(Link.object("kind", kind, "tensor", tensor), data, 1, 2);
+  }
+
+  /** Without the runtime, it adds `tokens` to the context and takes as long as `calls` calls. */
+  private synchronized void prefill(JSONObject input, ByteBuffer data, int tokens, int calls) {
+    checkNotReentrant();
+    int bos = needsBos ? numBos : 0;
+    long start = Library.begin();
+    if (link == null) {
+      simulatedTokens += bos + tokens;
+      Library.finish(start, calls * simulatedNs);
+    } else {
+      JSONObject request = about("llm_prefill", "inputs", new JSONArray().put(input), "num_bos", bos);
+      checked(link.ask(request, data), "Prefill failed");
+      Library.finish(start, 0);
+    }
+    needsBos = false;
+  }
+
+  private static int words(String text) {
+    return text.trim().split("\\s+").length;
   }
 
   public void stop() {
@@ -137,7 +212,7 @@ public final class LlmModule {
 
   /** Without the runtime, each word of the prompt is a token. */
   private void simulate(String prompt, int bos, int seqLen, LlmCallback callback) {
-    int promptTokens = prompt.trim().split("\\s+").length + bos;
+    int promptTokens = simulatedTokens + words(prompt) + bos;
     if (promptTokens >= seqLen) {
       checked(Link.object("ok", false, "code", 0x12, "message", "Max seq length exceeded"), "Failed to generate");
     }

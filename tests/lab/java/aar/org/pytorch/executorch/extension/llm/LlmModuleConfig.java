@@ -2,7 +2,9 @@ package org.pytorch.executorch.extension.llm;
 
 public final class LlmModuleConfig {
   public static final int MODEL_TYPE_TEXT = 1;
+  public static final int MODEL_TYPE_MULTIMODAL = 2;
 
+  int modelType = MODEL_TYPE_TEXT;
   String modulePath;
   String tokenizerPath;
   float temperature = 0.8f;
@@ -34,6 +36,11 @@ public final class LlmModuleConfig {
 
     public Builder dataPath(String value) {
       config.dataPath = value;
+      return this;
+    }
+
+    public Builder modelType(int value) {
+      config.modelType = value;
       return this;
     }
 
