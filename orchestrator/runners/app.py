@@ -225,7 +225,7 @@ class AppRunner(Runner):
         if (self._options.image or self._options.audio) and "media" not in reply.honoured:
             raise UnsupportedError(
                 "option-unsupported",
-                "This build of the app is too old for --image and --audio. Use an app that this release built.",
+                "This build of the app is too old for --image and --audio. Use one that this release built.",
             )
 
     def _execute_into(self, into: Path, extra_s: float = 0.0, **changes: Any) -> Reply:

@@ -52,7 +52,7 @@ class LlmRequest:
             self._check_room(self._count_here(self._finished(SHORTEST_MESSAGE)) or 0)
 
     def of_length(self, count: Count) -> tuple[Prompt, int]:
-        """The prompt that is nearest to --prompt-tokens, and its count. Both count a template and media too."""
+        """The prompt that is nearest to --prompt-tokens, and its count, with a template and media."""
         assert self._options.prompt_tokens
         own = 0
         if self._options.chat or self.media:
@@ -64,7 +64,7 @@ class LlmRequest:
         return self._finished(message), tokens + own
 
     def parts(self, prompt: Prompt) -> tuple[str, str]:
-        """The text before the image or sound, and the text after it. With neither, the first is empty."""
+        """The text before the image or sound, and the text after it. With neither, all is after."""
         before, _, after = prompt.text.partition(self.media.marker) if self.media else ("", "", prompt.text)
         return before, after
 
@@ -108,8 +108,8 @@ class LlmRequest:
         if self.media and text_tokens > self.media.longest_text:
             raise UsageError(
                 "context-exceeded",
-                f"The prompt has {text_tokens:,} tokens of text in a row. The multimodal runner reads them in "
-                f"one call, and this program takes {self.media.longest_text:,} at once. Shorten the prompt.",
+                f"The prompt has {text_tokens:,} tokens of text in a row. The multimodal runner reads them "
+                f"in one call, and this program takes {self.media.longest_text:,} at once. Shorten it.",
             )
 
     def _check_room(self, fewest: int) -> None:
@@ -117,8 +117,8 @@ class LlmRequest:
         if self.media and fewest > asked:
             raise UsageError(
                 "bad-prompt",
-                f"--prompt-tokens {asked} counts the tokens of --{self.media.kind} too, and the shortest prompt "
-                f"with them has {fewest}. Ask for at least that many.",
+                f"--prompt-tokens {asked} counts the tokens of --{self.media.kind} too, and the shortest "
+                f"prompt with them has {fewest}. Ask for at least that many.",
             )
         if fewest > asked:
             raise UsageError(

@@ -116,7 +116,7 @@ class LlmWork:
             "context_length": request.context,
         }
         if self.media:
-            findings.settings["input_dims"] = inputs.dims_text([self.media.array.shape])
+            findings.settings["input_dims"] = inputs.dims_text([self.media.array.shape[-3:]])
         return self._asking(job, prompt, prompt_tokens=tokens or None)
 
     def _asking(self, job: Job, prompt: Prompt, **settings: int | None) -> Job:

@@ -1,4 +1,4 @@
-"""Whisper's log-mel spectrogram, which ExecuTorch's own audio preprocessor computes too. It needs no torch."""
+"""Whisper's log-mel spectrogram, which ExecuTorch's own audio preprocessor computes too."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def spectrogram(samples: Array, bins: int) -> Array:
 
 
 def _filters(bins: int) -> Array:
-    """Triangles of equal area on Slaney's scale, which is linear up to 15 mels at 1 kHz and then logarithmic."""
+    """Triangles of equal area on Slaney's scale, which is linear up to 1 kHz (15 mels), then logarithmic."""
     step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(RATE / 2 / 1000) / step, bins + 2)
     corners = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp(step * (mels - 15)))

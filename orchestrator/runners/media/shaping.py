@@ -1,4 +1,4 @@
-"""A decoded file in the shape and dtype of a program's encoder, as ExecuTorch's multimodal runner passes it."""
+"""A decoded file in the shape and dtype of a program's encoder, as the multimodal runner passes it."""
 
 from __future__ import annotations
 
@@ -53,10 +53,11 @@ def of(options: LlmOptions, program: Program | None) -> Shaped | None:
     methods = program.methods if program else {}
     if lacking := [name for name in (ENCODERS[file.kind], EMBEDDING, DECODER) if name not in methods]:
         other = next((kind for kind, name in ENCODERS.items() if kind != file.kind and name in methods), None)
+        advice = f"It takes --{other}." if other else "Leave it out, or give such a program."
         raise UnsupportedError(
             "option-unsupported",
-            f"--{file.kind} needs a ready multimodal .pte, and this model has no method {' or '.join(lacking)}. "
-            + (f"It takes --{other}." if other else "Leave it out, or give such a program."),
+            f"--{file.kind} needs a ready multimodal .pte, and this model has no method "
+            f"{' or '.join(lacking)}. {advice}",
         )
     return _shaped(file, methods[ENCODERS[file.kind]], methods[EMBEDDING], methods[DECODER])
 

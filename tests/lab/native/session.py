@@ -141,7 +141,7 @@ class Session:
         if not num_bos:
             runner.prefill(inputs)
             return
-        # The binding's `prefill` takes no BOS count. Generating one token leaves the runner in the same state.
+        # The binding's `prefill` takes no BOS count. Generating one token leaves the same state.
         leading = [] if inputs[0].is_text() else [runtime.multimodal_input("text", "")]
         runner.generate(leading + inputs, runtime.config(num_bos=num_bos, max_new_tokens=1))
 

@@ -54,7 +54,7 @@ public final class LlmModule {
     ExecuTorchRuntime.validateFilePath(model, "model path");
     ExecuTorchRuntime.validateFilePath(tokenizer, "tokenizer path");
     boolean multimodal = type == LlmModuleConfig.MODEL_TYPE_MULTIMODAL;
-    this.dataFiles = multimodal ? List.of() : data; // Trap: the multimodal runner is given none.
+    this.dataFiles = multimodal ? Arrays.asList() : data; // Trap: the multimodal runner is given none.
     this.temperature = temperature;
     this.numBos = numBos;
     this.loadMode = mode;
@@ -136,7 +136,7 @@ public final class LlmModule {
 
   /** Trap: this runs the encoder and then the decoder, and no stats time either of them. */
   private void prefillTensor(String kind, ByteBuffer data, String dtype, int... shape) {
-    JSONArray sizes = new JSONArray(Arrays.stream(shape).boxed().toList());
+    JSONArray sizes = new JSONArray().put(shape[0]).put(shape[1]).put(shape[2]);
     JSONObject tensor = Link.object("kind", "tensor", "dtype", dtype, "shape", sizes, "nbytes", data.remaining());
     prefill(Link.object("kind", kind, "tensor", tensor), data, 1, 2);
   }
