@@ -43,6 +43,7 @@ soak: $(READY)
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/test_lowest_versions.py
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/export/test_chat.py -k real_template
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/quality -k hub_model
+	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/media -k spectrogram
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/tuning -k end_to_end
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/energy/test_on_devices.py
 	POCKETBENCH_LONG_TESTS=1 $(BIN)/python -m pytest tests/farm -k twenty_nights

@@ -1,5 +1,6 @@
 """Pictures and sounds: what is read from them, and what an encoder then gets."""
 
+import os
 import random
 import struct
 import wave
@@ -96,6 +97,7 @@ def test_a_sound_takes_the_chunks_or_the_frames_that_it_needs(sound, largest, dy
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(not os.environ.get("POCKETBENCH_LONG_TESTS"), reason="`make soak` runs it")
 def test_the_spectrogram_is_that_of_executorchs_preprocessor():
     import torch
     from executorch.extension.audio.mel_spectrogram import WhisperAudioProcessor

@@ -11,6 +11,7 @@ from PIL import Image
 from scipy.io import wavfile
 
 from orchestrator import parse
+from orchestrator.base.errors import UsageError
 from orchestrator.base.protocol import Generation
 from orchestrator.export import chat, load, preview
 from orchestrator.measure import case_options
@@ -92,6 +93,12 @@ def test_under_chat_the_picture_is_inside_the_users_turn(senses, picture, tmp_pa
     llm = preview.of_model(load.load(senses[0], "senses", options, senses[2]))
     request = LlmRequest(options, llm, preview.required_template(options))
     assert request.parts(request.prompt) == ("<s>[", "Who?]")
+
+
+def test_a_multimodal_program_without_a_file_names_both_ways_on(senses):
+    llm = preview.of_model(load.load(senses[0], "senses", Options(), senses[2]))
+    with pytest.raises(UsageError, match=r"--image FILE or --audio FILE.*--method; it has: .*text_decoder"):
+        LlmRequest(Options(), llm, None)
 
 
 def test_an_aar_without_the_prefill_calls_still_runs_text():

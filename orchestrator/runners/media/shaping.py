@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from orchestrator.base.errors import UnsupportedError
+from orchestrator.base.errors import UnsupportedError, UsageError
 from orchestrator.export.arrays import Array
 from orchestrator.export.model import Method, Program, Value
 from orchestrator.options import LlmOptions
@@ -48,9 +48,17 @@ class Shaped:
 
 def of(options: LlmOptions, program: Program | None) -> Shaped | None:
     """None without --image and --audio. `program` is None for a model that has yet to be exported."""
-    if not (file := files.given(options)):
-        return None
     methods = program.methods if program else {}
+    if not (file := files.given(options)):
+        if DECODER in methods and not methods.keys() & {"forward", "prefill"}:  # The text runner calls these.
+            flags = " or ".join(f"--{kind} FILE" for kind, name in ENCODERS.items() if name in methods)
+            how = f"To generate text with it, give {flags}. " if flags else ""
+            raise UsageError(
+                "method-missing",
+                f"This is a multimodal program, with no method 'forward'. {how}To time single methods, "
+                f"choose with --method; it has: {', '.join(list(methods)[:20]):.400}.",
+            )
+        return None
     if lacking := [name for name in (ENCODERS[file.kind], EMBEDDING, DECODER) if name not in methods]:
         other = next((kind for kind, name in ENCODERS.items() if kind != file.kind and name in methods), None)
         advice = f"It takes --{other}." if other else "Leave it out, or give such a program."
