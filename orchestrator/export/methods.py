@@ -9,8 +9,11 @@ from orchestrator.base.errors import UsageError
 from orchestrator.export.model import Program
 from orchestrator.options import ExportOptions, Options
 
-ENCODERS = {"vision_encoder": "--image", "audio_encoder": "--audio"}
-"""A multimodal program has one of these beside its `text_decoder`, by the names in ExecuTorch's runner."""
+ENCODERS = {"image": "vision_encoder", "audio": "audio_encoder"}
+EMBEDDING, DECODER = "token_embedding", "text_decoder"
+"""The methods of a multimodal program, by their names in ExecuTorch's runner."""
+TEXT_METHODS = {"forward", "prefill"}
+"""The text runner calls `forward`, and falls back to the methods `prefill` and `decode`."""
 
 
 def left_to_a_binary(options: ExportOptions) -> bool:
@@ -25,10 +28,10 @@ def as_called(path: Path, program: Program, options: ExportOptions) -> Program:
     """
     if left_to_a_binary(options):
         return program
-    # The LLM runner falls back to the methods `prefill` and `decode`.
-    wanted = {options.method} if options.method else {"forward", "prefill"} if program.llm else {"forward"}
+    wanted = {options.method} if options.method else {*TEXT_METHODS, DECODER} if program.llm else {"forward"}
     if not wanted & program.methods.keys():
-        raise UsageError("method-missing", _missing(path, program, options.method))
+        lack = f"{path} has no method '{options.method or 'forward'}'"
+        raise UsageError("method-missing", f"{lack}. Choose with --method; it has: {_names(program)}.")
     return replace(program, llm=None) if options.method else program
 
 
@@ -44,12 +47,14 @@ def needed_weights(program: Program, options: ExportOptions) -> frozenset[str]:
     return frozenset().union(*called) if called else program.external_keys
 
 
-def _missing(path: Path, program: Program, method: str | None) -> str:
-    names = ", ".join(list(program.methods)[:20])[:400] or "none that computes anything"
-    media = " or ".join(f"{flag} FILE" for name, flag in ENCODERS.items() if name in program.methods)
-    if media and not method and program.llm and "text_decoder" in program.methods:
-        return (
-            f"{path} is a multimodal program. To generate text with it, give {media} and its --tokenizer. "
-            f"To time single methods, choose with --method; it has: {names}."
-        )
-    return f"{path} has no method '{method or 'forward'}'. Choose with --method; it has: {names}."
+def multimodal_ways(program: Program) -> str | None:
+    """How to run a multimodal program that the text runner cannot. None for any other program."""
+    if DECODER not in program.methods or TEXT_METHODS & program.methods.keys():
+        return None
+    flags = " or ".join(f"--{kind} FILE" for kind, name in ENCODERS.items() if name in program.methods)
+    generating = f"To generate text with it, give {flags} and its --tokenizer. " if flags else ""
+    return f"{generating}To time single methods, choose with --method; it has: {_names(program)}."
+
+
+def _names(program: Program) -> str:
+    return ", ".join(list(program.methods)[:20])[:400] or "none that computes anything"

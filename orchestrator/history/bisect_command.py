@@ -107,7 +107,7 @@ def _workload(row: Row, files: dict[str, list[str]]) -> list[str]:
             continue
         if name == "prompt":  # The series holds only its hash.
             words += [] if "prompt_file" in files else ["--prompt", "PROMPT"]
-        elif name in ("calibration", "weights"):
+        elif name in ("calibration", "weights", "image", "audio"):
             words += [flag(name), name.upper()]
         elif name == "env":
             with suppress(ValueError):  # An imported row may hold anything.

@@ -24,6 +24,12 @@ def support(options: Options, kind: ModelKind) -> Support:
     else:
         which = "an LLM that generates, and not for --method" if options.method else "an LLM"
         refused["weights"] = f"its API takes external weights only for {which}, so export one whole .pte"
+    if options.image or options.audio:
+        refused["weights"] = (
+            "its API gives a multimodal program no external weights, so export one whole .pte"
+        )
+        if member := lacks.get(runtime_api.MULTIMODAL):
+            refused |= dict.fromkeys(("image", "audio"), f"its AAR lacks {member}, so pass another --aar")
     if options.load_mode == "mlock":
         refused["load_mode"] = "Android lets an app lock only 64 KB of memory, so choose file or mmap"
     if runtime_api.PROFILE in lacks:
