@@ -27,7 +27,7 @@ def _by_suffix(context: typer.Context, chosen: Any) -> Any:
     try:
         return common.by_suffix(context, chosen)
     except ValueError:
-        raise typer.BadParameter("bisect writes no CSV. Give -o a .json or .md file.") from None
+        raise typer.BadParameter("bisect writes no CSV. Give -o a .json, .md or .html file.") from None
 
 
 # Every value is collected: it is then one candidate's or refused, and never dropped.
@@ -79,6 +79,8 @@ def bisect(
 
         question = bisect_command.Question(good, bad, build, metric, threshold, force)
         result = bisect_command.bisect(models, common.given(values), question, progress, out)
-        text = bisect_report.render(result, format, out is not None)
+        text = bisect_report.render(result, common.drawn_as(format, out), out is not None)
         common.print_report(text, Results(problems=result.problems), format, out)
+        if result.run_id:
+            progress.note(f"Saved as run {result.run_id}.")
         raise typer.Exit(result.exit_code)

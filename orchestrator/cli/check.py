@@ -71,7 +71,7 @@ def check(
 def report(
     sources: Annotated[
         list[str] | None,
-        typer.Argument(metavar="RUN|FILE", help="A run (its id, its folder or `latest`), or result files."),
+        typer.Argument(metavar="RUN|FILE", help="Runs (each an id, a folder or `latest`), or result files."),
     ] = None,
     out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE.html", help="The page to write.")] = Path(
         "report.html"
@@ -82,7 +82,7 @@ def report(
     format: common.FormatFlag = common.Format.table,
     **values: Any,
 ) -> None:
-    """Draw the history, or one run, as a page that works offline."""
+    """Draw the history, or saved runs, as a page that works offline."""
     with common.command(format, ("changes",)) as progress:
         from orchestrator.base.errors import UsageError
         from orchestrator.history.changes import CheckResult
@@ -91,10 +91,10 @@ def report(
 
         choices = chosen(values, FilterOptions, RuleOptions) | common.given({"device_label": device_label})
         findings, said = CheckResult(), ""
-        if sources and len(sources) == 1 and (run := html.named_run(sources[0])):
+        if runs := html.named_runs(sources or ()):
             if choices or db:
                 raise UsageError("bad-option", "A run is drawn whole. Leave out --db and the filters.")
-            html.write_run(out, run, title)
+            html.write_runs(out, runs, title)
         else:
             results = _read(sources, db, values, format, progress)
             with progress.task("Drawing"):

@@ -40,6 +40,11 @@ def by_suffix(context: typer.Context, chosen: Any) -> Any:
     return type(chosen)(implied) if implied and source and source.name == "DEFAULT" else chosen
 
 
+def drawn_as(format: str, out: Path | None) -> str:
+    """For the commands that have a page: `-o FILE.html` writes it in place of the terminal's tables."""
+    return "html" if format == "table" and out and out.suffix.lower() in (".html", ".htm") else format
+
+
 FormatFlag = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 RowFormatFlag = Annotated[
     RowFormat,

@@ -73,5 +73,8 @@ def compare(
             out=out,
             fallback=not fail_on_regression,
         )
-        common.print_report(compare_report.render(summary, format, out is not None), summary, format, out)
+        text = compare_report.render(summary, common.drawn_as(format, out), out is not None)
+        common.print_report(text, summary, format, out)
+        if summary.run.saved:
+            progress.note(f"Saved as run {summary.run.run_id}.")
         raise typer.Exit(outcome.exit_code(summary, fail_on_regression))

@@ -90,7 +90,8 @@ def finish(
     from orchestrator.report import run as run_report
 
     if format in run_report.FORMATS:
-        common.print_report(run_report.render(summary, format, out is not None, table), summary, format, out)
+        text = run_report.render(summary, common.drawn_as(format, out), out is not None, table)
+        common.print_report(text, summary, format, out)
     else:
         common.print_results(summary, format, out)
     if summary.rows and summary.run.saved:

@@ -26,7 +26,7 @@ def _by_suffix(context: typer.Context, chosen: Any) -> Any:
     try:
         return common.by_suffix(context, chosen)
     except ValueError:
-        raise typer.BadParameter("tune writes no CSV. Give -o a .json or .md file.") from None
+        raise typer.BadParameter("tune writes no CSV. Give -o a .json, .md or .html file.") from None
 
 
 @common.with_options(tune_options())
@@ -63,11 +63,12 @@ def tune(
 
         if dry_run:
             plan, code = tune_command.dry_run(models, common.given(values), optimize, out)
-            text = tune_report.render_plan(plan, format, out is not None)
+            text = tune_report.render_plan(plan, common.drawn_as(format, out), out is not None)
             common.print_report(text, Results(problems=plan.problems), format, out)
             raise typer.Exit(code)
         result = tune_command.tune(models, common.given(values), optimize, progress, out)
-        common.print_report(tune_report.render(result, format, out is not None), result, format, out)
+        text = tune_report.render(result, common.drawn_as(format, out), out is not None)
+        common.print_report(text, result, format, out)
         if result.rows and result.run_id:
             progress.note(f"Saved as run {result.run_id}.")
         raise typer.Exit(result.interrupted or outcome.failure_code(result))

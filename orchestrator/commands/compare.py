@@ -17,7 +17,7 @@ from orchestrator.commands import run as run_command
 from orchestrator.measure import planning, policies
 from orchestrator.measure.cases import Case, Group
 from orchestrator.options import PER_SIDE, compare_options, flag, validation
-from orchestrator.results import comparison, energy, profile_changes, quality, ratios, run_folder
+from orchestrator.results import comparison, conclusions, energy, profile_changes, quality, ratios, run_folder
 from orchestrator.results.comparison import SIDES, Comparison
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.summary import Summary
@@ -100,6 +100,10 @@ def _measured(
         groups = ([case.record for case in group.cases] for group in planned.groups)
         result.profile_changes = [one for each in groups for one in profile_changes.against_first(each)]
     result.problems += _too_few(result.comparisons, count)
+    found = conclusions.Conclusion(
+        pairs=result.pairs, profile_changes=result.profile_changes, problems=result.problems
+    )
+    conclusions.keep(found, result.run, run_options.run_dir)
     return result
 
 

@@ -223,7 +223,7 @@ def _resumed(
                 Problem("device-not-found", "error", "Its phone is gone. Attach it and run again.")
             )
     record.cases = [*(case.record for case in planned.cases), *earlier.values()]
-    record.finished, record.problems = False, list(planned.problems)
+    record.finished, record.problems, record.conclusion = False, list(planned.problems), None
     return run_folder.Folder(record, path)
 
 

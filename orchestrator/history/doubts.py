@@ -11,7 +11,7 @@ from orchestrator.base.problems import Problem
 from orchestrator.history import nights, staleness
 from orchestrator.history.judging import Judgement
 from orchestrator.history.nights import MIN_NIGHTS
-from orchestrator.results.rows import Row, SeriesKey
+from orchestrator.results.rows import Row, SeriesKey, case_of
 
 MIN_NAMES = 4
 """Series that follow each other under this many names are one series whose name keeps changing."""
@@ -40,7 +40,8 @@ def of_series(judgement: Judgement, is_stale: bool, ordered: Collection[str]) ->
     about = partial(Problem, severity="warning", model=newest.model, device=newest.device)
     if not is_stale and failed and (failed[-1].time or "") > (newest.time or ""):
         cause = staleness.cause(failed[-1])
-        yield about("newest-run-failed", message=f"Its run of {failed[-1].time} gave no figure: {cause}")
+        message = f"Its run of {failed[-1].time} gave no figure: {cause}"
+        yield about("newest-run-failed", message=message, case=case_of(newest.series))
     if series.fit and series.direction is None:
         yield Problem(
             "direction-unknown",

@@ -13,6 +13,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from orchestrator.results.statistics import t_quantile
+
 Values = NDArray[np.float64]
 
 CONFIRMING = 3
@@ -88,6 +90,10 @@ class Noise:
         """How much worse `other` is, in standard normal units."""
         spread = math.sqrt(self._variance(one.weight) + self._variance(other.weight))
         return self.normal((other.value - one.value) / spread)
+
+    def half_width(self, level: Level) -> float:
+        """Of the 95% interval of a level."""
+        return t_quantile(self.freedom) * math.sqrt(self._variance(level.weight))
 
     def normal(self, t: float) -> float:
         """Wallace's approximation from Student's t."""

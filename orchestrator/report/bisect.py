@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from rich.console import Group
-
 from orchestrator.base import metrics
-from orchestrator.report import markdown, terminal, wording
+from orchestrator.report import drawing, wording
+from orchestrator.report.account import Account, Axis, Line, Section, Span, Table, sentences
 from orchestrator.results.bisection import Bisection, Step
 
 HEADERS = ("step", "candidate", "against", "change", "95% interval", "rounds", "verdict")
@@ -16,17 +15,17 @@ SHOWN_CANDIDATES = 12
 def render(result: Bisection, format: str, plain: bool = False) -> str:
     if format == "json":
         return wording.as_json(result.to_json(), result.problems)
+    return drawing.render(account(result), format, plain)
+
+
+def account(result: Bisection) -> Account:
     headline, *details = _conclusion(result)
-    lines = [_cells(result, step) for step in result.steps]
-    if format == "markdown":
-        items = "".join(f"- {markdown.escape(line)}\n" for line in details)
-        parts = [f"**{markdown.escape(headline)}**\n", items, markdown.table(HEADERS, lines, NUMBERS)]
-        return "\n".join(filter(None, parts)) + markdown.problems(result.problems)
-    table = terminal.table(*HEADERS, numbers=NUMBERS)
-    for line in lines:
-        table.add_row(*map(terminal.text, line))
-    below = [terminal.indented(terminal.text(line)) for line in details]
-    return terminal.render(Group(terminal.text(headline, "bold"), *below, "", table), plain)
+    lines = [
+        Line(_cells(result, step), span=Span(step.ratio, step.low, step.high) if step.ratio else None)
+        for step in result.steps
+    ]
+    table = Table(HEADERS, lines, NUMBERS, axis=Axis(after=4, origin=1))
+    return Account("Bisection", [Section(headline, sentences(details))], [table], result.problems)
 
 
 def _conclusion(result: Bisection) -> list[str]:

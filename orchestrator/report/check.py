@@ -95,7 +95,7 @@ def _terminal(findings: CheckResult) -> RenderableType:
     for verdict, heading in HEADINGS.items():
         if lines := list(_section(findings, verdict)):
             parts += [terminal.text(heading, STYLES[verdict]), *lines, ""]
-    for line in _asides(findings):
+    for line in asides(findings):
         parts += [terminal.text(line, "dim"), ""]
     parts.append(terminal.text(summary(findings), "bold"))
     if findings.having("regression"):
@@ -107,7 +107,7 @@ def _line(text: str, indent: int, style: str = "") -> RenderableType:
     return Padding.indent(terminal.text(text, style), indent)
 
 
-def _events(findings: CheckResult, verdict: Verdict) -> list[Event]:
+def events(findings: CheckResult, verdict: Verdict) -> list[Event]:
     return [e for e in findings.events if e.verdict == verdict and e.branch in findings.branches]
 
 
@@ -118,7 +118,7 @@ def _section(findings: CheckResult, verdict: Verdict) -> Iterator[RenderableType
         yield from _cases(shown)
         yield from [_line(more, 2)] if more else []
         return
-    for event in _events(findings, verdict):
+    for event in events(findings, verdict):
         if words.is_shared(event):
             yield _line(words.event(event), 2, "bold")
             yield from (_line(line, 4, "dim") for line in words.event_story(event))
@@ -153,18 +153,18 @@ def _cases(changes: Sequence[Change], section: Verdict | None = None) -> Iterato
     for case, own in _by_case(changes):
         yield _line(case, 2, "bold")
         # The metrics of a case tend to move together, and then their story is told once.
-        for story, same in groupby(own, _story):
+        for told, same in groupby(own, story):
             if own[0].verdict == "stale":
                 lines = [", ".join(filter(None, map(words.metric, same)))]
             else:
                 lines = [_measure(change, section) for change in same]
             yield from (_line(line, 4) for line in lines if line)
-            yield from (_line(line, 6, "dim") for line in story)
+            yield from (_line(line, 6, "dim") for line in told)
 
 
-def _asides(findings: CheckResult) -> Iterator[str]:
+def asides(findings: CheckResult) -> Iterator[str]:
     """What does not count towards the verdict, in a line each."""
-    for event in _events(findings, "bad-night"):
+    for event in events(findings, "bad-night"):
         yield f"{words.event(event)} {words.event_story(event)[0]}"
     told = {id(change) for event in findings.events for change in event.changes}
     if alone := [change for change in findings.having("bad-night") if id(change) not in told]:
@@ -185,7 +185,7 @@ def _briefly(changes: Sequence[Change], name: Callable[[Change], str]) -> str:
     return "; ".join(named[:BRIEFLY] + more)
 
 
-def _story(change: Change) -> list[str]:
+def story(change: Change) -> list[str]:
     if change.verdict == "stale":
         last = [] if change.before is None else [f"Last measured {words.moment(change.time)}."]
         return [*words.notes(change), *last]
@@ -216,14 +216,14 @@ def _markdown(findings: CheckResult) -> str:
         if verdict == "stale":
             headers, *lines = ([line[column] for column in (0, 1, 4, 6)] for line in (headers, *lines))
         parts.append(f"### {heading}\n")
-        for event in filter(words.is_shared, _events(findings, verdict)[:BRIEFLY]):
+        for event in filter(words.is_shared, events(findings, verdict)[:BRIEFLY]):
             story = " ".join(words.event_story(event))
             parts.append(f"**{markdown.escape(words.event(event))}** {markdown.escape(story)}\n")
         parts.append(markdown.table(headers, lines, ["change"]))
         if more:
             parts.append(more + "\n")
-    parts += [markdown.escape(line) + "\n" for line in _asides(findings)]
-    if commands := [event.command for event in _events(findings, "regression") if event.command]:
+    parts += [markdown.escape(line) + "\n" for line in asides(findings)]
+    if commands := [event.command for event in events(findings, "regression") if event.command]:
         # Indented code has no fence that a name could close.
         block = "".join(f"    {wording.printable(command)}\n" for command in commands[:MARKDOWN_LINES])
         parts += ["To find the commits:\n", block]

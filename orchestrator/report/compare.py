@@ -6,18 +6,30 @@ from collections.abc import Callable
 from dataclasses import fields
 from functools import partial
 
-from rich.console import Group, RenderableType
-from rich.table import Table
-
 from orchestrator.base import metrics
 from orchestrator.formats import csv_writer
 from orchestrator.options import OUR_RUNNERS
-from orchestrator.report import energy, markdown, profile_changes, quality, requirements, terminal, wording
+from orchestrator.report import drawing, energy, profile_changes, quality, requirements, run_pictures, wording
+from orchestrator.report.account import (
+    Account,
+    Axis,
+    Block,
+    Cell,
+    Line,
+    Section,
+    Sentence,
+    Span,
+    Table,
+    Tone,
+    sentences,
+    together,
+)
 from orchestrator.results import ratios
 from orchestrator.results.comparison import Comparison
 from orchestrator.results.summary import Summary
 
-STYLES = {"better": "green", "worse": "bold red", "same": "", "inconclusive": "dim"}
+TONES: dict[str, Tone] = {"better": "good", "worse": "bad", "same": "plain", "inconclusive": "quiet"}
+NO_VERDICT = "There is no verdict, since no side could be set against A."
 
 
 def render(summary: Summary, format: str, plain: bool = False) -> str:
@@ -25,59 +37,45 @@ def render(summary: Summary, format: str, plain: bool = False) -> str:
         comparisons = [one.to_json() for one in summary.comparisons]
         found = {"comparisons": comparisons, **profile_changes.to_json(summary), **summary.to_json()}
         return wording.as_json(found, summary.problems)
-    if format == "markdown":
-        allowance = [f"{markdown.escape(line)}\n" for line in _remarks(summary)]
-        tables = [*map(_as_markdown, summary.pairs), *allowance, *profile_changes.as_markdown(summary)]
-        tables += requirements.as_markdown(summary)
-        return "\n".join(tables) + markdown.problems(summary.problems)
-    return _as_csv(summary.comparisons) if format == "csv" else terminal.render(_tables(summary), plain)
+    if format == "csv":
+        return _as_csv(summary.comparisons)
+    return drawing.render(account(summary), format, plain)
 
 
-def _tables(summary: Summary) -> RenderableType:
-    parts: list[RenderableType] = []
-    for pair in summary.pairs:
-        parts += [*([""] if parts else []), terminal.text(_heading(pair[0]), "bold")]
-        parts += [terminal.indented(terminal.text(line, "dim")) for line in _what_ran(pair[0])]
-        parts += [_table(pair), *map(terminal.text, _notes(pair))]
-        parts += [terminal.text(line, "bold") for line in _conclusions(pair)]
-    for line in _remarks(summary):
-        parts += ["", terminal.text(line, "dim")]
-    return Group(*parts, *profile_changes.for_terminal(summary), *requirements.for_terminal(summary))
+def account(summary: Summary) -> Account:
+    conclusion = [*together(*_verdicts(summary.pairs)), *requirements.blocks(summary)]
+    details: list[Block] = [*map(_section, summary.pairs), *together(*sentences(_remarks(summary), "quiet"))]
+    details += [*profile_changes.blocks(summary), run_pictures.of_cases(summary.cases, lettered=True)]
+    origin = run_pictures.origin(summary.run) if summary.cases else ""
+    return Account("Comparison", conclusion, details, summary.problems, origin)
+
+
+def _verdicts(pairs: list[list[Comparison]]) -> list[Block]:
+    """Where one letter stands for several cases, each verdict names its own."""
+    named = len({pair[0].side for pair in pairs}) < len(pairs)
+    found: list[Block] = []
+    for pair in pairs:
+        found += [Sentence(f"{_heading(pair[0])}:", "quiet")] if named else []
+        found += sentences(_conclusions(pair), "strong")
+    return found or [Sentence(NO_VERDICT, "strong")]
+
+
+def _section(pair: list[Comparison]) -> Section:
+    blocks = [*sentences(_what_ran(pair[0]), "quiet"), _table(pair), *sentences(_notes(pair))]
+    return Section(_heading(pair[0]), blocks, indented=False)
 
 
 def _table(pair: list[Comparison]) -> Table:
-    """No figure folds. Where room is short the gaps narrow, then the marks fold, and last the metrics."""
-    headers, lines = _headers(pair[0]), [_cells(one, pair) for one in pair]
-    table = terminal.table(*headers, numbers=headers[1:5])
-    for one, (*cells, verdict) in zip(pair, lines, strict=True):
-        table.add_row(*map(terminal.text, cells), terminal.text(verdict, STYLES[one.verdict]))
-    widths = [max(map(len, column)) for column in zip(headers, *lines, strict=True)]
-    width, gaps = terminal.console().width, len(headers) - 1
-    if sum(widths) + 2 * gaps > width:
-        table.padding = (0, 0, 0, 0)
-    longest_word = max(len(word) for line in lines for word in line[-1].split())
-    room = width - gaps - sum(widths[1:-1])
-    if room >= 2 * longest_word:  # Otherwise every cell must be free to fold, or rich would crop the table.
-        widths[-1] = min(widths[-1], max(longest_word, len(headers[-1]), room - widths[0]))
-        widths[0] = min(widths[0], room - widths[-1])
-        for column, chars in zip(table.columns, widths, strict=True):
-            column.width = chars
-    return table
+    lines, headers = [], _headers(pair[0])
+    for one in pair:
+        *cells, verdict = _cells(one, pair)
+        span = Span(one.ratio, one.low, one.high, one.verdict == "inconclusive") if one.ratio else None
+        lines.append(Line((*cells, Cell(verdict, TONES[one.verdict])), span=span))
+    return Table(headers, lines, headers[1:5], layout="tight", axis=Axis(after=4, origin=1))
 
 
 def _remarks(summary: Summary) -> list[str]:
     return [*_allowance(summary), *quality.lines(summary.cases), *energy.lines(summary.cases)]
-
-
-def _as_markdown(pair: list[Comparison]) -> str:
-    headers = _headers(pair[0])
-    below = [*_notes(pair), *_conclusions(pair)]
-    return (
-        f"**{markdown.escape(_heading(pair[0]))}**\n\n"
-        + "".join(f"{markdown.escape(line)}\n\n" for line in _what_ran(pair[0]))
-        + markdown.table(headers, (_cells(one, pair) for one in pair), numbers=headers[1:5])
-        + "".join(f"\n{markdown.escape(line)}\n" for line in below)
-    )
 
 
 def _as_csv(comparisons: list[Comparison]) -> str:

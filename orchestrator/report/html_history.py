@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -17,9 +18,12 @@ from orchestrator.history.changes import HARMLESS, VERDICTS, Change, CheckResult
 from orchestrator.history.judging import Judgement
 from orchestrator.history.series import Series
 from orchestrator.history.sources import Source
+from orchestrator.report import filtering, history_levels, wording
 from orchestrator.report import series_wording as words
-from orchestrator.report import wording
-from orchestrator.results.rows import case_of
+from orchestrator.report.account import Labels
+from orchestrator.results import rounds
+from orchestrator.results.ranking import Entry
+from orchestrator.results.rows import UNCOMMITTED, SeriesKey, case_of
 
 _METRIC_ORDER = {name: place for place, name in enumerate(dict.fromkeys((*metrics.HEADLINES, *metrics.ALL)))}
 
@@ -31,10 +35,12 @@ class Card:
     order: tuple[Any, ...]
     subject: str
     variant: str
-    model: str
-    device: str
+    labels: Labels
     metric: str
+    present: history_levels.Present
     newest: str
+    accepted: list[str]
+    """A sentence for each step that was accepted."""
     better: str | None
     judged: bool
     badges: list[tuple[str, str]]
@@ -45,6 +51,8 @@ class Card:
     """The chart's data as a JSON object, without what only the verdicts of all series can tell."""
     rank: int = len(VERDICTS)
     stale_at: int | None = None
+    suspected: str = ""
+    unsteady: bool = False
 
     @property
     def data(self) -> Markup:
@@ -54,8 +62,10 @@ class Card:
 
 class Page:
     def __init__(self) -> None:
-        self._devices: dict[str | None, str] = {}
+        self.devices: dict[str, str] = {}
+        """The name of each device, by its id."""
         self._texts: dict[Hashable, int] = {None: 0}
+        self._commits: dict[str | None, int] = {}
         self.cards: list[Card] = []
 
     def watch(self, source: Source) -> Callable[[Judgement], None]:
@@ -68,6 +78,9 @@ class Page:
     def finish(self, findings: CheckResult) -> None:
         """Give the cards their verdicts, and put regressions first."""
         self._trunk = findings.trunk
+        self._ranked_branch = (
+            self._trunk if self._trunk in findings.branches else next(iter(findings.branches), None)
+        )
         changes: dict[tuple[str, str | None], list[Change]] = {}
         for change in sorted(findings.changes + findings.bad_nights, key=lambda change: change.time):
             changes.setdefault((change.series, change.branch), []).append(change)
@@ -87,17 +100,28 @@ class Page:
         """Commits and messages, which many series share, so the data refers to them by number."""
         return list(self._texts)
 
-    def choices(self, label: str) -> list[str]:
-        names = {getattr(card, label) for card in self.cards}
-        if label == "model":
-            names |= {failure.model for failure in self.failures}
-        if label == "device":
-            names |= {self.device(failure.device) for failure in self.failures}
-        return sorted(filter(None, names))
+    @property
+    def entries(self) -> list[Entry]:
+        """For the overview: each case of one branch, with the present figure of each of its metrics."""
+        cases: dict[str, dict[str, Card]] = {}
+        for card in sorted(self.cards, key=lambda card: card.present.row.time or ""):
+            if (
+                card.branch == self._ranked_branch
+                and SeriesKey.parse(card.series).metric == card.present.row.metric
+            ):
+                cases.setdefault(case_of(card.series), {})[card.metric] = card
+        return [self._entry(case, cards) for case, cards in cases.items()]
 
-    def device(self, id: str | None) -> str:
-        """A problem knows its device only by its id."""
-        return self._devices.get(id, id or "")
+    def _entry(self, case: str, cards: dict[str, Card]) -> Entry:
+        speed = cards[rounds.headline(cards) or ""]
+        # A figure that is no longer measured may be that of an older model.
+        figures = {name: c.present.row for name, c in cards.items() if speed.stale_at or not c.stale_at}
+        day = (speed.present.row.time or "")[:10]
+        flaw = f"stale since {day}" if speed.stale_at else "it has two speeds" if speed.unsteady else ""
+        if not flaw and speed.present.row.provenance.get(UNCOMMITTED):
+            flaw = "uncommitted changes"
+        remark = speed.suspected or ("" if speed.present.nights else f"one run, on {day}")
+        return Entry(figures, case in self._emulated, speed.present.nights, flaw, remark)
 
     def anchor(self, of: Card | Change) -> str:
         """The same in every night's page, so that a link to a chart lasts."""
@@ -106,7 +130,8 @@ class Page:
 
     def _add(self, judgement: Judgement) -> None:
         row = judgement.series.rows[-1]
-        self._devices[row.device] = wording.device(row)
+        self.devices[row.device or ""] = wording.device(row)
+        present = history_levels.present(judgement.series)
         self.cards.append(
             Card(
                 series=row.series,
@@ -114,24 +139,27 @@ class Page:
                 order=(words.case(row), _METRIC_ORDER.get(row.metric, len(_METRIC_ORDER)), row.series),
                 subject=words.subject(row),
                 variant=words.variant(row),
-                model=row.model or "",
-                device=wording.device(row),
+                labels=filtering.of_series(row.series, words.metric(row)),
                 metric=words.metric(row),
-                newest=wording.figure(row.metric, row.value),
+                present=present,
+                newest=history_levels.newest(judgement.series, present),
+                accepted=[text for kind, text in _steps(judgement).values() if kind == "accepted"],
                 better=judgement.series.direction,
                 judged=judgement.judged is not None,
                 badges=self._badges(judgement),
+                unsteady=judgement.series.two_speeds is not None,
                 marks=_steps(judgement),
                 packed=_packed(self._data(judgement)),
             )
         )
 
     def _give_verdicts(self, card: Card, changes: Sequence[Change]) -> None:
-        newest = {change.verdict: change for change in changes}
-        verdicts = [verdict for verdict in VERDICTS if verdict in newest]
-        card.badges[:0] = [
-            (verdict, f"{verdict} {words.percent(newest[verdict])}".strip()) for verdict in verdicts
-        ]
+        verdicts = [verdict for verdict in VERDICTS if any(change.verdict == verdict for change in changes)]
+        badges = {verdict: _badge([c for c in changes if c.verdict == verdict]) for verdict in verdicts}
+        card.badges[:0] = badges.items()
+        card.suspected = badges.get("suspected", "")
+        if card.accepted:
+            card.badges.append(("plain", "accepted"))
         card.rank = min((VERDICTS.index(v) for v in verdicts if v not in HARMLESS), default=card.rank)
         for change in changes:
             if change.verdict == "stale":  # Its chart runs on to today, so that its silence shows.
@@ -166,7 +194,10 @@ class Page:
             "value": [_rounded(row.value) for row in rows],
             "low": [_rounded(row.low) for row in rows] if bounded else [],
             "high": [_rounded(row.high) for row in rows] if bounded else [],
-            "commit": [self._text(row.commit) for row in rows],
+            "commit": [self._commit(row.commit) for row in rows],
+            "conditions": [
+                [index, self._text(", ".join(r.conditions))] for index, r in enumerate(rows) if r.conditions
+            ],
             "throttled": [index for index, row in enumerate(rows) if row.throttled],
             "failed": [
                 [_seconds(failure.time), self._text(f"{failure.id}: {failure.message[:200]}")]
@@ -175,8 +206,22 @@ class Page:
             "levels": list(_levels(judgement.series)),
         }
 
+    def _commit(self, commit: str | None) -> int:
+        if commit not in self._commits:
+            self._commits[commit] = self._text(commit and words.short(commit))
+        return self._commits[commit]
+
     def _text(self, text: str | None) -> int:
         return self._texts.setdefault(text, len(self._texts))
+
+
+def _badge(changes: Sequence[Change]) -> str:
+    """For the changes of one verdict, oldest first. Regressions that stand together add up."""
+    newest = changes[-1]
+    percents = [change.percent for change in changes if change.percent is not None]
+    if newest.verdict != "regression" or len(percents) < 2:
+        return f"{newest.verdict} {words.percent(newest)}".strip()
+    return f"regression {math.prod(1 + each / 100 for each in percents) - 1:+.1%} in {len(percents)} steps"
 
 
 def _steps(judgement: Judgement) -> dict[str, tuple[str, str]]:
@@ -185,11 +230,12 @@ def _steps(judgement: Judgement) -> dict[str, tuple[str, str]]:
     for before, level in pairwise(series.fit.levels if series.fit else []):
         if level.start in series.seams:
             continue  # If the figure moved there, a change of method marks it.
-        kind, text = "step", "drift" if level.reached else "step"
-        if accepted := judgement.accepted.get(level.start):
-            kind, text = "accepted", ": ".join(filter(None, ("accepted", accepted.note)))
+        time = series.points[level.start].time
         sizes = " to ".join(wording.number(series.value(side.value)) for side in (before, level))
-        marks[series.points[level.start].time] = kind, f"{text}, {sizes}"
+        marks[time] = "step", f"{'drift' if level.reached else 'step'}, {sizes}"
+        if accepted := judgement.accepted.get(level.start):
+            said = f"The step of {time[:10]}, from {sizes}, was accepted"
+            marks[time] = "accepted", f"{said}: {accepted.note}" if accepted.note else f"{said}."
     return marks
 
 

@@ -1,12 +1,14 @@
-"""Rows and problems as Markdown, for a pull request or a job summary."""
+"""Accounts, rows and problems as Markdown, for a pull request or a job summary."""
 
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
+from typing import assert_never
 
 from orchestrator.base.problems import Problem
-from orchestrator.report import wording
+from orchestrator.report import account, wording
 from orchestrator.results.rows import Results
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~&$!#@]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)")
@@ -23,6 +25,35 @@ def table(headers: Sequence[str], lines: Iterable[Sequence[object]], numbers: Se
     return "".join(f"| {' | '.join(line)} |\n" for line in (cells[0], rule, *cells[1:]))
 
 
+def draw(blocks: Sequence[account.Block]) -> str:
+    return "\n".join(filter(None, map(_block, account.in_words(blocks))))
+
+
+def _block(block: account.Sentence | account.Command | account.Table | account.Section) -> str:
+    match block:
+        case account.Sentence():
+            return _paragraph(block.lead + block.text, bold=block.tone in ("strong", "good", "bad"))
+        case account.Command():  # Indented code has no fence that a name could close.
+            return textwrap.indent("\n".join(map(wording.printable, block.text.split("\n"))), "    ") + "\n"
+        case account.Table():
+            width = len(block.headers)
+            lines = ([cell.text for cell in line.cells] for line in block.lines)
+            return table(
+                block.headers, (cells + [""] * (width - len(cells)) for cells in lines), block.numbers
+            )
+        case account.Section():
+            marks = "".join(f" ({mark.text})" for mark in block.marks)
+            return "\n".join(filter(None, (_paragraph(block.heading + marks, bold=True), draw(block.blocks))))
+    assert_never(block)
+
+
+def _paragraph(text: str, bold: bool) -> str:
+    if not (escaped := escape(text).strip()):
+        return ""
+    # At the start of a line, these would begin a list.
+    return f"**{escaped}**\n" if bold else re.sub(r"^(\d*)([-+]|[.)](?= ))", r"\1\\\2", escaped) + "\n"
+
+
 def problems(found: Iterable[Problem]) -> str:
     items = []
     for problem in found:
@@ -32,8 +63,7 @@ def problems(found: Iterable[Problem]) -> str:
     return "\n" + "".join(dict.fromkeys(items)) if items else ""
 
 
-def results(found: Results, details: str = "") -> str:
-    """`details` is Markdown to put between the table and the problems."""
+def results(found: Results) -> str:
     headers = ("model", "device", "settings", "metric", "value", "95% interval", "rounds")
     lines = [
         (
@@ -47,4 +77,4 @@ def results(found: Results, details: str = "") -> str:
         )
         for row in found.rows
     ]
-    return table(headers, lines, numbers=headers[4:]) + details + problems(found.problems)
+    return table(headers, lines, numbers=headers[4:]) + problems(found.problems)

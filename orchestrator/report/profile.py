@@ -1,4 +1,4 @@
-"""A per-operator profile for the terminal."""
+"""A per-operator profile."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from rich.console import Group, RenderableType
-
-from orchestrator.report import terminal, wording
+from orchestrator.report import wording
+from orchestrator.report.account import Block, Line, Section, Sentence, Table
 from orchestrator.results import profiles
 
 MOST_TYPES, MOST_MODULES, MOST_OPERATORS = 15, 10, 5
@@ -17,12 +16,11 @@ LOW_ACCOUNTED = 0.8
 Operator = Mapping[str, Any]
 
 
-def table(profile: Mapping[str, Any]) -> RenderableType:
-    first, *others = map(_phase_table, profiles.phases(profile))
-    return Group(first, *(part for other in others for part in ("", other)))
+def table(profile: Mapping[str, Any]) -> list[Block]:
+    return [_phase_table(phase) for phase in profiles.phases(profile)]
 
 
-def _phase_table(profile: Mapping[str, Any]) -> RenderableType:
+def _phase_table(profile: Mapping[str, Any]) -> Section:
     """The time by type of operator, the slowest single operators, and what was not delegated."""
     operators = sorted(profile["operators"], key=lambda operator: -operator["time_ms"])
     by_type: dict[tuple[str, str | None], list[Operator]] = defaultdict(list)
@@ -30,23 +28,18 @@ def _phase_table(profile: Mapping[str, Any]) -> RenderableType:
         by_type[operator["type"], operator["delegate"]].append(operator)
     types = sorted(by_type.values(), key=lambda group: -_total(group, "time_ms"))
 
-    numbers = ("count", "time(ms)", "share")
-    grid = terminal.table("operator", "runs in", *numbers, numbers=numbers)
-    for group in types[:MOST_TYPES]:
-        grid.add_row(*_cells(group[0]["type"], _place(group[0]), group))
+    lines = [Line(_cells(group[0]["type"], _place(group[0]), group)) for group in types[:MOST_TYPES]]
     if rest := [operator for group in types[MOST_TYPES:] for operator in group]:
-        grid.add_row(*_cells(f"{len(types) - MOST_TYPES} other types", "", rest), style="dim")
+        lines.append(Line(_cells(f"{len(types) - MOST_TYPES} other types", "", rest), "quiet"))
     if modules := _by_module(operators):
-        grid.add_section()
-        grid.add_row(terminal.text("slowest modules", "dim"))
+        lines.append(Line(["slowest modules"], "quiet", is_title=True))
         for group in modules[:MOST_MODULES]:
             place, *others = set(map(_place, group))
-            grid.add_row(*_cells(group[0]["module"], "both" if others else place, group))
+            lines.append(Line(_cells(group[0]["module"], "both" if others else place, group)))
     if len(operators) > len(types):
-        grid.add_section()
-        grid.add_row(terminal.text("slowest of all", "dim"))
+        lines.append(Line(["slowest of all"], "quiet", is_title=True))
         for operator in operators[:MOST_OPERATORS]:
-            grid.add_row(*_cells(_label(operator, operators), _place(operator), [operator]))
+            lines.append(Line(_cells(_label(operator, operators), _place(operator), [operator])))
 
     heading = (
         f"Operators account for {profile['accounted']:.0%} of a profiled call of "
@@ -62,8 +55,8 @@ def _phase_table(profile: Mapping[str, Any]) -> RenderableType:
         notes.append("Modules are named where `pocketbench export` wrote X.modules.json beside X.pte.")
     if profile["accounted"] < LOW_ACCOUNTED:
         notes.append("The rest went to passing inputs and outputs, to the runtime and to profiling itself.")
-    body = Group(grid, "", terminal.text(" ".join(notes)))
-    return Group(terminal.text(heading, "bold"), terminal.indented(body))
+    headers = ("operator", "runs in", "count", "time(ms)", "share")
+    return Section(heading, [Table(headers, lines, headers[2:]), Sentence(" ".join(notes))])
 
 
 def _by_module(operators: Sequence[Operator]) -> list[list[Operator]]:
@@ -95,6 +88,6 @@ def _total(operators: Iterable[Operator], key: str) -> float:
     return float(sum(operator[key] for operator in operators))
 
 
-def _cells(name: str, place: str, operators: Sequence[Operator]) -> list[RenderableType]:
+def _cells(name: str, place: str, operators: Sequence[Operator]) -> list[str]:
     time, share = f"{_total(operators, 'time_ms'):.3f}", f"{_total(operators, 'share'):.1%}"
-    return [terminal.text(cell) for cell in (name, place, len(operators), time, share)]
+    return [str(cell) for cell in (name, place, len(operators), time, share)]

@@ -1,4 +1,4 @@
-"""What `compare --profile` found, for the terminal and as Markdown."""
+"""What `compare --profile` found."""
 
 from __future__ import annotations
 
@@ -6,9 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rich.console import RenderableType
-
-from orchestrator.report import markdown, terminal
+from orchestrator.report.account import Block, Line, Section, Table, sentences
 from orchestrator.report.profile import short_type
 from orchestrator.results.profile_changes import Difference, OperatorChange, ProfileChange, is_cause
 from orchestrator.results.summary import Summary
@@ -28,27 +26,11 @@ def to_json(summary: Summary) -> dict[str, Any]:
     return {} if changes is None else {"profile_changes": [change.to_json() for change in changes]}
 
 
-def for_terminal(summary: Summary) -> Iterator[RenderableType]:
+def blocks(summary: Summary) -> Iterator[Block]:
     for change in summary.profile_changes or ():
-        yield from ("", terminal.text(_heading(change), "bold"))
         headers = _headers(change)
-        table = terminal.table(*headers, numbers=headers[2:])
-        for column in table.columns[2:]:
-            column.no_wrap = True
-        table.columns[0].overflow = "fold"
-        for cells in _lines(change):
-            table.add_row(*map(terminal.text, cells))
-        yield table
-        yield from map(terminal.text, _notes(change))
-
-
-def as_markdown(summary: Summary) -> Iterator[str]:
-    for change in summary.profile_changes or ():
-        yield (
-            f"**{markdown.escape(_heading(change))}**\n\n"
-            + markdown.table(_headers(change), _lines(change), numbers=_headers(change)[2:])
-            + "".join(f"\n{markdown.escape(note)}\n" for note in _notes(change))
-        )
+        table = Table(headers, [Line(cells) for cells in _lines(change)], headers[2:], whole=headers[2:])
+        yield Section(_heading(change), [table, *sentences(list(_notes(change)))], indented=False)
 
 
 def _heading(change: ProfileChange) -> str:

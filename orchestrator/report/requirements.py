@@ -1,37 +1,26 @@
-"""A run's limits, each with its figure and its verdict, for the terminal and as Markdown."""
+"""A run's limits, each with its figure and its verdict."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from rich.console import RenderableType
-
-from orchestrator.report import markdown, terminal, wording
+from orchestrator.report import wording
+from orchestrator.report.account import Block, Cell, Line, Table, Tone
 from orchestrator.results.requirements import Requirement
 from orchestrator.results.summary import Summary
 
 HEADERS = ("case", "limit", "value", "verdict")
-STYLES = {"met": "green", "broken": "bold red", "unjudged": "bold red", "skipped": "cyan"}
+TONES: dict[str, Tone] = {"met": "good", "broken": "bad", "unjudged": "bad", "skipped": "aside"}
 
 
 def verdict(one: Requirement) -> str:
     return f"{one.status}, narrowly" if one.within_interval else one.status
 
 
-def for_terminal(summary: Summary) -> list[RenderableType]:
-    """An empty line and the table; nothing for a run with no limit."""
-    table = terminal.table(*HEADERS, numbers=("value",))
-    for column in table.columns[1:]:
-        column.no_wrap = True
-    for one, (*cells, last) in _lines(summary):
-        table.add_row(*map(terminal.text, cells), terminal.text(last, STYLES[one.status]))
-    return ["", table] if table.rows else []
-
-
-def as_markdown(summary: Summary) -> list[str]:
+def blocks(summary: Summary) -> list[Block]:
     """The table; nothing for a run with no limit."""
-    lines = [cells for _, cells in _lines(summary)]
-    return [markdown.table(HEADERS, lines, numbers=("value",))] if lines else []
+    lines = [Line((*cells, Cell(last, TONES[one.status]))) for one, (*cells, last) in _lines(summary)]
+    return [Table(HEADERS, lines, numbers=("value",), whole=HEADERS[1:])] if lines else []
 
 
 def _lines(summary: Summary) -> Iterator[tuple[Requirement, tuple[str, ...]]]:

@@ -1,16 +1,25 @@
-"""A run's summary for the terminal, as JSON and as Markdown. Each shows all of its parts."""
+"""A run's summary, as an account for the terminal, Markdown and the page, or as JSON."""
 
 from __future__ import annotations
 
-import textwrap
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
-from rich.console import Group, RenderableType
-
 from orchestrator.base import metrics
-from orchestrator.report import energy, markdown, profile, quality, requirements, terminal, wording
+from orchestrator.report import (
+    drawing,
+    energy,
+    figures,
+    filtering,
+    profile,
+    quality,
+    requirements,
+    run_pictures,
+    wording,
+)
+from orchestrator.report.account import Account, Block, Line, Section, Sentence, Table, sentences, together
 from orchestrator.results import rounds, sustained
 from orchestrator.results.rows import Row
 from orchestrator.results.summary import CaseSummary, Summary
@@ -20,32 +29,68 @@ FORMATS = ("table", "json", "markdown")
 """The other formats have a place only for rows."""
 TEXT_SHOWN = 150
 BAR_WIDTH = 20
-PAGE_WIDTH = 100
-"""The columns that a terminal's table may fill when it is quoted in Markdown or HTML."""
 
-RowTable = Callable[[Sequence[Row]], RenderableType]
+RowTable = Callable[[Sequence[Row]], list[Block]]
 
 
 def render(summary: Summary, format: str, plain: bool = False, table: RowTable | None = None) -> str:
-    """In the terminal, `table` replaces the usual tables of figures."""
+    """`table` replaces the usual tables of figures."""
     if format == "json":
         return wording.as_json(_to_json(summary), summary.problems)
-    if format == "markdown":
-        return _as_markdown(summary)
-    measured = [list(case.rows.values()) for case in summary.cases if case.rows]
-    parts = [table(summary.rows) if table else terminal.case_tables(measured)]
-    for line in (*quality.lines(summary.cases), *energy.lines(summary.cases)):
-        parts += ["", terminal.text(line)]
-    for lead, text in _generations(summary):
-        parts += ["", terminal.text(lead, "bold") + terminal.text(text)]
-    for title, details in _details(summary):
-        parts += ["", terminal.text(title, "bold"), terminal.indented(details)]
-    headlines = [c.rows[m] for c in summary.cases if (m := rounds.headline(c.rows)) in metrics.HEADLINES]
-    if len(headlines) > 1:
-        parts += ["", _overview(headlines)]
-    for sweep in summary.sweeps:
-        parts += ["", terminal.text(verdict(sweep))]
-    return terminal.render(Group(*parts, *requirements.for_terminal(summary)), plain)
+    return drawing.render(account(summary, table), format, plain)
+
+
+def account(summary: Summary, table: RowTable | None = None, ranked: bool = True) -> Account:
+    """With `ranked`, the page also ranks the cases of each model."""
+    conclusion = together(*sentences([verdict(sweep) for sweep in summary.sweeps], "strong"))
+    conclusion += [*_shortfall(summary), *requirements.blocks(summary)]
+    if table:
+        parts = table(summary.rows)
+    else:
+        conclusion += _headlines(summary)
+        parts = [run_pictures.rankings([summary])] if ranked else []
+        parts += _case_tables(summary)
+    parts += together(*sentences([*quality.lines(summary.cases), *energy.lines(summary.cases)]))
+    parts += together(*(Sentence(text, lead=lead) for lead, text in _generations(summary)))
+    parts += _details(summary)
+    return Account("Run", conclusion, parts, summary.problems, run_pictures.origin(summary.run))
+
+
+def _shortfall(summary: Summary) -> list[Block]:
+    """How many cases have no figures, so that the others do not pass for the whole run."""
+    states = Counter(case.record.state for case in summary.cases if not case.rows)
+    words = {"failed": "failed", "skipped": "skipped", "pending": "not reached", "measured": "withheld"}
+    if not states:
+        return []
+    why = ", ".join(f"{count} {words[state]}" for state, count in states.items())
+    if not summary.rows:
+        return [Sentence(f"This run has no figures: {why}.", "bad")]
+    return [
+        Sentence(f"Figures are missing for {states.total()} of {len(summary.cases)} cases: {why}.", "doubt")
+    ]
+
+
+def _headlines(summary: Summary) -> list[Block]:
+    found = [(c, c.rows[m]) for c in summary.cases if (m := rounds.headline(c.rows)) in metrics.HEADLINES]
+    if len(found) != 1:
+        return [_overview([row for _, row in found])] if found else []
+    [(case, row)] = found
+    notes = (
+        f"95% interval {interval}" if (interval := wording.interval(row)) else "no interval",
+        wording.marks(row),
+        "emulated" if case.record.emulated else "",
+    )
+    figure = f"{row.metric} {wording.figure(row.metric, row.value)} ({'; '.join(filter(None, notes))})"
+    return [Sentence(f"{wording.subject(row)}: {figure}.", "strong")]
+
+
+def _case_tables(summary: Summary) -> list[Block]:
+    measured = [case for case in summary.cases if case.rows]
+    tables = figures.case_tables([list(case.rows.values()) for case in measured])
+    return [
+        replace(section, blocks=[*section.blocks, run_pictures.of_case(case)])
+        for case, section in zip(measured, tables, strict=True)
+    ]
 
 
 def _to_json(summary: Summary) -> dict[str, Any]:
@@ -67,21 +112,6 @@ def _to_json(summary: Summary) -> dict[str, Any]:
     }
 
 
-def _as_markdown(summary: Summary) -> str:
-    parts = requirements.as_markdown(summary)
-    parts += [markdown.escape(line) + "\n" for line in quality.lines(summary.cases)]
-    parts += [markdown.escape(line) + "\n" for line in energy.lines(summary.cases)]
-    parts += [markdown.escape(lead + text) + "\n" for lead, text in _generations(summary)]
-    for title, details in _details(summary):
-        parts += [f"**{markdown.escape(title)}**\n", textwrap.indent(quoted(details), "    ")]
-    parts += [markdown.escape(verdict(sweep)) + "\n" for sweep in summary.sweeps]
-    return markdown.results(summary, "".join(f"\n{part}" for part in parts))
-
-
-def quoted(details: RenderableType) -> str:
-    return terminal.render(details, plain=True, width=PAGE_WIDTH)
-
-
 def _generations(summary: Summary) -> Iterator[tuple[str, str]]:
     writers = [(case, text) for case in summary.cases if (text := case.generated_text)]
     texts: dict[str, set[str]] = {}
@@ -99,21 +129,23 @@ def _generations(summary: Summary) -> Iterator[tuple[str, str]]:
     return ((f"{writer} wrote: ", shown) for writer, shown in lines.items())
 
 
-def _details(summary: Summary) -> Iterator[tuple[str, RenderableType]]:
+def _details(summary: Summary) -> Iterator[Block]:
     """The timelines and the profiles, each with its title."""
     for case in summary.cases:
         record = case.record
         where = f"{wording.case_model(record.model, record.key)} on {record.device_name or record.device}"
+        labels = filtering.of_case(record.key)
         if points := case.timeline:
-            yield f"{where}, sustained", _timeline(case, points)
+            blocks = [*_timeline(case, points), run_pictures.sustained(points)]
+            yield Section(f"{where}, sustained", blocks, labels=labels)
         if case.record.profile:
-            yield f"{where}, by operator", profile.table(case.record.profile)
+            yield Section(f"{where}, by operator", profile.table(case.record.profile), labels=labels)
 
 
-def _overview(headlines: Sequence[Row]) -> RenderableType:
+def _overview(headlines: Sequence[Row]) -> Table:
     """Every case in one table, with the settings in which they differ."""
     models = {row.model: [other for other in headlines if other.model == row.model] for row in headlines}
-    table = terminal.table("model", "device", "value", "±", numbers=("value", "±"))
+    lines = []
     for row in headlines:
         differing = [
             n for n in wording.SHOWN_SETTINGS if len({r.settings.get(n) for r in models[row.model]}) > 1
@@ -121,30 +153,31 @@ def _overview(headlines: Sequence[Row]) -> RenderableType:
         cells = (
             ", ".join(filter(None, (wording.model(row), wording.settings(row.settings, differing)))),
             wording.device(row),
-            f"{wording.number(row.value)} {row.unit}",
+            f"{wording.number(row.value)} {row.unit}"
+            + (f" ({marks})" if (marks := wording.marks(row)) else ""),
             wording.half_width(row),
         )
-        table.add_row(*map(terminal.text, cells))
-    return table
+        lines.append(Line(cells, labels=filtering.of_series(row.series)))
+    return Table(("model", "device", "value", "±"), lines, numbers=("value", "±"))
 
 
-def _timeline(case: CaseSummary, points: list[sustained.Point]) -> RenderableType:
+def _timeline(case: CaseSummary, points: list[sustained.Point]) -> list[Block]:
     headers = ("seconds", points[0]["metric"], "°C", "status", "speed")
-    table = terminal.table(*headers, numbers=headers[:4])
-    speeds = sustained.speeds(points)
+    speeds, lines = sustained.speeds(points), []
     for point, speed in zip(points, speeds, strict=True):
         cells = (
             f"{point['time_s']:.0f}",
             wording.number(point["value"]),
             "" if point["temperature"] is None else f"{point['temperature']:.1f}",
-            "" if point["thermal_status"] is None else point["thermal_status"],
+            "" if point["thermal_status"] is None else str(point["thermal_status"]),
             "#" * round(BAR_WIDTH * speed / max(speeds)),
         )
-        table.add_row(*map(terminal.text, cells))
+        lines.append(Line(cells))
+    table = Table(headers, lines, numbers=headers[:4])
     if metrics.TIME_TO_THROTTLE.name in sustained.values(case.record) or sustained.began_hot(case.record):
-        return table
+        return [table]
     sensed = any(point["thermal_status"] is not None for point in points)
-    return Group(table, "It did not throttle." if sensed else "This device gave no thermal status.")
+    return [Sentence("It did not throttle." if sensed else "This device gave no thermal status."), table]
 
 
 def verdict(sweep: Sweep) -> str:

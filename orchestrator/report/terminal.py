@@ -1,11 +1,11 @@
-"""Rows and problems for a terminal of 80 columns. All text goes through `text`, so none is markup."""
+"""Accounts and problems for a terminal of 80 columns. All text goes through `text`, so none is markup."""
 
 from __future__ import annotations
 
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, assert_never
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -14,11 +14,19 @@ from rich.table import Table
 from rich.text import Text
 
 from orchestrator.base.problems import Problem
-from orchestrator.base.provenance import FLOAT_LAYERS, FLOAT_WEIGHTS, ROUTE
-from orchestrator.report import wording
-from orchestrator.results.rows import LAUNCH_HOLD, Row
+from orchestrator.report import account, figures, wording
+from orchestrator.results.rows import Row
 
 SEVERITY_STYLES = {"error": "bold red", "warning": "yellow", "skipped": "cyan"}
+STYLES: dict[account.Tone, str] = {
+    "plain": "",
+    "strong": "bold",
+    "quiet": "dim",
+    "good": "bold green",
+    "bad": "bold red",
+    "doubt": "yellow",
+    "aside": "cyan",
+}
 
 
 def console(stderr: bool = False) -> Console:
@@ -30,12 +38,12 @@ def text(content: object, style: str = "", multiline: bool = False) -> Text:
     return Text("\n".join(map(wording.printable, lines)), style)
 
 
-def render(renderable: RenderableType, plain: bool = False, width: int | None = None) -> str:
+def render(content: RenderableType | list[account.Block], plain: bool = False) -> str:
     """As standard output would show it; `plain` leaves the colours out, for a file."""
     colors: Literal["auto"] | None = None if plain else "auto"
-    target = Console(markup=False, highlight=False, emoji=False, color_system=colors, width=width)
+    target = Console(markup=False, highlight=False, emoji=False, color_system=colors)
     with target.capture() as captured:
-        target.print(renderable, crop=False)
+        target.print(draw(content) if isinstance(content, list) else content, crop=False)
     return "".join(line.rstrip() + "\n" for line in captured.get().splitlines())
 
 
@@ -54,59 +62,73 @@ def indented(content: RenderableType) -> RenderableType:
 
 
 def rows(loose_rows: Sequence[Row]) -> RenderableType:
-    return case_tables(wording.by_case(loose_rows))
+    return draw(figures.of_rows(loose_rows))
 
 
-def case_tables(cases: Sequence[Sequence[Row]]) -> RenderableType:
-    """A heading and a table for each case, with the columns of all the tables in line."""
-    headers = ("metric", "value", "95% interval", "±", "rounds")
-    cells = [[_cells(row, case) for row in case] for case in cases]
-    widths = [
-        max(map(len, column)) for column in zip(headers, *(c for case in cells for c in case), strict=True)
-    ]
-    fits = sum(widths) + 2 * len(widths) <= console().width
-    dated = len({case[0].time for case in cases}) > 1
+def draw(blocks: Sequence[account.Block], spaced: bool = True) -> RenderableType:
+    """An empty line parts the blocks if they are `spaced`, and always stands before a section."""
     parts: list[RenderableType] = []
-    for case, lines in zip(cases, cells, strict=True):
-        grid = table(*headers, numbers=headers[1:])
-        if fits:  # Otherwise cells must be free to fold: rich crops a table that is too wide.
-            for column, width in zip(grid.columns, widths, strict=True):
-                column.min_width = width
-        for line in lines:
-            grid.add_row(text(line[0]), text(line[1], "bold"), *map(text, line[2:]))
-        parts += [*([""] if parts else []), _heading(case[0], dated), indented(grid)]
+    for block in account.in_words(blocks):
+        if parts and (spaced or isinstance(block, account.Section)):
+            parts.append("")
+        parts.append(_block(block))
     return Group(*parts)
 
 
-def _cells(row: Row, case: Sequence[Row]) -> tuple[str, ...]:
-    repeated = sum(other.metric == row.metric for other in case) > 1
-    return (
-        f"{row.metric}, {row.statistic}" if repeated and row.statistic else row.metric,
-        wording.figure(row.metric, row.value),
-        wording.interval(row),
-        wording.half_width(row),
-        str(row.rounds or ""),
-    )
+def _block(block: account.Sentence | account.Command | account.Table | account.Section) -> RenderableType:
+    match block:
+        case account.Sentence():
+            return Text.assemble(text(block.lead, "bold"), text(block.text, STYLES[block.tone]))
+        case account.Command():
+            return Text(text(f"  {block.text}", multiline=True).plain, overflow="ignore", no_wrap=True)
+        case account.Table():
+            return _table(block)
+        case account.Section():
+            body = draw(block.blocks, spaced=False)
+            if not block.heading:
+                return body
+            marks = (text(f"  {mark.text}", STYLES[mark.tone]) for mark in block.marks)
+            heading = Text.assemble(text(block.heading, "bold"), *marks)
+            return Group(heading, indented(body) if block.indented else body)
+    assert_never(block)
 
 
-def _heading(row: Row, dated: bool) -> RenderableType:
-    heading = text(wording.subject(row), "bold")
-    if row.throttled:
-        heading.append("  throttled", "bold red")
-    if row.conditions:
-        heading.append(text(f"  {', '.join(row.conditions)}", "yellow"))
-    details = [
-        wording.settings(row.settings),
-        f"launch hold {row.provenance[LAUNCH_HOLD]} s" if LAUNCH_HOLD in row.provenance else "",
-        row.runner if row.runner not in (None, "app") else "",
-        f"route: {row.provenance[ROUTE]}" if ROUTE in row.provenance else "",
-        f"{row.provenance['weights']} weights" if "weights" in row.provenance else "",
-        f"{row.provenance[FLOAT_WEIGHTS]} of the weights in float" if FLOAT_WEIGHTS in row.provenance else "",
-        f"float layers: {row.provenance[FLOAT_LAYERS]}" if FLOAT_LAYERS in row.provenance else "",
-        f"{row.time or ''} {(row.commit or '')[:10]}".strip() if dated else "",
-    ]
-    below = Padding.indent(text("; ".join(filter(None, details)), "dim"), 2)
-    return Group(heading, below) if any(details) else heading
+def _table(given: account.Table) -> Table:
+    grid = table(*given.headers, numbers=given.numbers)
+    for line in given.lines:
+        if line.is_title:
+            grid.add_section()
+        grid.add_row(*(text(cell.text, STYLES[cell.tone]) for cell in line.cells))
+    cells = [[cell.text for cell in line.cells] for line in given.lines if not line.is_title]
+    # Where the table does not fit, its cells must be free to fold: rich crops a table that is too wide.
+    if sum(given.widths) + 2 * len(given.widths) <= console().width:
+        for column, width in zip(grid.columns, given.widths, strict=False):
+            column.min_width = width
+    for column, header in zip(grid.columns, given.headers, strict=True):
+        column.no_wrap = header in given.whole
+    if given.layout == "narrow-headers":
+        for place, column in enumerate(grid.columns[1:], 1):
+            header = given.headers[place].replace("_", " ").replace("(", " (")
+            column.header = text(header)
+            column.width = max(map(len, (*header.split(), *(line[place] for line in cells))))
+    elif given.layout == "tight":
+        _tighten(grid, given.headers, cells)
+    return grid
+
+
+def _tighten(grid: Table, headers: Sequence[str], lines: Sequence[Sequence[str]]) -> None:
+    """No figure folds. Where room is short the gaps narrow, then the last column folds, then the first."""
+    widths = [max(map(len, column)) for column in zip(headers, *lines, strict=True)]
+    width, gaps = console().width, len(headers) - 1
+    if sum(widths) + 2 * gaps > width:
+        grid.padding = (0, 0, 0, 0)
+    longest_word = max(len(word) for line in lines for word in line[-1].split())
+    room = width - gaps - sum(widths[1:-1])
+    if room >= 2 * longest_word:  # Otherwise every cell must be free to fold, or rich would crop the table.
+        widths[-1] = min(widths[-1], max(longest_word, len(headers[-1]), room - widths[0]))
+        widths[0] = min(widths[0], room - widths[-1])
+        for column, chars in zip(grid.columns, widths, strict=True):
+            column.width = chars
 
 
 def problems(found: Iterable[Problem]) -> Text:

@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import math
-import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from rich.console import Group, RenderableType
-from rich.text import Text
-
-from orchestrator.report import markdown, terminal, wording
+from orchestrator.report import drawing, wording
+from orchestrator.report.account import (
+    Account,
+    Axis,
+    Block,
+    Cell,
+    Command,
+    Line,
+    Section,
+    Sentence,
+    Span,
+    Table,
+    Tone,
+    sentences,
+    together,
+)
 from orchestrator.results.tuning import Candidate, Choice, Decision, Figure, Forecast, Tuning
 
 Entry = TypeVar("Entry", bound=Candidate)
@@ -22,7 +33,7 @@ LEGEND = {
     "estimate": "? is an estimate from the model's configuration.",
 }
 EXPLAINED_TIES = 3
-STYLES = {"best": "bold green", "tied": "green", "over-limit": "yellow", "failed": "red"}
+TONES: dict[str, Tone] = {"best": "good", "tied": "good", "over-limit": "doubt", "failed": "bad"}
 ACTIONS = {
     "ready": "measure",
     "cached": "measure (export cached)",
@@ -34,56 +45,33 @@ ACTIONS = {
 def render(result: Tuning, format: str, plain: bool = False) -> str:
     if format == "json":
         return wording.as_json(result.to_json(), result.problems)
-    if format == "markdown":
-        return "\n".join(map(_as_markdown, result.decisions)) + markdown.problems(result.problems)
-    return "\n".join(terminal.render(_for_terminal(decision), plain) for decision in result.decisions)
+    return drawing.render(account(result), format, plain)
 
 
-def _for_terminal(decision: Decision) -> RenderableType:
-    headline, *details = _conclusion(decision)
-    headers = [header.replace("_", " ").replace("(", " (") for header in _headers(decision)]
-    table = terminal.table(*headers, numbers=headers[1:-1])
-    lines = list(_lines(decision))
-    for place, column in enumerate(table.columns[1:], 1):  # Long headers wrap, and figures never do.
-        column.width = max(map(len, (*headers[place].split(), *(cells[place] for _, cells in lines))))
-    for choice, (*cells, last) in lines:
-        table.add_row(*map(terminal.text, cells), terminal.text(last, STYLES.get(choice.status, "")))
-    parts: list[RenderableType] = [terminal.text(headline, "bold"), *map(_indented, details)]
-    parts += ["", table, *(terminal.text(line, "dim") for line in _legend(decision))] if table.rows else []
-    if reasons := list(_reasons(decision)):
-        parts += ["", *map(terminal.text, reasons)]
+def account(result: Tuning) -> Account:
+    conclusions = map(_conclusion, result.decisions)
+    several = len(result.decisions) > 1
+    details = [(decision.subject if several else "", _details(decision)) for decision in result.decisions]
+    return Account(
+        "Tuning",
+        [Section(headline, sentences(rest)) for headline, *rest in conclusions],
+        [Section(heading, blocks, indented=False) for heading, blocks in details if blocks],
+        result.problems,
+    )
+
+
+def _details(decision: Decision) -> list[Block]:
+    headers, lines = _headers(decision), []
+    for choice, (*cells, last) in _lines(decision):
+        figure = choice.figures.get(decision.optimized)
+        span = Span(figure.value, figure.low, figure.high, figure.source != "measured") if figure else None
+        lines.append(Line((*cells, Cell(last, TONES.get(choice.status, "plain"))), span=span))
+    table = Table(headers, lines, headers[1:-1], layout="narrow-headers", axis=Axis(after=1))
+    blocks = [table, *sentences(_legend(decision), "quiet")] if lines else []
+    blocks += together(*sentences(list(_reasons(decision))))
     for title, command in _commands(decision):
-        parts += ["", terminal.text(title), _whole(f"  {command}")]
-    return Group(*parts)
-
-
-def _indented(line: str) -> RenderableType:
-    return terminal.indented(terminal.text(line))
-
-
-def _whole(command: str) -> Text:
-    """Never wrapped, so that it can be copied."""
-    return Text(terminal.text(command, multiline=True).plain, overflow="ignore", no_wrap=True)
-
-
-def _as_markdown(decision: Decision) -> str:
-    headline, *details = _conclusion(decision)
-    headers, lines = _headers(decision), [cells for _, cells in _lines(decision)]
-    parts = [
-        f"**{markdown.escape(headline)}**\n",
-        _items(details),
-        markdown.table(headers, lines, headers[1:-1]) if lines else "",
-        _items((*_legend(decision), *_reasons(decision))),
-        *(
-            f"{title}\n\n{textwrap.indent(_whole(command).plain, '    ')}\n"
-            for title, command in _commands(decision)
-        ),
-    ]
-    return "\n".join(filter(None, parts))
-
-
-def _items(lines: Iterable[str]) -> str:
-    return "".join(f"- {markdown.escape(line)}\n" for line in lines)
+        blocks += together(Sentence(title), Command(command))
+    return blocks
 
 
 def _conclusion(decision: Decision) -> list[str]:
@@ -207,14 +195,9 @@ def render_plan(plan: Forecast, format: str, plain: bool = False) -> str:
         (each[0].device or "", name(each), ACTIONS.get(each[0].action) or f"leave out. {each[0].reason}")
         for each in _alike(plan.steps, lambda step: (step.action, step.reason))
     ]
-    if format == "markdown":
-        parts = (_items(plan.goals), markdown.table(headers, lines), _items([_likely_time(plan)]))
-        return "\n".join(parts) + markdown.problems(plan.problems)
-    table = terminal.table(*headers)
-    for line in lines:
-        table.add_row(*map(terminal.text, line))
-    goals = [terminal.text(goal, "bold") for goal in plan.goals]
-    return terminal.render(Group(*goals, "", table, "", terminal.text(_likely_time(plan))), plain)
+    details: list[Block] = [Table(headers, [Line(cells) for cells in lines]), Sentence(_likely_time(plan))]
+    goals = together(*sentences(plan.goals, "strong"))
+    return drawing.render(Account("The plan of tune", goals, details, plan.problems), format, plain)
 
 
 def _likely_time(plan: Forecast) -> str:

@@ -168,6 +168,8 @@ class RunRecord(Stored):
     """Whether the process that ran it could write its folder at the end. This is not stored."""
     cases: list[CaseRecord] = []
     problems: list[Problem] = []
+    conclusion: dict[str, Any] | None = None
+    """What `compare`, `tune` or `bisect` made of it, as `results.conclusions` reads it."""
 
     def file_under(self, revision: Revision) -> None:
         self.commit, self.branch, self.tags = revision.commit, revision.branch, list(revision.tags)

@@ -1,90 +1,85 @@
-function roundsChart(rounds, metric) {
-  const drawn = [...rounds.keys()].filter((i) => metric.spread[i]);
-  const boxes = (hot) => {
-    const chosen = drawn.filter((i) => rounds[i].throttled === hot);
-    const at = (place) => chosen.map((i) => metric.spread[i][place]);
-    return {
-      type: "box",
-      x: chosen.map((i) => i + 1),
-      lowerfence: at(0), q1: at(1), median: at(2), q3: at(3), upperfence: at(4),
-      width: 0.5,
-      line: { color: color(hot ? "suspected" : "value"), width: 1.3 },
-      fillcolor: "rgba(0,0,0,0)",
-      hoverinfo: "skip",
-    };
-  };
-  const describe = (i) => {
-    const [low, , median, , high] = metric.spread[i].map(figure);
-    return [
-      `round ${i + 1}: <b>${median}</b>`,
-      low !== high && `nine calls in ten: ${low} to ${high}`,
-      rounds[i].throttled && "throttled",
-      !rounds[i].counted && "left out of the result",
-      rounds[i].status && `thermal status ${rounds[i].status}`,
-    ].filter(Boolean).join("<br>");
-  };
-  const medians = {
-    x: drawn.map((i) => i + 1),
-    y: drawn.map((i) => metric.spread[i][2]),
-    text: drawn.map(describe),
-    hoverinfo: "text",
-    mode: "markers",
-    marker: { size: 6, color: drawn.map((i) => color(rounds[i].throttled ? "suspected" : "value")) },
-  };
-  const across = { xref: "paper", x0: 0, x1: 1, layer: "below" };
-  const shapes = [{ ...across, type: "line", y0: metric.value, y1: metric.value, line: { color: color("ink"), width: 1 } }];
-  if (metric.low != null) {
-    shapes.push({ ...across, type: "rect", y0: metric.low, y1: metric.high, fillcolor: color("band"), line: { width: 0 } });
-  }
-  return {
-    traces: [boxes(false), boxes(true), medians].filter((trace) => trace.x.length),
-    shapes,
-    name: metric.name,
-    xaxis: { title: { text: "round" }, range: [0.4, rounds.length + 0.6], dtick: Math.ceil(rounds.length / 12) },
-    heat: rounds.flatMap((round, i) => [[i + 0.75, round.before], [i + 1.25, round.after]]),
-  };
-}
+// The charts of a run: its rounds, a sustained round, and speed against another count.
 
-function sustainedChart(timeline) {
-  const speed = {
-    x: timeline.map((point) => point.time_s),
-    y: timeline.map((point) => point.value),
-    text: timeline.map((p) => `<b>${figure(p.value)}</b>${p.thermal_status ? `<br>thermal status ${p.thermal_status}` : ""}`),
-    hoverinfo: "text",
-    mode: "lines+markers",
-    line: { color: color("value"), width: 1.3 },
-    marker: { size: 6, color: timeline.map((point) => color(point.thermal_status ? "suspected" : "value")) },
-  };
-  return {
-    traces: [speed],
-    shapes: [],
-    name: timeline[0].metric,
-    xaxis: { title: { text: "seconds under load" }, rangemode: "tozero" },
-    heat: timeline.map((point) => [point.time_s, point.temperature]),
-  };
-}
-
-drawWhenNear((chart, data, card) => {
-  const { traces, shapes, name, xaxis, heat } = data.timeline.length
-    ? sustainedChart(data.timeline)
-    : roundsChart(data.rounds, data.metrics[card.querySelector("select").selectedIndex]);
+// The panel of the figures and, below it, one of the temperature if there are readings. `heat` is a list of [place, degrees].
+function withTemperature(plot, range, heat, title) {
   const readings = heat.filter(([, degrees]) => degrees != null);
-  const layout = {
-    shapes,
-    xaxis: axis({ ...xaxis, showgrid: false, anchor: readings.length ? "y2" : "y" }),
-    yaxis: axis({ title: { text: plain(name) }, domain: [readings.length ? 0.3 : 0, 1] }),
-  };
+  const bottom = plot.height - 36;
   if (readings.length) {
-    layout.yaxis2 = axis({ title: { text: "°C" }, domain: [0, 0.22], nticks: 4 });
-    traces.push({
-      x: readings.map(([place]) => place),
-      y: readings.map(([, degrees]) => degrees),
-      yaxis: "y2",
-      mode: "lines+markers",
-      line: { color: color("regression"), width: 1.3 },
-      marker: { size: 3 },
-      hovertemplate: "%{y:.1f} °C<extra></extra>",
-    });
+    const y = plot.panel(padded(extent(readings.map(([, degrees]) => degrees)), 0.2), bottom - 48, bottom, " °C");
+    plot.path("heat", [readings.map(([place, degrees]) => [plot.x(place), y(degrees)])]);
   }
-  plot(chart, traces, layout);
-});
+  plot.axis(ticks(plot.across, Math.round(plot.width / 50), 1), bottom, title);
+  return plot.panel(range, 8, readings.length ? bottom - 62 : bottom);
+}
+
+painters.rounds = ({ rounds, metrics }, width, choice) => {
+  const { spread, value, low, high } = metrics[choice];
+  const plot = new Plot(width, 250, [0.4, rounds.length + 0.6]);
+  const heat = rounds.flatMap((round, i) => [[i + 0.75, round.before], [i + 1.25, round.after]]);
+  const y = withTemperature(plot, padded(extent([value, ...spread.flat()])), heat, "round");
+  const across = (level) => [[plot.left, y(level)], [plot.right, y(level)]];
+  if (low != null) plot.path("band", [[...across(low), ...across(high).reverse()]], "z");
+  plot.path("level", [across(value)]);
+  const half = Math.min(9, (plot.x(1) - plot.x(0)) * 0.3);
+  rounds.forEach((round, i) => {
+    if (!spread[i]) return;
+    const x = plot.x(i + 1);
+    const [least, lower, median, upper, most] = spread[i].map(y);
+    const box = [[x - half, lower], [x + half, lower], [x + half, upper], [x - half, upper], [x - half, lower]];
+    plot.path(round.throttled ? "box doubt dashed" : "box", [box, [[x, least], [x, lower]], [[x, upper], [x, most]]]);
+    plot.marks(round.throttled ? "outline doubt" : "dots large", round.throttled ? "ring" : "dot", [[x, median]]);
+    const [p5, , p50, , p95] = spread[i].map(figure);
+    plot.readable(x, median, () =>
+      lines(
+        `round ${i + 1}: ${p50}`,
+        p5 !== p95 && `nine calls in ten: ${p5} to ${p95}`,
+        round.throttled && "throttled",
+        !round.counted && "left out of the result",
+        round.after != null && `${round.after.toFixed(1)} °C after it`,
+        round.status && `thermal status ${round.status}`,
+      ),
+    );
+  });
+  return plot;
+};
+
+painters.sustained = ({ points }, width) => {
+  const plot = new Plot(width, 250, [0, points.at(-1).time_s * 1.03]);
+  const heat = points.map((point) => [point.time_s, point.temperature]);
+  const y = withTemperature(plot, padded(extent(points.map((point) => point.value))), heat, "seconds under load");
+  const place = (point) => [plot.x(point.time_s), y(point.value)];
+  plot.path("line", [points.map(place)]);
+  plot.marks("dots large", "dot", points.filter((point) => !point.thermal_status).map(place));
+  plot.marks("outline doubt", "ring", points.filter((point) => point.thermal_status).map(place));
+  for (const point of points) {
+    plot.readable(...place(point), () =>
+      lines(
+        `${figure(point.value)} at ${Math.round(point.time_s)} s`,
+        point.temperature != null && `${point.temperature.toFixed(1)} °C`,
+        point.thermal_status && `thermal status ${point.thermal_status}`,
+      ),
+    );
+  }
+  return plot;
+};
+
+painters.tradeoff = ({ points, x: title }, width) => {
+  const plot = new Plot(width, 200, padded(extent(points.map((point) => point.x[0])), 0.14));
+  const y = plot.panel(padded(extent(points.map((point) => point.y)), 0.18), 12, 164);
+  plot.axis(ticks(plot.across, Math.round(width / 60)), 164, title);
+  const inside = (value) => Math.min(plot.right, Math.max(plot.left, plot.x(value)));
+  const taken = [];
+  for (const point of points.filter(({ labels }) => matches(labels))) {
+    const [x, low, high] = point.x.map(inside);
+    const at = y(point.y);
+    plot.path("line", [[[low, at], [high, at]]]);
+    plot.marks(point.star ? "solid good" : "dots large", point.star ? "star" : "dot", [[x, at]]);
+    // A letter takes the first corner that no other letter has.
+    const corners = [[10, -6], [-10, -6], [10, 14], [-10, 14]].map(([right, down]) => [x + right, at + down]);
+    const free = corners.find(([a, b]) => taken.every(([c, d]) => Math.abs(a - c) > 11 || Math.abs(b - d) > 11));
+    if (free) plot.text(point.key, ...free, "middle", "name");
+    if (free) taken.push(free);
+    plot.readable(x, at, () => `${point.key}) ${point.text}`);
+  }
+  return plot;
+};

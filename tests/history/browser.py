@@ -31,25 +31,24 @@ def chromium():
 
 
 class Visit:
-    def __init__(self, browser, path, width=1280, height=900, **options):
+    def __init__(self, browser, path, width=1280, height=900, address="", **options):
         self.errors, self.requests = [], []
         self.page = page = browser.new_page(viewport={"width": width, "height": height}, **options)
         page.set_default_timeout(120_000)
         page.on("console", lambda m: m.type in ("error", "warning") and self.errors.append(m.text))
         page.on("pageerror", lambda error: self.errors.append(str(error)))
-        page.on("request", lambda r: r.url != path.as_uri() and self.requests.append(r.url))
-        page.goto(path.as_uri())
+        page.on("request", lambda r: r.url.partition("#")[0] != path.as_uri() and self.requests.append(r.url))
+        page.goto(path.as_uri() + address)
 
     def settle(self):
         """Wait until every chart on the screen is drawn."""
         self.page.evaluate(
             """async () => {
-                const waits = (card) => {
-                    const box = card.getBoundingClientRect();
-                    return box.height && box.bottom > 0 && box.top < innerHeight
-                        && card.querySelector(".chart:not(:has(.main-svg))");
+                const waits = (chart) => {
+                    const box = chart.parentNode.getBoundingClientRect();
+                    return box.height && box.bottom > 0 && box.top < innerHeight && !chart.firstChild;
                 };
-                do await new Promise((done) => setTimeout(done, 100));
-                while ([...document.querySelectorAll(".card")].some(waits));
+                do await new Promise(requestAnimationFrame);
+                while ([...document.querySelectorAll(".chart")].some(waits));
             }"""
         )

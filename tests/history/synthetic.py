@@ -1,13 +1,7 @@
-"""Made-up histories for the tests, and the picture in the README.
-
-python -m tests.history.synthetic docs/images/report.png
-"""
+"""Made-up histories and runs for the tests."""
 
 import hashlib
-import sys
-import tempfile
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import numpy as np
 
@@ -133,16 +127,3 @@ def stored_run(model="demo-vision"):
         finished=True,
         cases=cases,
     )
-
-
-if __name__ == "__main__":
-    from orchestrator.report import html
-    from tests.history import browser
-
-    with tempfile.TemporaryDirectory() as folder, browser.chromium() as chromium:
-        path = Path(folder, "report.html")
-        html.write_history(path, results=showcase(), title="Benchmark history (synthetic data)")
-        width, height = map(int, sys.argv[2:] or (1280, 1060))
-        visit = browser.Visit(chromium, path, width, height)
-        visit.settle()
-        visit.page.screenshot(path=sys.argv[1])

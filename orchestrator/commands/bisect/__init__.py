@@ -25,7 +25,7 @@ from orchestrator.measure.cases import Group
 from orchestrator.options import OUR_RUNNERS, RunOptions, flag, validation
 from orchestrator.options.bisecting import bisect_options
 from orchestrator.platforms.selection import Finder
-from orchestrator.results import comparison, ratios, run_folder
+from orchestrator.results import comparison, conclusions, ratios, run_folder
 from orchestrator.results.bisection import Bisection
 
 MAX_TEXT = 32_000
@@ -149,6 +149,7 @@ def _measured(inquiry: Inquiry, question: Question, run_options: RunOptions, pro
     result = conclusion.conclude(inquiry, run)
     result.problems += warnings
     result.interrupted = interrupted
+    conclusions.keep(conclusions.Conclusion(bisection=result), run, run_options.run_dir)
     return result
 
 

@@ -20,7 +20,7 @@ from orchestrator.measure.planning import Plan
 from orchestrator.options import Options, RunOptions, flag, limits, validation
 from orchestrator.options.tuning import tune_options
 from orchestrator.report import tune as tune_report
-from orchestrator.results import run_folder, summary
+from orchestrator.results import conclusions, run_folder, summary
 from orchestrator.results.record import RunRecord
 from orchestrator.results.tuning import Forecast, Tuning
 
@@ -59,6 +59,8 @@ def tune(
         run_folder.Folder(run, run_options.run_dir).save()
     result = conclude(run, planned, contests)
     result.interrupted = interrupted
+    found = conclusions.Conclusion(decisions=result.decisions, problems=result.problems)
+    conclusions.keep(found, run, run_options.run_dir)
     return result
 
 
