@@ -4,7 +4,7 @@ READY := .venv/.installed
 DEMO_READY := .venv/.installed-for-demo
 EXTRAS := export,aws,postgres,dev
 
-SPEED := start_up push round_share host_round export_cached export_llm export_time parse_log app_build dry_run
+SPEED := start_up push round_share host_round export_cached export_llm export_time parse_log app_build dry_run page
 ACCURACY := coverage verdicts host_verdicts timer_agreement overhead_agreement reorder cores detection \
 	false_alarms shapes history_scale rack bisect quality recipes tune llama_bench_agreement energy
 

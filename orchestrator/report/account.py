@@ -73,6 +73,8 @@ class Axis:
     """The column after which the page draws it."""
     origin: float = 0.0
     """0 for amounts, and 1 for ratios."""
+    as_change: bool = False
+    """Whether a ratio is labelled as a percentage."""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def account(result: Bisection) -> Account:
         Line(_cells(result, step), span=Span(step.ratio, step.low, step.high) if step.ratio else None)
         for step in result.steps
     ]
-    table = Table(HEADERS, lines, NUMBERS, axis=Axis(after=4, origin=1))
+    table = Table(HEADERS, lines, NUMBERS, axis=Axis(after=4, origin=1, as_change=True))
     return Account("Bisection", [Section(headline, sentences(details))], [table], result.problems)
 
 

@@ -24,6 +24,8 @@ class Item:
     """An event, or one change that belongs to none."""
 
     size: str
+    extent: str
+    """Which way it went, and for how many series."""
     title: str
     story: Sequence[str]
     changes: Sequence[Change]
@@ -56,17 +58,18 @@ def lists(
 def _of_event(event: Event, findings: CheckResult, stored: bool) -> Item:
     steps = list(_steps(event, findings, stored))
     first = event.changes[0]
-    if not words.is_shared(event):
-        return Item(words.percent(first), words.case(first), check.story(first), event.changes, steps)
     size = "" if event.percent is None else f"{event.percent:.1f}%"
-    return Item(size, words.event(event), words.event_story(event), event.changes, steps)
+    extent = "better" if event.verdict == "improvement" else "worse"
+    extent += f" in {len(event.changes):,} series" if len(event.changes) > 1 else ""
+    if not words.is_shared(event):
+        return Item(size, extent, words.case(first), check.story(first), event.changes, steps)
+    return Item(size, extent, words.event(event), words.event_story(event), event.changes, steps)
 
 
 def _alone(change: Change, stored: bool) -> Item:
     steps = [_look(change)] if stored and change.verdict == "stale" and change.metric else []
-    return Item(
-        words.percent(change) or change.verdict, words.case(change), check.story(change), [change], steps
-    )
+    size = words.percent(change) or change.verdict
+    return Item(size, "", words.case(change), check.story(change), [change], steps)
 
 
 def _steps(event: Event, findings: CheckResult, stored: bool) -> Iterator[tuple[str, str]]:

@@ -91,6 +91,7 @@ def _account(summary: Summary, alone: bool) -> Account:
     """What the command that made this run said of it."""
     from orchestrator.report import bisect, compare, run, run_pictures, tune
     from orchestrator.results import conclusions
+    from orchestrator.results.summary import has_speed
     from orchestrator.results.tuning import Tuning
 
     found = conclusions.of(summary.run)
@@ -109,7 +110,8 @@ def _account(summary: Summary, alone: bool) -> Account:
         account = bisect.account(found.bisection)
     else:
         account = tune.account(Tuning(decisions=found.decisions or [], problems=found.problems))
-        account = replace(account, details=[*account.details, run_pictures.of_cases(summary.cases)])
+        finalists = [case for case in summary.cases if has_speed(case.record)]
+        account = replace(account, details=[*account.details, run_pictures.of_cases(finalists)])
     return replace(account, origin=run_pictures.origin(summary.run))
 
 

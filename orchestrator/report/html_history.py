@@ -53,6 +53,7 @@ class Card:
     stale_at: int | None = None
     suspected: str = ""
     unsteady: bool = False
+    failed_last: bool = False
 
     @property
     def data(self) -> Markup:
@@ -120,7 +121,12 @@ class Page:
         flaw = f"stale since {day}" if speed.stale_at else "it has two speeds" if speed.unsteady else ""
         if not flaw and speed.present.row.provenance.get(UNCOMMITTED):
             flaw = "uncommitted changes"
-        remark = speed.suspected or ("" if speed.present.nights else f"one run, on {day}")
+        remarks = (
+            "" if speed.present.nights else f"one run, on {day}",
+            speed.suspected and f"now {speed.suspected}",
+            "its newest run failed" if speed.failed_last else "",
+        )
+        remark = ", ".join(filter(None, remarks))
         return Entry(figures, case in self._emulated, speed.present.nights, flaw, remark)
 
     def anchor(self, of: Card | Change) -> str:
@@ -148,6 +154,7 @@ class Page:
                 judged=judgement.judged is not None,
                 badges=self._badges(judgement),
                 unsteady=judgement.series.two_speeds is not None,
+                failed_last=any((each.time or "") > (row.time or "") for each in judgement.failures[-1:]),
                 marks=_steps(judgement),
                 packed=_packed(self._data(judgement)),
             )

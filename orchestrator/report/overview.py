@@ -12,6 +12,7 @@ from orchestrator.report import series_wording as words
 from orchestrator.report.account import Axis, Block, Cell, Chart, Line, Section, Sentence, Span, Table
 from orchestrator.results import ranking as rules
 from orchestrator.results.ranking import Entry, Ranking, Standing
+from orchestrator.results.rows import SeriesKey
 
 NAMED, MOST_CHARTS = 3, 6
 HARDWARE = {"emulated": "emulated: not a phone's figures", "host": "on a computer, not a phone"}
@@ -37,6 +38,8 @@ class _View:
         entries = [standing.entry for standing in ranking.standings]
         self._keys = {entry: _key(place) for place, entry in enumerate(entries)}
         self._versions = {entry: _version(entry) for entry in entries}
+        devices = {wording.device(entry.speed) for entry in entries}
+        self._only_device = devices.pop() if len(devices) == 1 else ""
         uses = Counter(map(self._name, entries))
         for entry in [entry for entry in entries if uses[self._name(entry)] > 1]:
             self._versions[entry] += f", run {entry.speed.run_id}"
@@ -44,14 +47,15 @@ class _View:
     def section(self, alone: Sequence[Ranking]) -> Section:
         ranking = self._ranking
         work = wording.settings(ranking.work, ranking.work)
-        model = ranking.model or "unnamed model"
+        model = " on ".join(filter(None, (ranking.model or "unnamed model", self._only_device)))
         marks = [Cell(HARDWARE[ranking.hardware], "doubt")] if ranking.hardware in HARDWARE else []
         notes = Sentence(" ".join([*self._notes(), *_left_out(alone)]), "quiet")
         parts: list[Block] = [Sentence(self._conclusion(), "strong"), self._table(), *self._charts(), notes]
         return Section(f"{model}, ranked by {ranking.metric}" + (f" ({work})" if work else ""), parts, marks)
 
     def _name(self, entry: Entry) -> str:
-        return " on ".join(filter(None, (self._versions[entry], wording.device(entry.speed))))
+        device = "" if self._only_device else wording.device(entry.speed)
+        return " on ".join(filter(None, (self._versions[entry], device)))
 
     def _conclusion(self) -> str:
         ranked = self._ranking.ranked
@@ -112,7 +116,11 @@ class _View:
             for standing in self._ranking.ranked:
                 if row := standing.entry.figures.get(name):
                     groups.setdefault((name, rules.basis(row)), []).append(standing)
-        charts = [self._chart(name, each) for (name, _), each in groups.items() if len(each) > 1]
+        charts = [
+            self._chart(name, each)
+            for (name, _), each in groups.items()
+            if len({standing.entry.figures[name].value for standing in each}) > 1
+        ]
         return [Section("", charts[:MOST_CHARTS])] if charts else []
 
     def _chart(self, name: str, standings: Sequence[Standing]) -> Chart:
@@ -132,7 +140,7 @@ class _View:
                 }
             )
         devices = {wording.device(standing.entry.speed) for standing in standings}
-        where = f" on {devices.pop()}" if len(devices) == 1 else ""
+        where = f" on {devices.pop()}" if len(devices) == 1 and not self._only_device else ""
         data = {"points": points, "x": f"{speed}, {metrics.direction(speed)} is better"}
         return Chart("tradeoff", f"{name}{where}, {metrics.direction(name)} is better", data)
 
@@ -152,9 +160,12 @@ class _View:
             yield "These took turns in one run, and are judged by their pairs of rounds."
         if entries and (conditions := entries[0].speed.conditions):
             yield f"All were measured under {', '.join(conditions)}."
-        unreported = [self._keys[entry] for entry in entries if "input_dims" not in entry.speed.settings]
-        if "input_dims" in ranking.work and unreported:
-            yield f"The input shapes of {', '.join(unreported)} were not reported, and are taken to be these."
+        unreported = [
+            self._keys[e] for e in entries if not e.speed.settings.keys() & rules.MEASURED_WORK.keys()
+        ]
+        if unreported:
+            which = ", ".join(unreported) if len(unreported) < len(entries) else "any of these"
+            yield f"The work is taken to be the same, but no shapes or token counts are known for {which}."
         if any(standing.tradeoff for standing in ranking.standings):
             yield "★ means that no choice on its device is better on one count and as good on all the others."
         if any(standing.tradeoff == "unknown" for standing in ranking.standings):
@@ -177,7 +188,7 @@ def _left_out(alone: Sequence[Ranking]) -> list[str]:
 def _version(entry: Entry) -> str:
     """How the model ran, without its name, which the heading gives."""
     row = entry.speed
-    whole = wording.model(row, [words.short(words.variant(row))] if words.variant(row) else [])
+    whole = wording.model(row, map(words.short, SeriesKey.parse(row.series).variant))
     start = f"{row.model} ("
     return whole.removeprefix(start).removesuffix(")") if whole.startswith(start) else whole
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from orchestrator.report import wording
@@ -20,13 +20,27 @@ def table(profile: Mapping[str, Any]) -> list[Block]:
     return [_phase_table(phase) for phase in profiles.phases(profile)]
 
 
+def conclusions(profile: Mapping[str, Any]) -> Iterator[str]:
+    """For each phase, the type of operator that takes most of its time."""
+    for phase in profiles.phases(profile):
+        if types := _by_type(phase["operators"]):
+            what = f"In the {phase['phase']}, the" if "phase" in phase else "The"
+            first, share = types[0][0], _total(types[0], "share")
+            yield f"{what} most time goes to {first['type']} ({_place(first)}): {share:.1%}."
+
+
+def _by_type(operators: Sequence[Operator]) -> list[list[Operator]]:
+    """The slowest first."""
+    groups: dict[tuple[str, str | None], list[Operator]] = defaultdict(list)
+    for operator in operators:
+        groups[operator["type"], operator["delegate"]].append(operator)
+    return sorted(groups.values(), key=lambda group: -_total(group, "time_ms"))
+
+
 def _phase_table(profile: Mapping[str, Any]) -> Section:
     """The time by type of operator, the slowest single operators, and what was not delegated."""
     operators = sorted(profile["operators"], key=lambda operator: -operator["time_ms"])
-    by_type: dict[tuple[str, str | None], list[Operator]] = defaultdict(list)
-    for operator in operators:
-        by_type[operator["type"], operator["delegate"]].append(operator)
-    types = sorted(by_type.values(), key=lambda group: -_total(group, "time_ms"))
+    types = _by_type(operators)
 
     lines = [Line(_cells(group[0]["type"], _place(group[0]), group)) for group in types[:MOST_TYPES]]
     if rest := [operator for group in types[MOST_TYPES:] for operator in group]:
@@ -49,7 +63,7 @@ def _phase_table(profile: Mapping[str, Any]) -> Section:
         tokens = "1 token" if profile["tokens"] == 1 else f"{profile['tokens']} tokens"
         heading = f"{profile['phase'].capitalize()}, {tokens} at position {profile['position']}. {heading}"
     notes = [f"Not delegated: {', '.join(profile['not_delegated']) or 'none'}."]
-    if any(name.startswith("Fully Connected") for name, _ in by_type):
+    if any(operator["type"].startswith("Fully Connected") for operator in operators):
         notes.append("XNNPACK runs 1x1 convolutions as Fully Connected too.")
     if not modules:
         notes.append("Modules are named where `pocketbench export` wrote X.modules.json beside X.pte.")

@@ -50,10 +50,11 @@ def account(summary: Summary, table: RowTable | None = None, ranked: bool = True
         conclusion += _headlines(summary)
         parts = [run_pictures.rankings([summary])] if ranked else []
         parts += _case_tables(summary)
+    conclusion += together(*sentences(list(_findings(summary))))
     parts += together(*sentences([*quality.lines(summary.cases), *energy.lines(summary.cases)]))
     parts += together(*(Sentence(text, lead=lead) for lead, text in _generations(summary)))
     parts += _details(summary)
-    return Account("Run", conclusion, parts, summary.problems, run_pictures.origin(summary.run))
+    return Account("Benchmark run", conclusion, parts, summary.problems, run_pictures.origin(summary.run))
 
 
 def _shortfall(summary: Summary) -> list[Block]:
@@ -82,6 +83,23 @@ def _headlines(summary: Summary) -> list[Block]:
     )
     figure = f"{row.metric} {wording.figure(row.metric, row.value)} ({'; '.join(filter(None, notes))})"
     return [Sentence(f"{wording.subject(row)}: {figure}.", "strong")]
+
+
+def _findings(summary: Summary) -> Iterator[str]:
+    """What each sustained round and each profile comes to."""
+    for case in summary.cases:
+        lead = f"{_where(case)}: " if len(summary.cases) > 1 else ""
+        if ending := case.rows.get(metrics.SUSTAINED_SPEED.name):
+            hot = case.rows.get(metrics.TIME_TO_THROTTLE.name)
+            throttled = f" It throttled after {hot.value / 1000:.0f} s." if hot else ""
+            yield f"{lead}Under sustained load, it ended at {ending.value:.0%} of its peak speed.{throttled}"
+        if case.record.profile:
+            yield from (lead + sentence for sentence in profile.conclusions(case.record.profile))
+
+
+def _where(case: CaseSummary) -> str:
+    record = case.record
+    return f"{wording.case_model(record.model, record.key)} on {record.device_name or record.device}"
 
 
 def _case_tables(summary: Summary) -> list[Block]:
@@ -132,9 +150,7 @@ def _generations(summary: Summary) -> Iterator[tuple[str, str]]:
 def _details(summary: Summary) -> Iterator[Block]:
     """The timelines and the profiles, each with its title."""
     for case in summary.cases:
-        record = case.record
-        where = f"{wording.case_model(record.model, record.key)} on {record.device_name or record.device}"
-        labels = filtering.of_case(record.key)
+        where, labels = _where(case), filtering.of_case(case.record.key)
         if points := case.timeline:
             blocks = [*_timeline(case, points), run_pictures.sustained(points)]
             yield Section(f"{where}, sustained", blocks, labels=labels)

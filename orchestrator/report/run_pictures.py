@@ -36,11 +36,11 @@ def origin(run: RunRecord) -> str:
 
 def rankings(summaries: Sequence[Summary]) -> PageOnly:
     return PageOnly(
-        lambda: overview.blocks(_entry(c) for summary in summaries for c in summary.cases if c.rows)
+        lambda: overview.blocks(entry(c) for summary in summaries for c in summary.cases if c.rows)
     )
 
 
-def _entry(case: CaseSummary) -> Entry:
+def entry(case: CaseSummary) -> Entry:
     flaw = "it failed before its last round" if case.record.state == "failed" else ""
     return Entry(case.rows, case.record.emulated, flaw=flaw, record=case.record)
 
@@ -72,9 +72,8 @@ def sustained(points: Sequence[Point]) -> Chart:
 def _settings(case: CaseSummary) -> Sentence:
     row = next(iter(case.rows.values()))
     facts = (*row.settings.items(), *row.provenance.items())
-    return Sentence(
-        "; ".join(f"{k} {words.short(value)}" for k, value in facts if value is not None), "quiet"
-    )
+    told = [*case.variant, *(f"{name} {words.short(value)}" for name, value in facts if value is not None)]
+    return Sentence("; ".join(told), "quiet")
 
 
 def _rounds(case: CaseSummary) -> list[Block]:

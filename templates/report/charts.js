@@ -67,7 +67,7 @@ class Plot {
   // Draws a panel's grid, and returns the function that gives a value's height in it. What lies beyond is put at the edge.
   panel(range, top, bottom, unit = "") {
     const y = (value) => Math.min(bottom, Math.max(top, bottom - ((value - range[0]) / (range[1] - range[0])) * (bottom - top)));
-    const found = ticks(range, Math.max(3, Math.round((bottom - top) / 30)));
+    const found = ticks(range, Math.max(3, Math.round((bottom - top) / 24)));
     this.path("grid", found.map(([value]) => [[this.left, y(value)], [this.right, y(value)]]));
     for (const [value, label] of found) this.text(label + unit, this.left - 6, y(value) + 4, "end");
     return y;

@@ -46,7 +46,7 @@ function applyFilters() {
       field.parentNode.hidden = false;
       if (![...field.options].some((option) => option.value === value)) field.append(new Option(value, value));
     }
-    const shown = field.type === "date" ? value.slice(0, 10) : value;
+    const shown = field.type !== "date" ? value : zoomBound(field.name) ? stamp(zoomBound(field.name)).slice(0, 10) : "";
     if (field.value !== shown && !(field.type === "date" && !value && field.validity.badInput)) field.value = shown;
   }
   form.parentNode.hidden = all("label", form).every((label) => label.hidden);

@@ -17,6 +17,7 @@ from orchestrator.results.record import CaseRecord, RoundRecord, RunRecord
 from orchestrator.results.summary import summarize
 from orchestrator.runners.conformance import expected
 from tests.command import ONE_SHORT_ROUND, pocketbench
+from tests.report.reading import words_of
 
 TENSOR = expected.MODELS / "affine.pte"
 TIME = "2026-03-01T02:17:00Z"
@@ -105,8 +106,8 @@ def test_every_report_gives_each_verdict(tmp_path):
     assert f"limit {LATENCY}<=10: met" in passed.findtext("system-out") and passed.find("failure") is None
     assert failed.find("failure").get("type") == "requirement-failed"
     html.write_run(tmp_path / "run.html", run)
-    page = (tmp_path / "run.html").read_text("utf-8")
-    assert [text for text in ("limit met<", "limit broken<", "&lt;=10</code>: 12") if text not in page] == []
+    page = words_of((tmp_path / "run.html").read_text("utf-8"), "html")
+    assert [text for text in ("<=10 5 met", "<=10 12 broken") if text not in page] == []
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from orchestrator.base.problems import Problem
-from orchestrator.commands import saved_runs
 from orchestrator.report import bisect, compare, tune
 from orchestrator.report import run as run_report
 from orchestrator.results import comparison, conclusions, profile_changes
@@ -86,6 +85,8 @@ def tuned():
     kinds = ((1.0, 0.05, 90), (1.003, 0.06, 95), (1.4, 0.01, 160), (0.7, 0.4, 60))
     candidates = [tuning.Candidate(phone, level, size, kl) for level, kl, size in kinds]
     search = tuning.Search(phone, candidates, require=["kl_divergence<=0.1"], rounds=6)
+    for each, name in zip(search.cases, ("int8", "8da4w", "float", "int4"), strict=True):
+        each.record.model = each.record.provenance["model_hash"] = f"demo-{name}"
     result, run = search.run(), search.context.folder.run
     conclusions.keep(Conclusion(decisions=result.decisions, problems=result.problems), run, None)
     return run, result
@@ -113,10 +114,6 @@ def of_each_kind(model="demo-llm"):
             ("bisect", bisect, bisected()),
         )
     }
-
-
-def of_saved_runs():
-    return saved_runs.compare([run_of(case("old", 58)), run_of(case("new", 70))], 1.5, False)
 
 
 def fleet():

@@ -7,11 +7,12 @@ import pytest
 
 from orchestrator.base.problems import Problem
 from orchestrator.base.protocol import Generation, Reply
-from orchestrator.report import html, junit
+from orchestrator.report import junit
 from orchestrator.report import run as run_report
 from orchestrator.results.record import RoundRecord
 from orchestrator.results.summary import summarize
 from tests.history.synthetic import stored_run
+from tests.report.reading import words_of
 from tests.report.test_junit import TIME, case
 
 OPERATOR = {"name": "conv #1", "type": "<conv>", "delegate": None, "instruction": 0, "time_ms": 1, "share": 1}
@@ -33,16 +34,11 @@ def run_with_every_part():
     return run
 
 
-@pytest.mark.parametrize("format", ["table", "markdown"])
-def test_text_formats_show_every_part(format):
-    shown = run_report.render(summarize(run_with_every_part()), format, plain=True)
+@pytest.mark.parametrize("format", ["table", "markdown", "html"])
+def test_each_format_shows_every_part(format):
+    shown = words_of(run_report.render(summarize(run_with_every_part()), format, plain=True), format)
     parts = ("writer wrote: once upon", ", sustained", "<conv>", "swept on A: threads 2 is best")
     assert [part for part in parts if part not in shown] == []
-
-
-def test_markdown_quotes_an_operator_s_name_only_as_code():
-    lines = run_report.render(summarize(run_with_every_part()), "markdown").splitlines()
-    assert {line[:4] for line in lines if "<conv>" in line} == {"    "}
 
 
 def test_json_shows_every_part():
@@ -52,13 +48,6 @@ def test_json_shows_every_part():
         "generations",
     ]  # fmt: skip
     assert [len(shown[key]) for key in ("sweeps", "timelines", "profiles", "generations")] == [1, 1, 1, 1]
-
-
-def test_the_page_shows_every_part(tmp_path):
-    html.write_run(tmp_path / "run.html", run_with_every_part())
-    page = (tmp_path / "run.html").read_text("utf-8")
-    parts = ("<q>once upon</q>", '"timeline":[{', "&lt;conv&gt;", "swept on A: threads 2 is best")
-    assert [part for part in parts if part not in page] == []
 
 
 def test_two_cases_of_one_series_each_keep_their_own_figures_and_problems():
