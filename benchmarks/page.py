@@ -10,6 +10,8 @@ import argparse
 import sys
 import tempfile
 import time
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
@@ -37,23 +39,28 @@ FILTER = f"""async ([name, value]) => {{
 CHANGES = (("model", "model-7"), ("model", ""), ("device", "phone-3"), ("device", ""), ("from", "2026-06-01"))
 
 
-def browser_cpu_s():
-    return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
+def cpu_times():
+    """By process, since the browser starts and ends some of them as it goes."""
+    found = Counter()
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            found[child.pid] = sum(child.cpu_times()[:2])
+    return found
 
 
 def visit(chromium, page):
     """The seconds and CPU seconds of opening it, and of the slowest change at its top or its charts."""
-    started, cpu = time.perf_counter(), browser_cpu_s()
+    started, cpu = time.perf_counter(), cpu_times()
     opened = browser.Visit(chromium, page)
     opened.page.evaluate(f"async () => {{ {PAINTED} }}")
     assert opened.page.locator("[name=model] option").count() > 1
-    opening, filters = (time.perf_counter() - started, browser_cpu_s() - cpu), []
+    opening, filters = (time.perf_counter() - started, (cpu_times() - cpu).total()), []
     for place in ("events", "series"):
         for change in (*CHANGES, ("from", "")):
             opened.page.evaluate("(id) => document.getElementById(id).scrollIntoView()", place)
             opened.settle()
-            cpu = browser_cpu_s()
-            filters.append((opened.page.evaluate(FILTER, change), browser_cpu_s() - cpu))
+            cpu = cpu_times()
+            filters.append((opened.page.evaluate(FILTER, change), (cpu_times() - cpu).total()))
     assert (opened.errors, opened.requests) == ([], [])
     opened.page.close()
     return opening, tuple(map(max, zip(*filters, strict=True)))

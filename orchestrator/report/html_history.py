@@ -50,6 +50,8 @@ class Card:
     packed: str
     """The chart's data as a JSON object, without what only the verdicts of all series can tell."""
     rank: int = len(VERDICTS)
+    worst: float = 0.0
+    """Its largest standing regression, in percent."""
     stale_at: int | None = None
     suspected: str = ""
     unsteady: bool = False
@@ -94,7 +96,9 @@ class Page:
             self._give_verdicts(card, changes.get((card.series, card.branch), []))
             if card.branch != findings.trunk:
                 card.badges.append(("plain", f"branch {card.branch}"))
-        self.cards.sort(key=lambda card: (card.branch not in findings.branches, card.rank, card.order))
+        self.cards.sort(
+            key=lambda card: (card.branch not in findings.branches, card.rank, -card.worst, card.order)
+        )
 
     @property
     def texts(self) -> list[Hashable]:
@@ -124,7 +128,7 @@ class Page:
         remarks = (
             "" if speed.present.nights else f"one run, on {day}",
             speed.suspected and f"now {speed.suspected}",
-            "its newest run failed" if speed.failed_last else "",
+            "last run failed" if speed.failed_last else "",
         )
         remark = ", ".join(filter(None, remarks))
         return Entry(figures, case in self._emulated, speed.present.nights, flaw, remark)
@@ -164,6 +168,7 @@ class Page:
         verdicts = [verdict for verdict in VERDICTS if any(change.verdict == verdict for change in changes)]
         badges = {verdict: _badge([c for c in changes if c.verdict == verdict]) for verdict in verdicts}
         card.badges[:0] = badges.items()
+        card.worst = max((abs(c.percent or 0) for c in changes if c.verdict == "regression"), default=0)
         card.suspected = badges.get("suspected", "")
         if card.accepted:
             card.badges.append(("plain", "accepted"))

@@ -16,8 +16,8 @@ from orchestrator.results.rows import SeriesKey
 
 NAMED, MOST_CHARTS = 3, 6
 HARDWARE = {"emulated": "emulated: not a phone's figures", "host": "on a computer, not a phone"}
-CLOSE = {"same": "ties with {}", "too-few-rounds": "too few rounds to tell from {}"}
-TOO_CLOSE = "too close to {} to call"
+CLOSE = {"same": "ties with ({})", "too-few-rounds": "too few rounds to tell from ({})"}
+TOO_CLOSE = "not told apart from ({})"
 
 
 def blocks(entries: Iterable[Entry]) -> list[Block]:
@@ -79,7 +79,7 @@ class _View:
             entry, row, place = standing.entry, standing.entry.speed, standing.place
             others = [entry.figures.get(name) for name in ranking.counts]
             cells: list[str | Cell] = [
-                f"{self._keys[entry]}) {self._name(entry)}",
+                f"({self._keys[entry]}) {self._name(entry)}",
                 f"{'=' * (sharing[place] > 1)}{place}" if place else "",
                 Cell(wording.figure(row.metric, row.value), "strong" if place else "quiet"),
                 wording.interval(row),
@@ -104,7 +104,7 @@ class _View:
 
     def _tradeoff(self, standing: Standing) -> Cell:
         if standing.beaten_by:
-            return Cell(f"beaten by {self._keys[standing.beaten_by]}", "quiet")
+            return Cell(f"beaten by ({self._keys[standing.beaten_by]})", "quiet")
         if standing.tradeoff == "unbeaten":
             return Cell("★ unbeaten", "good")
         return Cell("unknown" if standing.tradeoff else "", "quiet")
@@ -164,7 +164,7 @@ class _View:
             self._keys[e] for e in entries if not e.speed.settings.keys() & rules.MEASURED_WORK.keys()
         ]
         if unreported:
-            which = ", ".join(unreported) if len(unreported) < len(entries) else "any of these"
+            which = f"({', '.join(unreported)})" if len(unreported) < len(entries) else "these"
             yield f"The work is taken to be the same, but no shapes or token counts are known for {which}."
         if any(standing.tradeoff for standing in ranking.standings):
             yield "★ means that no choice on its device is better on one count and as good on all the others."

@@ -39,6 +39,7 @@ function start() {
   const follow = () => {
     view = readAddress();
     showView();
+    document.body.classList.add("started");
     goTo(view.get("at"));
   };
   addEventListener("hashchange", follow);

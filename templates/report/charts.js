@@ -95,7 +95,7 @@ const cursor = Object.assign(document.createElement("i"), { className: "cursor" 
 // `state` holds all that a drawing depends on, so that it is made again only when something has changed.
 function drawChart(chart, width = chart.clientWidth || 480) {
   const choice = chart.parentNode.querySelector("select")?.selectedIndex ?? 0;
-  const state = JSON.stringify([width, choice, [...view].filter(([name]) => name !== "at")]);
+  const state = JSON.stringify([width, choice, view.get("from"), view.get("to"), chart.dataset.style === "tradeoff" && chosen()]);
   if (plots.get(chart)?.state === state) return;
   const plot = painters[chart.dataset.style](JSON.parse(chart.nextElementSibling.textContent), width, choice);
   plot.points.sort((a, b) => a.x - b.x);
@@ -104,7 +104,9 @@ function drawChart(chart, width = chart.clientWidth || 480) {
 }
 
 function redrawCharts() {
-  for (const chart of near) if (!chart.closest("[hidden]")) drawChart(chart);
+  // All the widths are read first, since each reading after a drawing would lay the page out anew.
+  const widths = [...near].filter((chart) => !chart.closest("[hidden]")).map((chart) => [chart, chart.clientWidth]);
+  for (const [chart, width] of widths) drawChart(chart, width || undefined);
 }
 
 function drawAllCharts() {

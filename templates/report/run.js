@@ -79,7 +79,7 @@ painters.tradeoff = ({ points, x: title }, width) => {
     const free = corners.find(([a, b]) => taken.every(([c, d]) => Math.abs(a - c) > 11 || Math.abs(b - d) > 11));
     if (free) plot.text(point.key, ...free, "middle", "name");
     if (free) taken.push(free);
-    plot.readable(x, at, () => `${point.key}) ${point.text}`);
+    plot.readable(x, at, () => `(${point.key}) ${point.text}`);
   }
   return plot;
 };

@@ -86,7 +86,7 @@ def tuned():
     candidates = [tuning.Candidate(phone, level, size, kl) for level, kl, size in kinds]
     search = tuning.Search(phone, candidates, require=["kl_divergence<=0.1"], rounds=6)
     for each, name in zip(search.cases, ("int8", "8da4w", "float", "int4"), strict=True):
-        each.record.model = each.record.provenance["model_hash"] = f"demo-{name}"
+        each.record.model = f"demo-{name}"
     result, run = search.run(), search.context.folder.run
     conclusions.keep(Conclusion(decisions=result.decisions, problems=result.problems), run, None)
     return run, result

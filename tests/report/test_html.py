@@ -122,7 +122,7 @@ def test_the_history_opens_with_its_events_and_ranks_the_choices(visit):
 
     overview = page.locator("#overview section").first
     assert "These tie for the fastest: vulkan, 8da4w on demo phone A; xnnpack, 8da4w" in overview.inner_text()
-    assert overview.locator("tbody tr td:last-child").all_inner_texts()[:2] == ["beaten by b", "★ unbeaten"]
+    assert overview.locator("tbody tr td:last-child").all_inner_texts()[:2] == ["beaten by (b)", "★ unbeaten"]
     assert "energy_per_token(mj) 52.00" in "".join(readings(overview.locator(".tradeoff").nth(2)))
 
     page.locator(".card").last.scroll_into_view_if_needed()

@@ -74,7 +74,7 @@ class Candidate(Runner):
         self.scores = 0
 
     def prepare(self, progress):
-        return Findings(values={"model_size(mb)": self.size_mb})
+        return Findings(values={"model_size(mb)": self.size_mb}, provenance={"model_hash": f"{id(self):x}"})
 
     def score(self, progress):
         self.scores += 1
