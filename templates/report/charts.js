@@ -50,6 +50,7 @@ class Plot {
   }
 
   text(content, x, y, anchor = "middle", style = "") {
+    if (!Number.isFinite(x + y)) return;
     this.add("text", style, { x, y, "text-anchor": anchor }).textContent = content;
   }
 

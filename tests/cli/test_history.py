@@ -145,7 +145,7 @@ def test_report_draws_files_the_store_or_a_run(nightly, tmp_path):
     folder = run_folder.save(stored_run())
     for reference in ("latest", "20260101", folder, folder / "result.json"):
         pocketbench("report", reference, "-o", page)
-        assert f"<h1>Run {folder.name}</h1>" in page.read_text(encoding="utf-8")
+        assert f">Run {folder.name}, " in page.read_text(encoding="utf-8")
     assert as_json("report", "20991231", "-o", page, code=2)["problems"][0]["id"] == "run-not-found"
 
 

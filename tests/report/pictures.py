@@ -19,9 +19,7 @@ from tests.report import samples
 
 def save(png, path):
     """A palette makes the file a third of the size."""
-    Image.open(io.BytesIO(png)).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(
-        path, optimize=True
-    )
+    Image.open(io.BytesIO(png)).convert("RGB").quantize(256).save(path, optimize=True)
 
 
 def main(folder):
