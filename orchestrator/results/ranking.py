@@ -27,8 +27,8 @@ EQUAL_SHARE = 0.03
 """Figures of memory or energy that are this close count as equal, as speeds do."""
 COUNTS = (*metrics.QUALITY_HEADLINES, metrics.PEAK_MEMORY.name, *metrics.ENERGY_HEADLINES)
 """What speed is set against."""
-CHOICES = frozenset(PER_SIDE) - {"method"}
-"""The options that change how the work is done. Any other option in a series changes the work itself."""
+CHOICES = frozenset(PER_SIDE) - {"method"} | {"chip", "power_mode", "processor"}
+"""The parts of a series that say how the work is done, an NPU's among them. Any other changes the work."""
 MEASURED_WORK = {
     "prompt_tokens": ("prompt", "prompt_tokens", "chat", "num_bos"),
     "generated_tokens": ("max_new_tokens",),

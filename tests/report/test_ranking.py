@@ -89,7 +89,15 @@ def test_unlike_work_is_never_ranked_together(unlike):
 
 def test_other_ways_to_do_the_same_work_are():
     theirs = {"prompt_tokens": 64, "max_new_tokens": 128, "depth": 64}
-    assert len(places(entry("a", 60, work={"threads": 2, "prompt": "abc"}), entry("b", 90, used=theirs))) == 2
+    assert (
+        len(
+            places(
+                entry("a", 60, work={"threads": 2, "prompt": "abc", "power_mode": "burst"}),
+                entry("b", 90, used=theirs),
+            )
+        )
+        == 2
+    )
 
 
 def test_unreported_shapes_are_assumed_only_where_the_model_has_one():
