@@ -9,7 +9,16 @@ from functools import partial
 from orchestrator.base import metrics
 from orchestrator.formats import csv_writer
 from orchestrator.options import OUR_RUNNERS
-from orchestrator.report import drawing, energy, profile_changes, quality, requirements, run_pictures, wording
+from orchestrator.report import (
+    drawing,
+    energy,
+    profile_changes,
+    quality,
+    repeating,
+    requirements,
+    run_pictures,
+    wording,
+)
 from orchestrator.report.account import (
     Account,
     Axis,
@@ -45,7 +54,8 @@ def render(summary: Summary, format: str, plain: bool = False) -> str:
 def account(summary: Summary) -> Account:
     conclusion = [*together(*_verdicts(summary.pairs)), *requirements.blocks(summary)]
     details: list[Block] = [*map(_section, summary.pairs), *together(*sentences(_remarks(summary), "quiet"))]
-    details += [*profile_changes.blocks(summary), run_pictures.of_cases(summary.cases, lettered=True)]
+    details += [*profile_changes.blocks(summary), *(repeating.blocks(summary) if summary.pairs else ())]
+    details += [run_pictures.of_cases(summary.cases, lettered=True)]
     origin = run_pictures.origin(summary.run) if summary.cases else ""
     return Account("Comparison", conclusion, details, summary.problems, origin)
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from orchestrator.base.provenance import FLOAT_LAYERS, FLOAT_WEIGHTS, ROUTE
 from orchestrator.report import filtering, wording
 from orchestrator.report.account import Block, Cell, Line, Section, Sentence, Table
-from orchestrator.results.rows import LAUNCH_HOLD, Row
+from orchestrator.results import labels
+from orchestrator.results.rows import LAUNCH_HOLD, Row, SeriesKey, case_of, series_key
 
 HEADERS = ("metric", "value", "95% interval", "±", "rounds")
 
@@ -24,18 +26,28 @@ def case_tables(cases: Sequence[Sequence[Row]]) -> list[Section]:
     ]
     dated = len({case[0].time for case in cases}) > 1
     sections = []
-    for (row, *_), own in zip(cases, cells, strict=True):
+    described = wording.descriptions([_plainest(case) for case in cases])
+    for (row, *_), own, description in zip(cases, cells, described, strict=True):
         lines = [Line((metric, Cell(value, "strong"), *rest)) for metric, value, *rest in own]
-        blocks: list[Block] = [Sentence(details, "quiet")] if (details := _details(row, dated)) else []
+        blocks: list[Block] = (
+            [Sentence(details, "quiet")] if (details := _details(row, description, dated)) else []
+        )
         blocks.append(Table(HEADERS, lines, HEADERS[1:], widths=widths))
         sections.append(Section(wording.subject(row), blocks, _marks(row), filtering.of_series(row.series)))
     return sections
 
 
+def _plainest(case: Sequence[Row]) -> Row:
+    """Its first row, without what names the series of one metric alone, such as a source of energy."""
+    return replace(case[0], series=series_key(case_of(case[0].series)))
+
+
 def _cells(row: Row, case: Sequence[Row]) -> tuple[str, ...]:
-    repeated = sum(other.metric == row.metric for other in case) > 1
+    same = [SeriesKey.parse(other.series) for other in case if other.metric == row.metric]
+    own = labels.work(SeriesKey.parse(row.series))
+    apart = [f"{name}={own[name]}" for name in labels.differences(same) if name in own] if same[1:] else []
     return (
-        f"{row.metric}, {row.statistic}" if repeated and row.statistic else row.metric,
+        ", ".join(filter(None, (row.metric, row.statistic if same[1:] else None, *apart))),
         wording.figure(row.metric, row.value),
         wording.interval(row),
         wording.half_width(row),
@@ -48,11 +60,10 @@ def _marks(row: Row) -> list[Cell]:
     return marks + ([Cell(", ".join(row.conditions), "doubt")] if row.conditions else [])
 
 
-def _details(row: Row, dated: bool) -> str:
+def _details(row: Row, description: str, dated: bool) -> str:
     details = [
-        wording.settings(row.settings),
+        description,
         f"launch hold {row.provenance[LAUNCH_HOLD]} s" if LAUNCH_HOLD in row.provenance else "",
-        row.runner if row.runner not in (None, "app") else "",
         f"route: {row.provenance[ROUTE]}" if ROUTE in row.provenance else "",
         f"{row.provenance['weights']} weights" if "weights" in row.provenance else "",
         f"{row.provenance[FLOAT_WEIGHTS]} of the weights in float" if FLOAT_WEIGHTS in row.provenance else "",

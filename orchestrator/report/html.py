@@ -103,7 +103,11 @@ def _account(summary: Summary, alone: bool) -> Account:
     if found.pairs is not None:
         return compare.account(
             replace(
-                summary, pairs=found.pairs, profile_changes=found.profile_changes, problems=found.problems
+                summary,
+                pairs=found.pairs,
+                command=found.command,
+                profile_changes=found.profile_changes,
+                problems=found.problems,
             )
         )
     if found.bisection:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import assert_never
 
 from orchestrator.base.problems import Problem
-from orchestrator.report import account, wording
+from orchestrator.report import account, series_wording, wording
 from orchestrator.results.rows import Results
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>|~&$!#@]|(?<![^\W_])_|_(?![^\W_])|(?<=\w):(?=//)")
@@ -69,12 +69,12 @@ def results(found: Results) -> str:
         (
             wording.model(row),
             wording.device(row),
-            wording.settings(row.settings),
-            row.metric,
+            description,
+            series_wording.metric(row),
             wording.marked_value(row),
             wording.interval(row),
             row.rounds,
         )
-        for row in found.rows
+        for row, description in zip(found.rows, wording.descriptions(found.rows), strict=True)
     ]
     return table(headers, lines, numbers=headers[4:]) + problems(found.problems)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
+from itertools import chain
 from typing import Any
 
 from orchestrator.base import metrics
@@ -15,13 +16,14 @@ from orchestrator.report import (
     filtering,
     profile,
     quality,
+    repeating,
     requirements,
     run_pictures,
     wording,
 )
 from orchestrator.report.account import Account, Block, Line, Section, Sentence, Table, sentences, together
-from orchestrator.results import rounds, sustained
-from orchestrator.results.rows import Row
+from orchestrator.results import labels, rounds, sustained
+from orchestrator.results.rows import Row, SeriesKey
 from orchestrator.results.summary import CaseSummary, Summary
 from orchestrator.results.sweeps import Sweep
 
@@ -53,7 +55,7 @@ def account(summary: Summary, table: RowTable | None = None, ranked: bool = True
     conclusion += together(*sentences(list(_findings(summary))))
     parts += together(*sentences([*quality.lines(summary.cases), *energy.lines(summary.cases)]))
     parts += together(*(Sentence(text, lead=lead) for lead, text in _generations(summary)))
-    parts += _details(summary)
+    parts += [*_details(summary), *repeating.blocks(summary)]
     return Account("Benchmark run", conclusion, parts, summary.problems, run_pictures.origin(summary.run))
 
 
@@ -99,7 +101,7 @@ def _findings(summary: Summary) -> Iterator[str]:
 
 def _where(case: CaseSummary) -> str:
     record = case.record
-    return f"{wording.case_model(record.model, record.key)} on {record.device_name or record.device}"
+    return f"{case.label} on {record.device_name or record.device}"
 
 
 def _case_tables(summary: Summary) -> list[Block]:
@@ -150,24 +152,33 @@ def _generations(summary: Summary) -> Iterator[tuple[str, str]]:
 def _details(summary: Summary) -> Iterator[Block]:
     """The timelines and the profiles, each with its title."""
     for case in summary.cases:
-        where, labels = _where(case), filtering.of_case(case.record.key)
+        where, shown_by = _where(case), filtering.of_case(case.record.key)
         if points := case.timeline:
             blocks = [*_timeline(case, points), run_pictures.sustained(points)]
-            yield Section(f"{where}, sustained", blocks, labels=labels)
+            yield Section(f"{where}, sustained", blocks, labels=shown_by)
         if case.record.profile:
-            yield Section(f"{where}, by operator", profile.table(case.record.profile), labels=labels)
+            yield Section(f"{where}, by operator", profile.table(case.record.profile), labels=shown_by)
 
 
 def _overview(headlines: Sequence[Row]) -> Table:
     """Every case in one table, with the settings in which they differ."""
-    models = {row.model: [other for other in headlines if other.model == row.model] for row in headlines}
-    lines = []
+    models: dict[str | None, list[dict[str, Any]]] = {}
     for row in headlines:
-        differing = [
-            n for n in wording.SHOWN_SETTINGS if len({r.settings.get(n) for r in models[row.model]}) > 1
+        models.setdefault(row.model, []).append(wording.facts(row))
+    in_series = labels.differences(SeriesKey.parse(row.series) for row in headlines)
+    differing = {
+        model: [
+            name
+            for name in dict.fromkeys(chain(*facts))
+            if name in in_series or any(own.get(name) != facts[0].get(name) for own in facts)
         ]
+        for model, facts in models.items()
+    }
+    lines = []
+    described = wording.descriptions(headlines, lambda row: differing[row.model])
+    for row, description in zip(headlines, described, strict=True):
         cells = (
-            ", ".join(filter(None, (wording.model(row), wording.settings(row.settings, differing)))),
+            ", ".join(filter(None, (wording.model(row), description))),
             wording.device(row),
             f"{wording.number(row.value)} {row.unit}"
             + (f" ({marks})" if (marks := wording.marks(row)) else ""),

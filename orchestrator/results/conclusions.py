@@ -27,6 +27,8 @@ class Conclusion:
 
     pairs: list[list[Comparison]] | None = None
     profile_changes: list[ProfileChange] | None = None
+    command: str | None = None
+    """The `compare` that repeats it."""
     decisions: list[Decision] | None = None
     bisection: Bisection | None = None
     problems: list[Problem] = field(default_factory=list)
