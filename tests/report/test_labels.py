@@ -90,7 +90,7 @@ def outputs(summary):
         "terminal": headings(table),
         "overview": lines_with(table, "1.000 ms"),
         "parse": headings(terminal.render(terminal.rows(rows), plain=True)),
-        "markdown": lines_with(run_report.render(summary, "markdown"), "inference_latency("),
+        "markdown": re.findall(r"(?s)\n\*\*(.*?)\| metric", run_report.render(summary, "markdown")),
         "markdown of rows": lines_with(markdown.results(results), "inference_latency("),
         "junit": [f"{test.get('classname')} {test.get('name')}" for test in tests],
         "json": [row["series"] for row in summary.to_json()["rows"] if row["metric"] == LATENCY],
@@ -152,7 +152,7 @@ def test_a_comparison_shows_what_differs(pair):
 @example((PLAIN, replace(PLAIN, quantization=None)))
 def test_the_page_of_a_run_shows_what_differs(tmp_path, pair):
     html.write_run(page := tmp_path / "run.html", run_of(*pair))
-    found = re.findall(r"<h3\b.*?</h3>", page.read_text(encoding="utf-8"), re.DOTALL)
+    found = re.findall(r"<section data-item[^>]*>(.*?)<table", page.read_text(encoding="utf-8"), re.DOTALL)
     assert_told_apart(pair, list(map(markup.unescape, found)), "html")
 
 
