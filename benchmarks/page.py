@@ -48,10 +48,12 @@ def cpu_times():
     return found
 
 
-def visit(chromium, page):
+def visit(chromium, page, blank):
     """The seconds and CPU seconds of opening it, and of the slowest change at its top or its charts."""
+    opened = browser.Visit(chromium, blank)
+    opened.page.wait_for_timeout(1000)  # A new tab's own start-up is not the page's.
     started, cpu = time.perf_counter(), cpu_times()
-    opened = browser.Visit(chromium, page)
+    opened.page.goto(page.as_uri())
     opened.page.evaluate(f"async () => {{ {PAINTED} }}")
     assert opened.page.locator("[name=model] option").count() > 1
     opening, filters = (time.perf_counter() - started, (cpu_times() - cpu).total()), []
@@ -61,7 +63,7 @@ def visit(chromium, page):
             opened.settle()
             cpu = cpu_times()
             filters.append((opened.page.evaluate(FILTER, change), (cpu_times() - cpu).total()))
-    assert (opened.errors, opened.requests) == ([], [])
+    assert (opened.errors, opened.requests) == ([], [page.as_uri()])
     opened.page.close()
     return opening, tuple(map(max, zip(*filters, strict=True)))
 
@@ -78,8 +80,9 @@ def main():
             fill(Path(folder, "history.db"), options.series)
             html.write_history(page, str(Path(folder, "history.db")))
         print(f"The page of {options.series} series of {NIGHTS} nights: {page.stat().st_size / 1e6:.1f} MB")
+        (blank := Path(folder, "blank.html")).touch()
         with browser.chromium() as chromium:
-            taken = [visit(chromium, page) for _ in range(options.visits)]
+            taken = [visit(chromium, page, blank) for _ in range(options.visits)]
     met = []
     targets = (("usable", MAX_OPEN_S), ("the slowest filter or zoom", MAX_FILTER_S))
     for (work, most), times in zip(targets, zip(*taken, strict=True), strict=True):

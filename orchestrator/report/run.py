@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from orchestrator import parse
 from orchestrator.base import metrics
 from orchestrator.report import (
     drawing,
@@ -91,7 +92,7 @@ def _findings(summary: Summary) -> Iterator[str]:
         lead = f"{_where(case)}: " if len(summary.cases) > 1 else ""
         if ending := case.rows.get(metrics.SUSTAINED_SPEED.name):
             hot = case.rows.get(metrics.TIME_TO_THROTTLE.name)
-            throttled = f" It throttled after {hot.value / 1000:.0f} s." if hot else ""
+            throttled = f" It throttled after {parse.from_milli(hot.value):.0f} s." if hot else ""
             yield f"{lead}Under sustained load, it ended at {ending.value:.0%} of its peak speed.{throttled}"
         if case.record.profile:
             yield from (lead + sentence for sentence in profile.conclusions(case.record.profile))

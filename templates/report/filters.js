@@ -97,6 +97,7 @@ function summarize(filtered) {
   const judged = all(".card[data-judged]:not([hidden])").length;
   const found = [
     having("regression") ? count(having("regression"), "regression") : judged && "no regression",
+    having("hidden-regression") && `but ${count(having("hidden-regression"), "regression")} that the page's own filters hide`,
     having("suspected") && `${having("suspected")} suspected`,
     having("stale") && `${having("stale")} stale`,
     having("method") && `${count(having("method"), "change")} of method`,
@@ -105,5 +106,5 @@ function summarize(filtered) {
   line.textContent = judged
     ? `In the ${count(judged, "series")} that these filters leave: ${found}.`
     : `These filters leave no series that could be judged${found && `; ${found}`}.`;
-  line.classList.toggle("bad", having("regression") > 0);
+  line.classList.toggle("bad", having("regression") + having("hidden-regression") > 0);
 }

@@ -189,7 +189,10 @@ def test_a_filter_keeps_the_stale_and_failed_entries_that_may_apply(visit):
 
 
 def test_a_page_names_its_filters_and_the_regression_that_they_hide(visit):
-    page = visit(of(series(noisy([50] * 12 + [40] * 20)), since="2026-01-20", model="llama"))
+    page = visit(
+        of(series(noisy([50] * 12 + [40] * 20)), since="2026-01-20", model="llama"), address="#device=phone"
+    )
+    assert "but 1 regression" in page.inner_text("#filtered-summary")
     assert page.inner_text("#summary").endswith("but the filters hide a regression that stands.")
     assert "made with --since 2026-01-20 --model llama" in page.inner_text(".scope")
     assert commit(12)[:10] in page.inner_text(".hidden-regression")
