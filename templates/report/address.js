@@ -12,9 +12,10 @@ function readAddress() {
 // An empty value takes its name out of the address.
 function changeView(changes) {
   for (const [name, value] of Object.entries(changes)) value ? view.set(name, value) : view.delete(name);
-  // Safari refuses many quick changes of the address, as a held key makes.
+  // Safari refuses many quick changes of the address, as a held key makes. An address that the reader gives meanwhile wins.
+  const before = location.hash;
   clearTimeout(changeView.timer);
-  changeView.timer = setTimeout(() => history.replaceState(null, "", `#${view}`), 50);
+  changeView.timer = setTimeout(() => location.hash === before && history.replaceState(null, "", `#${view}`), 50);
   showView();
 }
 
