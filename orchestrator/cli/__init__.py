@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import parsing, streams
+from orchestrator.cli import completion, parsing, streams
 
 COMMAND_MODULES = (
     "run", "compare", "tune", "bisect", "export", "devices", "doctor", "clean", "cores", "parse", "history",
@@ -16,8 +16,8 @@ COMMAND_MODULES = (
 )  # fmt: skip
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(context: typer.Context, asked: bool) -> None:
+    if asked and not context.resilient_parsing:
         from orchestrator.base import installation
 
         typer.echo(f"pocketbench {installation.version()} (ExecuTorch {installation.executorch_version()})")
@@ -34,9 +34,9 @@ def _common_flags(
 
 def build() -> typer.Typer:
     app = typer.Typer(
-        help="How fast a PyTorch model runs on a phone, and how far to trust the number.",
+        help="Find out how fast a PyTorch model runs on a phone, and how far to trust the number.",
         no_args_is_help=True,
-        add_completion=False,
+        rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"token_normalize_func": lambda token: token.replace("_", "-")},
     )
@@ -50,5 +50,5 @@ def build() -> typer.Typer:
 def main() -> None:
     streams.prepare()
     app = build()
-    parsing.drop_unused_flags(app, sys.argv[1:])
+    parsing.drop_unused_flags(app, completion.typed_words() or sys.argv[1:])
     app(prog_name="pocketbench")

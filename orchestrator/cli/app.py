@@ -27,11 +27,18 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="app")
 
 
-@common.with_options([name for names in OPTIONS.values() for name in names])
+@common.with_options(
+    [name for names in OPTIONS.values() for name in names],
+    backend=("Build the Android app with the runtime for this backend, such as vulkan or qnn.", "xnnpack"),
+    device=("Build the iOS app for this iPhone or simulator.", ""),
+)
 def build(
-    platform: Annotated[Platform, typer.Option(help="Which app.")] = Platform.android,
+    platform: Annotated[
+        Platform, typer.Option(metavar="NAME", help="Build the app for android or ios.")
+    ] = Platform.android,
     out: Annotated[
-        Path | None, typer.Option("--out", "-o", metavar="FILE", help="Copy it here from the cache.")
+        Path | None,
+        typer.Option("--out", "-o", metavar="FILE", help="Copy the app from the cache to this path."),
     ] = None,
     format: common.FormatFlag = common.Format.table,
     verbose: common.VerboseFlag = False,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from orchestrator.cli import common
+from orchestrator.cli import common, completion
 from orchestrator.cli.common import OutFlag, VerboseFlag
 from orchestrator.options import Options, RoundOptions, declared
 from orchestrator.options.bisecting import bisect_options
@@ -31,47 +31,62 @@ def _by_suffix(context: typer.Context, chosen: Any) -> Any:
 
 
 # Every value is collected: it is then one candidate's or refused, and never dropped.
-@common.with_options(bisect_options(), repeatable=declared(Options).keys() - declared(RoundOptions).keys())
+@common.with_options(
+    bisect_options(),
+    repeatable=declared(Options).keys() - declared(RoundOptions).keys(),
+    rounds=("Measure at most this many rounds of each side in one step.", "60"),
+    max_time=("Measure for at most this long in all.", ""),
+)
 def bisect(
     models: Annotated[
         list[str],
-        typer.Argument(metavar="MODEL", help="One model, or several from the good one to the bad one."),
+        typer.Argument(
+            metavar="MODEL",
+            help="Give one model, or several in order from the good one to the bad one.",
+            autocompletion=completion.models,
+        ),
     ],
     good: Annotated[
-        str | None, typer.Option(metavar="REV", help="A commit from before the slowdown.")
+        str | None, typer.Option(metavar="REV", help="Name a commit from before the slowdown.")
     ] = None,
-    bad: Annotated[str | None, typer.Option(metavar="REV", help="A later commit that has it.")] = None,
+    bad: Annotated[
+        str | None, typer.Option(metavar="REV", help="Name a later commit that has the slowdown.")
+    ] = None,
     build: Annotated[
         str | None,
         typer.Option(
-            metavar="COMMAND", help="A shell command that writes a commit's model, --aar or --binary."
+            metavar="COMMAND",
+            help="Run this shell command at each commit to write its model, --aar or --binary.",
         ),
     ] = None,
     metric: Annotated[
-        str | None, typer.Option(metavar="NAME", help="What to judge (default: the headline metric).")
+        str | None,
+        typer.Option(
+            metavar="METRIC",
+            help="Judge this metric.",
+            show_default="the headline metric",
+            autocompletion=completion.metric_names,
+        ),
     ] = None,
     threshold: Annotated[
         float | None,
-        typer.Option(metavar="PCT", help="The smallest difference of the ends that counts (default 1.5)."),
+        typer.Option(
+            metavar="PCT",
+            help="Search only if the two ends differ by at least this percentage.",
+            show_default="1.5, or 0 for model_size",
+        ),
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Accept ends with unequal shapes or token counts.")
+        bool, typer.Option("--force", help="Search even if the ends have unequal shapes or token counts.")
     ] = False,
     format: Annotated[
-        BisectionFormat, typer.Option(help="How to print the result.", callback=_by_suffix)
+        BisectionFormat, common.format_option(BisectionFormat, _by_suffix)
     ] = BisectionFormat.table,
     out: OutFlag = None,
     verbose: VerboseFlag = False,
     **values: Any,
 ) -> None:
-    """Find the model, build or commit that brought a slowdown. --rounds is the most for one step (60).
-
-    \b
-      pocketbench bisect v1.pte v2.pte v3.pte v4.pte
-      pocketbench bisect mv2 --aar mon.aar --aar tue.aar --aar wed.aar
-      pocketbench bisect net.py:build --good v1.2 --bad main
-      pocketbench bisect out/net.pte --good v1.2 --bad main --build 'make pte'
-    """
+    """Find the model, build or commit that brought a slowdown."""
     with common.command(format, ["candidates", "steps"], verbose, out, nulls=["culprit"]) as progress:
         from orchestrator.commands import bisect as bisect_command
         from orchestrator.report import bisect as bisect_report

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from orchestrator.cli import common
+from orchestrator.cli import common, completion
 from orchestrator.cli.filters import DbFlag, DeviceLabelFlag, chosen
 from orchestrator.options.reading import FilterOptions, RuleOptions, SpellingOptions
 
@@ -35,20 +35,18 @@ def register(app: typer.Typer) -> None:
 def check(
     sources: Annotated[
         list[str] | None,
-        typer.Argument(metavar="FILE", help="Judge these results, and leave the history alone."),
+        typer.Argument(metavar="FILE", help="Judge these result files in place of the history."),
     ] = None,
     db: DbFlag = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Exit 1 for a suspected drop, a stale series, or no data.")
+        bool, typer.Option("--strict", help="Exit with 1 for a suspected drop, a stale series, or no data.")
     ] = False,
-    format: Annotated[
-        CheckFormat, typer.Option(help="How to print the result.", callback=common.by_suffix)
-    ] = CheckFormat.table,
+    format: Annotated[CheckFormat, common.format_option(CheckFormat, common.by_suffix)] = CheckFormat.table,
     out: common.OutFlag = None,
     device_label: DeviceLabelFlag = None,
     **values: Any,
 ) -> None:
-    """Say whether anything got slower, and since which commit. Exits 3 while a regression stands."""
+    """Say whether anything got slower, and since which commit. It exits with 3 while a regression stands."""
     with common.command(format, ("changes", "events")) as progress:
         from orchestrator import history
         from orchestrator.report import check as check_report
@@ -71,13 +69,17 @@ def check(
 def report(
     sources: Annotated[
         list[str] | None,
-        typer.Argument(metavar="RUN|FILE", help="A run (its id, its folder or `latest`), or result files."),
+        typer.Argument(
+            metavar="RUN|FILE",
+            help="Draw a run (its id, its folder or `latest`), or result files, in place of the history.",
+            autocompletion=completion.runs,
+        ),
     ] = None,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE.html", help="The page to write.")] = Path(
-        "report.html"
-    ),
+    out: Annotated[
+        Path, typer.Option("--out", "-o", metavar="FILE.html", help="Write the page to this file.")
+    ] = Path("report.html"),
     db: DbFlag = None,
-    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's heading.")] = None,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="Give the page this heading.")] = None,
     device_label: DeviceLabelFlag = None,
     format: common.FormatFlag = common.Format.table,
     **values: Any,

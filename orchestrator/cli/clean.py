@@ -14,10 +14,12 @@ def register(app: typer.Typer) -> None:
 
 def clean(
     device: DevicesFlag = None,
-    keep_cache: Annotated[bool, typer.Option("--keep-cache", help="Clean only the phone.")] = False,
+    keep_cache: Annotated[
+        bool, typer.Option("--keep-cache", help="Clean only the phone, and leave this computer's cache.")
+    ] = False,
     format: FormatFlag = Format.table,
 ) -> None:
-    """Remove our files from a phone and empty the cache. Runs, the history and the app stay."""
+    """Remove pocketbench's files from a phone, and empty the cache. Runs, the history and the app stay."""
     with command(format, ["removed"]) as progress:
         from orchestrator.commands import clean as clean_command
         from orchestrator.report import devices as show

@@ -7,6 +7,7 @@ import json
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_origin
@@ -15,6 +16,7 @@ import typer
 
 from orchestrator.base.errors import PocketbenchError, UsageError, from_os_error
 from orchestrator.base.problems import Problem
+from orchestrator.cli import completion, help
 from orchestrator.formats.writers import RowFormat as RowFormat
 from orchestrator.options import Declared, Options, RunOptions, declared
 
@@ -40,35 +42,67 @@ def by_suffix(context: typer.Context, chosen: Any) -> Any:
     return type(chosen)(implied) if implied and source and source.name == "DEFAULT" else chosen
 
 
-FormatFlag = Annotated[Format, typer.Option("--format", help="How to print the result.")]
-RowFormatFlag = Annotated[
-    RowFormat,
-    typer.Option(
+def format_option(formats: type[StrEnum], callback: Callable[..., Any] | None = None) -> Any:
+    """A command's --format. With a callback, the ending of -o chooses it."""
+    *most, last = formats
+    implied = " Without it, the ending of -o chooses the format." if callback else ""
+    return typer.Option(
         "--format",
         metavar="NAME",
-        help=f"One of {', '.join(RowFormat)}.",
-        callback=by_suffix,
-    ),
-]
+        help=f"Print the result as {', '.join(most)} or {last}.{implied}",
+        callback=callback,
+        rich_help_panel=help.OUTPUT,
+    )
+
+
+FormatFlag = Annotated[Format, format_option(Format)]
+RowFormatFlag = Annotated[RowFormat, format_option(RowFormat, by_suffix)]
 OutFlag = Annotated[
     Path | None,
     typer.Option(
-        "--out", "-o", metavar="FILE", help="Write the result here, not to the terminal.", dir_okay=False
+        "--out",
+        "-o",
+        metavar="FILE",
+        help="Write the result to this file, not to the terminal.",
+        dir_okay=False,
+        rich_help_panel=help.OUTPUT,
     ),
 ]
 DevicesFlag = Annotated[
     list[str] | None,
     typer.Option(
-        "--device", "-d", metavar="DEVICE", help="host, a serial or UDID, a platform's name, or all."
+        "--device",
+        "-d",
+        metavar="DEVICE",
+        help="Choose a device: host (this computer), a phone's serial or UDID, android, ios or all.",
+        autocompletion=completion.devices,
     ),
 ]
-VerboseFlag = Annotated[bool, typer.Option("--verbose", "-v", help="Show details and upstream's logs.")]
+VerboseFlag = Annotated[
+    bool,
+    typer.Option(
+        "--verbose",
+        "-v",
+        help="Show details, and the logs of ExecuTorch and other tools.",
+        rich_help_panel=help.OUTPUT,
+    ),
+]
 
 
-def with_options(names: Iterable[str], repeatable: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Give a command the flags of these declared options. They arrive unchecked, in its `**values`."""
+def with_options(
+    names: Iterable[str], repeatable: Collection[str] = (), **reworded: tuple[str, str]
+) -> Callable[[Command], Command]:
+    """Give a command --help-all, and the flags of these options. They arrive unchecked, in its `**values`.
+
+    `reworded` has the help and the default of each option that means something else in this command.
+    """
     every = declared(Options) | declared(RunOptions)
-    return with_parameters(_parameter(every[name], name in repeatable) for name in names)
+    for name, (text, default) in reworded.items():
+        every[name] = replace(every[name], opt=replace(every[name].opt, help=text, default=default))
+    help_all = inspect.Parameter(
+        "help_all", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=help.HelpAllFlag
+    )
+    return with_parameters([*(_parameter(every[name], name in repeatable) for name in names), help_all])
 
 
 def with_groups(*groups: type) -> Callable[[Command], Command]:
@@ -93,15 +127,16 @@ def with_parameters(flags: Iterable[inspect.Parameter]) -> Callable[[Command], C
 def _parameter(option: Declared, repeatable: bool) -> inspect.Parameter:
     repeats = repeatable or option.opt.axis or get_origin(option.type) is tuple
     kind: Any = bool | None if option.type is bool else list[str] | None if repeats else str | None
-    default = f" (default {option.default:g})" if option.opt.minimum is not None and option.default else ""
+    default = f"{option.default:g}" if option.opt.minimum is not None and option.default else ""
     flag = typer.Option(
         None,
         option.flag,
         *option.opt.aliases,
-        help=option.opt.help.removesuffix(".") + default + ".",
+        help=option.opt.help,
         metavar=option.opt.metavar or (None if option.type is bool else "TEXT"),
         rich_help_panel=option.opt.group,
-        show_default=False,
+        show_default=option.opt.default or default or False,
+        autocompletion=completion.of_option(option),
     )
     return inspect.Parameter(option.name, inspect.Parameter.KEYWORD_ONLY, default=flag, annotation=kind)
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from orchestrator.cli import common
+from orchestrator.cli import common, completion
 from orchestrator.cli.common import OutFlag, VerboseFlag
-from orchestrator.options import Options, RoundOptions, compare_options, declared
+from orchestrator.options import PER_SIDE, Options, RoundOptions, compare_options, declared, flag
 
 
 class ComparisonFormat(StrEnum):
@@ -20,42 +20,50 @@ class ComparisonFormat(StrEnum):
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(compare)
+    per_side = ", ".join(map(flag, PER_SIDE))
+    app.command(epilog=f"You can give these flags once, or once for each side: {per_side}.")(compare)
 
 
 # A further value may be meant for a side, so each is collected: it is used or refused, and never dropped.
-@common.with_options(compare_options(), repeatable=declared(Options).keys() - declared(RoundOptions).keys())
+@common.with_options(
+    compare_options(),
+    repeatable=declared(Options).keys() - declared(RoundOptions).keys(),
+    rounds=("Measure this many rounds of each side.", "30 or more"),
+    max_time=("Spend at most this long on each side after A.", "600"),
+)
 def compare(
     subjects: Annotated[
         list[str],
         typer.Argument(
-            metavar="MODEL|RUN", help="Models, saved runs, or one model with a flag given for each side."
+            metavar="MODEL|RUN",
+            help="Give models, saved runs, or one model with a flag given for each side. A saved run is "
+            "an id or its start, a folder, or `latest`.",
+            autocompletion=completion.models_or_runs,
         ),
     ],
     threshold: Annotated[
-        float, typer.Option(metavar="PCT", help="The smallest difference that counts.")
+        float, typer.Option(metavar="PCT", help="Count only a difference of at least this percentage.")
     ] = 1.5,
     fail_on_regression: Annotated[
         bool,
-        typer.Option("--fail-on-regression", help="Exit 3 if a side's headline metric is worse than A's."),
+        typer.Option(
+            "--fail-on-regression", help="Exit with 3 if a side's headline metric is worse than A's."
+        ),
     ] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Accept unequal devices, shapes or token counts.")
+        bool,
+        typer.Option("--force", help="Compare sides even if their devices, shapes or token counts differ."),
     ] = False,
     format: Annotated[
-        ComparisonFormat, typer.Option(help="How to print the result.", callback=common.by_suffix)
+        ComparisonFormat, common.format_option(ComparisonFormat, common.by_suffix)
     ] = ComparisonFormat.table,
     out: OutFlag = None,
     verbose: VerboseFlag = False,
     **values: Any,
 ) -> None:
-    """Tell whether B, C and so on are really faster or slower than A. --rounds is for each side (30 or more).
+    """Tell whether one model, build or setting is really faster than another.
 
-    \b
-      pocketbench compare old.pte new.pte --fail-on-regression
-      pocketbench compare mv2 --threads 1,2,4
-      pocketbench compare llm.pte llm.gguf --binary llama-bench
-      pocketbench compare 20261201-020000 latest
+    Up to 26 sides, lettered in the order given, take turns on one device. Each is judged against side A.
     """
     keys = ["comparisons", *(["profile_changes"] if values["profile"] else [])]
     with common.command(format, keys, verbose, out) as progress:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import common
+from orchestrator.cli import common, completion
 from orchestrator.cli.common import Format, FormatFlag, command
 
 
@@ -13,7 +13,11 @@ def cores(
     device: Annotated[
         str | None,
         typer.Option(
-            "--device", "-d", metavar="DEVICE", help="host, a serial or UDID, or a platform's name."
+            "--device",
+            "-d",
+            metavar="DEVICE",
+            help="Read this device: host (this computer), a phone's serial or UDID, android or ios.",
+            autocompletion=completion.one_of(("host", "android", "ios")),
         ),
     ] = None,
     snapshot: Annotated[

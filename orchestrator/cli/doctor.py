@@ -14,19 +14,34 @@ def register(app: typer.Typer) -> None:
     app.command()(doctor)
 
 
-@common.with_options(["runner", "apk", "aar", "qnn_version", "gradle", "team", "bundle_id", "ipa"])
+@common.with_options(
+    ["runner", "apk", "aar", "qnn_version", "gradle", "team", "bundle_id", "ipa"],
+    runner=("Check this runner: app, or shell (which installs nothing).", "app"),
+)
 def doctor(
     model: Annotated[
         str | None,
-        typer.Argument(metavar="[FILE.pte]", help="For --self-test: a file to try, such as an NPU's."),
+        typer.Argument(
+            metavar="[FILE.pte]", help="Give --self-test a file of your own to try, such as one for an NPU."
+        ),
     ] = None,
     device: DevicesFlag = None,
     self_test: Annotated[
-        bool, typer.Option("--self-test", help="Run the conformance suite on one device, and write a bundle.")
+        bool,
+        typer.Option(
+            "--self-test",
+            help="Test that one device measures correctly, and write a bundle for a bug report.",
+        ),
     ] = False,
     out: Annotated[
         Path | None,
-        typer.Option("--out", "-o", metavar="BUNDLE", help="The bundle (default pocketbench-self-test.zip)."),
+        typer.Option(
+            "--out",
+            "-o",
+            metavar="BUNDLE",
+            help="Write the self-test's bundle to this file.",
+            show_default="pocketbench-self-test.zip",
+        ),
     ] = None,
     format: FormatFlag = Format.table,
     verbose: VerboseFlag = False,

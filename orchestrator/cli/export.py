@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from orchestrator.cli import common
+from orchestrator.cli import common, completion
 from orchestrator.options import ExportOptions, declared
 
 OPTIONS = [name for name in declared(ExportOptions) if name not in ("model", "name", "weights")]
@@ -24,13 +24,17 @@ def export(
         str,
         typer.Argument(
             metavar="MODEL",
-            help="A built-in name, a .pt2, FILE.py:FUNCTION, hf:OWNER/NAME or a model's folder.",
+            help="Give a .pt2, FILE.py:FUNCTION, hf:OWNER/NAME, a model's folder or a built-in name.",
+            autocompletion=completion.models,
         ),
     ],
     out: Annotated[
         Path | None,
         typer.Option(
-            "--out", "-o", metavar="FILE.pte", help="Copy it here from the cache, with its other files."
+            "--out",
+            "-o",
+            metavar="FILE.pte",
+            help="Copy the export from the cache to this path, with its other files.",
         ),
     ] = None,
     format: common.FormatFlag = common.Format.table,

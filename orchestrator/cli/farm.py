@@ -11,11 +11,11 @@ from typing import Annotated, Any
 
 import typer
 
-from orchestrator.cli import common
+from orchestrator.cli import common, completion
 from orchestrator.cli.common import Format, FormatFlag, OutFlag, RowFormat, RowFormatFlag, VerboseFlag
+from orchestrator.cli.help import FARM
 from orchestrator.options import Options, declared
 
-FARM = "Farm"
 CASE_OPTIONS = [
     name for name in declared(Options) if name not in ("model", "device", "device_label", "output_folder")
 ]
@@ -28,21 +28,40 @@ class Billing(StrEnum):
     unmetered = "unmetered"
 
 
-def _option(flag: str, metavar: str | None, help: str, **more: Any) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel=FARM, show_default=False, **more)
+def _option(flag: str, metavar: str | None, help: str, default: str = "", **more: Any) -> Any:
+    return typer.Option(
+        flag, metavar=metavar, help=help, rich_help_panel=FARM, show_default=default or False, **more
+    )
 
 
-Models = Annotated[list[str] | None, typer.Argument(metavar="MODEL", help="Models, in place of a suite.")]
-SuiteFlag = Annotated[Path | None, _option("--suite", "FILE", "The suite to run.")]
+Models = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="MODEL", help="Give models, in place of a suite.", autocompletion=completion.models
+    ),
+]
+SuiteFlag = Annotated[Path | None, _option("--suite", "FILE", "Run the cases of this suite.")]
 TimeoutFlag = Annotated[
     int | None,
-    _option("--job-timeout", "MINUTES", "Each phone's limit, 5 to 150 (default 60, or the deadline's)."),
+    _option(
+        "--job-timeout",
+        "MINUTES",
+        "Give each phone this long, from 5 to 150 minutes.",
+        "60, or enough for the deadline",
+    ),
 ]
 HostFlag = Annotated[
-    str | None, _option("--test-host", "NAME", "The farm's host image, such as macos_tahoe.")
+    str | None,
+    _option(
+        "--test-host",
+        "NAME",
+        "Use this image for the farm's host, such as macos_tahoe.",
+        "amazon_linux_2023, or the farm's choice for iOS",
+    ),
 ]
 Run = Annotated[
-    str | None, typer.Argument(metavar="[RUN]", help="A run's ARN (default: the last one started here).")
+    str | None,
+    typer.Argument(metavar="[RUN]", help="Give the ARN of a run.", show_default="the last run started here"),
 ]
 
 
@@ -59,14 +78,14 @@ def package(
     suite: SuiteFlag = None,
     job_timeout: TimeoutFlag = None,
     test_host: HostFlag = None,
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="Where to write them.")] = Path(
-        "farm-package"
-    ),
+    out: Annotated[
+        Path, typer.Option("--out", "-o", metavar="DIR", help="Write the files to this folder.")
+    ] = Path("farm-package"),
     format: FormatFlag = Format.table,
     verbose: VerboseFlag = False,
     **values: Any,
 ) -> None:
-    """Write the test package, the test spec and the app. Needs no AWS account."""
+    """Write the test package, the test spec and the app. This needs no AWS account."""
     with common.command(format, ("files",), verbose) as progress:
         from orchestrator.commands.farm import package as packaging
 
@@ -88,24 +107,45 @@ def package(
 def run(
     models: Models = None,
     suite: SuiteFlag = None,
-    ready: Annotated[Path | None, _option("--package", "DIR", "What `farm package` wrote.")] = None,
+    ready: Annotated[
+        Path | None, _option("--package", "DIR", "Run the package that `farm package` wrote.")
+    ] = None,
     project: Annotated[
-        str | None, _option("--project", "NAME|ARN", "The project.", envvar="POCKETBENCH_FARM_PROJECT")
+        str | None,
+        _option(
+            "--project",
+            "NAME|ARN",
+            "Use this Device Farm project.",
+            "POCKETBENCH_FARM_PROJECT",
+            envvar="POCKETBENCH_FARM_PROJECT",
+        ),
     ] = None,
     phone: Annotated[
-        list[str] | None, _option("--phone", "NAME|ARN", "A phone model; repeat for more.")
+        list[str] | None, _option("--phone", "NAME|ARN", "Run on this phone model. Repeat the flag for more.")
     ] = None,
-    pool: Annotated[str | None, _option("--pool", "NAME|ARN", "A device pool, in place of --phone.")] = None,
+    pool: Annotated[
+        str | None, _option("--pool", "NAME|ARN", "Run on this device pool, in place of --phone.")
+    ] = None,
     job_timeout: TimeoutFlag = None,
     limit: Annotated[
-        int | None, _option("--max-device-minutes", "N", "Refuse a run that could use more.", min=0)
+        int | None,
+        _option(
+            "--max-device-minutes", "N", "Refuse a run that could use more device minutes than this.", min=0
+        ),
     ] = None,
     billing: Annotated[
         Billing | None,
-        _option("--billing", None, "Pay by the minute, or use prepaid slots (default: slots, if any)."),
+        _option(
+            "--billing",
+            "NAME",
+            "Pay by the minute (metered), or use prepaid slots (unmetered).",
+            "slots, if you have any",
+        ),
     ] = None,
     test_host: HostFlag = None,
-    dry_run: Annotated[bool, _option("--dry-run", None, "Print the most it can use, and stop.")] = False,
+    dry_run: Annotated[
+        bool, _option("--dry-run", None, "Print the most minutes that the run can use, and upload nothing.")
+    ] = False,
     no_wait: Annotated[
         bool, _option("--no-wait", None, "Print the run's ARN, and leave it running.")
     ] = False,
@@ -114,7 +154,7 @@ def run(
     verbose: VerboseFlag = False,
     **values: Any,
 ) -> None:
-    """Package, upload, schedule, wait, download and record."""
+    """Run models or a suite on the farm's phones, wait for the results, and record them."""
     with _offering_to_stop() as started, common.command(format, verbose=verbose) as progress:
         from orchestrator.commands import outcome
         from orchestrator.commands.farm.run import FarmRun

@@ -8,15 +8,23 @@ from typing import Annotated, Any
 import typer
 
 from orchestrator.cli.common import given
-from orchestrator.options import Declared, declared
+from orchestrator.options import Declared, RunOptions, declared
 
 DbFlag = Annotated[
     str | None,
-    typer.Option("--db", metavar="URL", help="A SQLite file or a postgresql:// URL (or POCKETBENCH_DB)."),
+    typer.Option(
+        "--db",
+        metavar="URL",
+        help="Use the history in this SQLite file, or at this postgresql:// URL.",
+        show_default=declared(RunOptions)["db"].opt.default,
+    ),
 ]
 DeviceLabelFlag = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="Take all the rows for those of one device, whose id kept changing."),
+    typer.Option(
+        metavar="NAME",
+        help="Treat all the rows as those of one device with this name, if its id kept changing.",
+    ),
 ]
 
 

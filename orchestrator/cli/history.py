@@ -22,7 +22,7 @@ AllFlag = Annotated[bool, typer.Option("--all", help="Apply to the whole history
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Keep results over time.", no_args_is_help=True)
+    group = typer.Typer(help="List, import, export and edit the stored results.", no_args_is_help=True)
     group.command("import")(import_)
     group.command("list")(list_)
     for command in (show, export, remove, accept):
@@ -34,7 +34,8 @@ def register(app: typer.Typer) -> None:
 @common.with_groups(LabelOptions, SpellingOptions)
 def import_(
     sources: Annotated[
-        list[str], typer.Argument(metavar="FILE", help="Runs' folders, or anything that `parse` reads.")
+        list[str],
+        typer.Argument(metavar="FILE", help="Give the folders of runs, or anything that `parse` reads."),
     ],
     db: DbFlag = None,
     replace: Annotated[
@@ -95,7 +96,7 @@ def list_(
 def show(
     db: DbFlag = None,
     last: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Only the newest N rows of each series.")
+        int | None, typer.Option(min=1, metavar="N", help="Show only the newest N rows of each series.")
     ] = None,
     format: RowFormatFlag = RowFormat.table,
     out: OutFlag = None,
@@ -123,7 +124,9 @@ def export(
 def remove(
     db: DbFlag = None,
     all: AllFlag = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and remove nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Count what would be removed, and remove nothing.")
+    ] = False,
     format: FormatFlag = Format.table,
     **values: Any,
 ) -> None:
@@ -142,7 +145,9 @@ def remove(
 def accept(
     db: DbFlag = None,
     all: AllFlag = False,
-    note: Annotated[str | None, typer.Option(metavar="TEXT", help="Why; the report shows it.")] = None,
+    note: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Say why you accept it. The report shows the note.")
+    ] = None,
     device_label: DeviceLabelFlag = None,
     format: FormatFlag = Format.table,
     **values: Any,

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import common, compare_base
+from orchestrator.cli import common, compare_base, completion
 
 
 class Scheduler(StrEnum):
@@ -26,20 +26,30 @@ def register(app: typer.Typer) -> None:
 
 
 def init(
-    suite: Annotated[Path, typer.Argument(metavar="[FILE]", help="The suite's file.")] = Path(
+    suite: Annotated[Path, typer.Argument(metavar="[FILE]", help="Write the suite to this file.")] = Path(
         "pocketbench.toml"
     ),
     nightly: Annotated[
-        Scheduler | None, typer.Option(help="Also write a GitHub workflow, or print a cron line.")
+        Scheduler | None,
+        typer.Option(
+            metavar="github|cron", help="Also write a nightly GitHub workflow, or print a line for cron."
+        ),
     ] = None,
     farm: Annotated[bool, typer.Option("--farm", help="Run the nights on AWS Device Farm.")] = False,
     pull_request: Annotated[
         Forge | None,
-        typer.Option(help="Also write a workflow that compares each pull request with its base."),
+        typer.Option(
+            metavar="github", help="Also write a workflow that compares each pull request with its base."
+        ),
     ] = None,
     model: Annotated[
         str | None,
-        typer.Option("--model", metavar="MODEL", help="What --pull-request compares, in place of a suite."),
+        typer.Option(
+            "--model",
+            metavar="MODEL",
+            help="Let --pull-request compare this model, in place of a suite.",
+            autocompletion=completion.models,
+        ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a file that exists.")] = False,
 ) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from orchestrator.cli import common, run
+from orchestrator.cli import common, completion, run
 from orchestrator.cli.common import OutFlag, RowFormat, RowFormatFlag, VerboseFlag
 from orchestrator.options import (
     HISTORY,
@@ -30,7 +30,8 @@ SHARED = (
     *(name for name, option in declared(RunOptions).items() if option.opt.group == HISTORY),
 )  # fmt: skip
 OP_FLAGS = ("name", "backend", "quant", "compute_units", *SHARED, "tolerance", "profile", "trace")
-OP_OWN = ("list", "export_trace", "trace_url", "format", "out", "verbose", "help")
+OP_OWN = ("list", "export_trace", "trace_url", "format", "out", "verbose", "help", "help_all")
+PYTORCH = "PyTorch's own flags"
 TWO_NAMES = ("warmup", "iter", "trace")
 """Every value of these is collected, so that giving one under both of its names is refused."""
 
@@ -40,23 +41,40 @@ def register(app: typer.Typer) -> None:
     app.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)(op)
 
 
-def _switch(name: str, help: str) -> Any:
-    return typer.Option(name, help=help)
+def _switch(name: str, help: str, group: str | None = None) -> Any:
+    return typer.Option(name, help=help, rich_help_panel=group)
 
 
-@common.with_options(SHARED, repeatable=TWO_NAMES)
+@common.with_options(
+    SHARED, repeatable=TWO_NAMES, rounds=("Measure this many rounds, each in a fresh process.", "10")
+)
 def overhead(
     mode: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME[,NAME...]", help="eager, traced, export or executorch (default: all)."),
+        typer.Option(
+            metavar="NAME[,NAME...]",
+            help="Time these ways to run the loop: eager, traced, export or executorch.",
+            show_default="all",
+            autocompletion=completion.one_of(("eager", "traced", "export", "executorch"), listed=True),
+        ),
     ] = None,
-    op: Annotated[str, typer.Option(metavar="NAME", help="The operator. Only add_op.")] = "add_op",
-    eager_mode: Annotated[bool, _switch("--eager-mode", "The same as --mode eager.")] = False,
+    op: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME", help="Name the operator, which can only be add_op.", rich_help_panel=PYTORCH
+        ),
+    ] = "add_op",
+    eager_mode: Annotated[
+        bool, _switch("--eager-mode", "This is the same as --mode eager.", PYTORCH)
+    ] = False,
     benchmark_c2_net: Annotated[
-        bool, _switch("--benchmark-c2-net", "Caffe2 is gone: the same as --mode executorch.")
+        bool,
+        _switch(
+            "--benchmark-c2-net", "This is the same as --mode executorch, since Caffe2 is gone.", PYTORCH
+        ),
     ] = False,
     use_throughput_benchmark: Annotated[
-        bool, _switch("--use-throughput-benchmark", "Time PyTorch with its ThroughputBenchmark.")
+        bool, _switch("--use-throughput-benchmark", "Time PyTorch with its ThroughputBenchmark.", PYTORCH)
     ] = False,
     debug: Annotated[bool, _switch("--debug", "Print the graphs, to standard error.")] = False,
     save: Annotated[bool, _switch("--save", "Save the graphs here, as add_loop.pt, .pt2 and .pte.")] = False,
@@ -86,15 +104,23 @@ def overhead(
         run.finish(summary, format, out, progress, microbench.overhead)
 
 
-@common.with_options(OP_FLAGS, repeatable=TWO_NAMES)
+@common.with_options(
+    OP_FLAGS, repeatable=TWO_NAMES, rounds=("Measure this many rounds, each in a fresh process.", "10")
+)
 def op(
     context: typer.Context,
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="NAME", help="An operator or FILE.py:FUNCTION, and its flags."),
+        typer.Argument(
+            metavar="NAME",
+            help="Give a built-in operator or FILE.py:FUNCTION, followed by its own flags.",
+            autocompletion=completion.operators,
+        ),
     ] = None,
     list_all: Annotated[bool, _switch("--list", "Show the built-in operators.")] = False,
-    export_trace: Annotated[bool, _switch("--export-trace", "The same as --trace NAME_trace.json.")] = False,
+    export_trace: Annotated[
+        bool, _switch("--export-trace", "This is the same as --trace NAME_trace.json.")
+    ] = False,
     format: RowFormatFlag = RowFormat.table,
     out: OutFlag = None,
     verbose: VerboseFlag = False,

@@ -25,13 +25,14 @@ def register(app: typer.Typer) -> None:
 @common.with_groups(LabelOptions, SpellingOptions)
 def parse(
     sources: Annotated[
-        list[str], typer.Argument(metavar="FILE", help="Files, folders, zips, or - for standard input.")
+        list[str],
+        typer.Argument(metavar="FILE", help="Give files, folders, zip archives, or - for standard input."),
     ],
     format: common.RowFormatFlag = common.RowFormat.table,
     out: common.OutFlag = None,
     **values: Any,
 ) -> None:
-    """Read anyone's results, and print them in our names and units."""
+    """Read other tools' results, and print them in pocketbench's names and units."""
     with common.command(format) as progress:
         from orchestrator.formats import files
         from orchestrator.formats.hints import Hints

@@ -1,4 +1,4 @@
-"""What every command does differently from typer: its switches, its repeated flags and its refusals."""
+"""What every command does differently from typer: its help, its repeated flags and its refusals."""
 
 from __future__ import annotations
 
@@ -15,20 +15,22 @@ from typer.main import get_command_name
 
 from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
-from orchestrator.cli import common
+from orchestrator.cli import common, help
 
 
 class Command(TyperCommand):
-    def get_params(self, ctx: Any) -> list[Any]:
-        parameters = super().get_params(ctx)
-        for parameter in parameters:
-            if isinstance(parameter, TyperOption) and parameter.is_flag:
-                parameter.metavar = ""  # A switch takes no value, so its help shows no type.
-            elif parameter.param_type_name == "argument":  # Its name says more than `<list[str]>`.
-                vars(parameter)["display_type_rich"] = lambda ctx: None
-        return parameters
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        formatter.write(help.render(ctx, formatter.width))
+
+    def shell_complete(self, ctx: Any, incomplete: str) -> list[Any]:
+        offers = super().shell_complete(ctx, incomplete)
+        for offer in offers:
+            offer.help = offer.help and help.first_sentence(offer.help)
+        return offers
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if ctx.resilient_parsing:  # The Tab key was pressed, which must print no warning and write no file.
+            return super().parse_args(ctx, args)
         # typer keeps no count of the flags, and no values once it refuses one. This first reading gives both.
         lenient = self.context_class(self, ctx.parent, resilient_parsing=True, ignore_unknown_options=True)
         values, _, given = self.make_parser(lenient).parse_args(args=list(args))
@@ -48,11 +50,8 @@ class Command(TyperCommand):
 
 
 class Group(TyperGroup):
-    def get_params(self, ctx: Any) -> list[Any]:
-        parameters = super().get_params(ctx)
-        for parameter in parameters:
-            parameter.metavar = ""  # A group's only flags are switches.
-        return parameters
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        formatter.write(help.render(ctx, formatter.width))
 
 
 def _replace_junit(values: Mapping[str, Any], refusal: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from orchestrator.cli import common
+from orchestrator.cli import common, completion
 from orchestrator.cli.common import OutFlag, VerboseFlag
 from orchestrator.options.tuning import tune_options
 
@@ -29,31 +29,45 @@ def _by_suffix(context: typer.Context, chosen: Any) -> Any:
         raise typer.BadParameter("tune writes no CSV. Give -o a .json or .md file.") from None
 
 
-@common.with_options(tune_options())
+@common.with_options(
+    tune_options(),
+    rounds=("Confirm the winner with this many fresh rounds.", "20"),
+    max_time=("Let the rounds take this long, times the number of candidates that race.", ""),
+    require=(
+        "Choose only a candidate within this limit, as in 'tokens/s>=20'. Repeat the flag for more.",
+        "",
+    ),
+    backend=("Try only these backends, as in xnnpack,vulkan.", ""),
+    quant=("Try only these quantizations, as in none,int8.", ""),
+    threads=("Try only these thread counts, as in 2,4.", ""),
+)
 def tune(
     models: Annotated[
-        list[str], typer.Argument(metavar="MODEL", help="Models to export, or ready files to choose among.")
+        list[str],
+        typer.Argument(
+            metavar="MODEL",
+            help="Give models to export, or ready files to choose among.",
+            autocompletion=completion.models,
+        ),
     ],
     optimize: Annotated[
-        str | None, typer.Option(metavar="METRIC", help="What to make best (default: the headline metric).")
+        str | None,
+        typer.Option(
+            metavar="METRIC",
+            help="Choose the winner by this metric, such as model_size.",
+            show_default="the headline metric",
+            autocompletion=completion.metric_names,
+        ),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan, and run nothing.")] = False,
-    format: Annotated[
-        TuningFormat, typer.Option(help="How to print the result.", callback=_by_suffix)
-    ] = TuningFormat.table,
+    format: Annotated[TuningFormat, common.format_option(TuningFormat, _by_suffix)] = TuningFormat.table,
     out: OutFlag = None,
     verbose: VerboseFlag = False,
     **values: Any,
 ) -> None:
     """Find the best backend, quantization and threads within your limits.
 
-    It tries all that the device can take, or those that --backend, --quant and --threads list. --rounds is
-    the number of fresh rounds that confirm the winner (20).
-
-    \b
-      pocketbench tune smollm2-135m --require 'kl_divergence<=0.1'
-      pocketbench tune mv2 --require 'inference_latency<=20' --optimize model_size
-      pocketbench tune a.pte b.pte c.pte --threads 2,4 --deadline 600
+    It tries every combination that the device can take, unless --backend, --quant or --threads lists fewer.
     """
     with common.command(format, ["rows", "choices"], verbose, out) as progress:
         from orchestrator.commands import outcome

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from orchestrator.options import Opt
 
-LACKING, WRITTEN = "What a file lacks", "How a file is written"
-FILTERS, JUDGING = "Filters (each may repeat; * matches any text)", "Judging"
+LACKING, WRITTEN = "Labels for a file that lacks them", "How a file is written"
+FILTERS, JUDGING = "Filters (a name may repeat, and * matches any text)", "Judging"
 
 Texts = tuple[str, ...]
 
@@ -15,16 +15,20 @@ Texts = tuple[str, ...]
 class LabelOptions:
     """Labels for the rows of a file that has none of its own."""
 
-    model: Annotated[str | None, Opt("The model.", LACKING, "NAME")] = None
-    backend: Annotated[str | None, Opt("The backend.", LACKING, "NAME")] = None
-    quant: Annotated[str | None, Opt("The quantization.", LACKING, "NAME")] = None
-    device: Annotated[str | None, Opt("The device.", LACKING, "NAME", ("-d",))] = None
-    time: Annotated[str | None, Opt("When it was measured, such as 2026-03-04T21:30Z.", LACKING, "TIME")] = (
+    model: Annotated[str | None, Opt("Use this name for the model.", LACKING, "NAME")] = None
+    backend: Annotated[str | None, Opt("Use this name for the backend.", LACKING, "NAME")] = None
+    quant: Annotated[str | None, Opt("Use this name for the quantization.", LACKING, "NAME")] = None
+    device: Annotated[str | None, Opt("Use this name for the device.", LACKING, "NAME", aliases=("-d",))] = (
         None
     )
-    commit: Annotated[str | None, Opt("The commit.", LACKING, "SHA")] = None
-    branch: Annotated[str | None, Opt("The branch.", LACKING, "NAME")] = None
-    tag: Annotated[Texts, Opt("A label to filter the history by.", LACKING, "TEXT")] = ()
+    time: Annotated[
+        str | None, Opt("Say when the rows were measured, as in 2026-03-04T21:30Z.", LACKING, "TIME")
+    ] = None
+    commit: Annotated[str | None, Opt("Record the rows under this commit.", LACKING, "SHA")] = None
+    branch: Annotated[str | None, Opt("Record the rows under this branch.", LACKING, "NAME")] = None
+    tag: Annotated[
+        Texts, Opt("Give the rows a tag that the history can be filtered by.", LACKING, "TEXT")
+    ] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,34 +37,49 @@ class SpellingOptions:
 
     date_order: Annotated[
         Literal["day-first", "month-first"] | None,
-        Opt("day-first or month-first, for dates like 03/04/2026.", WRITTEN, "ORDER"),
+        Opt("Read dates like 03/04/2026 as day-first or month-first.", WRITTEN, "ORDER"),
     ] = None
     decimal: Annotated[
-        Literal["point", "comma"] | None, Opt("point or comma, for numbers like 1.234.", WRITTEN, "MARK")
+        Literal["point", "comma"] | None,
+        Opt("Say whether the decimal mark of numbers like 1.234 is a point or a comma.", WRITTEN, "MARK"),
     ] = None
-    encoding: Annotated[str | None, Opt("Such as cp1252, if it is not UTF-8 or UTF-16.", WRITTEN, "NAME")] = (
-        None
-    )
+    encoding: Annotated[
+        str | None,
+        Opt("Read the file in this encoding, such as cp1252, if it is not UTF-8 or UTF-16.", WRITTEN, "NAME"),
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class FilterOptions:
     """Each kind that is given must match; within a kind, any pattern may. `*` stands for any text."""
 
-    model: Annotated[Texts, Opt("The model.", FILTERS, "NAME")] = ()
-    device: Annotated[Texts, Opt("The device's id or name.", FILTERS, "NAME", ("-d",))] = ()
-    metric: Annotated[Texts, Opt("The metric, with or without its unit.", FILTERS, "NAME")] = ()
-    backend: Annotated[Texts, Opt("The backend.", FILTERS, "NAME")] = ()
-    quant: Annotated[Texts, Opt("The quantization.", FILTERS, "NAME")] = ()
-    series: Annotated[Texts, Opt("The series' whole name, as JSON and CSV give it.", FILTERS, "NAME")] = ()
-    run: Annotated[Texts, Opt("The run.", FILTERS, "ID")] = ()
-    commit: Annotated[Texts, Opt("The commit, or its start.", FILTERS, "SHA")] = ()
-    branch: Annotated[Texts, Opt("The branch.", FILTERS, "NAME")] = ()
-    tag: Annotated[Texts, Opt("One of the run's tags.", FILTERS, "TEXT")] = ()
+    model: Annotated[Texts, Opt("Take only this model.", FILTERS, "NAME")] = ()
+    device: Annotated[
+        Texts, Opt("Take only the device with this id or name.", FILTERS, "NAME", aliases=("-d",))
+    ] = ()
+    metric: Annotated[
+        Texts, Opt("Take only this metric, named with or without its unit.", FILTERS, "METRIC")
+    ] = ()
+    backend: Annotated[Texts, Opt("Take only this backend.", FILTERS, "NAME")] = ()
+    quant: Annotated[Texts, Opt("Take only this quantization.", FILTERS, "NAME")] = ()
+    series: Annotated[
+        Texts, Opt("Take only the series with this whole name, as JSON and CSV give it.", FILTERS, "NAME")
+    ] = ()
+    run: Annotated[Texts, Opt("Take only this run.", FILTERS, "ID")] = ()
+    commit: Annotated[
+        Texts, Opt("Take only this commit. The start of its hash is enough.", FILTERS, "SHA")
+    ] = ()
+    branch: Annotated[Texts, Opt("Take only this branch.", FILTERS, "NAME")] = ()
+    tag: Annotated[Texts, Opt("Take only the runs with this tag.", FILTERS, "TEXT")] = ()
     since: Annotated[
-        str | None, Opt("From this date or time (UTC) on, or such as 30d ago.", FILTERS, "TIME")
+        str | None,
+        Opt(
+            "Start at this date or time in UTC, such as 2026-01-31, or 30d for 30 days ago.", FILTERS, "TIME"
+        ),
     ] = None
-    until: Annotated[str | None, Opt("Up to and including this date or time.", FILTERS, "TIME")] = None
+    until: Annotated[str | None, Opt("End with this date or time, which is included.", FILTERS, "TIME")] = (
+        None
+    )
 
 
 @dataclass(frozen=True)
@@ -70,7 +89,9 @@ class RuleOptions:
     min_change: Annotated[
         float, Opt("Ignore steps smaller than this percentage.", JUDGING, "PCT", minimum=0)
     ] = 1.0
-    lower_is_better: Annotated[Texts, Opt("Judge this metric as a cost.", JUDGING, "METRIC")] = ()
+    lower_is_better: Annotated[
+        Texts, Opt("Judge this metric as a cost, where lower is better.", JUDGING, "METRIC")
+    ] = ()
     higher_is_better: Annotated[
-        Texts, Opt("Judge this metric as a speed or a score.", JUDGING, "METRIC")
+        Texts, Opt("Judge this metric as a speed or a score, where higher is better.", JUDGING, "METRIC")
     ] = ()
