@@ -12,7 +12,7 @@ ACCURACY := coverage verdicts host_verdicts timer_agreement overhead_agreement r
 each = missed=; for name in $(1); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || missed="$$missed $$name"; \
 	done; [ -z "$$missed" ] || { echo "Missed or failed:$$missed"; exit 1; }
 
-.PHONY: demo test quick lint bench accuracy soak setup
+.PHONY: demo test quick lint docs bench accuracy soak setup
 
 demo: $(DEMO_READY)
 	$(BIN)/pocketbench run tiny-llama mv2 --max-time 10
@@ -28,6 +28,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/python -m tests.reference
 
 bench: $(READY)
 	@$(call each,$(SPEED))

@@ -11,6 +11,17 @@ from orchestrator.cli import common, completion
 from orchestrator.cli.common import OutFlag, VerboseFlag
 from orchestrator.options import PER_SIDE, Options, RoundOptions, compare_options, declared, flag
 
+SIDES = f"""You can give these flags once, or once for each side: {", ".join(map(flag, PER_SIDE))}.
+A second value of any other flag of a case is refused.
+
+A flag that you give once applies to the sides whose runner takes it, and is refused if none does. If it sets
+the work, as --threads, --prompt-tokens, --max-new-tokens, --calling-threads, --cold, --wipe-cache and the
+pauses do, it applies to every side, and a side that cannot honour it is refused.
+
+A flag that you give once for each side, or once for each side whose runner takes it, applies to those sides
+in order. The value - leaves a side without it, as in `--aar - --aar mine.aar`. Put commas between one side's
+--weights, --library or --env, as in `--env A=1,B=2`."""
+
 
 class ComparisonFormat(StrEnum):
     table = "table"
@@ -20,8 +31,7 @@ class ComparisonFormat(StrEnum):
 
 
 def register(app: typer.Typer) -> None:
-    per_side = ", ".join(map(flag, PER_SIDE))
-    app.command(epilog=f"You can give these flags once, or once for each side: {per_side}.")(compare)
+    app.command(epilog=SIDES)(compare)
 
 
 # A further value may be meant for a side, so each is collected: it is used or refused, and never dropped.

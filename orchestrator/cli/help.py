@@ -55,7 +55,7 @@ HelpAllFlag = Annotated[
 
 
 def first_sentence(text: str) -> str:
-    return re.split(r"(?<=\.) (?=[A-Z])", " ".join(text.split()), maxsplit=1)[0]
+    return re.split(r"(?<=\.) (?=[A-Z`])", " ".join(text.split()), maxsplit=1)[0]
 
 
 def arguments(command: Any) -> list[Entry]:
@@ -98,8 +98,8 @@ def grouped(entries: Iterable[Entry], main: Iterable[str] = ()) -> dict[str, lis
     return {title: members for title, members in groups.items() if members}
 
 
-def paragraphs(command: Any) -> list[str]:
-    return [" ".join(each.split()) for each in inspect.cleandoc(command.help).split("\n\n")]
+def paragraphs(text: str | None) -> list[str]:
+    return [" ".join(each.split()) for each in inspect.cleandoc(text or "").split("\n\n") if each]
 
 
 def usage(path: str, command: Any) -> str:
@@ -122,7 +122,7 @@ def _blocks(context: Any, width: int) -> Iterator[str]:
     brief = any("--help-all" in entry.names for entry in entries) and not context.meta.get(_WHOLE)
 
     yield f"Usage: {usage(path, command)}"
-    yield from (_fill(each, width) for each in paragraphs(command))
+    yield from (_fill(each, width) for each in paragraphs(command.help))
     yield _heading("Examples") + "\n".join(f"  {line}" for line in guide.examples(path))
     if commands := getattr(command, "commands", None):
         for title, names in ({"Commands": tuple(commands)} if path else guide.TASKS).items():
@@ -143,9 +143,9 @@ def _blocks(context: Any, width: int) -> Iterator[str]:
         named = [(title, " ".join(entry.names[0] for entry in groups[title])) for title in rare]
         yield _table("More flags, which --help-all describes", named, width)
     if commands:
-        yield _fill(f"`{usage(path, command).replace('[FLAGS]', '--help')}` explains a command.", width)
-    if command.epilog and not brief:
-        yield _fill(command.epilog, width)
+        yield "Add --help to a command to see its flags and examples."
+    if not brief:
+        yield from (_fill(each, width) for each in paragraphs(command.epilog))
 
 
 def _path(context: Any) -> str:
