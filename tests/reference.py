@@ -102,16 +102,22 @@ def command_section(path, command, entries, shared):
     yield from map(prose, help.paragraphs(command.help))
     if own := [*help.arguments(command), *(e for e in entries if e not in shared.get(e.group, ()))]:
         yield flag_table(own)
-    groups = []
+    whole, groups = [], []
     for title, members in shared.items():
         has = [entry.names[0] for entry in members if entry in entries]
-        lacks = [m.names[0] for m in members if not any(m.names == entry.names for entry in entries)]
+        lacks = [m.names[0] for m in members if not any(m.names[0] in entry.names for entry in entries)]
         if has:
             anchor = re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
             some = f"Only {codes(has)}" if len(has) <= len(lacks) else f"All but {codes(lacks)}"
-            groups.append((f"[{prose(title)}](#{anchor})", some if lacks else "All"))
+            link = f"[{title}](#{anchor})"
+            if lacks:
+                groups.append((link, some))
+            else:
+                whole.append(link)
+    if whole:
+        yield f"It also takes the flags of these groups: {', '.join(whole)}."
     if groups:
-        yield table(("Shared group", "The flags that this command takes"), groups)
+        yield table(("Group that it takes in part", "Flags"), groups)
     yield from map(prose, help.paragraphs(command.epilog))
 
 
@@ -131,9 +137,7 @@ def suite_keys():
     ]
     for name, replaced in suite.REPLACES.items():
         others = codes(other for other in replaced if other != name)
-        rows.append(
-            (f"`{name}`", f"This replaces any {others} in `[defaults]`. Its flag replaces any in the file.")
-        )
+        rows.append((f"`{name}`", f"This replaces any {others.replace(', ', ' or ')} in `[defaults]`."))
     rows += [(f"`{name}`", f"This needs `{other}`.") for name, other in validation.NEEDS.items()]
     yield table(("Keys", "Rule"), rows)
 
@@ -149,7 +153,8 @@ def metrics_page():
         "A metric means the same on every platform and with every runner. Its name ends in its unit. Times "
         "are in milliseconds, `mb` is 2^20 bytes, `gb` is 10^9 bytes, `mj` is millijoules and `w` is watts.",
         f"A case's **headline** metric is the first of these that it has: {codes(metrics.HEADLINES)}. "
-        "It decides how long the run takes, ranks a sweep and decides `--fail-on-regression`, which also judges "
+        "It decides how long the run takes, ranks a sweep and decides `--fail-on-regression`, "
+        "which also judges "
         f"{codes((*metrics.QUALITY_HEADLINES, *metrics.ENERGY_HEADLINES))} where they were measured.",
         table(("Metric", "Better", "Compared by", "Meaning"), rows),
     )

@@ -18,7 +18,7 @@ def register(app: typer.Typer) -> None:
     app.command()(export)
 
 
-@common.with_options(OPTIONS)
+@common.with_options(OPTIONS, method=("Export this method of the model.", "forward"))
 def export(
     model: Annotated[
         str,

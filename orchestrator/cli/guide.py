@@ -12,9 +12,9 @@ TASKS = {
 }
 
 MODELS = {
-    BuiltIn.MV2: "MobileNetV2, an image classifier",
-    BuiltIn.MV3: "MobileNetV3 Small, an image classifier",
-    BuiltIn.RESNET18: "ResNet-18, an image classifier",
+    BuiltIn.MV2: "MobileNetV2, an image classifier with random weights",
+    BuiltIn.MV3: "MobileNetV3 Small, an image classifier with random weights",
+    BuiltIn.RESNET18: "ResNet-18, an image classifier with random weights",
     BuiltIn.TINY_LLAMA: "A tiny LLM with random weights, for trying things out",
     BuiltIn.SMOLLM2: "SmolLM2 135M Instruct, a real LLM that is downloaded once",
 }
@@ -104,7 +104,7 @@ GUIDES = {
         ("--list", "linear --help", "linear --in-features 512 --out-features 2048"),
         "--device --backend --quant --threads --rounds",
     ),
-    "farm": Guide(("run --suite bench.toml --project bench --phone 'Google Pixel 8'", "status")),
+    "farm": Guide(("run mv2 --project bench --phone 'Google Pixel 8'", "status")),
     "farm package": Guide(("--suite bench.toml", "mv2 -o package"), "--suite", shows_models=True),
     "farm run": Guide(
         ("mv2 --project bench --phone 'Google Pixel 8'", "--suite bench.toml --pool nightly --dry-run"),

@@ -105,7 +105,10 @@ def overhead(
 
 
 @common.with_options(
-    OP_FLAGS, repeatable=TWO_NAMES, rounds=("Measure this many rounds, each in a fresh process.", "10")
+    OP_FLAGS,
+    repeatable=TWO_NAMES,
+    backend=("Export for this backend: xnnpack, portable, coreml or vulkan.", "the operator's own"),
+    rounds=("Measure this many rounds, each in a fresh process.", "10"),
 )
 def op(
     context: typer.Context,

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from orchestrator.options import Opt
 
 LACKING, WRITTEN = "Labels for a file that lacks them", "How a file is written"
-FILTERS, JUDGING = "Filters (a name may repeat, and * matches any text)", "Judging"
+FILTERS, JUDGING = "Filters", "Judging"
 
 Texts = tuple[str, ...]
 
@@ -53,7 +53,14 @@ class SpellingOptions:
 class FilterOptions:
     """Each kind that is given must match; within a kind, any pattern may. `*` stands for any text."""
 
-    model: Annotated[Texts, Opt("Take only this model.", FILTERS, "NAME")] = ()
+    model: Annotated[
+        Texts,
+        Opt(
+            "Take only this model. In the filters, * matches any text, and each name may be given again.",
+            FILTERS,
+            "NAME",
+        ),
+    ] = ()
     device: Annotated[
         Texts, Opt("Take only the device with this id or name.", FILTERS, "NAME", aliases=("-d",))
     ] = ()
