@@ -14,11 +14,12 @@ ID = re.compile(r"[a-z][a-z0-9]*(-[a-z0-9]+)+")
 RAISES = re.compile(r"(Error|Problem)$")
 NOT_PROBLEMS = """
     arm64-v8a armeabi-v7a bad-night build-time compare-base day-first farm-package file-size fill-memory
-    fixed-performance for-each-ref gha-bigger gha-smaller joined-delegate last-run left-delegate litert-lm
-    llama-bench llama-server ls-files ls-remote ls-tree merge-base mnn-llm-bench month-first no-permissions
-    no-such-chore platform-config platform-tools pocketbench-history pocketbench-shell rev-list rev-parse
-    self-test smollm2-135m start-server symbolic-ref system-err system-out tiny-llama too-few-rounds too-old
-    top-app us-west-2 uses-native-library uses-sdk utf-8 utf-8-sig
+    fixed-performance for-each-ref gha-bigger gha-smaller hidden-regression joined-delegate last-run
+    left-delegate litert-lm llama-bench llama-server ls-files ls-remote ls-tree merge-base mnn-llm-bench
+    month-first narrow-headers no-permissions no-such-chore page-only platform-config platform-tools
+    pocketbench-history pocketbench-shell rev-list rev-parse self-test smollm2-135m start-server symbolic-ref
+    system-err system-out tiny-llama too-few-rounds too-old top-app us-west-2 uses-native-library uses-sdk
+    utf-8 utf-8-sig
 """.split()  # noqa: SIM905
 """Ids travel through tables, constants and helpers, so every other text of their shape is taken for one."""
 

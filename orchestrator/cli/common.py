@@ -68,7 +68,7 @@ OutFlag = Annotated[
         "--out",
         "-o",
         metavar="FILE",
-        help="Write the result to this file, not to the terminal.",
+        help="Write the result to this file, not to the terminal. A measurement can go to a FILE.html.",
         dir_okay=False,
         rich_help_panel=help.OUTPUT,
     ),
