@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from orchestrator.base import metrics
-from orchestrator.history import doubts, events, nights, staleness, weighing
+from orchestrator.history import adapters, doubts, events, nights, staleness, weighing
 from orchestrator.history.branches import Branches
 from orchestrator.history.changes import VERDICTS, Change, CheckResult
 from orchestrator.history.commit_order import CommitOrder
@@ -15,7 +15,7 @@ from orchestrator.history.judging import Judgement
 from orchestrator.history.rules import Rules
 from orchestrator.history.series import Series
 from orchestrator.history.sources import Acceptance, Source, nothing_matched
-from orchestrator.results.rows import Row
+from orchestrator.results.rows import Row, SeriesKey
 
 
 def check(
@@ -23,11 +23,11 @@ def check(
 ) -> CheckResult:
     """`source` holds every branch, and `asked` the patterns of --branch. `each` is shown every series."""
     checker = _Checker(source, rules, asked)
-    for rows in source.series():
+    for name, rows in adapters.carried_on(source):
         if rows[0].metric == metrics.FIRST_LOAD_TIME.name:
             continue  # It is a compile only on a phone's first run of a model, so it steps by design.
         for branch, own in checker.branches.split(checker.without_misdated(rows)).items():
-            judgement = checker.judge(own, branch)
+            judgement = checker.judge(name, own, branch)
             if each:
                 each(judgement)
     return checker.finish(filtered=bool(asked) or not source.filters.empty)
@@ -60,13 +60,17 @@ class _Checker:
             self._result.problems.append(doubts.of_future_rows(rows, left_out=bool(misdated)))
         return rows[: len(rows) - misdated]
 
-    def judge(self, rows: Sequence[Row], branch: str | None) -> Judgement:
+    def judge(self, name: str, rows: Sequence[Row], branch: str | None) -> Judgement:
+        """Some of the rows may have an earlier name, whose failures and accepted levels count too."""
         result, places = self._result, self._order.places
-        failed = self._failures[branch].of(rows) if branch in self._failures else []
+        names = dict.fromkeys([*(row.series for row in rows), name])
+        accepted = [one for each in names for one in self._acceptances.get((each, branch), ())]
+        if len(names) > 1:
+            model = SeriesKey.parse(name).model
+            rows = [replace(row, series=name, model=model) for row in rows]
+        failed = self._failures[branch].of(rows, names) if branch in self._failures else []
         series = Series(rows, self._rules.direction(rows[-1]), self._rules.min_change, places)
-        judgement = Judgement(
-            series, branch, places, self._acceptances.get((rows[0].series, branch), ()), failed
-        )
+        judgement = Judgement(series, branch, places, accepted, failed)
         if judgement.judged:
             self._findings.setdefault(branch, []).extend(judgement.findings)
             self._judged.setdefault(branch, []).append(judgement.judged)

@@ -80,10 +80,11 @@ class Failures:
                 self._by_labels.setdefault((error.model, error.device), []).append(error)
         self._claimed: set[int] = set()
 
-    def of(self, rows: Sequence[Row]) -> list[Problem]:
-        """One for each run that failed, oldest first."""
+    def of(self, rows: Sequence[Row], names: Iterable[str] = ()) -> list[Problem]:
+        """One for each run that failed, oldest first. `names` are any that the series had before."""
         last = rows[-1]
-        found = list(self._by_case.get(case_of(last.series), ()))
+        cases = dict.fromkeys(map(case_of, (*names, last.series)))
+        found = [error for case in cases for error in self._by_case.get(case, ())]
         self._claimed.update(map(id, found))
         # An export fails for a model on every device, and a phone may be lost before its cases are known.
         for labels in {(last.model, last.device), (last.model, None), (None, last.device)} - {(None, None)}:

@@ -49,6 +49,11 @@ class Listed:
 class Source(ABC):
     filters: Filters
 
+    @property
+    @abstractmethod
+    def names(self) -> set[str]:
+        """Of the series that match."""
+
     @abstractmethod
     def series(self) -> Iterator[list[Row]]:
         """The rows of each series, oldest first. Series come in the order of their names."""
@@ -91,6 +96,10 @@ class Files(Source):
         self._series: dict[str, list[Row]] = {}
         for row in sorted(filter(filters.admits_series, self._dated), key=lambda row: row.time or ""):
             self._series.setdefault(row.series, []).append(row)
+
+    @property
+    def names(self) -> set[str]:
+        return set(self._series)
 
     def series(self) -> Iterator[list[Row]]:
         return (self._series[name] for name in sorted(self._series))

@@ -32,7 +32,6 @@ class Store(Source):
 
     @property
     def names(self) -> set[str]:
-        """Of the series that match."""
         return set(self._ids)
 
     def series(self) -> Iterator[list[Row]]:
