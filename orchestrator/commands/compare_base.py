@@ -221,6 +221,8 @@ class _Comparer:
         summary = compare.compare(
             [old.model, new.model], values, self._progress, threshold=self._threshold, fallback=False
         )
+        # Its commands would name exports that are deleted when this command ends.
+        summary.command, summary.cases = None, [replace(case, command=None) for case in summary.cases]
         return CaseOutcome(title, "failed" if summary.failed else "compared", summary.problems, summary)
 
     def _exported(self, side: _Side) -> Options:

@@ -71,3 +71,10 @@ def test_a_change_that_is_less_accurate_fails(tmp_path):
         "--model", "v1.pte", "-d", "host", "--quality-reference", "answers.npz", "--fail-on-regression"
     )
     assert verdicts(ran) == (3, {"v1": ("less accurate", True)})
+
+
+def test_no_command_is_shown_for_files_that_it_may_have_deleted():
+    shutil.copy("v2.pte", "v1.pte")
+    arguments = ("compare-base", "../base", "--model", "v1.pte", "-d", "host", *ONE_SHORT_ROUND)
+    shown = pocketbench(*arguments, format="table").stdout
+    assert "latency" in shown.lower() and "To repeat" not in shown
