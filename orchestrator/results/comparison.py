@@ -233,7 +233,7 @@ def check_alike(a: dict[str, Any], b: dict[str, Any], force: bool, side: str = "
     else:  # Only our app needs a launch hold. Unequal --threads are what the user wants to compare.
         exempt = {"launch_hold", "default_threads"}
         exempt |= {"threads"} if a.get("threads_asked") != b.get("threads_asked") else set()
-    if a.get("method") != b.get("method") and a.get("file") == b.get("file"):
+    if (a.get("method") or "forward") != (b.get("method") or "forward") and a.get("file") == b.get("file"):
         exempt.add("input_dims")  # Each method of a file has shapes of its own.
     if all(each.get("depth") == each.get("prompt_tokens") for each in (a, b)):
         exempt.add("depth")  # The prompts' counts say it already.

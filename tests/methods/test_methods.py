@@ -5,7 +5,9 @@ import os
 import numpy as np
 import pytest
 
+from orchestrator.base.errors import UsageError
 from orchestrator.export import pte
+from orchestrator.results import comparison
 from tests import models
 from tests.command import ONE_SHORT_ROUND, pocketbench
 from tests.export import handmade
@@ -92,3 +94,9 @@ def test_two_methods_with_unlike_inputs_are_compared():
     assert {one["differences"] for one in ran.json["comparisons"]} == {
         "--method vision_encoder and text_decoder, input dims 1,3,8,8 and 1,16,4;1"
     }
+
+
+def test_forward_by_name_and_by_default_is_one_method_whose_shapes_must_match():
+    a = {"file": "net.pte", "input_dims": "1,4"}
+    with pytest.raises(UsageError, match="unequal input shapes"):
+        comparison.check_alike(a, a | {"method": "forward", "input_dims": "8,4"}, force=False)
