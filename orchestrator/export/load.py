@@ -58,8 +58,6 @@ def load(path: Path, name: str, options: ExportOptions, given_tokenizer: Path | 
         own_tokenizer = tokenizer.locate(given_tokenizer)
         problems = tokenizer.check(own_tokenizer, program.llm.vocab_size)
     elif program.llm and not (own_tokenizer or options.tokenizer or methods.left_to_a_binary(options)):
-        if ways := methods.multimodal_ways(program):
-            raise UsageError("method-missing", f"{path} is a multimodal program. {ways}")
         beside = [path.with_name(name) for name in tokenizer.NAMES if path.with_name(name).is_file()]
         raise UsageError(
             "tokenizer-missing",

@@ -21,6 +21,11 @@ def left_to_a_binary(options: ExportOptions) -> bool:
     return isinstance(options, Options) and options.runner == "binary"
 
 
+def media_flag(options: ExportOptions) -> str | None:
+    given = [kind for kind in ENCODERS if getattr(options, kind, None)]
+    return f"--{given[0]}" if given else None
+
+
 def as_called(path: Path, program: Program, options: ExportOptions) -> Program:
     """The program as this case uses it, or `UsageError` if it lacks the method.
 
@@ -28,6 +33,9 @@ def as_called(path: Path, program: Program, options: ExportOptions) -> Program:
     """
     if left_to_a_binary(options):
         return program
+    # The options of an export alone do not show whether the case has an image or a sound.
+    if isinstance(options, Options) and not options.method:
+        _check_multimodal(path, program, media_flag(options))
     wanted = {options.method} if options.method else {*TEXT_METHODS, DECODER} if program.llm else {"forward"}
     if not wanted & program.methods.keys():
         lack = f"{path} has no method '{options.method or 'forward'}'"
@@ -47,13 +55,18 @@ def needed_weights(program: Program, options: ExportOptions) -> frozenset[str]:
     return frozenset().union(*called) if called else program.external_keys
 
 
-def multimodal_ways(program: Program) -> str | None:
-    """How to run a multimodal program that the text runner cannot. None for any other program."""
-    if DECODER not in program.methods or TEXT_METHODS & program.methods.keys():
-        return None
-    flags = " or ".join(f"--{kind} FILE" for kind, name in ENCODERS.items() if name in program.methods)
-    generating = f"To generate text with it, give {flags} and its --tokenizer. " if flags else ""
-    return f"{generating}To time single methods, choose with --method; it has: {_names(program)}."
+def _check_multimodal(path: Path, program: Program, media: str | None) -> None:
+    """Refuse a program that cannot generate as this case asks, with each way that is open to it."""
+    if TEXT_METHODS & program.methods.keys():
+        return
+    timing = f"To time single methods, choose with --method; it has: {_names(program)}."
+    if media and not (program.llm and DECODER in program.methods):
+        lack = f"{path} has no method '{DECODER if program.llm else 'get_max_seq_len'}'"
+        raise UsageError("method-missing", f"{lack}, which {media} needs. Leave out {media}. {timing}")
+    if not media and program.llm and DECODER in program.methods:
+        flags = " or ".join(f"--{kind} FILE" for kind, name in ENCODERS.items() if name in program.methods)
+        generating = f"To generate text with it, give {flags} and its --tokenizer. " if flags else ""
+        raise UsageError("method-missing", f"{path} is a multimodal program. {generating}{timing}")
 
 
 def _names(program: Program) -> str:

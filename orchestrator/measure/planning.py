@@ -267,8 +267,8 @@ def export_models(planned: Plan, progress: Progress, in_time: Callable[[], bool]
 
 
 def _model_key(options: Options) -> object:
-    """Cases with one key share their `Model`. A binary's has passed fewer checks."""
-    return only(ExportOptions, options), methods.left_to_a_binary(options)
+    """Cases with one key share their `Model`. Its checks depend on the runner, and on --image and --audio."""
+    return only(ExportOptions, options), methods.left_to_a_binary(options), methods.media_flag(options)
 
 
 def _give_runner(
@@ -429,7 +429,7 @@ def _distinct_names(cases: list[Case]) -> list[str]:
     name = cases[0].record.model
     if len(cases) == 1:
         return [name]
-    for option in ("model", "weights", "aar", "apk", "baseline"):
+    for option in ("model", "aar", "apk", "baseline", "weights"):
         paths = [Path(own).parts for own in _own_files(cases, option)]
         for depth in range(1, max(map(len, paths)) + 1):
             tails = ["/".join(parts[-depth:]) for parts in paths]

@@ -221,10 +221,12 @@ def test_our_own_export_brings_the_files_that_it_lists(server):
         ("hf:owner/net/onnx/model.onnx", "model-format", "hf:OWNER/NAME"),
         ("hf:owner/net/noise.pte", "bad-pte", "noise.pte"),
         ("hf:owner/net/model.pte", "tokenizer-missing", "add --tokenizer"),
+        ("hf:owner/net/senses.pte", "method-missing", "--method; it has: text_decoder"),
     ],
 )
 def test_a_program_that_cannot_run_is_refused_with_the_next_step(server, model, problem, advice):
-    put(server, {"model.pte": LLM, "noise.pte": bytes(99)})
+    senses = handmade.program(method="text_decoder", constants={"get_max_seq_len": 128})
+    put(server, {"model.pte": LLM, "noise.pte": bytes(99), "senses.pte": senses})
     (server.folder / "tokenizer.json").unlink()
     ran = pocketbench("run", model, "-d", "host")
     assert ran.code == 2 and advice in ran.problems[problem]["message"]

@@ -1,26 +1,36 @@
 """--image and --audio from end to end: figures, series and refusals."""
 
 import json
+import re
+import shlex
 import struct
 import sys
 import zlib
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 from scipy.io import wavfile
 
-from orchestrator import parse
-from orchestrator.base.errors import UsageError
+from orchestrator import history, parse
+from orchestrator.base.errors import UnsupportedError
 from orchestrator.base.protocol import Generation
+from orchestrator.devices import ModelKind
 from orchestrator.export import chat, load, preview
+from orchestrator.history.bisect_command import bisect_command
 from orchestrator.measure import case_options
 from orchestrator.options import Options
-from orchestrator.platforms.android import runtime_api
+from orchestrator.platforms.android import abilities, runtime_api
+from orchestrator.platforms.android.app import AndroidApp
+from orchestrator.platforms.ios import support as ios_support
 from orchestrator.runners.conformance import expected
 from orchestrator.runners.llm_request import LlmRequest
 from orchestrator.runners.media import files
+from tests.cli.test_launch_hold import watch_jobs
 from tests.command import ONE_SHORT_ROUND, pocketbench
+from tests.export import handmade
 
 ENCODER, FIRST_TOKEN = "encoder_time(ms)", "time_to_first_token(ms)"
 
@@ -95,10 +105,65 @@ def test_under_chat_the_picture_is_inside_the_users_turn(senses, picture, tmp_pa
     assert request.parts(request.prompt) == ("<s>[", "Who?]")
 
 
-def test_a_multimodal_program_without_a_file_names_both_ways_on(senses):
-    llm = preview.of_model(load.load(senses[0], "senses", Options(), senses[2]))
-    with pytest.raises(UsageError, match=r"--image FILE or --audio FILE.*--method; it has: .*text_decoder"):
-        LlmRequest(Options(), llm, None)
+def planned(*arguments):
+    return pocketbench("run", *arguments, "-d", "host", "--dry-run")
+
+
+@pytest.mark.slow
+def test_each_refusal_of_a_multimodal_program_asks_for_what_is_lacking(senses, picture, tmp_path):
+    for tokenizer in ((), senses[1:3]):
+        message = planned(senses[0], *tokenizer).problems["method-missing"]["message"]
+        assert re.search(r"--image FILE or --audio FILE.*--method; it has: .*text_decoder", message)
+    assert planned(senses[0], "--image", picture).errors == ["tokenizer-missing"]
+    for constants, lacked in (({}, "get_max_seq_len"), ({"get_max_seq_len": 16}, "text_decoder")):
+        (path := tmp_path / f"{lacked}.pte").write_bytes(
+            handmade.program(method="vision_encoder", constants=constants)
+        )
+        message = planned(path, "--image", picture).problems["method-missing"]["message"]
+        assert f"no method '{lacked}', which --image needs. Leave out --image." in message
+
+
+@pytest.mark.slow
+def test_a_case_without_a_file_does_not_take_its_neighbour_with_it(senses, picture, tmp_path):
+    case = f"[[benchmark]]\nmodel = '{senses[0]}'\ntokenizer = '{senses[2]}'\n"
+    (suite := tmp_path / "bench.toml").write_text(f"{case}{case}image = '{picture.name}'", encoding="utf-8")
+    ran = planned("--suite", suite)
+    states = [case["state"] for case in ran.json["cases"]]
+    assert (ran.errors, states) == (["method-missing"], ["failed", "pending"])
+
+
+@pytest.mark.slow
+def test_the_commands_that_repeat_and_bisect_name_the_file(senses, sound, tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
+    monkeypatch.chdir(tmp_path)
+    asked = ("--audio", sound.name, "--max-new-tokens", 2)
+    [result] = pocketbench("run", *senses, *asked, "-d", "host", *ONE_SHORT_ROUND).json["commands"]
+    again = pocketbench(*shlex.split(result["command"])[1:], "--dry-run")
+    assert [case["case"] for case in again.json["cases"]] == [result["case"]]
+    row = history.read().rows[0]
+    assert "--audio tone.wav" in (command := bisect_command(row, "a1", "b2")) and "1.5s" not in command
+    assert "--audio AUDIO" in bisect_command(replace(row, provenance={}), "a1", "b2")
+
+
+def test_phones_give_a_multimodal_program_no_weights(picture):
+    options = Options(image=picture, weights=(Path("lora.ptd"),))
+    refused = abilities.support(options, ModelKind(frozenset(), True)).refused
+    assert "gives a multimodal program no external weights" in refused["weights"]
+    assert (
+        "weights" not in abilities.support(replace(options, image=None), ModelKind(frozenset(), True)).refused
+    )
+    with pytest.raises(UnsupportedError, match="no setting for --weights"):
+        ios_support.check_llm_options(options)
+
+
+@pytest.mark.lab
+def test_an_app_too_old_for_a_picture_is_refused_before_the_push(lab, senses, picture, monkeypatch):
+    phone = lab.add_phone(call_ms=1)
+    arguments = ("run", *senses, "--image", picture, "--max-new-tokens", 2, "--apk", lab.apk)
+    watch_jobs(monkeypatch, AndroidApp, honoured=["kind", "launch_hold_ns"])
+    refused = pocketbench(*arguments, *ONE_SHORT_ROUND)
+    assert refused.code == 2 and "too old for --image" in refused.problems["option-unsupported"]["message"]
+    assert not [path for path in phone.files() if path.endswith((".pte", "image.bin"))]
 
 
 def test_an_aar_without_the_prefill_calls_still_runs_text():

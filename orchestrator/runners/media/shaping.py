@@ -8,9 +8,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from orchestrator.base.errors import UnsupportedError, UsageError
+from orchestrator.base.errors import UnsupportedError
 from orchestrator.export.arrays import Array
-from orchestrator.export.methods import DECODER, EMBEDDING, ENCODERS, multimodal_ways
+from orchestrator.export.methods import DECODER, EMBEDDING, ENCODERS
 from orchestrator.export.model import Method, Program, Value
 from orchestrator.options import LlmOptions
 from orchestrator.runners.media import files, mel
@@ -49,8 +49,6 @@ def of(options: LlmOptions, program: Program | None) -> Shaped | None:
     """None without --image and --audio. `program` is None for a model that has yet to be exported."""
     methods = program.methods if program else {}
     if not (file := files.given(options)):
-        if program and (ways := multimodal_ways(program)):
-            raise UsageError("method-missing", f"This is a multimodal program. {ways}")
         return None
     if lacking := [name for name in (ENCODERS[file.kind], EMBEDDING, DECODER) if name not in methods]:
         other = next((kind for kind, name in ENCODERS.items() if kind != file.kind and name in methods), None)
