@@ -59,11 +59,20 @@ def test_the_picture_reaches_the_model_and_the_counts_are_the_runtimes(request, 
 
 
 @pytest.mark.slow
-def test_prompt_tokens_count_those_of_the_sound(senses, sound):
-    asked = ("--audio", sound, "--prompt-tokens", 9, "--max-new-tokens", 3)
+def test_a_sounds_tokens_are_counted_and_its_commands_name_its_file(senses, sound, tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
+    monkeypatch.chdir(tmp_path)
+    asked = ("--audio", sound.name, "--prompt-tokens", 9, "--max-new-tokens", 3)
     ran = pocketbench("run", *senses, *asked, "-d", "host", *ONE_SHORT_ROUND)
     assert_generates(ran, ran.json["generations"][0]["text"], 9)
     assert "|audio=1.5s|" in ran.rows[ENCODER]["series"]
+
+    [result] = ran.json["commands"]
+    again = pocketbench(*shlex.split(result["command"])[1:], "--dry-run")
+    assert [case["case"] for case in again.json["cases"]] == [result["case"]]
+    row = history.read().rows[0]
+    assert "--audio tone.wav" in (command := bisect_command(row, "a1", "b2")) and "1.5s" not in command
+    assert "--audio AUDIO" in bisect_command(replace(row, provenance={}), "a1", "b2")
 
 
 @pytest.mark.lab
@@ -130,19 +139,6 @@ def test_a_case_without_a_file_does_not_take_its_neighbour_with_it(senses, pictu
     ran = planned("--suite", suite)
     states = [case["state"] for case in ran.json["cases"]]
     assert (ran.errors, states) == (["method-missing"], ["failed", "pending"])
-
-
-@pytest.mark.slow
-def test_the_commands_that_repeat_and_bisect_name_the_file(senses, sound, tmp_path, monkeypatch):
-    (tmp_path / ".git").mkdir()
-    monkeypatch.chdir(tmp_path)
-    asked = ("--audio", sound.name, "--max-new-tokens", 2)
-    [result] = pocketbench("run", *senses, *asked, "-d", "host", *ONE_SHORT_ROUND).json["commands"]
-    again = pocketbench(*shlex.split(result["command"])[1:], "--dry-run")
-    assert [case["case"] for case in again.json["cases"]] == [result["case"]]
-    row = history.read().rows[0]
-    assert "--audio tone.wav" in (command := bisect_command(row, "a1", "b2")) and "1.5s" not in command
-    assert "--audio AUDIO" in bisect_command(replace(row, provenance={}), "a1", "b2")
 
 
 def test_phones_give_a_multimodal_program_no_weights(picture):
