@@ -70,6 +70,7 @@ HEADLINES = (TOKENS_PER_S.name, THROUGHPUT.name, INFERENCE_LATENCY.name)
 
 MEMORY = (PEAK_MEMORY.name, UNRECLAIMABLE_MEMORY.name)
 """The figures that depend on which kinds of memory a runner counts."""
+ANY_MEMORY = (*MEMORY, LOAD_MEMORY.name, RUN_MEMORY.name)
 LEAST_MEMORY_STEP_MB = 1.0
 """A heap moves by some pages from run to run, which is a large share of a small figure."""
 
@@ -109,8 +110,7 @@ def direction(metric: str, known_unit: str | None = None) -> Direction | None:
 
 
 def is_small_memory_step(metric: str, before: float, after: float) -> bool:
-    of_memory = metric in (*MEMORY, LOAD_MEMORY.name, RUN_MEMORY.name)
-    return of_memory and abs(after - before) < LEAST_MEMORY_STEP_MB
+    return metric in ANY_MEMORY and abs(after - before) < LEAST_MEMORY_STEP_MB
 
 
 def ordered(names: Iterable[str]) -> list[str]:

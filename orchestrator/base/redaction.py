@@ -18,8 +18,20 @@ _SIGNED = re.compile(
     re.IGNORECASE,
 )
 _ACCESS_KEY = re.compile(r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b")
+# A short value under such a name is a setting, as in EOS_TOKEN=2, and must still tell two series apart.
+_SECRET_VARIABLE = re.compile(
+    r"((?:\w*_)?(?:(?:SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIALS?)=|(?:TOKEN|KEY|APIKEY)=(?=[\w.+/=~-]{16})))"
+    r".+",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def redact(text: str) -> str:
     text = _URL_QUERY.sub(r"\1", _URL_LOGIN.sub(r"\1", text))
     return _ACCESS_KEY.sub("***", _SIGNED.sub(r"\1***", text))
+
+
+def redact_variable(text: str) -> str:
+    """For NAME=VALUE, whose name may show that all of its value is a secret."""
+    found = _SECRET_VARIABLE.fullmatch(text)
+    return f"{found[1]}***" if found else redact(text)

@@ -203,8 +203,9 @@ def _program(reader: Reader, root: Table, segments: list[int]) -> Program:
                     compute_units = spec.text(1)
             if target := npu_specs.target(reader, delegate):
                 targets.append(target)
-        if npu_specs.MAKERS.keys() & method.delegates:
-            methods[name] = replace(method, operator_calls=_operator_calls(plan))
+    for plan in root.tables(PLANS) if targets else ():
+        if (name := plan.text(NAME)) in methods:
+            methods[name] = replace(methods[name], operator_calls=_operator_calls(plan))
     inside, of_an_llm = _named(root.tables(NAMED_DATA), len(segments)), "get_max_seq_len" in constants
     methods = {
         name: replace(_with_positions(name, method, of_an_llm), external_keys=frozenset(keys[name] - inside))

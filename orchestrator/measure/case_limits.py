@@ -11,6 +11,7 @@ from orchestrator.base.errors import UsageError
 from orchestrator.export.model import Planned
 from orchestrator.measure.cases import Case
 from orchestrator.options import Options, limits
+from orchestrator.results import memory
 from orchestrator.runners import outputs
 
 _OF_LLMS = (
@@ -37,7 +38,14 @@ def bind(cases: Sequence[Case], exports: Mapping[Case, Planned]) -> None:
         own = {text: lacking.get(metrics.ALL[limits.parse(text).metric]) for text in case.options.require}
         needs |= {text: need for text, need in own.items() if need}
         _set(case, (text for text, need in own.items() if not need))
-    kept = {text for case in cases for text in case.options.require}
+    kept = set()
+    for case in cases:
+        for text in case.options.require:
+            # An NPU's case keeps such a limit, so that it does not pass unseen beside a case that meets it.
+            if memory.cannot_pass(case.record, limits.parse(text)):
+                needs[text] = f"a model that is not on an NPU, since the figure lacks {memory.NPU_BUFFERS}"
+            else:
+                kept.add(text)
     if unbound := [text for text in needs if text not in kept]:
         lines = (
             f"The limit {text} could never pass: no case that it was given for has that metric, which needs "

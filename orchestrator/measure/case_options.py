@@ -12,10 +12,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from orchestrator import export
+from orchestrator import export, runners
 from orchestrator.base import digests, downloads
 from orchestrator.base.errors import PocketbenchError, UsageError
-from orchestrator.base.redaction import redact
+from orchestrator.base.redaction import redact, redact_variable
 from orchestrator.export import arrays, calibration, samples, tokenizer
 from orchestrator.options import (
     OUR_RUNNERS,
@@ -62,7 +62,7 @@ def work(options: Options) -> dict[str, Any]:
         with suppress(UsageError):  # Planning reports it.
             workload[kind] = (file := media_files.given(options)) and file.size
     if options.env:
-        workload["env"] = redact(shlex.join(sorted(options.env)))
+        workload["env"] = shlex.join(sorted(map(redact_variable, options.env)))
     with suppress(UsageError):  # The runner reports an unreadable file.
         if (prompt := prompts.given(options)) is not None:
             workload["prompt"] = prompt_hash(prompt)
@@ -146,7 +146,8 @@ def fitted(requests: Sequence[Options]) -> list[Options]:
     """
     requests = in_parts(requests)
     if any(runner_choice.runner_of(options.model) for options in requests):  # --binary is meant for those.
-        requests = [without(o, declared(BinaryOptions)) if o.runner in OUR_RUNNERS else o for o in requests]
+        shed = {name: declared(BinaryOptions).keys() - runners.kind(name).takes for name in OUR_RUNNERS}
+        requests = [without(options, shed.get(options.runner, ())) for options in requests]
     is_llm: dict[tuple[str, str | None], bool] = {}
     for options in requests:
         if (options.model, options.method) not in is_llm:
@@ -178,7 +179,9 @@ def _plain(name: str, value: Any) -> Any:
     if not isinstance(value, Path | str):
         return value
     text = str(value)
-    if name in ("args", "env"):  # A command line, in which any word may be a URL.
+    if name == "env":
+        text = redact_variable(text)
+    elif name == "args":  # A command line, in which any word may be a URL.
         text = redact(text)
     elif name != "prompt":  # A prompt is text, whatever it looks like.
         text = public(text)

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator import runners
-from orchestrator.base import chips
-from orchestrator.measure import case_options
 from orchestrator.measure.cases import Case
 from orchestrator.options import OUR_RUNNERS
+from orchestrator.results import labels
 from orchestrator.results.rows import case_key
 
 
@@ -60,8 +59,8 @@ def _takes(case: Case, name: str) -> bool:
 def _change(case: Case, counts: dict[str, int]) -> None:
     """The counts join the series, as they would if the user had given them."""
     case.options = replace(case.options, **counts)  # type: ignore[arg-type]
-    record, work = case.record, case_options.work(case.options)
-    work |= {name: record.settings[name] for name in chips.SERIES if name in record.settings}
+    record = case.record
+    work = labels.work(labels.of_case(record.key)) | counts  # Some parts of the key come from the file.
     record.key = case_key(
         record.model, record.backend, record.quantization, record.device, record.runner, work
     )

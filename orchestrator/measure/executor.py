@@ -139,7 +139,9 @@ class Executor:
             case.report(*quality_results.problems(case.record.quality, case.record.quantization))
             return
         what_runs = map(provenance.get, ("model_hash", "app_build", "application_id", "quality_answers"))
-        if (key := (self._device, options.runner, options.method, *what_runs)) not in self.context.scores:
+        # The app's build stands for the version of Qualcomm's libraries too.
+        key = (self._device, options.runner, options.method, frozenset(options.env), *what_runs)
+        if key not in self.context.scores:
             score = partial(self.runners[case].score, self.context.progress)
             self.context.scores[key] = self.untimed(case, "measuring its quality", score)
         case.learn(self.context.scores[key] or Findings())

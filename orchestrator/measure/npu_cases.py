@@ -10,7 +10,6 @@ from orchestrator import export
 from orchestrator.base import chips
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
-from orchestrator.devices import Device
 from orchestrator.export.model import Planned
 from orchestrator.measure.cases import Case, Group
 from orchestrator.options import Options
@@ -22,13 +21,12 @@ SEQUENCE_TOKENS = 128
 """The default of qnn_llama_runner, which counts the prompt's tokens and the new ones together."""
 
 
-def route(target: chips.Target, group: Group) -> list[Device]:
+def route(target: chips.Target, group: Group) -> None:
     """Of the phones that share the group's work, keep those that can run the file. Raise if none can."""
     fitting = [device for device in group.devices if not npu.refusal(target, device.info)]
     if not fitting:
         npu.check(target, group.devices[0].info)
     group.devices = fitting
-    return fitting
 
 
 def with_way_on(refusal: PocketbenchError, options: Options) -> PocketbenchError:

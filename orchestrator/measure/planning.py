@@ -70,8 +70,8 @@ def plan(
 ) -> Plan:
     """Cheap: it exports and pushes nothing. A case that cannot run is in the plan, already ended.
 
-    With `paired`, the requests are the `sides` of comparisons: A, B, C, A, B, C. With `progress`, a .pte on
-    Hugging Face is downloaded first, so that its case is planned from the file.
+    With `paired`, the requests are the `sides` of comparisons: A, B, C, A, B, C. With `progress`, a .pte at
+    a URL or on Hugging Face is downloaded, so that its case is planned from the file.
     """
     builder = PlanBuilder(run_options, policies.ComparePolicy if paired else policies.RunPolicy, progress)
     names = dict.fromkeys(options.device for options in requests)
@@ -125,6 +125,8 @@ class PlanBuilder:
         self._groups: dict[object, Group] = {}
         self._described: dict[object, Planned | PocketbenchError] = {}
         self._foresight, self._energy = Foresight(), Outlook(progress)
+        self._progress = progress
+        self._downloads: dict[str, Path | PocketbenchError] = {}
 
     def add(
         self,
@@ -137,28 +139,46 @@ class PlanBuilder:
         """Add a case, and end it with `error`, or if its model or its device shows that it cannot run."""
         case = self.add_unchecked(group_key, options, pool, side)
         try:
-            prompts.given(options)
-            if not is_foreign(options):
-                self._plan.exports[case] = described = self._describe(options)
-                case.record.model = case_options.public(options.name or described.name)
-                case.record.backend = described.backend
-                case.record.quantization = described.quantization
-                case.record.settings |= described.npu.settings if described.npu else {}
-                case.report(*described.problems)
-            if error:
-                raise error
-            if target := case in self._plan.exports and self._plan.exports[case].npu:
-                pool = npu_cases.route(target, self._groups[group_key])
-            if options.runner in OUR_RUNNERS:
-                refusals.check(options, _kind(case, self._plan.exports[case]), pool[0])
-                self._energy.check(case, pool[0])
-            if case in self._plan.exports:
-                self._foresight.check(options, self._plan.exports[case])
-            else:  # Its runner needs no export, so its refusals need not wait for the other cases' exports.
-                runners.kind(options.runner)(options, pool[0], None)
+            self._check(case, self._groups[group_key], error)
+            if self._download(case):
+                self._check(case, self._groups[group_key], error)
         except PocketbenchError as refusal:
             case.end(npu_cases.with_way_on(refusal, options))
         return case
+
+    def _check(self, case: Case, group: Group, error: PocketbenchError | None) -> None:
+        options, described = case.options, None
+        prompts.given(options)
+        if not is_foreign(options):
+            self._plan.exports[case] = described = self._describe(options)
+            case.record.model = case_options.public(options.name or described.name)
+            case.record.backend = described.backend
+            case.record.quantization = described.quantization
+            case.record.settings |= described.npu.settings if described.npu else {}
+            case.report(*described.problems)
+        if error:
+            raise error
+        if described and described.npu:
+            npu_cases.route(described.npu, group)
+        if options.runner in OUR_RUNNERS:
+            refusals.check(options, _kind(case, described), group.devices[0])
+            self._energy.check(case, group.devices[0])
+        if described:
+            self._foresight.check(options, described)
+        else:  # Its runner needs no export, so its refusals need not wait for the other cases' exports.
+            runners.kind(options.runner)(options, group.devices[0], None)
+
+    def _download(self, case: Case) -> bool:
+        """Fetch a .pte that is at a URL, since only the file shows its series, its app and its phones."""
+        source, url = self._plan.exports.get(case), case.options.model
+        if not (self._progress and source and source.action == "download" and downloads.is_url(url)):
+            return False
+        if url not in self._downloads:
+            self._downloads[url] = _or_error(downloads.local_path, url, self._progress)
+        if isinstance(failure := self._downloads[url], PocketbenchError):
+            raise failure.with_traceback(None)
+        del self._described[_model_key(replace(case.options, name=None))]
+        return True
 
     def add_unchecked(self, group_key: object, options: Options, pool: list[Device], side: int = 0) -> Case:
         """Cases with one `group_key` take turns, on any one device of `pool`."""
@@ -293,9 +313,9 @@ def _relabel(planned: Plan, models: dict[object, Model | PocketbenchError | None
         if isinstance(model, Model) and source.action in EXPORTED:
             changed |= case.record.quantization != model.quantization
             case.record.quantization = model.quantization
-        if isinstance(model, Model) and model.program.npu and source.action == "download":
-            case.record.backend, changed = model.backend, True
-            case.record.settings |= model.program.npu.settings
+        if isinstance(model, Model) and source.action == "download":  # It was planned without its file.
+            case.record.backend, case.record.quantization, changed = model.backend, model.quantization, True
+            case.record.settings |= model.program.npu.settings if model.program.npu else {}
         # A ready .pte is in the series of the --calibration that it was exported with.
         label = model.provenance.get(CALIBRATION) if isinstance(model, Model) else None
         if label not in (None, calibration.DEFAULT_LABEL, case.record.settings.get("calibration")):
@@ -429,7 +449,7 @@ def _distinct_names(cases: list[Case]) -> list[str]:
     name = cases[0].record.model
     if len(cases) == 1:
         return [name]
-    for option in ("model", "weights", "aar", "apk", "baseline"):
+    for option in ("model", "weights", "aar", "apk", "baseline", "qnn_version"):
         paths = [Path(own).parts for own in _own_files(cases, option)]
         for depth in range(1, max(map(len, paths)) + 1):
             tails = ["/".join(parts[-depth:]) for parts in paths]

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from rich.console import Group, RenderableType
 
+from orchestrator.base import chips
 from orchestrator.report import markdown, terminal, wording
 from orchestrator.results.tuning import Candidate, Choice, Decision, Figure, Forecast, Tuning
 
@@ -163,9 +164,8 @@ def _alike(entries: Iterable[Entry], content: Callable[[Entry], object]) -> list
     """Thread counts of one file share a line if it would say the same of each."""
     lines: dict[object, list[Entry]] = {}
     for each in entries:
-        lines.setdefault(
-            (each.device, each.model, each.backend, each.quantization, content(each)), []
-        ).append(each)
+        file = (each.model, each.backend, each.quantization, wording.settings(each.settings, chips.SERIES))
+        lines.setdefault((each.device, file, content(each)), []).append(each)
     return list(lines.values())
 
 
@@ -173,13 +173,15 @@ def _namer(field: Sequence[Candidate]) -> Callable[[Sequence[Candidate]], str]:
     """Names one file with its thread counts. It leaves out the model if all the candidates share it."""
     several = len({each.model for each in field}) > 1
     backends = len({each.backend for each in field}) > 1 or not several
+    built_for = [n for n in chips.SERIES if len({each.settings.get(n) for each in field} - {None}) > 1]
 
     def name(alike: Sequence[Candidate]) -> str:
         first = alike[0]
         parts = [first.model if several else None, first.backend if backends else None, first.quantization]
         counts = sorted({each.settings["threads"] for each in alike if each.settings.get("threads")})
         threads = counts and f"{'/'.join(map(str, counts))} thread{'s' * (counts != [1])}"
-        return ", ".join(part for part in (" ".join(filter(None, parts)), threads) if part) or first.model
+        words = (" ".join(filter(None, parts)), wording.settings(first.settings, built_for), threads)
+        return ", ".join(part for part in words if part) or first.model
 
     return name
 

@@ -142,7 +142,14 @@ def _with_least_step(one: Comparison) -> Comparison:
 
 
 def _with_counting(one: Comparison, a: CaseRecord, b: CaseRecord) -> Comparison:
-    """Two builds of our runner may count memory differently, which says nothing of the models."""
+    """Two builds of our runner may count memory differently, which says nothing of the models.
+
+    Neither does a figure that lacks an NPU's buffers, even beside another of its kind.
+    """
+    partial = [memory.is_partial(case, one.metric) for case in (a, b)]
+    if any(partial):
+        x, y = ("the NPU's are not counted" if lacks else "none on an NPU" for lacks in partial)
+        return replace(one, verdict="inconclusive", definitions={"buffers": (x, y)})
     if one.metric not in metrics.MEMORY or not {a.runner, b.runner} <= set(OUR_RUNNERS):
         return one
     both = (memory.definition(a), memory.definition(b))

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from orchestrator import parse
 from orchestrator.base import chips, metrics
 from orchestrator.base.protocol import Reply
-from orchestrator.base.provenance import MEMORY_COUNTED, MEMORY_LACKS, ON_THE_CPU, RESIDENT
+from orchestrator.base.provenance import MEMORY_COUNTED, MEMORY_LACKS, RESIDENT
+from orchestrator.options.limits import Limit
 from orchestrator.results import rounds
 from orchestrator.results.record import CaseRecord, RoundRecord
 
@@ -21,19 +22,28 @@ NEAR = 0.85
 def provenance(case: CaseRecord, metric: str) -> dict[str, str]:
     """For a row of memory, what was counted, as in `resident+swapped+gpu`. Older runners do not say."""
     parts = _counted(case) if metric in metrics.MEMORY else []
-    lacks = {MEMORY_LACKS: NPU_BUFFERS} if metric in metrics.MEMORY and _uses_npu(case) else {}
+    lacks = {MEMORY_LACKS: NPU_BUFFERS} if is_partial(case, metric) else {}
     return ({MEMORY_COUNTED: "+".join(parts)} if parts else {}) | lacks
 
 
 def definition(case: CaseRecord) -> str:
     """What the peak of one of our own runners is, in words."""
     *others, last = (part.replace("gpu", "GPU") for part in _counted(case) or [RESIDENT])
-    lacks = f", without {NPU_BUFFERS}" if _uses_npu(case) else ""
-    return f"the peak {', '.join(others)}{' and ' if others else ''}{last} memory of the process{lacks}"
+    return f"the peak {', '.join(others)}{' and ' if others else ''}{last} memory of the process"
+
+
+def is_partial(case: CaseRecord, metric: str) -> bool:
+    """Whether this figure is only a lower bound. A planned case knows that before it has run."""
+    return metric in metrics.ANY_MEMORY and _uses_npu(case)
+
+
+def cannot_pass(case: CaseRecord, limit: Limit) -> bool:
+    """A lower bound can break an upper limit, but never meet it."""
+    return limit.sign == "<=" and is_partial(case, limit.metric)
 
 
 def _uses_npu(case: CaseRecord) -> bool:
-    return ON_THE_CPU in case.provenance and case.settings.get("processor") != chips.GPU
+    return case.settings.get("processor") not in (None, chips.GPU)
 
 
 def _counted(case: CaseRecord) -> list[str]:
@@ -57,7 +67,7 @@ def doubts(case: CaseRecord) -> Iterator[tuple[str, str]]:
         yield (
             "npu-memory-uncounted",
             f"The memory figures do not count {NPU_BUFFERS}, which its driver holds outside the process. "
-            "Allow for at least the size of the model on top, also in a limit on memory.",
+            "Allow for at least the size of the model on top.",
         )
     on_gpu = "vulkan" in (case.backend or "") or case.settings.get("processor") == chips.GPU
     if on_gpu and {reply.gpu_memory_bytes for _, reply in timed} == {0}:

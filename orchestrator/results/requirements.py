@@ -11,7 +11,7 @@ from orchestrator.base.errors import UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.options import OUR_RUNNERS, limits
 from orchestrator.options.limits import Limit
-from orchestrator.results import conditions
+from orchestrator.results import conditions, memory
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.rows import Row
 
@@ -87,6 +87,9 @@ def _judge(limit: Limit, case: CaseRecord, row: Row | None, failed: bool) -> Req
         return Requirement(limit, "unjudged", reason=reason)
     if row and limit.metric in metrics.ENERGY_HEADLINES and row.value <= 0:
         reason = "The figure is not above zero, so it is only noise. Take more --rounds."
+        return Requirement(limit, "unjudged", reason=reason)
+    if row and memory.cannot_pass(case, limit) and limit.allows(row.value):
+        reason = f"The figure lacks {memory.NPU_BUFFERS}. Limit model_size for this case instead."
         return Requirement(limit, "unjudged", reason=reason)
     if row:
         return Requirement(limit, "met" if limit.allows(row.value) else "broken", row)

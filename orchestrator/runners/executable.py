@@ -11,6 +11,7 @@ from pathlib import Path
 from orchestrator.base import qnn_log
 from orchestrator.base.errors import DeviceError, UnsupportedError, UsageError
 from orchestrator.base.progress import Progress
+from orchestrator.base.redaction import redact_variable
 from orchestrator.devices import Completed, Device
 from orchestrator.options import BinaryOptions
 from orchestrator.runners import elf
@@ -165,7 +166,8 @@ def check_variables(variables: Sequence[str], reserved: Sequence[str] = ()) -> N
         if not found or len(text.encode()) > MAX_VARIABLE_BYTES:
             raise UsageError(
                 "bad-option",
-                f"--env cannot be {text!r:.80}. Write NAME=VALUE, in at most {MAX_VARIABLE_BYTES:,} bytes.",
+                f"--env cannot be {redact_variable(text)!r:.80}. Write NAME=VALUE, in at most "
+                f"{MAX_VARIABLE_BYTES:,} bytes.",
             )
         if found[1] in reserved:
             raise UsageError(

@@ -60,10 +60,15 @@ def delegate(name="QnnBackend", key="qnn_compile_spec", value=None, **options):
 
 
 def program(*delegates, operators=(), methods=("forward",), constants=None):
-    """A .pte that calls each delegate and then each operator. Its blob is empty, so it computes nothing."""
+    """A .pte whose methods are all one `plan`."""
+    return handmade.file([{0: name, **plan(*delegates, operators=operators)} for name in methods], constants)
+
+
+def plan(*delegates, operators=()):
+    """A method that calls each delegate and then each operator. Its blob is empty, so it computes nothing."""
     delegates, names = list(delegates or [delegate()]), list(dict.fromkeys(operators))
     steps = [(2, index) for index in range(len(delegates))] + [(1, names.index(name)) for name in operators]
-    plan = {
+    return {
         2: [handmade.tensor(1, 4), handmade.tensor(1, 4)],
         3: vector("i", 0),
         4: vector("i", 1),
@@ -71,7 +76,6 @@ def program(*delegates, operators=(), methods=("forward",), constants=None):
         6: [{0: name, 1: "out"} for name in names],
         7: delegates,
     }
-    return handmade.file([{0: name, **plan} for name in methods], constants)
 
 
 def relabelled(data, name, specs=()):

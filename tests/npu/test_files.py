@@ -78,6 +78,12 @@ def test_a_file_needs_the_newest_chip_of_its_parts(write):
     assert target.settings == {"chip": "SM8750", "power_mode": "burst+high", "processor": "gpu+npu"}
 
 
+def test_the_operator_calls_of_a_method_with_no_npu_part_are_counted_too(write):
+    plans = [npu.plan(), npu.plan(npu.delegate("XnnpackBackend"), operators=["aten::add"] * 2)]
+    data = handmade.file([{0: name, **plan} for name, plan in zip(("forward", "embed"), plans, strict=True)])
+    assert pte.read(write(data)).methods["embed"].operator_calls == 2
+
+
 @given(st.data())
 def test_a_damaged_spec_is_read_or_refused(write, data):
     spec = bytearray(npu.compile_spec())

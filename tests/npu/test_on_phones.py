@@ -1,5 +1,6 @@
 """QNN files on virtual phones, whose stand-in NPU starts only if the app meets its needs."""
 
+import hashlib
 import json
 import os
 import shlex
@@ -9,6 +10,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.base import storage
+from orchestrator.base.progress import Progress
+from orchestrator.measure import planning
+from orchestrator.options import Options, RunOptions
 from orchestrator.platforms.android import project, qualcomm
 from orchestrator.platforms.android.toolchain import maven
 from orchestrator.runners import conformance
@@ -102,6 +106,28 @@ def test_in_a_rack_a_file_goes_to_the_phone_that_can_run_it(snapdragon):
     assert {row["provenance"]["serial"] for row in ran.json["rows"]} == {new.hardware_serial}
 
 
+def served(lab, name):
+    content = lab.repository.files[name] = Path(name).read_bytes()
+    return f"{lab.repository.url}/{name}#sha256={hashlib.sha256(content).hexdigest()}"
+
+
+def test_a_file_at_a_url_is_planned_from_the_file_on_its_first_run(lab, snapdragon):
+    old, new = snapdragon(), snapdragon("SM8750")
+    urls = [served(lab, name) for name in ("cpu.pte", "newer.pte")]
+    requests = [Options(model=url, device="all") for url in (*urls, urls[0][:-64] + "0" * 64)]
+    plan = planning.plan(requests, RunOptions(shard=True), progress=Progress())
+    assert [case.record.backend for case in plan.cases] == ["xnnpack", "qnn", "unknown"]
+    assert [[each.info.chip for each in group.devices] for group in plan.groups][1] == ["SM8750"]
+    assert plan.cases[2].error.id == "checksum-mismatch" and not (old.pushes or new.pushes)
+
+
+@pytest.mark.parametrize("flags", [["--optimize", "peak_memory"], ["--require", "peak_memory<=900"]])
+def test_tune_leaves_out_an_npus_file_where_memory_decides(snapdragon, flags):
+    snapdragon()
+    ran = pocketbench("tune", "cpu.pte", "qnn.pte", "--threads", 2, *flags, "--dry-run", format=None)
+    assert ran.code == 0 and "would lack the NPU's buffers" in " ".join(ran.stdout.split())
+
+
 def test_a_chip_that_the_libraries_predate_is_refused(snapdragon):
     phone = snapdragon("SM8850")
     ran = run("qnn.pte")
@@ -146,7 +172,9 @@ def test_quality_energy_and_tune_take_a_qnn_file(snapdragon):
     Path("qnn.pte").write_bytes(npu.from_xnnpack(Path("cpu.pte").read_bytes()))
     rows = pocketbench("run", "qnn.pte", "--quality-reference", "m.py:net", "--energy", "--rounds", 2).rows
     assert rows["cosine_similarity(ratio)"]["value"] == pytest.approx(1) and rows["power(w)"]["value"] > 1
-    choices = pocketbench("tune", "cpu.pte", "qnn.pte", "--threads", 2).json["choices"]
+    tuned = pocketbench("tune", "cpu.pte", "qnn.pte", "--threads", 2)
+    assert "The memory of qnn lacks the NPU's buffers" in tuned.stdout
+    choices = tuned.json["choices"]
     assert {each["backend"]: each["status"] for each in choices} == {"qnn": "best", "xnnpack": "slower"}
 
 
@@ -199,3 +227,11 @@ def test_the_self_test_tries_the_users_file(snapdragon, monkeypatch):
     monkeypatch.setattr(assumptions, "verify", lambda *_: [])
     checks = {each["name"]: each for each in pocketbench("doctor", "--self-test", "qnn.pte").json["checks"]}
     assert checks["your model"]["status"] == "ok" and "qnn on SM8650" in checks["your model"]["detail"]
+
+
+def test_tune_tells_apart_files_of_one_name_by_their_power_modes(snapdragon):
+    snapdragon()
+    Path("saving").mkdir()
+    Path("saving/qnn.pte").write_bytes(npu.program(npu.delegate(mode=npu.POWER_SAVER)))
+    shown = pocketbench("tune", "qnn.pte", "saving/qnn.pte", "--dry-run", format="markdown").stdout
+    assert "qnn, power mode burst" in shown and "qnn, power mode power\\_saver" in shown

@@ -43,7 +43,7 @@ T = TypeVar("T")
 
 RESULTS_LINK = "results"
 """The spec links this, in the package, to the folder that the farm returns."""
-FOREIGN_BACKEND = {"android": "coreml", "ios": "vulkan"}
+FOREIGN_BACKENDS = {"android": {"coreml"}, "ios": {"vulkan", "qnn"}}
 LEFT_HERE = (
     "device",
     "device_label",
@@ -174,10 +174,8 @@ class _Stager:
                 downloads.checksum(options.model)
             return options.model if remote else self._file(Path(options.model)), None
         export.check(options)
-        if FOREIGN_BACKEND[self._platform] in export.describe(options).backend.split("+"):
-            raise UnsupportedError(
-                "backend-unsupported", f"{FOREIGN_BACKEND[self._platform]} does not run on {self._platform}."
-            )
+        if foreign := FOREIGN_BACKENDS[self._platform] & {*export.describe(options).backend.split("+")}:
+            raise UnsupportedError("backend-unsupported", f"{min(foreign)} does not run on {self._platform}.")
         self._foresight.check(options, export.describe(options))
         if remote and sources.parse(options.model).exported:
             return options.model, None

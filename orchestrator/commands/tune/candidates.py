@@ -24,6 +24,7 @@ from orchestrator.measure.planning import EXPORTED, Plan
 from orchestrator.options import OUR_RUNNERS, Options, RunOptions, limits, quality
 from orchestrator.platforms import HOST, cores
 from orchestrator.platforms.host import machine
+from orchestrator.results import memory
 
 MAX_CANDIDATES = 500
 SEARCHED = ("backend", "quant", "threads")
@@ -78,8 +79,19 @@ def plan(
         contest.rivals_for_time = [other for other in others if other.group.devices == contest.group.devices]
         for case in contest.group.cases:
             case.record.group = number
+        _leave_out_partial_memory(contest)
     planned.groups = [contest.group for contest in contests.values()]
     return planned, list(contests.values())
+
+
+def _leave_out_partial_memory(contest: Contest) -> None:
+    """A figure that is only a lower bound must neither meet a limit nor win."""
+    for case in contest.group.pending:
+        if partial := [name for name in contest.judged if memory.is_partial(case.record, name)]:
+            contest.left_out[case] = (
+                f"Its {partial[0]} would lack {memory.NPU_BUFFERS}. To include it, use model_size instead."
+            )
+            case.record.state, case.record.problems = "skipped", []
 
 
 def _about_devices(asked: Plan) -> list[Problem]:

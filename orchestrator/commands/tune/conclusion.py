@@ -13,7 +13,7 @@ from orchestrator.commands.tune.pairing import Lag
 from orchestrator.commands.tune.standings import Scorebook, Standings, overtaker
 from orchestrator.export.model import Planned
 from orchestrator.measure.cases import Case
-from orchestrator.results import quality, rounds, summary
+from orchestrator.results import memory, quality, rounds, summary
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.statistics import Estimate
 from orchestrator.results.tuning import Choice, Decision, Figure, Gap, Status, Untried
@@ -80,7 +80,7 @@ class Verdicts:
                 Untried(**asdict(describing.candidate(case)), reason=self._why_untried(case))
                 for case in self.untried
             ],
-            notes=_notes(contest),
+            notes=[*_notes(contest), *_memory_notes(contest)],
         )
 
     def _why_untried(self, case: Case) -> str:
@@ -206,6 +206,12 @@ def _rank(choice: Choice, by: tuple[str, ...]) -> tuple[float, ...]:
         return sign * choice.figures[metric].value if metric in choice.figures else math.inf
 
     return ORDER.index(choice.status), *map(worse, by)
+
+
+def _memory_notes(contest: Contest) -> list[str]:
+    raced = (case.record for case in contest.group.cases if rounds.in_turns(case.record))
+    names = dict.fromkeys(each.model for each in raced if memory.is_partial(each, metrics.PEAK_MEMORY.name))
+    return [f"The memory of {', '.join(names)} lacks {memory.NPU_BUFFERS}."] if names else []
 
 
 def _notes(contest: Contest) -> list[str]:
