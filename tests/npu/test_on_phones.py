@@ -172,9 +172,14 @@ def test_quality_energy_and_tune_take_a_qnn_file(snapdragon):
     Path("qnn.pte").write_bytes(npu.from_xnnpack(Path("cpu.pte").read_bytes()))
     rows = pocketbench("run", "qnn.pte", "--quality-reference", "m.py:net", "--energy", "--rounds", 2).rows
     assert rows["cosine_similarity(ratio)"]["value"] == pytest.approx(1) and rows["power(w)"]["value"] > 1
-    tuned = pocketbench("tune", "cpu.pte", "qnn.pte", "--threads", 2)
-    assert "The memory of qnn lacks the NPU's buffers" in tuned.stdout
-    choices = tuned.json["choices"]
+    tune = ("tune", "cpu.pte", "qnn.pte", "--threads", 2)
+    assert "The memory of qnn lacks" in pocketbench(*tune, "--rounds", 2, format="markdown").stdout
+    by_memory = pocketbench(*tune, "--rounds", 2, "--optimize", "peak_memory").json
+    assert [[each["backend"] for each in by_memory[key]] for key in ("choices", "untried")] == [
+        ["xnnpack"],
+        ["qnn"],
+    ]
+    choices = pocketbench(*tune).json["choices"]
     assert {each["backend"]: each["status"] for each in choices} == {"qnn": "best", "xnnpack": "slower"}
 
 
@@ -234,4 +239,4 @@ def test_tune_tells_apart_files_of_one_name_by_their_power_modes(snapdragon):
     Path("saving").mkdir()
     Path("saving/qnn.pte").write_bytes(npu.program(npu.delegate(mode=npu.POWER_SAVER)))
     shown = pocketbench("tune", "qnn.pte", "saving/qnn.pte", "--dry-run", format="markdown").stdout
-    assert "qnn, power mode burst" in shown and "qnn, power mode power\\_saver" in shown
+    assert "qnn, power mode burst" in shown and "qnn, power mode power_saver" in shown
