@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from orchestrator.history.sources import Source
+from orchestrator.history.unlabelled import model_hashes
 from orchestrator.results.rows import Row, SeriesKey
 
 _NAMES_WEIGHTS = re.compile(r"\|weights=|\.ptd\)\|")
@@ -45,7 +46,7 @@ def _joined(members: dict[str, list[Row]]) -> Iterator[tuple[str, list[Row]]]:
             heirs.setdefault(former, []).append(name)
     for former, names in heirs.items():
         for name in names:
-            rows, hashes = members[former], _hashes(members[name])
+            rows, hashes = members[former], model_hashes(members[name])
             same = [row.provenance.get("model_hash") in hashes for row in rows]
             # A series that ends in these files, and never left them, holds earlier versions of them too.
             if len(names) == 1 and same == sorted(same):
@@ -58,7 +59,7 @@ def _joined(members: dict[str, list[Row]]) -> Iterator[tuple[str, list[Row]]]:
 
 def _former(rows: Sequence[Row], unnamed: dict[str, list[Row]]) -> str | None:
     """The one series that these rows took the place of: it measured the same files, and no longer does."""
-    newest, hashes = rows[-1], _hashes(rows)
+    newest, hashes = rows[-1], model_hashes(rows)
     compared_only = all(row.settings.get("paired") for row in rows)
     models = {}
     for name, own in unnamed.items():
@@ -70,7 +71,3 @@ def _former(rows: Sequence[Row], unnamed: dict[str, list[Row]]) -> str | None:
     found = [name for name, model in models.items() if model == newest.model]
     found = found or [name for name, model in models.items() if _PLAIN_OR_NUMBERED.fullmatch(model)]
     return found[0] if len(found) == 1 else None
-
-
-def _hashes(rows: Sequence[Row]) -> set[str]:
-    return {row.provenance["model_hash"] for row in rows if "model_hash" in row.provenance}

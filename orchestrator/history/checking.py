@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from orchestrator.base import metrics
-from orchestrator.history import adapters, doubts, events, nights, staleness, weighing
+from orchestrator.history import adapters, doubts, events, nights, staleness, unlabelled, weighing
 from orchestrator.history.branches import Branches
 from orchestrator.history.changes import VERDICTS, Change, CheckResult
 from orchestrator.history.commit_order import CommitOrder
@@ -23,7 +23,7 @@ def check(
 ) -> CheckResult:
     """`source` holds every branch, and `asked` the patterns of --branch. `each` is shown every series."""
     checker = _Checker(source, rules, asked)
-    for name, rows in adapters.carried_on(source):
+    for name, rows in unlabelled.carried_on(source.names, adapters.carried_on(source)):
         if rows[0].metric == metrics.FIRST_LOAD_TIME.name:
             continue  # It is a compile only on a phone's first run of a model, so it steps by design.
         for branch, own in checker.branches.split(checker.without_misdated(rows)).items():

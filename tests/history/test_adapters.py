@@ -80,3 +80,20 @@ def test_a_comparison_of_adapters_leaves_the_nightly_series_alone():
     compared = [replace(each, settings={"paired": True}) for each in rows(LONE, [20], 50, "de")]
     findings = history.check(results=Results(rows(PLAIN, range(20), 50, "de") + compared))
     assert (findings.judged, findings.unjudged) == (1, 1)
+
+
+UNKNOWN, CPU, GPU = (PLAIN.replace("|||", f"|{how}|") for how in ("unknown|", "xnnpack|8da4w", "vulkan|none"))
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        ([(CPU, "v2")], {CPU: 4}),
+        ([(CPU, "v2"), (GPU, "other")], {CPU: 4, GPU: 1}),
+        ([(GPU, "other")], {UNKNOWN: 3, GPU: 1}),
+        ([(CPU, "v2"), (GPU, "v1")], {UNKNOWN: 3, CPU: 1, GPU: 1}),
+    ],
+)
+def test_a_downloaded_file_carries_on_from_its_rows_with_no_backend(new, expected):
+    before = (UNKNOWN, [0, 1], 50, "v1"), (UNKNOWN, [2], 50, "v2")
+    assert judged(*before, *((series, [9], 50, model_hash) for series, model_hash in new)) == expected

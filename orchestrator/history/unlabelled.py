@@ -1,0 +1,44 @@
+"""Joins a series to the rows of the same file that were stored with the backend `unknown`.
+
+Release a78a353 named a .pte at a URL before it had downloaded it, and a farm downloads it for every run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from orchestrator.results.rows import Row, SeriesKey
+
+Named = tuple[str, list[Row]]
+
+
+def carried_on(names: Iterable[str], series: Iterable[Named]) -> Iterator[Named]:
+    """`series` has those names. Rows that a series took over still have their earlier name."""
+    families = {_family(name) for name in names if "|unknown|" in name and _is_unlabelled(name)}
+    held: dict[SeriesKey, dict[str, list[Row]]] = {}
+    for name, rows in series:
+        if families and (family := _family(name)) in families:
+            held.setdefault(family, {})[name] = rows
+        else:
+            yield name, rows
+    for members in held.values():
+        for former in list(filter(_is_unlabelled, members)):
+            files = model_hashes(members[former])
+            heirs = [n for n, rows in members.items() if not _is_unlabelled(n) and files & model_hashes(rows)]
+            if len(heirs) == 1:
+                rows = [*members.pop(former), *members[heirs[0]]]
+                members[heirs[0]] = sorted(rows, key=lambda row: row.time or "")
+        yield from members.items()
+
+
+def model_hashes(rows: Iterable[Row]) -> set[str]:
+    return {row.provenance["model_hash"] for row in rows if "model_hash" in row.provenance}
+
+
+def _is_unlabelled(series: str) -> bool:
+    return SeriesKey.parse(series).backend == "unknown"
+
+
+def _family(series: str) -> SeriesKey:
+    return replace(SeriesKey.parse(series), backend=None, quantization=None)
