@@ -120,9 +120,14 @@ def _account(summary: Summary, alone: bool) -> Account:
 
 
 def named_runs(references: Sequence[str]) -> list[RunRecord]:
-    """The runs that the arguments name, each once. It is empty if any of them names other results."""
+    """The runs that the arguments name, each once. It is empty if any of them names other results.
+
+    Several files or folders are a history, as they are for `check`. An id among them makes them runs.
+    """
     from orchestrator.results import run_folder
 
+    if references[1:] and all(Path(reference).exists() for reference in references):
+        return []
     paths = [_path_of_run(reference) for reference in references]
     if not all(paths):
         return []

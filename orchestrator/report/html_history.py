@@ -23,7 +23,7 @@ from orchestrator.report import series_wording as words
 from orchestrator.report.account import Labels
 from orchestrator.results import rounds
 from orchestrator.results.ranking import Entry
-from orchestrator.results.rows import UNCOMMITTED, SeriesKey, case_of
+from orchestrator.results.rows import UNCOMMITTED, Row, SeriesKey, case_of
 
 _METRIC_ORDER = {name: place for place, name in enumerate(dict.fromkeys((*metrics.HEADLINES, *metrics.ALL)))}
 
@@ -121,6 +121,7 @@ class Page:
         speed = cards[rounds.headline(cards) or ""]
         # A figure that is no longer measured may be that of an older model.
         figures = {name: c.present.row for name, c in cards.items() if speed.stale_at or not c.stale_at}
+        figures = {name: row for name, row in figures.items() if not _of_older_file(row, speed.present.row)}
         day = (speed.present.row.time or "")[:10]
         flaw = f"stale since {day}" if speed.stale_at else "it has two speeds" if speed.unsteady else ""
         if not flaw and speed.present.row.provenance.get(UNCOMMITTED):
@@ -225,6 +226,11 @@ class Page:
 
     def _text(self, text: str | None) -> int:
         return self._texts.setdefault(text, len(self._texts))
+
+
+def _of_older_file(row: Row, speed: Row) -> bool:
+    hashes = [each.provenance.get("model_hash") for each in (row, speed)]
+    return all(hashes) and hashes[0] != hashes[1] and (row.time or "") < (speed.time or "")
 
 
 def _badge(changes: Sequence[Change]) -> str:

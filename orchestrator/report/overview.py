@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import combinations, groupby
 
 from orchestrator.base import metrics
+from orchestrator.base.provenance import MEMORY_LACKS
 from orchestrator.report import filtering, wording
 from orchestrator.report import series_wording as words
 from orchestrator.report.account import Axis, Block, Cell, Chart, Line, Section, Sentence, Span, Table
 from orchestrator.results import ranking as rules
 from orchestrator.results.ranking import Entry, Ranking, Standing
-from orchestrator.results.rows import SeriesKey
+from orchestrator.results.rows import Row, SeriesKey
 
 NAMED, MOST_CHARTS = 3, 6
 HARDWARE = {"emulated": "emulated: not a phone's figures", "host": "on a computer, not a phone"}
@@ -47,7 +48,7 @@ class _View:
     def section(self, alone: Sequence[Ranking]) -> Section:
         ranking = self._ranking
         work = wording.settings(ranking.work, ranking.work)
-        model = " on ".join(filter(None, (ranking.model or "unnamed model", self._only_device)))
+        model = " on ".join(filter(None, (ranking.model, self._only_device)))
         marks = [Cell(HARDWARE[ranking.hardware], "doubt")] if ranking.hardware in HARDWARE else []
         notes = Sentence(" ".join([*self._notes(), *_left_out(alone)]), "quiet")
         parts: list[Block] = [Sentence(self._conclusion(), "strong"), self._table(), *self._charts(), notes]
@@ -61,11 +62,12 @@ class _View:
         ranked = self._ranking.ranked
         if len(ranked) < 2:
             return "Fewer than two of these have a figure that can be ranked."
-        first = [standing for standing in ranked if standing.place == 1]
+        first = [standing for standing in ranked if standing.place == 1 or standing.may_be_fastest]
         names = _some([self._name(standing.entry) for standing in first])
         if len(first) == 1:
-            return f"The fastest is {names}."
-        if all(standing.against_leader == "same" for standing in first[1:]):
+            opening = "The" if ranked == self._ranking.standings else "Of those that can be ranked, the"
+            return f"{opening} fastest is {names}."
+        if all((standing.place, standing.against_leader) == (1, "same") for standing in first[1:]):
             return f"These tie for the fastest: {names}."
         return f"The figures cannot tell which of these is the fastest: {names}."
 
@@ -84,7 +86,7 @@ class _View:
                 Cell(wording.figure(row.metric, row.value), "strong" if place else "quiet"),
                 wording.interval(row),
                 self._verdict(standing),
-                *(wording.marked_value(other) if other else "not measured" for other in others),
+                *(map(_count, others)),
                 *([self._tradeoff(standing)] if weighed else []),
             ]
             span = Span(row.value, row.low, row.high, hollow=not place)
@@ -100,6 +102,8 @@ class _View:
             parts.append(
                 CLOSE.get(standing.against_leader or "", TOO_CLOSE).format(self._keys[standing.leader])
             )
+        if standing.may_be_fastest and standing.place != 1:
+            parts.append(TOO_CLOSE.format(_key(0)))
         return Cell(", ".join(filter(None, (*parts, standing.entry.remark))))
 
     def _tradeoff(self, standing: Standing) -> Cell:
@@ -114,8 +118,8 @@ class _View:
         groups: dict[tuple[str, Hashable], list[Standing]] = {}
         for name in self._ranking.counts:
             for standing in self._ranking.ranked:
-                if row := standing.entry.figures.get(name):
-                    groups.setdefault((name, rules.basis(row)), []).append(standing)
+                if (row := standing.entry.figures.get(name)) and (basis := rules.basis(row)):
+                    groups.setdefault((name, basis), []).append(standing)
         charts = [
             self._chart(name, each)
             for (name, _), each in groups.items()
@@ -169,11 +173,16 @@ class _View:
         if any(standing.tradeoff for standing in ranking.standings):
             yield "★ means that no choice on its device is better on one count and as good on all the others."
         if any(standing.tradeoff == "unknown" for standing in ranking.standings):
-            yield "Where it is unknown, a figure is missing, or was measured in another way."
-        if len({entry.speed.quantization for entry in entries}) > 1 and not {*ranking.counts} & {
-            *metrics.QUALITY
-        }:
+            yield "Where it is unknown, a figure is missing, measured in another way, or too close to call."
+        if any(rules.lacks_quality(a, b) for a, b in combinations(entries, 2)):
             yield "The quantizations differ, and their cost in quality is not counted: run with --quality."
+
+
+def _count(row: Row | None) -> str:
+    if row is None:
+        return "not measured"
+    lacks = row.provenance.get(MEMORY_LACKS)
+    return wording.marked_value(row) + (f" (without {lacks})" if lacks else "")
 
 
 def _left_out(alone: Sequence[Ranking]) -> list[str]:

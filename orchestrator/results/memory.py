@@ -13,23 +13,33 @@ from orchestrator.results.record import CaseRecord, RoundRecord
 
 SWAPPED_BYTES = 16 << 20
 """Less than this may go to swap from any app, as the system tidies up."""
-NPU_BUFFERS = "the NPU's buffers"
+NPU_BUFFERS, GPU_BUFFERS = "the NPU's buffers", "the GPU's buffers"
 NEAR = 0.85
 """The share of a limit from which a round counts as near it."""
 
 
 def provenance(case: CaseRecord, metric: str) -> dict[str, str]:
     """For a row of memory, what was counted, as in `resident+swapped+gpu`. Older runners do not say."""
-    parts = _counted(case) if metric in metrics.MEMORY else []
-    lacks = {MEMORY_LACKS: NPU_BUFFERS} if metric in metrics.MEMORY and _uses_npu(case) else {}
-    return ({MEMORY_COUNTED: "+".join(parts)} if parts else {}) | lacks
+    if metric not in metrics.MEMORY:
+        return {}
+    known = {MEMORY_COUNTED: "+".join(_counted(case)), MEMORY_LACKS: _lacks(case)}
+    return {name: value for name, value in known.items() if value}
 
 
 def definition(case: CaseRecord) -> str:
     """What the peak of one of our own runners is, in words."""
     *others, last = (part.replace("gpu", "GPU") for part in _counted(case) or [RESIDENT])
-    lacks = f", without {NPU_BUFFERS}" if _uses_npu(case) else ""
+    lacks = f", without {missing}" if (missing := _lacks(case)) else ""
     return f"the peak {', '.join(others)}{' and ' if others else ''}{last} memory of the process{lacks}"
+
+
+def _lacks(case: CaseRecord) -> str:
+    return NPU_BUFFERS if _uses_npu(case) else GPU_BUFFERS if _gpu_is_unseen(case) else ""
+
+
+def _gpu_is_unseen(case: CaseRecord) -> bool:
+    on_gpu = "vulkan" in (case.backend or "") or case.settings.get("processor") == chips.GPU
+    return on_gpu and {entry.reply.gpu_memory_bytes for entry in rounds.timed(case) if entry.reply} == {0}
 
 
 def _uses_npu(case: CaseRecord) -> bool:
@@ -59,8 +69,7 @@ def doubts(case: CaseRecord) -> Iterator[tuple[str, str]]:
             f"The memory figures do not count {NPU_BUFFERS}, which its driver holds outside the process. "
             "Allow for at least the size of the model on top, also in a limit on memory.",
         )
-    on_gpu = "vulkan" in (case.backend or "") or case.settings.get("processor") == chips.GPU
-    if on_gpu and {reply.gpu_memory_bytes for _, reply in timed} == {0}:
+    if _gpu_is_unseen(case):
         yield (
             "gpu-memory-unseen",
             "The model runs on the GPU, but this phone does not report an app's GPU memory, so the memory "

@@ -7,18 +7,18 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 from orchestrator.base import chips, metrics
-from orchestrator.base.provenance import MEMORY_COUNTED, RESIDENT
+from orchestrator.base.provenance import MEMORY_COUNTED, MEMORY_LACKS, QUALITY_INPUTS_HASH, RESIDENT
 from orchestrator.options import PER_SIDE
 from orchestrator.results import ratios, rounds
 from orchestrator.results.ratios import Verdict
 from orchestrator.results.record import CaseRecord
-from orchestrator.results.rows import Row, SeriesKey, case_of
+from orchestrator.results.rows import LAUNCH_HOLD, Row, SeriesKey, case_of
 from orchestrator.results.statistics import Estimate
 
 BETWEEN_RUNS = 0.05
@@ -27,7 +27,7 @@ EQUAL_SHARE = 0.03
 """Figures of memory or energy that are this close count as equal, as speeds do."""
 COUNTS = (*metrics.QUALITY_HEADLINES, metrics.PEAK_MEMORY.name, *metrics.ENERGY_HEADLINES)
 """What speed is set against."""
-CHOICES = frozenset(PER_SIDE) - {"method"} | set(chips.SERIES)
+CHOICES = frozenset(PER_SIDE) - {"method", "weights"} | set(chips.SERIES)
 """The parts of a series that say how the work is done, an NPU's among them. Any other changes the work."""
 MEASURED_WORK = {
     "prompt_tokens": ("prompt", "prompt_tokens", "chat", "num_bos"),
@@ -78,6 +78,8 @@ class Standing:
     against_leader: Verdict | Literal["too-few-rounds"] | None = None
     against_fastest: float | None = None
     """The ratio of their figures."""
+    may_be_fastest: bool = False
+    """The figures do not show it to be slower than the fastest. With a wide interval, any place may be so."""
     tradeoff: Tradeoff | None = None
     """Among the choices on its own device. None if it has no rival there, or speed is the only count."""
     beaten_by: Entry | None = None
@@ -102,14 +104,13 @@ class Ranking:
 def rank(entries: Iterable[Entry]) -> list[Ranking]:
     """A ranking for each model and kind of work, even where only one entry did that work."""
     timed = [entry for entry in entries if rounds.headline(entry.figures) in rounds.MAY_HEAD]
-    works = {entry: _work(entry.speed) for entry in timed}
+    # Nothing says that two results with no model's name are of one model.
+    works = {entry: _work(entry.speed) for entry in timed if entry.speed.model}
     _assume_shapes(works)
-    groups: dict[tuple[str, str, Hardware, str], list[Entry]] = {}
+    groups: dict[Hashable, list[Entry]] = {}
     for entry, work in works.items():
         named = json.dumps(work, sort_keys=True, default=str)
-        groups.setdefault((entry.speed.model or "", entry.speed.metric, entry.hardware, named), []).append(
-            entry
-        )
+        groups.setdefault((entry.speed.model, entry.speed.metric, entry.hardware, named), []).append(entry)
     found = [_ranking(group, works[group[0]]) for group in groups.values()]
     _ratio.cache_clear()
     return sorted(found, key=lambda ranking: (ranking.model or "", -len(ranking.standings)))
@@ -128,12 +129,12 @@ def _work(row: Row) -> dict[str, Any]:
 
 def _assume_shapes(works: Mapping[Entry, dict[str, Any]]) -> None:
     """Other runtimes do not report shapes. Where a model has run with only one, they are taken to have it."""
-    shapes: dict[str | None, set[str]] = {}
+    shapes: dict[Hashable, set[str]] = {}
     for entry, work in works.items():
         if "input_dims" in work:
-            shapes.setdefault(entry.speed.model, set()).add(str(work["input_dims"]))
+            shapes.setdefault((entry.speed.model, work.get("method")), set()).add(str(work["input_dims"]))
     for entry, work in works.items():
-        if len(known := shapes.get(entry.speed.model, set())) == 1:
+        if len(known := shapes.get((entry.speed.model, work.get("method")), set())) == 1:
             [work["input_dims"]] = known
 
 
@@ -142,7 +143,8 @@ def _ranking(entries: Sequence[Entry], work: dict[str, Any]) -> Ranking:
     higher = metrics.direction(first.metric) == "higher"
     # A condition that stood for all the cases of one phone spoils no comparison among them.
     shared = len({(entry.speed.device, entry.speed.conditions) for entry in entries}) == 1
-    standings = [Standing(entry, reason=_why_not_ranked(entry, shared)) for entry in entries]
+    held = {(e.speed.device, e.speed.runner) for e in entries if LAUNCH_HOLD in e.speed.provenance}
+    standings = [Standing(entry, reason=_why_not_ranked(entry, shared, held)) for entry in entries]
     standings.sort(key=lambda each: (bool(each.reason), each.entry.speed.value * (-1 if higher else 1)))
     _give_places([standing for standing in standings if not standing.reason])
     ranking = Ranking(first.model, first.metric, work, entries[0].hardware, standings)
@@ -155,10 +157,13 @@ def _ranking(entries: Sequence[Entry], work: dict[str, Any]) -> Ranking:
     return ranking
 
 
-def _why_not_ranked(entry: Entry, shares_conditions: bool) -> str:
+def _why_not_ranked(entry: Entry, shares_conditions: bool, held: Container[Hashable]) -> str:
+    """`held` has each device and runner on which some entry waited out the boost that follows a launch."""
     row = entry.speed
     if entry.flaw or row.throttled:
         return entry.flaw or "throttled"
+    if (row.device, row.runner) in held and LAUNCH_HOLD not in row.provenance:
+        return "no launch hold"
     if row.conditions and not shares_conditions:
         return ", ".join(row.conditions)
     return "" if row.low and row.high and 0 < row.low <= row.value <= row.high else "no interval"
@@ -170,6 +175,7 @@ def _give_places(standings: Sequence[Standing]) -> None:
     for place, standing in enumerate(standings, 1):
         if leader:
             standing.against_fastest = _ratio(standings[0].entry, standing.entry).value
+        standing.may_be_fastest = not leader or _speed_verdict(standings[0].entry, standing.entry) != "worse"
         verdict = _speed_verdict(leader.entry, standing.entry) if leader else "worse"
         if leader is None or verdict == "worse":
             leader, standing.place = standing, place
@@ -208,13 +214,13 @@ def _speed_verdict(a: Entry, b: Entry) -> Verdict:
 
 
 def basis(row: Row) -> Hashable:
-    """Two figures of a count can be compared only if this is equal."""
+    """Two figures of a count can be compared only if this is equal. With None, a figure never can."""
     if row.metric in metrics.MEMORY:
-        return row.provenance.get(MEMORY_COUNTED, RESIDENT)
+        return None if MEMORY_LACKS in row.provenance else row.provenance.get(MEMORY_COUNTED, RESIDENT)
     measured_on = row.series.removeprefix(case_of(row.series))  # Quality's inputs, or energy's source.
-    return measured_on, row.device if row.metric in metrics.ENERGY else row.provenance.get(
-        "quality_reference"
-    )
+    if row.metric in metrics.ENERGY:
+        return None if row.throttled else (measured_on, row.device, row.conditions)
+    return measured_on, row.provenance.get("quality_reference"), row.provenance.get(QUALITY_INPUTS_HASH)
 
 
 def _count_verdict(a: Row, b: Row) -> Verdict:
@@ -247,14 +253,26 @@ def _weigh_tradeoffs(rivals: Sequence[Standing], counts: Sequence[str]) -> None:
 
 
 def _against(own: Entry, rival: Entry, counts: Sequence[str]) -> Tradeoff:
-    """It is beaten if the rival is clearly better on one count, and behind on none."""
+    """It is beaten if the rival is clearly better on one count, and behind on none.
+
+    It is unbeaten if the rival is clearly worse on one, or if all are known and it is clearly better on none.
+    """
     both = [(own.figures[n], rival.figures[n]) for n in counts if n in own.figures and n in rival.figures]
-    both = [(a, b) for a, b in both if basis(a) == basis(b)]
-    verdicts = []
-    for a, b in (*both, (own.speed, rival.speed)):
-        verdicts.append(_speed_verdict(own, rival) if a is own.speed else _count_verdict(a, b))
-        if verdicts[-1] == "worse" or (verdicts[-1] == "inconclusive" and not _is_ahead(a, b)):
-            return "unbeaten"
-    if "better" not in verdicts:
+    both = [(a, b) for a, b in both if basis(a) == basis(b) is not None]
+    verdicts = [(_count_verdict(a, b), _is_ahead(a, b)) for a, b in both]
+    verdicts.append((_speed_verdict(own, rival), _is_ahead(own.speed, rival.speed)))
+    found = {verdict for verdict, _ in verdicts}
+    if "worse" in found:
         return "unbeaten"
-    return "beaten" if len(both) == len(counts) else "unknown"
+    if len(both) < len(counts):
+        return "unknown"
+    if "better" not in found:
+        return "unbeaten"
+    may_be_behind = ("inconclusive", False) in verdicts
+    return "unknown" if may_be_behind or lacks_quality(own, rival) else "beaten"
+
+
+def lacks_quality(a: Entry, b: Entry) -> bool:
+    """Whether their quantizations differ, at a cost that was not measured for both."""
+    scored = any(name in a.figures and name in b.figures for name in metrics.QUALITY_HEADLINES)
+    return a.speed.quantization != b.speed.quantization and not scored

@@ -10,6 +10,7 @@ from typing import Any
 from orchestrator import parse
 from orchestrator.base import metrics
 from orchestrator.base.problems import Problem
+from orchestrator.base.provenance import QUALITY_INPUTS_HASH
 from orchestrator.results import (
     advice,
     conditions,
@@ -270,6 +271,8 @@ def _of_quality(row: Row, case: CaseRecord) -> Row:
     """It came from no timed round, and neither heat nor a low battery changes an answer."""
     assert case.quality
     known = {"quality_reference": case.quality.reference, "quality_inputs": case.quality.origin}
+    if case.quality.origin != "random inputs":
+        known[QUALITY_INPUTS_HASH] = case.quality.inputs_hash
     return replace(row, rounds=None, throttled=False, conditions=(), provenance=row.provenance | known)
 
 

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -90,6 +92,25 @@ def test_several_runs_are_ranked_together_and_then_drawn_whole(tmp_path):
     shown = words_of((tmp_path / "a.html").read_text("utf-8"), "html")
     assert "The fastest is xnnpack, 8da4w, run 20260101-60." in shown
     assert shown.count("Benchmark run") == 2 and "leaves out the variation between runs" in shown
+
+
+@pytest.mark.parametrize("name", ["", "result.json"])
+def test_several_result_files_or_folders_are_still_drawn_as_a_history(tmp_path, name):
+    for speed in (40, 60):
+        run = samples.run_of(samples.case("m", speed), run_id=f"20260101-{speed}")
+        (tmp_path / str(speed)).mkdir()
+        (tmp_path / str(speed) / "result.json").write_text(run.model_dump_json())
+    given = (tmp_path / "40" / name, tmp_path / "60" / name)
+    assert pocketbench("report", *given, "--model", "m", "-o", tmp_path / "a.html").code == 0
+    assert "Every series" in (tmp_path / "a.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("source", ["result-1.json", "a78a353/result.json", "a78a353/accepted.sqlite"])
+def test_what_an_earlier_release_stored_has_a_page(tmp_path, source):
+    copy = shutil.copy(Path(__file__).parents[1] / "fixtures" / source, tmp_path)
+    given = ("--db", copy) if source.endswith(".sqlite") else (copy,)
+    assert pocketbench("report", *given, "-o", tmp_path / "a.html").code == 0
+    assert 'class="chart"' in (tmp_path / "a.html").read_text("utf-8")
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from orchestrator import history
 from orchestrator.base.problems import Problem
-from orchestrator.report import html_history, run_pictures
+from orchestrator.report import html_history, markdown, overview, run_pictures
 from orchestrator.results import ranking
 from orchestrator.results.ranking import Entry
 from orchestrator.results.rows import Results, case_key, series_key
@@ -42,6 +42,14 @@ def places(*entries):
 def tradeoffs(*entries):
     [found] = ranking.rank(entries)
     return {s.entry.speed.backend: s.tradeoff for s in found.standings}
+
+
+def changed(of, metric, **fields):
+    return replace(of, figures={**of.figures, metric: replace(of.figures[metric], **fields)})
+
+
+def said(*entries):
+    return markdown.draw(overview.blocks(entries)).replace("\\", "")
 
 
 def of_history(results):
@@ -78,6 +86,8 @@ def test_cases_that_took_turns_are_judged_by_their_pairs(rounds, found):
         {"used": {}},
         {"work": {"sustained": 60}},
         {"work": {"method": "encode"}},
+        {"work": {"weights": "base+french"}},
+        {"work": {"image": "336x336"}},
         {"work": {"an_option_of_the_future": 1}},
         {"emulated": True},
         {"device": "host"},
@@ -104,6 +114,29 @@ def test_unreported_shapes_are_assumed_only_where_the_model_has_one():
     small, large = (entry(dims, 60, used={"input_dims": dims}) for dims in ("1,3,96,96", "1,3,224,224"))
     unknown = entry("other", 50, used={})
     assert [len(ranking.rank(each)) for each in ([small, unknown], [small, large, unknown])] == [1, 3]
+
+
+def test_the_shapes_of_a_method_are_not_assumed_for_other_work():
+    method = entry("a", 60, work={"method": "encode"}, used={"input_dims": "1,80"})
+    assert [each.work.get("input_dims") for each in ranking.rank([method, entry("b", 50)])] == ["1,80", None]
+
+
+def test_models_without_a_name_are_not_taken_for_one_model():
+    assert ranking.rank([changed(entry(name, 60), "tokens/s", model=None) for name in "ab"]) == []
+
+
+def test_the_fastest_is_named_only_if_it_is_ahead_of_every_other():
+    sure = (entry("a", 60), entry("b", 55))
+    assert "The fastest is a." in said(*sure)
+    text = said(*sure, entry("c", 54, within=0.3))
+    assert "cannot tell which of these is the fastest: a; c." in text and "not told apart from (a)" in text
+    assert "Of those that can be ranked, the fastest is a." in said(*sure, entry("c", 90, throttled=True))
+
+
+def test_a_run_with_no_launch_hold_is_not_ranked_beside_one_with_it():
+    held = entry("held", 40, provenance={"launch_hold_s": "3"})
+    found = places(held, entry("older", 60), entry("elsewhere", 20, device="other"))
+    assert found == {"held": (1, ""), "elsewhere": (2, ""), "older": (None, "no launch hold")}
 
 
 def test_a_doubtful_figure_is_shown_but_takes_no_place():
@@ -145,6 +178,53 @@ def test_quality_on_other_inputs_beats_nothing():
     )
 
 
+def test_a_figure_of_memory_that_lacks_buffers_is_marked_and_settles_nothing():
+    npu = changed(entry("npu", 90, {MEMORY: 50}), MEMORY, provenance={"memory_lacks": "the NPU's buffers"})
+    cpu, heavy = entry("cpu", 60, {MEMORY: 400}), entry("heavy", 30, {MEMORY: 900})
+    assert tradeoffs(npu, cpu, heavy) == {"npu": "unbeaten", "cpu": "unknown", "heavy": "beaten"}
+    assert tradeoffs(npu, entry("fast", 200, {MEMORY: 400}))["npu"] == "unknown"
+    assert "50.00 (without the NPU's buffers)" in said(npu, cpu)
+    [chart] = overview.blocks([npu, cpu, heavy])[0].blocks[2].blocks
+    assert [point["y"] for point in chart.data["points"]] == [400, 900]
+
+
+@pytest.mark.parametrize(
+    ("metric", "unlike"),
+    [
+        (ENERGY, {"throttled": True}),
+        (ENERGY, {"conditions": ("power-saving",)}),
+        (KL, {"provenance": {"quality_inputs_hash": "other tokens"}}),
+    ],
+)
+def test_a_count_that_was_measured_in_another_way_beats_nothing(metric, unlike):
+    other = changed(entry("other", 30, {metric: 50}), metric, **unlike)
+    assert tradeoffs(entry("a", 60, {metric: 1}), other)["other"] == "unknown"
+
+
+def test_the_rows_of_quality_tell_passages_apart_as_compare_does():
+    cases = [
+        samples.case("m", speed, kl=kl, context_length=n)
+        for speed, kl, n in ((60, 0.01, 128), (30, 0.5, 2048))
+    ]
+    cases[1].quality.inputs_hash = "longer passages"
+    [found] = ranking.rank(map(run_pictures.entry, summarize(samples.run_of(*cases)).cases))
+    assert [each.tradeoff for each in found.standings] == ["unbeaten", "unknown"]
+
+
+def test_a_choice_gets_no_star_from_what_the_figures_cannot_show():
+    light = entry("light", 60, {MEMORY: 400}, nights=0)
+    assert tradeoffs(light, entry("heavy", 60.1, {MEMORY: 2000}, nights=0))["heavy"] == "unknown"
+    scored = (entry("a", 60, {KL: 0.01}), entry("b", 30, {KL: 0.001}))
+    assert tradeoffs(*scored, entry("unscored", 60))["unscored"] == "unknown"
+
+
+def test_without_quality_no_quantization_beats_another():
+    small = changed(entry("small", 60, {MEMORY: 400}), "tokens/s", quantization="int4")
+    whole = changed(entry("whole", 20, {MEMORY: 2000}), "tokens/s", quantization="none")
+    assert tradeoffs(small, whole) == {"small": "unbeaten", "whole": "unknown"}
+    assert "run with --quality" in said(small, whole)
+
+
 @settings(max_examples=40)
 @given(st.lists(st.tuples(st.floats(1, 100), st.floats(1, 1000), st.floats(0, 0.3)), min_size=2, max_size=6))
 def test_places_follow_speed_and_a_clear_loser_is_never_unbeaten(choices):
@@ -168,6 +248,21 @@ def test_a_history_is_ranked_by_its_levels_and_not_by_its_last_night():
         (6, 1, ""), (6, 1, ""), (9, None, "stale since 2026-01-10"),
     ]  # fmt: skip
     assert emulated.hardware == "emulated"
+
+
+def test_the_quality_of_an_earlier_file_does_not_stand_beside_todays_speed():
+    rows = [row(n, 60 + n % 2, provenance={"model_hash": "old" if n < 3 else "new"}) for n in range(6)]
+    for hash, kept in (("old", False), ("new", True)):
+        scored = row(2 + kept, 0.01, metric=KL, provenance={"model_hash": hash})
+        [found] = of_history(Results([*rows, scored]))
+        assert (KL in found.figures) == kept
+
+
+def test_a_level_from_before_weeks_of_throttled_nights_takes_no_place():
+    hot, cool = series(noisy([60] * 20), device="hot"), series(noisy([50] * 40), device="cool")
+    hot.rows += [row(n, 31, device="hot", throttled=True) for n in range(20, 40)]
+    [found] = ranking.rank(of_history(Results([*hot.rows, *cool.rows])))
+    assert [each.entry.speed.device for each in found.ranked] == ["cool"]
 
 
 def test_the_interval_of_a_level_holds_the_true_speed_nineteen_times_in_twenty():
