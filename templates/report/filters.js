@@ -4,7 +4,6 @@
 const form = document.querySelector(".filters form");
 const selects = all("select", form);
 const items = all("[data-item]");
-const labelsOf = new Map(items.map((item) => [item, { ...item.dataset }])); // A dataset is slow to read.
 const groups = all("[data-group]").filter((group) => group.querySelector("[data-item]"));
 const buttons = new Map();
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 || noun.endsWith("s") ? "" : "s"}`;
@@ -14,7 +13,7 @@ const matches = (labels, choices = chosen()) => choices.every(([name, value]) =>
 function prepareFilters() {
   const devices = new Map(Object.entries(JSON.parse(byId("devices").textContent)));
   for (const select of selects) {
-    const values = new Set(items.map((item) => labelsOf.get(item)[select.name]));
+    const values = new Set(items.map((item) => item.dataset[select.name]));
     values.delete(undefined);
     const named = (value) => (select.name === "device" && devices.get(value)) || value;
     const options = [...values].filter(Boolean).map((value) => new Option(named(value), value));
@@ -54,12 +53,7 @@ function applyFilters() {
   byId("chosen").textContent = [...view].filter(([name]) => name !== "at").map((pair) => pair.join(" ")).join(", ");
   const said = byId("chosen").textContent;
   Object.assign(byId("printed-filters"), { hidden: !said, textContent: `Shown with these filters: ${said}.` });
-  if (applyFilters.applied !== JSON.stringify(choices)) showMatches(choices); // A zoom hides nothing.
-  applyFilters.applied = JSON.stringify(choices);
-}
-
-function showMatches(choices) {
-  for (const [item, labels] of labelsOf) item.toggleAttribute("hidden", !matches(labels, choices));
+  for (const item of items) item.hidden = !matches(item.dataset, choices);
   for (const group of groups) group.hidden = !group.querySelector("[data-item]:not([hidden])") && !holdsMore(group);
   all("[data-most]").forEach(shorten);
   for (const counter of all(".count")) {
