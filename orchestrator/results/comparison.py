@@ -144,11 +144,12 @@ def _with_least_step(one: Comparison) -> Comparison:
 def _with_counting(one: Comparison, a: CaseRecord, b: CaseRecord) -> Comparison:
     """Two builds of our runner may count memory differently, which says nothing of the models.
 
-    Neither does a figure that lacks an NPU's buffers, even beside another of its kind.
+    Neither does a figure that lacks an NPU's or a GPU's buffers, even beside another of its kind.
     """
-    partial = [memory.is_partial(case, one.metric) for case in (a, b)]
-    if any(partial):
-        x, y = ("the NPU's are not counted" if lacks else "none on an NPU" for lacks in partial)
+    if any(memory.is_partial(case, one.metric) for case in (a, b)):
+        x, y = (
+            f"{lack} are not counted" if (lack := memory.lacks(case)) else "all counted" for case in (a, b)
+        )
         return replace(one, verdict="inconclusive", definitions={"buffers": (x, y)})
     if one.metric not in metrics.MEMORY or not {a.runner, b.runner} <= set(OUR_RUNNERS):
         return one

@@ -14,16 +14,16 @@ from orchestrator.results.record import CaseRecord, RoundRecord
 
 SWAPPED_BYTES = 16 << 20
 """Less than this may go to swap from any app, as the system tidies up."""
-NPU_BUFFERS = "the NPU's buffers"
+NPU_BUFFERS, GPU_BUFFERS = "the NPU's buffers", "the GPU's buffers"
 NEAR = 0.85
 """The share of a limit from which a round counts as near it."""
 
 
 def provenance(case: CaseRecord, metric: str) -> dict[str, str]:
     """For a row of memory, what was counted, as in `resident+swapped+gpu`. Older runners do not say."""
-    parts = _counted(case) if metric in metrics.MEMORY else []
-    lacks = {MEMORY_LACKS: NPU_BUFFERS} if is_partial(case, metric) else {}
-    return ({MEMORY_COUNTED: "+".join(parts)} if parts else {}) | lacks
+    counted = "+".join(_counted(case)) if metric in metrics.MEMORY else ""
+    known = {MEMORY_COUNTED: counted, MEMORY_LACKS: lacks(case) if is_partial(case, metric) else ""}
+    return {name: value for name, value in known.items() if value}
 
 
 def definition(case: CaseRecord) -> str:
@@ -33,13 +33,23 @@ def definition(case: CaseRecord) -> str:
 
 
 def is_partial(case: CaseRecord, metric: str) -> bool:
-    """Whether this figure is only a lower bound. A planned case knows that before it has run."""
-    return metric in metrics.ANY_MEMORY and _uses_npu(case)
+    """Whether this figure is only a lower bound. An NPU's case knows that before it has run."""
+    return metric in metrics.ANY_MEMORY and bool(lacks(case))
 
 
 def cannot_pass(case: CaseRecord, limit: Limit) -> bool:
     """A lower bound can break an upper limit, but never meet it."""
     return limit.sign == "<=" and is_partial(case, limit.metric)
+
+
+def lacks(case: CaseRecord) -> str:
+    """What its memory figures do not count, in words. It is empty if they are whole."""
+    return NPU_BUFFERS if _uses_npu(case) else GPU_BUFFERS if _gpu_is_unseen(case) else ""
+
+
+def _gpu_is_unseen(case: CaseRecord) -> bool:
+    on_gpu = "vulkan" in (case.backend or "") or case.settings.get("processor") == chips.GPU
+    return on_gpu and {entry.reply.gpu_memory_bytes for entry in rounds.timed(case) if entry.reply} == {0}
 
 
 def _uses_npu(case: CaseRecord) -> bool:
@@ -69,8 +79,7 @@ def doubts(case: CaseRecord) -> Iterator[tuple[str, str]]:
             f"The memory figures do not count {NPU_BUFFERS}, which its driver holds outside the process. "
             "Allow for at least the size of the model on top.",
         )
-    on_gpu = "vulkan" in (case.backend or "") or case.settings.get("processor") == chips.GPU
-    if on_gpu and {reply.gpu_memory_bytes for _, reply in timed} == {0}:
+    if _gpu_is_unseen(case):
         yield (
             "gpu-memory-unseen",
             "The model runs on the GPU, but this phone does not report an app's GPU memory, so the memory "

@@ -89,7 +89,7 @@ def _judge(limit: Limit, case: CaseRecord, row: Row | None, failed: bool) -> Req
         reason = "The figure is not above zero, so it is only noise. Take more --rounds."
         return Requirement(limit, "unjudged", reason=reason)
     if row and memory.cannot_pass(case, limit) and limit.allows(row.value):
-        reason = f"The figure lacks {memory.NPU_BUFFERS}. Limit model_size for this case instead."
+        reason = f"The figure lacks {memory.lacks(case)}. Limit model_size for this case instead."
         return Requirement(limit, "unjudged", reason=reason)
     if row:
         return Requirement(limit, "met" if limit.allows(row.value) else "broken", row)

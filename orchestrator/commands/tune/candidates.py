@@ -88,9 +88,8 @@ def _leave_out_partial_memory(contest: Contest) -> None:
     """A figure that is only a lower bound must neither meet a limit nor win."""
     for case in contest.group.pending:
         if partial := [name for name in contest.judged if memory.is_partial(case.record, name)]:
-            contest.left_out[case] = (
-                f"Its {partial[0]} would lack {memory.NPU_BUFFERS}. To include it, use model_size instead."
-            )
+            lack = f"Its {partial[0]} would lack {memory.lacks(case.record)}"
+            contest.left_out[case] = f"{lack}. To include it, use model_size instead."
             case.record.state, case.record.problems = "skipped", []
 
 

@@ -210,8 +210,8 @@ def _rank(choice: Choice, by: tuple[str, ...]) -> tuple[float, ...]:
 
 def _memory_notes(contest: Contest) -> list[str]:
     raced = (case.record for case in contest.group.cases if rounds.in_turns(case.record))
-    names = dict.fromkeys(each.model for each in raced if memory.is_partial(each, metrics.PEAK_MEMORY.name))
-    return [f"The memory of {', '.join(names)} lacks {memory.NPU_BUFFERS}."] if names else []
+    notes = (f"The memory of {each.model} lacks {lack}." for each in raced if (lack := memory.lacks(each)))
+    return list(dict.fromkeys(notes))
 
 
 def _notes(contest: Contest) -> list[str]:
