@@ -2,6 +2,16 @@
 
 One of 64 commits is 5% slower than its parent. Rounds vary by 3%, and the phone slows by 20% over as many
 rounds as the method takes on average. The search's constants were chosen on seeds from 100 up.
+
+    Method                              Runs   Right   Wrong commit   Rounds
+    bisect                              500    99.2%    0.0%          298
+    A full compare at each step         125    92.8%    5.6%          428
+    Plain bisection, 15 rounds a step   250     1.6%   98.4%          128
+    Plain bisection, one round a step   500     3.6%   96.4%           16
+
+Without drift, the plain bisections are right in 82.4% and 15.6%. `bisect` needs 8.0 builds, and its interval
+holds the true step in 97.0% of its answers. It names no culprit in any run where the ends are equal or the
+change is spread evenly. Of two steps, it always names one, as a part of the change.
 """
 
 import argparse

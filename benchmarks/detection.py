@@ -4,6 +4,27 @@
 
 Otava pins its own NumPy, so it runs in another environment: `--otava` names a Python that has
 `apache-otava`. The detector's constants were chosen on other seeds than the one reported here.
+
+A series has 60 nights, a CV of 1.5 to 8% and a correlation of 0.3. One night in twenty is throttled by 15 to
+45% but not marked so. Half of the series drop by 2 to 4 CVs between nights 10 and 50, and an alarm is right
+within 3 nights of the drop.
+
+    One check at night 60       Precision   Recall   F1      Flat series alarmed
+    check                       0.970       0.956    0.963     0.1%
+    Apache Otava 0.8.0          0.717       0.815    0.763    14.4%
+    5% below the night before   0.040       0.958    0.077   100%
+
+The 95% range of nights holds the true one in 97.6% of regressions. Checked every night, 98.8% of the drops
+are found, after a median of 4 bad nights, and 6.4% of the flat series are alarmed at least once.
+
+Under other noise, F1 stays above 0.9, except with a correlation of 0.7 (0.849, with 7.0% of flat series
+alarmed) and with one night in five throttled (0.856).
+
+Two public sets have labels, though neither comes from a phone. In 7 series of Mozilla's Perfherder, labelled
+by its own detector, `check` finds 12 of 12 steps and 17 others, and Otava 11 and 79. The rule for two speeds
+was written after one of these showed the need. In 5 series of the Turing change point data set, with the
+labels on which most of van den Burg and Williams's five annotators agree, `check` finds 3 of 4 and 3 others,
+and Otava 4 and 29.
 """
 
 import argparse

@@ -2,6 +2,22 @@
 
 The real scheduler and estimator run on simulated phones. The target is 93% for each phone.
 `--timings` instead times a real model on a virtual phone with and without --energy, side by side.
+
+Each gauge has the unit, sign, period, step and idle noise of a phone's logs in S2-group's
+battery-manager-ar-plugin-evaluation. The logs do not show whether a value is an instant's or a period's mean,
+so half of the runs take each. A run that gives no figure counts as a miss. The half-widths are medians, of 8
+rounds.
+
+    Source         Changes every   Held    Calls of 3 W   An LLM   In the default time
+    Galaxy J7      30 s            98.0%   2.9%           35%      Refused
+    Nexus 5X       32 s            97.0%   3.9%           43%      Refused
+    first Nokia    1.5 s           94.8%   2.5%           23%      Measured
+    second Nokia   1.5 s           95.8%   3.3%           23%      Measured
+    Pixel 3        0.35 s          95.2%   3.0%           4.4%     Measured
+    rails          0.3 s           94.8%   1.6%           1.6%     Measured
+
+These gauges do not smooth their readings. A filter with a time constant of 0.7 s on the Pixel 3's gives 78 mJ
+for 90. It also shows in the idle window after the work, so that figure is withheld in most runs.
 """
 
 import argparse

@@ -3,6 +3,10 @@
     python -m benchmarks.false_alarms [--seed N] [--labs N]
 
 The series are those of `benchmarks.detection`. The constants were chosen on other seeds than the default.
+
+Each of 10 labs checks 200 flat series on 30 nights. The worst lab has 4 red nights. About one series a night
+is `suspected`, and about nine have a single bad night. A lone drop of 10%, in a series with a CV of up to
+3.7%, is a regression within 5 nights in 59.0% of 400 runs.
 """
 
 import argparse

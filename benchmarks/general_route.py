@@ -4,6 +4,9 @@
 
 Both are 8da4w with a context of 1,024 tokens. The rounds alternate, each in a fresh process on one thread.
 `--saved` keeps the two exports in DIR, and uses them if they are there already.
+
+SmolLM2 gets the custom attention operator on both routes, so this says nothing of a model that does not. The
+general route has 0.97x (0.89 to 1.10) the prefill rate, and 1.09x the peak memory.
 """
 
 import argparse

@@ -3,6 +3,9 @@
     python -m benchmarks.history_scale [--series N] [--factor N] [--pairs N]
 
 The larger store takes about 2 GB of disk. Peak memory is read with getrusage, so this needs Linux or macOS.
+
+From a CSV, `check` takes 31 s and 439 MB, and `report` 39 s and 485 MB. The targets are 60 s and 1 GB. Ten
+times the series take 9.5x the CPU time and 1.5x the memory, against a target of 12x.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""`compare` on the host with real models and one thread: a copy, and a model with 25% more work."""
+"""`compare` on the host with real models and one thread: a copy, and a model with 25% more work.
+
+The models have eight and ten convolutions. The copy's ratios lie between 0.989 and 1.007, and the larger
+model's between 1.239 and 1.257.
+"""
 
 import argparse
 import os

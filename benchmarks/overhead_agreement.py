@@ -3,6 +3,8 @@
     python -m benchmarks.overhead_agreement [--pairs 60]
 
 One round of the command alternates with a loop that shares no code with it, each in a fresh process.
+
+Single rounds vary by tens of percent on a shared machine, which is why there are so many pairs.
 """
 
 import argparse

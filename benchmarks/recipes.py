@@ -8,6 +8,10 @@ reference, from the logits of its own library. The speeds come from one comparis
 
 PREFIX holds llama.cpp's bin/ and lib/, as conda-forge installs them. Without it, its rows are left out.
 `--saved` keeps its files and their scores in DIR. Our exports are kept in the usual cache.
+
+llama.cpp scores a passage in one batch, with BLAS, which is slightly in its favour. For this model's shapes,
+its Q4_K_M stores 180 of 272 tensors in other formats than its own. The interval of 8da4w-gptq includes the
+target.
 """
 
 import argparse

@@ -3,6 +3,10 @@
     python -m benchmarks.reorder [--rounds 6] [--threads 1]
 
 Each line is one run of `op` at the default sizes, in which the two take turns and must give equal results.
+
+With and without broadcast, equal lists take 1.05x and 1.84x FBGEMM's time, and ragged ones 32x and 10x. An
+exported graph cannot loop over lists whose lengths it does not know, so it indexes ragged ones element by
+element, where FBGEMM copies each list whole.
 """
 
 import argparse

@@ -1,4 +1,8 @@
-"""A long run on a virtual phone: the host's memory and open files, and the phone's disk, must stay flat."""
+"""A long run on a virtual phone: the host's memory and open files, and the phone's disk, must stay flat.
+
+A case's rounds past the first 100 wait on disk while it is measured. Reading them back for its statistics
+takes about 13 KiB for each.
+"""
 
 import argparse
 import json

@@ -3,6 +3,12 @@
 Of 24 candidates, three are 1%, 3% and 5% behind the best, and the others are spread evenly up to twice its
 time. Rounds vary by 3%, and the phone slows by 20% over as many rounds as a search takes on average. So the
 true value of a figure is the mean, without noise, of the rounds that it counts. Pilot rounds count as rounds.
+
+The winner's interval holds in 95.2% of runs without drift, which is the only real test of it, since drift
+widens an interval. Heat slows each candidate by its own factor, from 1.3 to 1.6, and the best is the fastest
+when cool. So a phone that may not cool often picks another. Six equal candidates take 119% of an exhaustive
+search's rounds, and one is wrongly said to have lost in 9% of those searches. A candidate that is 1% behind
+but has the best quality wins in 76%.
 """
 
 import argparse

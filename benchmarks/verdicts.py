@@ -3,6 +3,9 @@
 Rounds vary by 3%. A `warming` phone slows by 20% from the first round to the last. A `throttling` one does
 too, and besides takes 40% longer for about 8 s in every 38, which it reports. A `silent` one throttles
 in the same way, for stretches of about 30 s, and reports nothing.
+
+In turn, equal sides are called `same` in 81.8% of comparisons, and a side that is 3% slower is found in
+89.3%. With five sides, the targets are a false verdict in at most 5% of runs, and a 5% slowdown found in 90%.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""Verified, content-addressed transfer: a file lands at `<hash>/<its own name>`, whole or not at all."""
+"""Verified, content-addressed transfer: a file lands at `<hash>/<its own name>`, whole or not at all.
+
+The checksum guards against accidents, and not against someone who already has access to the phone.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 import Foundation
 
-/// The steps of `docs/protocol.md`.
+/// The steps of a round, as `orchestrator/base/protocol.py` gives them.
 struct Round {
   let job: Job
   let engine: Engine

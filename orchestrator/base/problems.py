@@ -12,7 +12,7 @@ Severity = Literal["warning", "skipped", "error"]
 
 @dataclass(frozen=True)
 class Problem:
-    """`id` is stable and listed in docs/troubleshooting.md. `message` gives the cause and the next step."""
+    """`id` is stable: see docs/reference/problems.md. `message` gives the cause and the next step."""
 
     id: str
     severity: Severity

@@ -1,7 +1,37 @@
-"""The job that a runner reads and the reply that it writes. docs/protocol.md gives a round's steps.
+"""The job that a runner reads and the reply that it writes.
 
 All times are integer nanoseconds from a monotonic clock. A key that is absent means its default,
 and unknown keys are ignored.
+
+A runner reads one job file, does one round in a fresh process, writes one reply file and exits. The host
+worker and both apps take these steps, and `runners.conformance` checks that they do.
+
+1. Wait out `launch_hold_ns`. Then, untimed, read the inputs into tensors and apply `threads`.
+2. Time the load as `load_ns`. It covers the method and its delegates, or an LLM's runner and tokenizer.
+3. For a tensor model, time one call as `first_ns`, and summarize it as `first_outputs`.
+4. Time up to `warmup` calls or generations, within `warmup_budget_ns`. Then sleep `sleep_before_run_ns`.
+5. Take up to `iterations` samples, within `budget_ns`. A generation is greedy, has no echo, and starts from a
+   reset context. Before each sample, read and write each 32nd byte of a buffer of `wipe_cache_bytes`. Between
+   samples, sleep `sleep_between_iterations_ns`. A budget is checked before each call or sample.
+6. Summarize the last call as `last_outputs`, and read the memory.
+
+The timer covers the runtime's call alone: nothing is logged, converted or summarized inside it.
+
+- With `calling_threads`, the runner loads and warms up a module for each thread, and releases the threads
+  together. `load_ns` and `first_ns` are the first module's.
+- With `media`, the tensor is read before the load, and each generation feeds it inside its timer.
+- A `score` job loads any program as a plain module. State carries on from call to call, so the host starts a
+  new job wherever it needs a fresh state. The joined outputs are saved as `last_outputs`.
+- With `measure_memory`, `load_memory_bytes` is the growth of resident memory over the load, and
+  `run_memory_bytes` its further growth over the calls. The host discards the times of such a round.
+- With `save_outputs`, the last call's outputs are written beside the reply as `<job id>.output<index>.bin`. A
+  scalar has the dtype `int64`, `float64` or `bool`. Any other output that is no tensor keeps its place, with
+  the dtype `none` and no file.
+- With `profile`, the runner sleeps `sleep_before_profile_ns` after the warm-up, and writes the ETDump as
+  `<job id>.etdump`. Its last calls are those of `samples_ns`.
+- A failure is a reply with the status `error` and no samples. A job of another `version` fails at the stage
+  `job`, in a reply of the runner's own version.
+- The reply is written under a temporary name and renamed, after its other files. It holds no NaN or Infinity.
 """
 
 from __future__ import annotations

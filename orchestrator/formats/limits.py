@@ -1,4 +1,4 @@
-"""Bounds on what is read, well above what real tools write. docs/formats.md lists them."""
+"""Bounds on what is read, well above what real tools write. docs/reference/input-limits.md lists them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The changes of one branch, grouped by their likely cause."""
+"""The changes of one branch, grouped by their likely cause.
+
+The cause is `os` if the phone's OS changed and the code cannot explain the step, and `phone` if at least a
+third of a phone's series moved while other phones held or the commit stayed. It is `runtime` if the runtime's
+version changed, `commit` if the changes share a range of commits, and otherwise `unknown`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""How a point was measured. Points of unlike methods share a series, but never a level."""
+"""How a point was measured. Points of unlike methods share a series, but never a level.
+
+A step between two methods is no regression, unless the change of method cannot explain it. A regression that
+stood before the change stands until it is accepted, or until an improvement as large undoes it.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""From a source's readings and a reply's phases to one round's energy. docs/energy.md gives the reasons."""
+"""From a source's readings and a reply's phases to one round's energy.
+
+A round keeps an idle, a working and an idle window. The start of each is left out, since its readings may
+tell of the window before. The power above the mean of the idle windows, times the time of a call, is that
+call's energy. An LLM has a further window of prefills alone, and the two give the power of decoding.
+
+A gauge's sign is that of an unplugged phone's current, and its unit is the one that makes the idle power
+plausible. A step in which a counter wraps, leaps or stalls is left out, as is a round with too few others.
+"""
 
 from __future__ import annotations
 

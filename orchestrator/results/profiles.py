@@ -1,4 +1,4 @@
-"""A case's stored profile. docs/profiling.md describes its fields."""
+"""A case's stored profile. docs/reference/profiling.md lists its fields."""
 
 from __future__ import annotations
 

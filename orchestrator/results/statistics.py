@@ -1,4 +1,4 @@
-"""One estimate and its 95% interval from the rounds of a case. docs/methodology.md gives the reasons."""
+"""One estimate and its 95% interval from the rounds of a case. See docs/reference/methodology.md."""
 
 from __future__ import annotations
 

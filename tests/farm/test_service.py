@@ -349,7 +349,7 @@ def test_an_archive_s_stray_entry_is_left_out_with_a_warning(pocketbench, farm, 
 def test_the_documented_policy_grants_exactly_the_calls_that_are_made():
     root = Path(__file__).parents[2]
     policy = json.loads(
-        re.search(r"```json(.*?)```", (root / "docs/farm.md").read_text("utf-8"), re.DOTALL)[1]
+        re.search(r"```json(.*?)```", (root / "docs/reference/farm.md").read_text("utf-8"), re.DOTALL)[1]
     )
     source = "".join(path.read_text("utf-8") for path in (root / "orchestrator/commands/farm").glob("*.py"))
     calls = re.findall(r'farm\.(?:call|listing)\(\s*"(\w+)"', source)

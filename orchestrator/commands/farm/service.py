@@ -129,7 +129,8 @@ def _refusal(action: str, response: Json, refused: str) -> PocketbenchError:
     if code.startswith("AccessDenied"):
         return PocketbenchError(
             "farm-denied",
-            f"These credentials may not call devicefarm:{action}. Grant the IAM policy in docs/farm.md.",
+            f"These credentials may not call devicefarm:{action}. "
+            "Grant the IAM policy in docs/reference/farm.md.",
         )
     if code in _THROTTLED or status == 429:
         return TransientError(

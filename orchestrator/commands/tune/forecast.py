@@ -21,7 +21,7 @@ from orchestrator.runners import launch_hold
 
 TENSOR_EXPORT_S = 20.0
 LLM_EXPORT_S, LAYER_S, BILLION_WEIGHTS_S = 10.0, 3.0, 60.0
-"""Fitted to the exports in docs/performance.md."""
+"""Fitted to the exports in docs/reference/benchmarks.md."""
 UNKNOWN_LLM_EXPORT_S = 300.0
 ROUND_S = 1.5
 """A launch, a load and the calls of a small model."""

@@ -1,4 +1,11 @@
-"""The tuned route's model. For a Llama it has the operators of ExecuTorch's export_llm, and runs as fast."""
+"""The tuned route's model. For a Llama it has the operators of ExecuTorch's export_llm, and runs as fast.
+
+Where a sliding window is shorter than the context, a prompt is taken 512 tokens at a time, since the window's
+mask would otherwise take memory for the square of the context.
+
+If an answer crosses LongRoPE's trained length, transformers' `generate` computes its cache again, and this
+model does not. The text then differs, but the time for each token does not.
+"""
 
 from __future__ import annotations
 

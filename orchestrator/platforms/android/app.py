@@ -1,4 +1,12 @@
-"""One round in the app: launch it, watch it from the phone, read its reply, and leave nothing behind."""
+"""One round in the app: launch it, watch it from the phone, read its reply, and leave nothing behind.
+
+The activity gets its job's path as the extra `job`. It empties its external files folder, writes `<job
+id>.json` there, and ends its process. A secondary user's folder is closed to the shell, so there the reply is
+read from `content://APPLICATION_ID.replies/`. The APK's `versionName` is its build id.
+
+The app is a release build, because a debuggable one runs its Java more slowly. It makes its inputs once,
+because a runtime that is given none fills its own inside every call.
+"""
 
 from __future__ import annotations
 

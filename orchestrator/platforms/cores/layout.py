@@ -1,4 +1,14 @@
-"""The rules: which CPUs form a cluster, and which clusters are performant. docs/cores.md explains them."""
+"""The rules: which CPUs form a cluster, and which clusters are performant.
+
+No rule looks at the name of a phone or a chip. CPUs with the same design, capacity, top frequency and
+hardware cluster form a cluster, and an offline core takes these from the others in its clock domain. A known
+design decides its cluster's kind. If all cores are alike, or all are efficiency cores, they all count.
+
+Any other cluster's kind is a guess, and the answer is then not `certain`. Nor is it where a whole cluster is
+offline, or where the kernel's list of CPUs is missing. Old kernels print one design for all cores, which is
+believed only if nothing else tells the cores apart. The first Kryo's slower cores are its big design at a
+lower clock; they count as efficiency cores, but never for certain.
+"""
 
 from __future__ import annotations
 

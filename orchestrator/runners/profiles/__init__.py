@@ -1,4 +1,4 @@
-"""The per-operator profile, from the runtime's ETDump. docs/profiling.md describes its fields."""
+"""The per-operator profile, from the runtime's ETDump. docs/reference/profiling.md lists its fields."""
 
 from orchestrator.runners.profiles.by_operator import read
 from orchestrator.runners.profiles.trace import write_trace

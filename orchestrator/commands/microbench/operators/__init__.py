@@ -1,4 +1,5 @@
 """The operators of `pocketbench op`. NAME.py holds the function NAME, and is all that an operator needs.
 
-docs/operators.md says what such a file may hold. The files import torch, so only child processes run them.
+docs/reference/profiling.md says what such a file may hold. The files import torch, so only child processes
+run them.
 """

@@ -1,4 +1,10 @@
-"""Builds the APK from what pip and Maven Central supply, with no Android SDK, system JDK or Gradle."""
+"""Builds the APK from what pip and Maven Central supply, with no Android SDK, system JDK or Gradle.
+
+ECJ compiles the app against `declarations/`. ProGuard replaces the bytecode that Android cannot run, dx makes
+the dex files, and `tools/Links.java` checks that each member that the app calls exists. ARSCLib writes the
+binary manifest, and apksig signs the APK with scheme v2. An AAR with bytecode above Java 11, or with nested
+classes that use each other's private members, needs --gradle.
+"""
 
 from __future__ import annotations
 

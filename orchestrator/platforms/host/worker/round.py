@@ -1,4 +1,4 @@
-"""One round inside a worker process, in the steps of docs/protocol.md."""
+"""One round inside a worker process, in the steps of `base.protocol`."""
 
 from __future__ import annotations
 

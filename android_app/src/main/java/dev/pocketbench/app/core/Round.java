@@ -5,7 +5,7 @@ import java.util.concurrent.TimeUnit;
 import org.json.JSONException;
 import org.json.JSONObject;
 
-/** The steps of docs/protocol.md that tensor models and LLMs share. */
+/** The steps of orchestrator/base/protocol.py that tensor models and LLMs share. */
 abstract class Round {
   private static final int WIPE_STRIDE = 32;
 
