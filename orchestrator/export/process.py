@@ -194,3 +194,14 @@ def one_process() -> Iterator[Child]:
     finally:
         _shared.reset(token)
         child.close()
+
+
+@contextmanager
+def another_process() -> Iterator[None]:
+    """Give this thread a new child for the block. A child serves one thread, and another has the old one."""
+    token = _shared.set(None)
+    try:
+        with one_process():
+            yield
+    finally:
+        _shared.reset(token)

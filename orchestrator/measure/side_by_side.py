@@ -65,7 +65,8 @@ def running(jobs: Sequence[Job], in_time: Callable[[], bool]) -> Iterator[Callab
     try:
         for thread in threads:
             thread.start()
-        yield _result
+        with process.another_process():  # The caller may run a reference for --quality meanwhile.
+            yield _result
     finally:
         pool.stop.set()
         for thread in filter(threading.Thread.is_alive, threads):

@@ -45,6 +45,24 @@ def test_jobs_that_fit_run_together_each_with_its_own_child():
     assert callers in children
 
 
+def test_the_caller_shares_no_child_with_a_job_and_then_has_its_own_again():
+    together = threading.Barrier(2, timeout=30)
+
+    def child_in_use():
+        with process.one_process() as child:
+            return child
+
+    def work():
+        together.wait()
+        return child_in_use()
+
+    jobs = [Job(work, 3) for _ in range(2)]
+    with process.one_process() as before:
+        with side_by_side.running(jobs, lambda: True) as result:
+            assert child_in_use() not in [result(job) for job in jobs]
+        assert child_in_use() is before
+
+
 def test_jobs_never_take_more_than_the_memory_unless_one_does_alone():
     running, seen = [], []
 
