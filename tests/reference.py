@@ -150,8 +150,9 @@ def metrics_page():
     return page(
         "Metrics",
         "orchestrator/base/metrics.py",
-        "A metric means the same on every platform and with every runner. Its name ends in its unit. Times "
-        "are in milliseconds, `mb` is 2^20 bytes, `gb` is 10^9 bytes, `mj` is millijoules and `w` is watts.",
+        "A metric means the same on every platform. Where another runtime's program measures it differently, "
+        "`compare` says how. A metric's name ends in its unit. Times are "
+        "in milliseconds, `mb` is 2^20 bytes, `gb` is 10^9 bytes, `mj` is millijoules and `w` is watts.",
         f"A case's **headline** metric is the first of these that it has: {codes(metrics.HEADLINES)}. "
         "It decides how long the run takes, ranks a sweep and decides `--fail-on-regression`, "
         "which also judges "

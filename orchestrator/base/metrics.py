@@ -46,8 +46,8 @@ PROGRAM_LOAD_TIME = Metric(
     "program_load_time",
     "ms",
     "lower",
-    meaning="This is the load time that ExecuTorch's minibench reports for a tensor model. It is kept apart "
-    "from model_load_time, which covers more.",
+    meaning="ExecuTorch's minibench loads an LLM twice, and this is its load as a plain program. It is kept "
+    "apart from model_load_time, which covers more.",
 )
 FIRST_INFERENCE_LATENCY = Metric(
     "first_inference_latency", "ms", "lower", meaning="This is the time of the first call after loading."

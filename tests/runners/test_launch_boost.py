@@ -60,6 +60,7 @@ def test_the_self_test_says_what_hold_a_phone_needs(lab, monkeypatch, phone_has,
     lab.add_phone(**{"emulated": False, "call_ms": 25} | phone_has)
     device = platforms.load("android").discover()[0]
     monkeypatch.setattr(device, "assumptions", lambda *_: [])
-    (check,) = selftest.run(device, Options(**options), Progress())
-    assert (check.name, check.status) == ("launch boost", status)
+    checks = {check.name: check for check in selftest.run(device, Options(**options), Progress())}
+    check = checks["launch boost"]
+    assert check.status == status
     assert words in f"{check.detail} {check.remedy}"
