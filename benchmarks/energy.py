@@ -83,7 +83,8 @@ def timings(model, source, count, rounds):
     from tests.command import pocketbench
 
     def latency(*flags):
-        ran = pocketbench("run", model, "-d", "android", "--rounds", rounds, "--no-history", *flags)
+        steady = ("--threads", 1, "--rounds", rounds)  # The virtual phone itself needs the other core.
+        ran = pocketbench("run", model, "-d", "android", *steady, "--no-history", *flags)
         assert (metrics.POWER.name in ran.rows) == bool(flags), ran.stdout
         return ran.rows[metrics.INFERENCE_LATENCY.name]["value"]
 

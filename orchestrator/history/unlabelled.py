@@ -1,6 +1,7 @@
-"""Joins a series to the rows of the same file that were stored with the backend `unknown`.
+"""Joins a series to the rows of the same file that were stored without its backend or its NPU's chip.
 
-Release a78a353 named a .pte at a URL before it had downloaded it, and a farm downloads it for every run.
+Release a78a353 gave the backend `unknown` to a .pte that it had yet to download, as a farm has in every run.
+It named an NPU's file by the delegate's id alone, such as `QnnBackend`.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from orchestrator.base import chips
 from orchestrator.results.rows import Row, SeriesKey
 
 Named = tuple[str, list[Row]]
@@ -15,7 +17,7 @@ Named = tuple[str, list[Row]]
 
 def carried_on(names: Iterable[str], series: Iterable[Named]) -> Iterator[Named]:
     """`series` has those names. Rows that a series took over still have their earlier name."""
-    families = {_family(name) for name in names if "|unknown|" in name and _is_unlabelled(name)}
+    families = {_family(name) for name in names if _is_unlabelled(name)}
     held: dict[SeriesKey, dict[str, list[Row]]] = {}
     for name, rows in series:
         if families and (family := _family(name)) in families:
@@ -37,8 +39,16 @@ def model_hashes(rows: Iterable[Row]) -> set[str]:
 
 
 def _is_unlabelled(series: str) -> bool:
-    return SeriesKey.parse(series).backend == "unknown"
+    key = SeriesKey.parse(series)
+    has_chip = any(map(_is_of_an_npu, key.workload))
+    return key.backend == "unknown" or ("Backend" in (key.backend or "") and not has_chip)
+
+
+def _is_of_an_npu(part: str) -> bool:
+    return part.partition("=")[0] in chips.SERIES
 
 
 def _family(series: str) -> SeriesKey:
-    return replace(SeriesKey.parse(series), backend=None, quantization=None)
+    key = SeriesKey.parse(series)
+    work = tuple(part for part in key.workload if not _is_of_an_npu(part))
+    return replace(key, backend=None, quantization=None, workload=work)

@@ -97,3 +97,11 @@ UNKNOWN, CPU, GPU = (PLAIN.replace("|||", f"|{how}|") for how in ("unknown|", "x
 def test_a_downloaded_file_carries_on_from_its_rows_with_no_backend(new, expected):
     before = (UNKNOWN, [0, 1], 50, "v1"), (UNKNOWN, [2], 50, "v2")
     assert judged(*before, *((series, [9], 50, model_hash) for series, model_hash in new)) == expected
+
+
+def test_an_npus_file_carries_on_unless_its_rows_mixed_two_power_modes():
+    before = "llama|QnnBackend||phone|binary|tokens/s"
+    burst, saver = (f"llama|qnn||phone|binary|chip=SM8650|power_mode={mode}|tokens/s" for mode in ("a", "b"))
+    assert judged((before, [0, 1], 50, "fast"), (burst, [9], 50, "fast")) == {burst: 3}
+    mixed = (before, [0], 50, "fast"), (before, [1], 20, "slow")
+    assert judged(*mixed, (burst, [9], 50, "fast"), (saver, [9], 20, "slow"))[before] == 2
