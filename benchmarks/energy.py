@@ -24,9 +24,11 @@ import argparse
 import sys
 from dataclasses import replace
 from statistics import median
+from unittest import mock
 
-from benchmarks import pairs
 from orchestrator.base import metrics
+from orchestrator.measure.energy import EnergyRounds
+from orchestrator.options import energy as energy_options
 from tests.energy.simulation import GAUGES, Load, Phone, measure
 
 TARGET = 0.93
@@ -78,20 +80,24 @@ def refusal(name, gauge):
     return met
 
 
-def timings(model, source, count, rounds):
+def timings(model, source, count):
+    """This machine drifts too much between two runs, so one comparison gives --energy to its side B alone."""
     from benchmarks import virtual
     from tests.command import pocketbench
 
-    def latency(*flags):
-        steady = ("--threads", 1, "--rounds", rounds)  # The virtual phone itself needs the other core.
-        ran = pocketbench("run", model, "-d", "android", *steady, "--no-history", *flags)
-        assert (metrics.POWER.name in ran.rows) == bool(flags), ran.stdout
-        return ran.rows[metrics.INFERENCE_LATENCY.name]["value"]
-
-    with virtual.phone(app=True, power=source, charging=source == "rails"):
-        result = pairs.alternate(lambda: latency("--energy"), latency, count)
-    pairs.report(f"{model} with --energy from the {source}, against without", result, unit="ms")
-    met = abs(result.ratio - 1) <= TIMINGS_WITHIN
+    # The virtual phone itself needs the other core.
+    words = ["-d", "android", "--threads", 1, "--rounds", count, "--iter", 10, "--warmup", 3, "--no-history"]
+    with (
+        virtual.phone(app=True, power=source, charging=source == "rails"),
+        mock.patch.object(energy_options, "wanted", lambda options: options.name == "with"),
+        mock.patch.object(EnergyRounds, "_rounds_that_fit", lambda *_: 3),
+    ):
+        ran = pocketbench("compare", model, model, "--name", "without", "--name", "with", "--energy", *words)
+    assert [row["model"] for row in ran.json["rows"] if row["metric"] == metrics.POWER.name] == ["with"]
+    [found] = [each for each in ran.json["comparisons"] if each["metric"] == metrics.INFERENCE_LATENCY.name]
+    met = abs(found["ratio"] - 1) <= TIMINGS_WITHIN
+    ratio = "{ratio:.3f}x ({low:.3f} to {high:.3f})".format_map(found)
+    print(f"{model} with --energy from the {source}, against without: {ratio}, {count} pairs")
     print(f"target within {TIMINGS_WITHIN:.0%}: {'met' if met else 'MISSED'}")
     return met
 
@@ -101,11 +107,10 @@ def main():
     parser.add_argument("--runs", type=int, default=400, help="for each simulated phone")
     parser.add_argument("--timings", nargs="?", const="mv2", metavar="MODEL")
     parser.add_argument("--source", choices=("rails", "gauge"), default="rails")
-    parser.add_argument("--pairs", type=int, default=10)
-    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--pairs", type=int, default=300)
     arguments = parser.parse_args()
     if arguments.timings:
-        return timings(arguments.timings, arguments.source, arguments.pairs, arguments.rounds)
+        return timings(arguments.timings, arguments.source, arguments.pairs)
     sources = enumerate((GAUGES | {"rails": None}).items())
     met = [coverage(name, gauge, arguments.runs, seed) for seed, (name, gauge) in sources]
     return all(met + [refusal(name, gauge) for name, gauge in GAUGES.items()])

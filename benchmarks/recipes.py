@@ -105,7 +105,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--llama-cpp", type=Path, metavar="PREFIX")
     parser.add_argument("--saved", type=Path, metavar="DIR")
-    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--rounds", type=int, default=8)
     arguments = parser.parse_args()
     prefix, names = arguments.llama_cpp, sorted(OURS, key=lambda name: name != "8da4w")
     with tempfile.TemporaryDirectory() as scratch:
