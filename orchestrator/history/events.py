@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import median, mode
 
+from orchestrator.base import metrics
 from orchestrator.history.changes import Cause, Event, Verdict
 from orchestrator.history.findings import Finding, Judged, coinciding, grouped
 from orchestrator.history.nights import DAY_S
@@ -138,12 +139,17 @@ def _mostly_changed(members: Sequence[Finding]) -> dict[str, list[object]]:
 
 
 def _event(cause: Cause, members: Sequence[Finding]) -> Event:
-    """Its time is the one that most of its changes give, and its commits those of the clearest among them."""
+    """Its time is the one that most of its changes give, and its commits those of the clearest among them.
+
+    A change in speed goes first, since a file's size has no noise but may have grown in another commit.
+    """
     ranked = sorted(members, key=lambda f: (GRAVITY.index(f.change.verdict), -abs(f.size), f.change.series))
     gravest = [finding for finding in ranked if finding.change.verdict == ranked[0].change.verdict]
     day = mode(finding.change.time[:10] for finding in gravest)
     typical = [finding for finding in gravest if finding.change.time.startswith(day)]
-    clearest = max(typical, key=lambda finding: abs(finding.size) / finding.noise).change
+    clearest = max(
+        typical, key=lambda f: (f.change.metric in metrics.HEADLINES, abs(f.size) / f.noise)
+    ).change
     percents = [abs(finding.change.percent) for finding in members if finding.change.percent is not None]
     return Event(
         cause=cause,

@@ -40,6 +40,8 @@ class Command:
 class Cell:
     text: str
     tone: Tone = "plain"
+    bar: float | None = None
+    """A share from 0 to 1, which the page draws as a bar in place of the text."""
 
 
 @dataclass(frozen=True)

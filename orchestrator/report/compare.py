@@ -205,7 +205,7 @@ def _unlike(pair: list[Comparison]) -> dict[str, tuple[str, str]]:
 
 
 def _notes(pair: list[Comparison]) -> list[str]:
-    signed = [f"A figure with a sign is {one.side} less A." for one in pair if one.ratio is None]
+    signed = [f"A figure with a sign is {one.side} minus A." for one in pair if one.ratio is None]
     return signed[:1] + [
         f"({number}) {aspect.capitalize()}. A: {a}. {pair[0].side}: {b}."
         for number, (aspect, (a, b)) in enumerate(_unlike(pair).items(), 1)

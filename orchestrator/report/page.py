@@ -62,6 +62,7 @@ class Scale:
     low: float
     high: float
     step: float
+    as_change: bool
 
     @classmethod
     def of(cls, table: Table) -> Scale | None:
@@ -81,11 +82,18 @@ class Scale:
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         first = math.floor(low / step)
-        return cls(first * step, max(math.ceil(high / step), first + 1) * step, step)
+        return cls(first * step, max(math.ceil(high / step), first + 1) * step, step, table.axis.as_change)
 
     @property
-    def ticks(self) -> list[float]:
-        return [self.low + self.step * n for n in range(round((self.high - self.low) / self.step) + 1)]
+    def ticks(self) -> dict[float, str]:
+        """Each place on the axis that has a label."""
+        places = [self.low + self.step * n for n in range(round((self.high - self.low) / self.step) + 1)]
+        return {at: f"{round(100 * at - 100, 6):+g}%" if self.as_change else f"{at:g}" for at in places}
+
+    @property
+    def least_width(self) -> int:
+        """In characters. On a narrower axis the labels would run into each other."""
+        return (len(self.ticks) - 1) * (max(map(len, self.ticks.values())) + 2)
 
     def percent(self, value: float) -> float:
         return round(min(max(100 * (value - self.low) / (self.high - self.low), 0), 100), 2)

@@ -22,7 +22,17 @@ from orchestrator.report import (
     run_pictures,
     wording,
 )
-from orchestrator.report.account import Account, Block, Line, Section, Sentence, Table, sentences, together
+from orchestrator.report.account import (
+    Account,
+    Block,
+    Cell,
+    Line,
+    Section,
+    Sentence,
+    Table,
+    sentences,
+    together,
+)
 from orchestrator.results import labels, rounds, sustained
 from orchestrator.results.rows import Row, SeriesKey
 from orchestrator.results.summary import CaseSummary, Summary
@@ -198,7 +208,7 @@ def _timeline(case: CaseSummary, points: list[sustained.Point]) -> list[Block]:
             wording.number(point["value"]),
             "" if point["temperature"] is None else f"{point['temperature']:.1f}",
             "" if point["thermal_status"] is None else str(point["thermal_status"]),
-            "#" * round(BAR_WIDTH * speed / max(speeds)),
+            Cell("#" * round(BAR_WIDTH * speed / max(speeds)), bar=speed / max(speeds)),
         )
         lines.append(Line(cells))
     table = Table(headers, lines, numbers=headers[:4])
@@ -211,7 +221,8 @@ def _timeline(case: CaseSummary, points: list[sustained.Point]) -> list[Block]:
 def verdict(sweep: Sweep) -> str:
     option = sweep.option.replace("_", " ")
     shared = f" ({wording.settings(sweep.others, sweep.others)})" if sweep.others else ""
-    best = ", ".join(map(str, sweep.best))
+    *others, last = map(str, sweep.best)
+    best = f"{', '.join(others)} and {last}" if others else last
     finding = {
         "best": f"{option} {best} is best",
         "tie": f"{option} {best} tie for the best",

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from orchestrator.report import figures, overview
+from orchestrator.report import figures, overview, wording
 from orchestrator.report import series_wording as words
 from orchestrator.report.account import Block, Chart, PageOnly, Sentence
 from orchestrator.results import rounds
@@ -70,9 +70,12 @@ def sustained(points: Sequence[Point]) -> Chart:
 
 
 def _settings(case: CaseSummary) -> Sentence:
+    """Those that the line under the case's heading leaves out."""
     row = next(iter(case.rows.values()))
-    facts = (*row.settings.items(), *row.provenance.items())
-    told = [*case.variant, *(f"{name} {words.short(value)}" for name, value in facts if value is not None)]
+    shown = wording.facts(row)
+    facts = [(name, value) for name, value in row.settings.items() if name not in shown]
+    facts += row.provenance.items()
+    told = [f"{name} {words.short(value)}" for name, value in facts if value is not None]
     return Sentence("; ".join(told), "quiet")
 
 

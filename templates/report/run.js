@@ -68,17 +68,21 @@ painters.tradeoff = ({ points, x: title }, width) => {
   const y = plot.panel(padded(extent(points.map((point) => point.y)), 0.18), 12, 164);
   plot.axis(ticks(plot.across, Math.round(width / 60)), 164, title);
   const inside = (value) => Math.min(plot.right, Math.max(plot.left, plot.x(value)));
-  const taken = [];
-  for (const point of points.filter(({ labels }) => matches(labels))) {
+  const shown = points.filter(({ labels }) => matches(labels));
+  const marks = shown.map((point) => [inside(point.x[0]), y(point.y) + 4]);
+  const letters = [];
+  const clear = ([a, b], others, gap) => others.every(([c, d]) => Math.abs(a - c) > gap || Math.abs(b - d) > gap);
+  for (const point of shown) {
     const [x, low, high] = point.x.map(inside);
     const at = y(point.y);
     plot.path("line", [[[low, at], [high, at]]]);
     plot.marks(point.star ? "solid good" : "dots large", point.star ? "star" : "dot", [[x, at]]);
-    // A letter takes the first corner that no other letter has.
+    // A letter takes the first corner that no other letter has, and if it can, one that no mark has.
     const corners = [[10, -6], [-10, -6], [10, 14], [-10, 14]].map(([right, down]) => [x + right, at + down]);
-    const free = corners.find(([a, b]) => taken.every(([c, d]) => Math.abs(a - c) > 11 || Math.abs(b - d) > 11));
+    const open = corners.filter((corner) => clear(corner, letters, 14));
+    const free = open.find((corner) => clear(corner, marks, 9)) ?? open[0];
     if (free) plot.text(point.key, ...free, "middle", "name");
-    if (free) taken.push(free);
+    if (free) letters.push(free);
     plot.readable(x, at, () => `(${point.key}) ${point.text}`);
   }
   return plot;

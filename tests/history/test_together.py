@@ -177,6 +177,13 @@ def test_events_come_worst_first_each_with_its_command(tmp_path):
         assert command in check.render(findings, format)
 
 
+def test_a_model_that_got_slower_and_larger_is_bisected_by_its_speed():
+    rows = [row(n, value) for n, value in enumerate(exactly(0.2, 20))]
+    rows += [row(n, 100 if n < 20 else 150, metric="model_size(mb)") for n in range(NIGHTS)]
+    [event] = history.check(results=Results(rows)).events
+    assert len(event.changes) == 2 and event.command.endswith("--metric tokens/s")
+
+
 def test_the_phones_of_a_night_need_not_run_at_one_time():
     moves = {0: (20, 0.7), 1: (21, 0.7)}
     rows = [

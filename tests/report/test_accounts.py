@@ -20,7 +20,7 @@ from tests.report.reading import lacking, words_of
 FORMATS = ("table", "markdown", "html")
 OPENINGS = {
     "one-case": "demo-llm (xnnpack, 8da4w) on demo phone: tokens/s 57.91 (95% interval",
-    "sweep": "demo-llm on demo phone: threads 6, 4 tie for the best",
+    "sweep": "demo-llm on demo phone: threads 6 and 4 tie for the best",
     "profile": "Figures are missing for 1 of 3 cases: 1 failed.",
     "comparison": "B is slower: tokens/s -9.9%",
     "short-comparison": "Too few rounds to tell",

@@ -68,6 +68,17 @@ def overflows(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
 
 
+def crowded_labels(page):
+    """The labels of a table's axis that run into the one before them."""
+    return page.locator("thead .axis span + span").evaluate_all(
+        """(labels) => {
+            const box = (label) => label.getBoundingClientRect();
+            const crowded = labels.filter((label) => box(label).left < box(label.previousSibling).right);
+            return crowded.map((label) => label.textContent);
+        }"""
+    )
+
+
 def test_each_kind_of_page_says_what_the_terminal_said(chromium, tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "300")
     (tmp_path / "blank.html").touch()
@@ -85,8 +96,9 @@ def test_each_kind_of_page_says_what_the_terminal_said(chromium, tmp_path, monke
         assert Counter(tokens(said)) - Counter(tokens(shown)) == {}
         assert kind == "tune" or lacking(said, shown) == []  # A terminal wraps the headers of tune's table.
         assert [p.id for p in result.problems if p.id not in shown or p.message not in shown] == []
-        page.set_viewport_size({"width": 360, "height": 800})
-        assert not overflows(page), kind
+        for width in (900, 360):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert not overflows(page) and crowded_labels(page) == [], kind
     assert (opened.errors, opened.requests) == ([], pages)
     page.close()
 
@@ -100,6 +112,8 @@ def test_a_run_shows_its_rounds_their_spread_and_the_temperature(visit):
     rounds.locator("select").select_option("model_load_time(ms)")
     assert float(readings(rounds)[0].split()[2]) == pytest.approx(80, rel=0.2)
     assert "thermal status 1" in readings(page.locator("figure.sustained"))[-3]
+    bars = [bar.bounding_box()["width"] for bar in page.locator(".share").all()]
+    assert bars[-1] / max(bars) == pytest.approx(0.68, abs=0.01)
     assert "ended at 68% of its peak speed. It throttled after 18 s" in page.inner_text(".conclusion")
     assert page.locator("img").count() == 0
 
