@@ -17,6 +17,7 @@ from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.commands import compare, compare_sides, outcome, overwriting, run
 from orchestrator.export import originals, sources
+from orchestrator.export.process import Killed
 from orchestrator.measure import case_options, planning
 from orchestrator.options import (
     ExportOptions,
@@ -33,8 +34,10 @@ from orchestrator.options import suite as suites
 from orchestrator.platforms.selection import Finder
 from orchestrator.report.compare_base import CaseOutcome
 
-SIDE_FILES = ("weights", "tokenizer", "aar", "apk", "binary", "quality_reference")
-"""The files, beside the model, that each side takes from its own checkout."""
+SIDE_FILES = ("weights", "tokenizer", "aar", "apk", "binary", "library", "quality_reference")
+"""The files, beside the model, that each side takes from its own checkout and is measured with."""
+OF_THIS_MACHINE = ("host-disk-full", "host-io", "download-failed")
+"""Failures that say nothing about the base, so they must not let the change pass as a new model."""
 NOT_COMPARED = ("device", "reference", "check_outputs")
 """One phone measures every case, and the change's expected outputs need not be the base's."""
 
@@ -130,7 +133,8 @@ def _moved(options: Options, root: Path, other: Path) -> Options:
             return tuple(map(move, value))
         return type(value)(_moved_path(value, root, other)) if value and is_local(str(value)) else value
 
-    return replace(options, **{name: move(getattr(options, name)) for name in ("model", *SIDE_FILES)})
+    files = ("model", "calibration", *SIDE_FILES)
+    return replace(options, **{name: move(getattr(options, name)) for name in files})
 
 
 def _moved_path(location: str | Path, root: Path, other: Path) -> str:
@@ -212,6 +216,10 @@ class _Comparer:
                 raise UsageError("no-base", f"It has no {os.path.relpath(file, base.root)}.")
             old = self._exported(base)
         except PocketbenchError as error:  # The change may be the one that adds the model, or mends it.
+            if isinstance(error, Killed) or error.id in OF_THIS_MACHINE:
+                raise PocketbenchError(
+                    error.id, f"The base could not be exported. {error.message}"
+                ) from error
             message = f"The base gives no model to compare with. {error.message}"
             return CaseOutcome(title, "new", [Problem("no-base", "warning", message, _name(change.options))])
         if _contents(old) == _contents(new):

@@ -44,6 +44,33 @@ def test_a_benchmark_that_the_change_points_at_another_file_is_compared_with_the
     assert verdicts(compare("--suite", "s.toml", "-d", "no-such-phone")) == (1, {"net": ("failed", False)})
 
 
+@pytest.mark.lab
+def test_a_change_to_a_library_alone_is_measured_with_each_sides_own(phone, tmp_path):
+    """The program prints the time that its library holds."""
+    for side, milliseconds in (("base", 10), ("change", 20)):
+        log = f"metric,value\ninference_latency(ms),{milliseconds}\n"
+        (tmp_path / side / "libtime.so").write_text(log, "utf-8")
+        program = tmp_path / side / "bench"
+        program.write_text('#!/system/bin/sh\ncat "${LD_LIBRARY_PATH%%:*}/libtime.so"\n', "utf-8")
+        program.chmod(0o755)
+    own = ("--runner", "binary", "--binary", "bench", "--args", "{model}", "--library", "libtime.so")
+    flags = ("--model", "v1.pte", *own, "-d", "android", "--rounds", 6, "--fail-on-regression")
+    ran = pocketbench("compare-base", "../base", *flags)
+    assert (ran.code, [case["verdict"] for case in ran.json["cases"]]) == (3, ["slower"])
+
+
+@pytest.mark.parametrize(
+    ("fault", "outcome"),
+    [("os.kill(os.getpid(), 9)", (1, "failed")), ("raise ValueError('a bug')", (0, "new"))],
+)
+def test_only_a_fault_of_the_base_itself_makes_a_model_new(tmp_path, fault, outcome):
+    sound = "return torch.nn.ReLU(), (torch.ones(2),)"
+    for side, body in (("base", fault), ("change", sound)):
+        (tmp_path / side / "net.py").write_text(f"import os, torch\ndef build():\n    {body}\n", "utf-8")
+    ran = compare("--model", "net.py:build", "-d", "host")
+    assert (ran.code, ran.json["cases"][0]["verdict"]) == outcome
+
+
 def test_a_model_that_is_missing_on_both_sides_fails():
     assert verdicts(compare("--model", "v3.pte")) == (1, {"v3": ("failed", False)})
 
