@@ -17,6 +17,7 @@ from orchestrator.options import (
     Options,
     QualityOptions,
     declared,
+    energy,
     flag,
     quality,
     runner_choice,
@@ -67,7 +68,7 @@ def options_of_sides(subjects: Sequence[str], settings: Mapping[str, Any]) -> li
 def _without_limits(options: Options) -> Options:
     """Another side may be the change that mends a broken limit. A still measures what a limit turns on."""
     scored = options.quality or (options.runner in OUR_RUNNERS and quality.wanted(options))
-    return replace(options, require=(), quality=scored)
+    return replace(options, require=(), quality=scored, energy=options.energy or energy.wanted(options))
 
 
 def _values(name: str, value: Any) -> list[Any]:

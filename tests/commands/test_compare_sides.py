@@ -12,6 +12,7 @@ import pytest
 import orchestrator
 from orchestrator.base.errors import UsageError
 from orchestrator.commands import compare_sides, saved_runs
+from orchestrator.options import energy
 from orchestrator.report import compare as report
 from orchestrator.results import run_folder
 from orchestrator.results.record import RunRecord
@@ -31,6 +32,11 @@ def sides(models, **settings):
 
 def each(name, models, **settings):
     return [getattr(options, name) for options in sides(models, **settings)]
+
+
+def test_a_limit_on_energy_binds_only_b_but_measures_a_too():
+    a, b = sides("a.pte b.pte", require=["energy_per_inference<=5"])
+    assert (a.require, energy.wanted(a), bool(b.require), energy.wanted(b)) == ((), True, True, True)
 
 
 def test_a_flag_that_is_given_once_goes_to_the_sides_whose_runner_takes_it():
