@@ -43,7 +43,7 @@ def bind(cases: Sequence[Case], exports: Mapping[Case, Planned]) -> None:
         for text in case.options.require:
             # An NPU's case keeps such a limit, so that it does not pass unseen beside a case that meets it.
             if memory.cannot_pass(case.record, limits.parse(text)):
-                needs[text] = f"a model that is not on an NPU, since the figure lacks {memory.NPU_BUFFERS}"
+                needs[text] = f"another backend, since the figure lacks {memory.lacks(case.record)}"
             else:
                 kept.add(text)
     if unbound := [text for text in needs if text not in kept]:

@@ -14,7 +14,7 @@ from orchestrator.results.record import CaseRecord, RoundRecord
 
 SWAPPED_BYTES = 16 << 20
 """Less than this may go to swap from any app, as the system tidies up."""
-NPU_BUFFERS, GPU_BUFFERS = "the NPU's buffers", "the GPU's buffers"
+NPU_BUFFERS, GPU_BUFFERS, CORE_ML_BUFFERS = "the NPU's buffers", "the GPU's buffers", "Core ML's buffers"
 NEAR = 0.85
 """The share of a limit from which a round counts as near it."""
 
@@ -33,7 +33,7 @@ def definition(case: CaseRecord) -> str:
 
 
 def is_partial(case: CaseRecord, metric: str) -> bool:
-    """Whether this figure is only a lower bound. An NPU's case knows that before it has run."""
+    """Whether this figure is only a lower bound. On an NPU or Core ML, that is known before any round."""
     return metric in metrics.ANY_MEMORY and bool(lacks(case))
 
 
@@ -44,16 +44,19 @@ def cannot_pass(case: CaseRecord, limit: Limit) -> bool:
 
 def lacks(case: CaseRecord) -> str:
     """What its memory figures do not count, in words. It is empty if they are whole."""
-    return NPU_BUFFERS if _uses_npu(case) else GPU_BUFFERS if _gpu_is_unseen(case) else ""
+    return _held_outside(case) or (GPU_BUFFERS if _gpu_is_unseen(case) else "")
 
 
 def _gpu_is_unseen(case: CaseRecord) -> bool:
     on_gpu = "vulkan" in (case.backend or "") or case.settings.get("processor") == chips.GPU
-    return on_gpu and {entry.reply.gpu_memory_bytes for entry in rounds.timed(case) if entry.reply} == {0}
+    return on_gpu and {entry.reply.gpu_memory_bytes for entry in rounds.in_turns(case) if entry.reply} == {0}
 
 
-def _uses_npu(case: CaseRecord) -> bool:
-    return case.settings.get("processor") not in (None, chips.GPU)
+def _held_outside(case: CaseRecord) -> str:
+    """The buffers that a driver or another process holds for the model, if there are any."""
+    if "coreml" in (case.backend or ""):
+        return CORE_ML_BUFFERS
+    return "" if case.settings.get("processor") in (None, chips.GPU) else NPU_BUFFERS
 
 
 def _counted(case: CaseRecord) -> list[str]:
@@ -73,10 +76,10 @@ def doubts(case: CaseRecord) -> Iterator[tuple[str, str]]:
             "other apps, or use a smaller model or context.",
         )
     yield from _near_limit(case, timed)
-    if _uses_npu(case) and any(reply.peak_memory_bytes for _, reply in timed):
+    if (buffers := _held_outside(case)) and any(reply.peak_memory_bytes for _, reply in timed):
         yield (
             "npu-memory-uncounted",
-            f"The memory figures do not count {NPU_BUFFERS}, which its driver holds outside the process. "
+            f"The memory figures do not count {buffers}, which are held outside the process. "
             "Allow for at least the size of the model on top.",
         )
     if _gpu_is_unseen(case):

@@ -34,10 +34,13 @@ def test_only_rows_of_memory_say_what_was_counted_and_their_series_carry_on():
     assert (old[PEAK].series, old[PEAK].provenance, new[HELD].value) == (new[PEAK].series, {}, 0)
 
 
-def test_a_gpu_model_whose_buffers_are_unseen_says_so_and_gets_no_verdict_on_memory():
-    cpu, gpu = run(gpu_memory=0), run(backend="vulkan", gpu_memory=0, peak_memory=100)
-    assert summarize(gpu).cases[0].rows[PEAK].provenance["memory_lacks"] == "the GPU's buffers"
-    found = saved_runs.compare([cpu, gpu], 0.02, force=False).comparisons
+@pytest.mark.parametrize(
+    ("backend", "lack"), [("vulkan", "the GPU's buffers"), ("coreml", "Core ML's buffers")]
+)
+def test_a_model_whose_buffers_are_unseen_says_so_and_gets_no_verdict_on_memory(backend, lack):
+    cpu, other = run(gpu_memory=0), run(backend=backend, gpu_memory=0, peak_memory=100)
+    assert summarize(other).cases[0].rows[PEAK].provenance["memory_lacks"] == lack
+    found = saved_runs.compare([cpu, other], 0.02, force=False).comparisons
     assert {one.metric: one.verdict for one in found} == {LATENCY: "same", PEAK: "inconclusive"}
 
 
@@ -97,6 +100,7 @@ LIMITED = Conditions(memory_limit_bytes=1000 * MB, available_memory_bytes=4000 *
         ({"gpu_memory": 0}, None, ""),
         ({"gpu_memory": 40, "backend": "vulkan"}, None, ""),
         ({"gpu_memory": 0, "backend": "vulkan"}, "gpu-memory-unseen", "does not report"),
+        ({"backend": "coreml"}, "npu-memory-uncounted", "Core ML's buffers"),
     ],
 )
 def test_doubts(settings, problem, words):

@@ -88,6 +88,7 @@ class Candidate(Runner):
         self.true_ms.append(CALL_MS * self.level * true)
         calls = [round(CALL_MS * 1e6 * self.level * measured)] * CALLS
         fields = {"load_ns": 10**7, "samples_ns": calls, "peak_memory_bytes": self.memory_mb << 20}
+        fields["gpu_memory_bytes"] = 0  # As on a phone that does not report it.
         return Outcome(reply=Reply(version=1, job_id="", build_id="", status="ok", **fields))
 
 

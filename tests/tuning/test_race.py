@@ -341,3 +341,13 @@ def test_what_hits_both_rounds_of_a_turn_cancels(turns):
     mirrored = pairing.lag(LATENCY, readings([ratio for ratio, _ in turns]), readings([1] * len(turns)))
     assert math.isclose(mirrored.ratio.value * steady.ratio.value, 1)
     assert drifting.ratio.low <= drifting.ratio.value <= drifting.ratio.high
+
+
+@pytest.mark.parametrize("goal", [{"optimize": "peak_memory(mb)"}, {"require": ["peak_memory<=200"]}])
+def test_a_gpu_candidate_whose_buffers_turn_out_unseen_cannot_win_on_memory(goal):
+    phone = Phone()
+    found = Search(phone, [Candidate(phone, 1.0, memory_mb=150), Candidate(phone, 0.5, memory_mb=50)], **goal)
+    found.cases[1].record.backend = "vulkan"
+    best, gpu = found.run().decisions[0].choices
+    assert (best.model, best.status, gpu.status) == ("0", "best", "failed")
+    assert "would lack the GPU's buffers" in gpu.reason

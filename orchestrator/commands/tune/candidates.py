@@ -24,7 +24,6 @@ from orchestrator.measure.planning import EXPORTED, Plan
 from orchestrator.options import OUR_RUNNERS, Options, RunOptions, limits, quality
 from orchestrator.platforms import HOST, cores
 from orchestrator.platforms.host import machine
-from orchestrator.results import memory
 
 MAX_CANDIDATES = 500
 SEARCHED = ("backend", "quant", "threads")
@@ -85,11 +84,10 @@ def plan(
 
 
 def _leave_out_partial_memory(contest: Contest) -> None:
-    """A figure that is only a lower bound must neither meet a limit nor win."""
+    """Where only a round shows that a figure is partial, as on a GPU, the race drops the candidate."""
     for case in contest.group.pending:
-        if partial := [name for name in contest.judged if memory.is_partial(case.record, name)]:
-            lack = f"Its {partial[0]} would lack {memory.lacks(case.record)}"
-            contest.left_out[case] = f"{lack}. To include it, use model_size instead."
+        if lack := contest.with_partial_memory(case.record):
+            contest.left_out[case] = lack.message
             case.record.state, case.record.problems = "skipped", []
 
 

@@ -10,7 +10,7 @@ from orchestrator.base.errors import PocketbenchError
 from orchestrator.base.problems import Problem
 from orchestrator.measure.cases import Case, Group
 from orchestrator.options.limits import Limit
-from orchestrator.results import energy, quality, rounds, summary
+from orchestrator.results import energy, memory, quality, rounds, summary
 from orchestrator.results.record import CaseRecord
 from orchestrator.results.statistics import Estimate
 from orchestrator.results.tuning import Figure
@@ -89,6 +89,14 @@ class Contest:
             if figures[name].value <= 0:
                 message = f"Its {name} is not above zero, so it is only noise. Take more --rounds."
                 return PocketbenchError("energy-unclear", message)
+        return None
+
+    def with_partial_memory(self, record: CaseRecord) -> PocketbenchError | None:
+        """A figure that is only a lower bound must neither meet a limit nor win."""
+        for name in self.judged:
+            if memory.is_partial(record, name):
+                lack = f"Its {name} would lack {memory.lacks(record)}."
+                return PocketbenchError("metric-missing", lack, "To include it, use model_size instead.")
         return None
 
     def over_limit_when_fresh(self, record: CaseRecord) -> DroppedError | None:

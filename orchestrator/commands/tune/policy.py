@@ -162,6 +162,8 @@ class TunePolicy(Policy):
                 self._prune(case)
                 confirmed = self._fresh_turns_wanted(case) <= 0
                 if taken := rounds.in_turns(case.record):
+                    if lack := self._contest.with_partial_memory(case.record):
+                        raise lack
                     self._require_energy(case, confirmed)
                     has_energy = any(entry.energy and entry.energy.values for entry in taken)
                     needed = [
