@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator import export
-from orchestrator.base import digests, downloads
+from orchestrator.base import digests, downloads, metrics
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
 from orchestrator.commands import compare, compare_sides, outcome, overwriting, run
 from orchestrator.export import originals, sources
 from orchestrator.export.process import Killed
-from orchestrator.measure import case_options, planning
+from orchestrator.measure import case_limits, case_options, planning
 from orchestrator.options import (
     ExportOptions,
     Options,
@@ -27,12 +27,14 @@ from orchestrator.options import (
     compare_options,
     declared,
     given,
+    limits,
     only,
     quality,
 )
 from orchestrator.options import suite as suites
 from orchestrator.platforms.selection import Finder
 from orchestrator.report.compare_base import CaseOutcome
+from orchestrator.results import requirements
 
 SIDE_FILES = ("weights", "tokenizer", "aar", "apk", "binary", "library", "quality_reference")
 """The files, beside the model, that each side takes from its own checkout and is measured with."""
@@ -71,14 +73,18 @@ def compare_base(
     devices = list(dict.fromkeys(options.device for options in requests))
     if values.get("device") and len(devices) > 1:
         raise UsageError("bad-option", "A change is compared with its base on one phone. Give one --device.")
-    cases = _cases(case_options.fitted(requests), here)
+    cases = _cases(requests, here)
     moved = [_moved(options, here, base) for options in cases]
-    dropped = [options for options in _cases_of_the_base(base, suite, values) if options not in moved]
+    of_the_base = _cases_of_the_base(base, suite, values)
+    dropped = [options for options in of_the_base if options not in moved]
+    moved = [options if options in of_the_base else _as_it_was(options, dropped) for options in moved]
+    # A phone's case must not pass on the host because the suite happens to name the host first.
+    device = next((each for each in devices if each != "host"), "host")
     outcomes = []
     with tempfile.TemporaryDirectory(prefix="pocketbench-") as scratch:
-        comparer = _Comparer(Path(scratch), devices[0], whole, threshold, progress)
+        comparer = _Comparer(Path(scratch), device, whole, threshold, progress)
         for options, earlier in zip(cases, moved, strict=True):
-            sides = _Side(base, _as_it_was(earlier, dropped)), _Side(here, options)
+            sides = _Side(base, _calibrated(earlier, options)), _Side(here, options)
             outcomes.append(found := comparer.outcome(*sides))
             if found.summary and found.summary.interrupted:
                 break
@@ -96,6 +102,7 @@ def exit_code(outcomes: Sequence[CaseOutcome], fail_on_regression: bool) -> int:
 def _cases(requests: Sequence[Options], root: Path) -> list[Options]:
     """With whole paths, and without what a comparison has no use for. Cases that are then equal are one."""
     unused = [*(declared(Options).keys() - {"model", *compare_options()}), *NOT_COMPARED]
+    requests = case_options.calibrated_where_it_applies(case_options.fitted(requests))
     cases = (_moved(case_options.without(options, unused), root, root) for options in requests)
     return list(dict.fromkeys(map(_with_whole_quality_paths, cases)))
 
@@ -110,7 +117,7 @@ def _cases_of_the_base(base: Path, suite: Path | None, values: Mapping[str, Any]
     with suppress(UsageError):  # The change may be the one that adds the suite, or mends it.
         if suite:
             requests, _ = run.requested(values, Path(_moved_path(suite, Path.cwd(), base)))
-            return _cases(case_options.fitted(requests), base)
+            return _cases(requests, base)
     return []
 
 
@@ -123,6 +130,12 @@ def _as_it_was(options: Options, dropped: Sequence[Options]) -> Options:
     return replace(
         options, **{name: getattr(alike[0], name) for name in (*declared(ExportOptions), *SIDE_FILES)}
     )
+
+
+def _calibrated(base: Options, change: Options) -> Options:
+    """A calibration file that is not committed lies only in the working folder, and then serves both."""
+    lacks_it = base.calibration and not os.path.exists(base.calibration)  # noqa: PTH110  It never raises.
+    return replace(base, calibration=change.calibration) if lacks_it else base
 
 
 def _moved(options: Options, root: Path, other: Path) -> Options:
@@ -221,14 +234,18 @@ class _Comparer:
                     error.id, f"The base could not be exported. {error.message}"
                 ) from error
             message = f"The base gives no model to compare with. {error.message}"
+            if new.require:
+                message += " Its limits were not judged, so judge them with `pocketbench run`."
             return CaseOutcome(title, "new", [Problem("no-base", "warning", message, _name(change.options))])
         if _contents(old) == _contents(new):
             return CaseOutcome(title, "unchanged")
+        new, unjudged = _with_limits_that_bind(new)
         values = _for_both(old, new, _name(change.options)) | self._waits | {"no_history": True}
         values["device"] = self._one_phone()
         summary = compare.compare(
             [old.model, new.model], values, self._progress, threshold=self._threshold, fallback=False
         )
+        summary.problems += unjudged
         # Its commands would name exports that are deleted when this command ends.
         summary.command, summary.cases = None, [replace(case, command=None) for case in summary.cases]
         return CaseOutcome(title, "failed" if summary.failed else "compared", summary.problems, summary)
@@ -269,9 +286,25 @@ def _name(options: Options) -> str:
     return options.name or Path(case_options.public(options.model)).name
 
 
+def _with_limits_that_bind(options: Options) -> tuple[Options, list[Problem]]:
+    """A suite's limit may be meant for another kind of model, or need an option that `compare` lacks."""
+    model = None if planning.is_foreign(options) else export.describe(options)
+    of_any_model, of_this_one = (case_limits.lacked(options, each) for each in (None, model))
+    bound = {text: metrics.ALL[limits.parse(text).metric] for text in options.require}
+    unjudged = [
+        Problem(requirements.UNJUDGED, "warning", f"The limit {text} was not judged, as it needs {need}.")
+        for text, metric in bound.items()
+        if (need := of_any_model.get(metric))
+    ]
+    kept = tuple(text for text, metric in bound.items() if metric not in of_this_one)
+    return replace(options, require=kept), unjudged
+
+
 def _for_both(old: Options, new: Options, name: str) -> dict[str, Any]:
     """The flags of `compare` for these two exported cases."""
-    values = given(case_options.without(new, ("model", *case_options.SET_AT_EXPORT)))
+    in_the_file = () if planning.is_foreign(new) else case_options.SET_AT_EXPORT
+    used_up = [option for option in in_the_file if f"{{{option}}}" not in (new.args or "")]
+    values = given(case_options.without(new, ("model", *used_up)))
     values |= {option: [values[option]] for option in compare_sides.SEPARATORS if option in values}
     values["name"] = [f"{name} (base)", f"{name} (change)"]
     for option in SIDE_FILES:

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests import checkouts, models
@@ -69,6 +70,43 @@ def test_only_a_fault_of_the_base_itself_makes_a_model_new(tmp_path, fault, outc
         (tmp_path / side / "net.py").write_text(f"import os, torch\ndef build():\n    {body}\n", "utf-8")
     ran = compare("--model", "net.py:build", "-d", "host")
     assert (ran.code, ran.json["cases"][0]["verdict"]) == outcome
+
+
+def test_dropping_one_variant_from_a_suite_leaves_the_other_unchanged():
+    for suite, quant in (("../base/s.toml", '["none", "int8"]'), ("s.toml", '["int8"]')):
+        Path(suite).write_text(f'[[benchmark]]\nmodel = "mv2"\nquant = {quant}', "utf-8")
+    assert verdicts(compare("--suite", "s.toml", "-d", "host")) == (
+        0,
+        {"mv2, quant=int8": ("unchanged", False)},
+    )
+
+
+def test_a_calibration_file_of_one_checkout_serves_both_and_only_where_it_applies():
+    np.save("real.npy", np.ones((2, 3, 224, 224), np.float32))
+    suite = '[[benchmark]]\nmodel = "mv2"\nquant = ["none", "int8"]\ncalibration = "real.npy"'
+    for path in ("../base/s.toml", "s.toml"):
+        Path(path).write_text(suite, "utf-8")
+    ran = compare("--suite", "s.toml", "-d", "host")
+    assert (ran.code, [case["verdict"] for case in ran.json["cases"]]) == (0, ["unchanged"] * 2)
+
+
+def test_a_phones_case_is_not_measured_on_the_host_that_the_suite_names_first():
+    shutil.copy("v2.pte", "v1.pte")
+    on = '[[benchmark]]\nmodel = "{}"\ndevice = "{}"\n'
+    Path("s.toml").write_text(on.format("mv2", "host") + on.format("v1.pte", "no-such-phone"), "utf-8")
+    assert verdicts(compare("--suite", "s.toml")) == (
+        1,
+        {"mv2": ("unchanged", False), "v1": ("failed", False)},
+    )
+
+
+def test_a_limit_that_a_comparison_cannot_judge_does_not_fail_it():
+    shutil.copy("v2.pte", "v1.pte")
+    limits = 'require = ["tokens/s>=1", "load_memory_growth<=500"]'
+    Path("s.toml").write_text(f'[[benchmark]]\nmodel = "v1.pte"\nmeasure_memory = true\n{limits}', "utf-8")
+    ran = compare("--suite", "s.toml", "-d", "host")
+    assert verdicts(ran) == (0, {"v1": ("inconclusive", True)})
+    assert "load_memory_growth" in ran.problems["requirement-unjudged"]["message"]
 
 
 def test_a_model_that_is_missing_on_both_sides_fails():
