@@ -75,7 +75,7 @@ def _values(name: str, value: Any) -> list[Any]:
     """One value for all the sides, or one for each."""
     listed = validation.listed(name, value)
     if name in PER_SIDE:
-        return [_parted(name, each) for each in listed] or [value]
+        return [parted(name, each) for each in listed] or [value]
     if len(listed) > 1 and declared(Options)[name].default != ():
         raise UsageError(
             "bad-option",
@@ -85,7 +85,8 @@ def _values(name: str, value: Any) -> list[Any]:
     return [value]
 
 
-def _parted(name: str, value: Any) -> Any:
+def parted(name: str, value: Any) -> Any:
+    """One side's value, as a list if the option lets a side have several."""
     if name not in SEPARATORS or not isinstance(value, str) or value == UNSET:
         return value
     return [value] if os.path.exists(value) else re.split(SEPARATORS[name], value)  # noqa: PTH110  It never raises.

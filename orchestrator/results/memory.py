@@ -49,7 +49,8 @@ def lacks(case: CaseRecord) -> str:
 
 def _gpu_is_unseen(case: CaseRecord) -> bool:
     on_gpu = "vulkan" in (case.backend or "") or case.settings.get("processor") == chips.GPU
-    return on_gpu and {entry.reply.gpu_memory_bytes for entry in rounds.in_turns(case) if entry.reply} == {0}
+    seen = [entry.reply and entry.reply.gpu_memory_bytes for entry in rounds.in_turns(case)]
+    return on_gpu and bool(seen) and not any(seen)
 
 
 def _held_outside(case: CaseRecord) -> str:
@@ -82,7 +83,7 @@ def doubts(case: CaseRecord) -> Iterator[tuple[str, str]]:
             f"The memory figures do not count {buffers}, which are held outside the process. "
             "Allow for at least the size of the model on top.",
         )
-    if _gpu_is_unseen(case):
+    if _gpu_is_unseen(case) and any(reply.peak_memory_bytes for _, reply in timed):
         yield (
             "gpu-memory-unseen",
             "The model runs on the GPU, but this phone does not report an app's GPU memory, so the memory "

@@ -13,6 +13,7 @@ import pytest
 import orchestrator
 from orchestrator import export, history
 from orchestrator.base import interrupts, storage
+from orchestrator.commands.bisect.candidates import Listed
 from orchestrator.history.bisect_command import bisect_command
 from orchestrator.results import rounds, run_folder
 from orchestrator.results.rows import Row
@@ -309,3 +310,11 @@ def test_a_planted_slowdown_is_found_on_a_phone_past_a_commit_that_does_not_buil
     assert ran.json["culprit"]["ratio"] == pytest.approx(2, rel=0.3)
     assert repo.hashes[3][:10] in ran.problems["candidate-skipped"]["message"]
     assert [path.name for path in phone.path("/data/app").iterdir()] == [APPLICATION_ID]
+
+
+@pytest.mark.parametrize(
+    ("libraries", "taken"), [(["a", "b,c"], [["a"], ["b", "c"]]), (["a,b"], [["a", "b"], ["a", "b"]])]
+)
+def test_each_binary_of_a_list_gets_its_own_libraries(libraries, taken):
+    listed = Listed(["m.gguf"], {"binary": [sys.executable] * 2, "library": libraries})
+    assert [list(map(str, options.library)) for options in listed.asked] == taken

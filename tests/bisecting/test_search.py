@@ -16,6 +16,7 @@ from orchestrator.results.bisection import Culprit
 from orchestrator.runners.base import Outcome
 from tests import simulated
 from tests.bisecting.simulation import Simulation
+from tests.tuning import simulation as tuning
 
 
 def step(at, size=0.1):
@@ -171,3 +172,13 @@ def test_a_rate_is_worse_where_it_is_lower_and_keeps_its_own_ratio(metric, probl
     result = search.run()
     assert [problem.id for problem in result.problems] == problems
     assert result.culprit == (None if problems else Culprit("5", "6", "tokens/s", *[pytest.approx(0.8)] * 3))
+
+
+def test_a_memory_figure_that_is_only_a_lower_bound_is_not_bisected():
+    phone = tuning.Phone()
+    found = Simulation(4, lambda place: tuning.Candidate(phone, 1), phone.clock, phone.device)
+    found.inquiry.metric = "peak_memory(mb)"
+    for case in found.group.cases:
+        case.record.backend = "coreml"
+    result = found.run()
+    assert result.outcome != "same" and any("Core ML's buffers" in each.message for each in result.problems)

@@ -100,6 +100,7 @@ LIMITED = Conditions(memory_limit_bytes=1000 * MB, available_memory_bytes=4000 *
         ({"gpu_memory": 0}, None, ""),
         ({"gpu_memory": 40, "backend": "vulkan"}, None, ""),
         ({"gpu_memory": 0, "backend": "vulkan"}, "gpu-memory-unseen", "does not report"),
+        ({"backend": "vulkan"}, "gpu-memory-unseen", "does not report"),
         ({"backend": "coreml"}, "npu-memory-uncounted", "Core ML's buffers"),
     ],
 )

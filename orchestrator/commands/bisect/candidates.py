@@ -16,6 +16,7 @@ from orchestrator.base import downloads
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
+from orchestrator.commands import compare_sides
 from orchestrator.commands.bisect import builds
 from orchestrator.commands.bisect.repository import Repository
 from orchestrator.measure import case_options, planning
@@ -24,7 +25,7 @@ from orchestrator.options import Options, declared, flag, validation
 MAX_LISTED = 1000
 ORDERING = ("aar", "binary")
 """Given several times, one of these makes the list."""
-PER_CANDIDATE = (*ORDERING, "runtime_commit", "tokenizer")
+PER_CANDIDATE = (*ORDERING, "runtime_commit", "tokenizer", "weights", "library")
 
 
 class Candidates(ABC):
@@ -62,6 +63,8 @@ class Candidates(ABC):
 class Listed(Candidates):
     def __init__(self, models: Sequence[str], settings: Mapping[str, Any]) -> None:
         lists = {name: validation.listed(name, settings[name]) for name in PER_CANDIDATE if name in settings}
+        lists = {name: [compare_sides.parted(name, each) for each in found] for name, found in lists.items()}
+        shared = {**settings, **{name: found[0] for name, found in lists.items() if found}}
         lists = {name: found for name, found in ({"model": list(models)} | lists).items() if len(found) > 1}
         ordering = next((name for name in ("model", *ORDERING) if name in lists), None)
         if ordering is None or not models:
@@ -74,8 +77,10 @@ class Listed(Candidates):
             raise UsageError("bad-option", f"The list has {count} entries, over {MAX_LISTED}. Shorten it.")
         if uneven := [name for name, found in lists.items() if len(found) != count]:
             message = f"{flag(uneven[0])} takes one value, or one for each of the {count} in the list."
+            if uneven[0] in compare_sides.SEPARATORS:
+                message += " Put commas between the files of one entry."
             raise UsageError("bad-option", message)
-        shared = {**settings, "model": models[0]}
+        shared["model"] = models[0]
         self.asked = [single(shared | {name: lists[name][n] for name in lists}) for n in range(count)]
         self.names = [case_options.public(os.fspath(each)) for each in lists[ordering]]
         for options in self.asked:

@@ -12,7 +12,7 @@ from orchestrator.commands.bisect import metric
 from orchestrator.commands.bisect.inquiry import Inquiry
 from orchestrator.measure.cases import Case, Group, Policy
 from orchestrator.measure.policies import REPEATS_IN_A_ROW
-from orchestrator.results import conditions, rounds
+from orchestrator.results import conditions, memory, rounds
 from orchestrator.results.record import RoundRecord
 
 STEP_NAMES = {"ends": "the ends", "confirm": "confirming", "rest": "the rest"}
@@ -96,9 +96,13 @@ class BisectPolicy(Policy):
             self._wanted = None
 
     def _cost(self, case: Case, entry: RoundRecord) -> float | None:
-        """A case whose round lacks the metric is ended."""
+        """A case whose round lacks the metric, or a part of it, is ended."""
         values = metric.of_round(entry)
         name = self._inquiry.metric = self._inquiry.metric or rounds.headline(values)
+        if name and memory.is_partial(case.record, name):
+            lack = f"Its {name} lacks {memory.lacks(case.record)}, so it is only a lower bound."
+            case.end(UsageError("metric-missing", lack, "Use --metric model_size instead."))
+            return None
         if name in values:
             return 1 / values[name] if metric.higher_is_better(name) else values[name]
         case.end(
