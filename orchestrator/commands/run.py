@@ -19,12 +19,13 @@ from orchestrator.base.progress import Progress
 from orchestrator.commands import history_check
 from orchestrator.export.sources import BUILT_IN
 from orchestrator.measure import case_options, planning, rack
+from orchestrator.measure.cases import Group
 from orchestrator.measure.cooling import Clock
 from orchestrator.measure.executor import Context
 from orchestrator.measure.planning import Plan
 from orchestrator.options import OUR_RUNNERS, Options, RunOptions, suite, validation
 from orchestrator.results import comparison, rounds, run_folder, summary
-from orchestrator.results.record import RunRecord
+from orchestrator.results.record import CaseRecord, RunRecord
 from orchestrator.results.rows import timestamp
 
 RESUME_LOOKS_BACK = 200
@@ -205,6 +206,8 @@ def _resumed(
     progress.note(f"Resuming run {record.run_id}.")
     record.uncommitted_changes |= checkout.uncommitted
     earlier = {case.request: case for case in record.cases}
+    for group in planned.groups:
+        _reopen_if_changed(group, earlier)
     for case in planned.cases:
         if (old := earlier.pop(case.record.request, None)) is None:
             continue
@@ -225,6 +228,14 @@ def _resumed(
     record.cases = [*(case.record for case in planned.cases), *earlier.values()]
     record.finished, record.problems, record.conclusion = False, list(planned.problems), None
     return run_folder.Folder(record, path)
+
+
+def _reopen_if_changed(group: Group, earlier: Mapping[str, CaseRecord]) -> None:
+    """A finished case whose files have changed is measured again, with those that it took turns with."""
+    known = [(case, old) for case in group.pending if (old := earlier.get(case.record.request))]
+    if any(old.files_hash not in (None, case_options.files_hash(case.options)) for case, old in known):
+        for _, old in known:
+            old.state = "pending"
 
 
 def _newest(request: str, run_dir: Path | None) -> tuple[Path | None, RunRecord | None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import shlex
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -39,6 +40,8 @@ NOT_FOR_A_BASELINE = (
     "energy", *declared(QualityOptions),
 )  # fmt: skip
 SET_AT_EXPORT = ("backend", "quant", "context_length", "compute_units", "calibration")
+IN_A_FOLDER = ("config.json", "*.safetensors", "*.bin", "*.so", "*.so.*")
+"""The files of a checkpoint, or of a folder of libraries, that decide the work."""
 
 
 def work(options: Options) -> dict[str, Any]:
@@ -87,15 +90,27 @@ def fingerprint(*parts: object) -> str:
 
 
 def files_hash(options: Options) -> str:
-    """Of the user's files, beside the model, that decide the work. A URL carries its own checksum."""
-    paths = [*options.input_file, *filter(None, (options.quality_text, options.quality_inputs))]
+    """Of the user's files that decide the work. A URL carries its own checksum."""
+    script = options.model.rpartition(":")[0] if ".py:" in options.model else None
+    runs = (
+        script or options.model,
+        *options.weights,
+        *options.library,
+        options.aar,
+        options.apk,
+        options.binary,
+    )
+    paths = [Path(os.path.expanduser(each)) for each in runs if each]  # noqa: PTH111  It never raises.
+    for folder in filter(os.path.isdir, paths.copy()):
+        paths += sorted(file for pattern in IN_A_FOLDER for file in folder.glob(pattern))
+    paths += [*options.input_file, *filter(None, (options.quality_text, options.quality_inputs))]
     paths += filter(None, (options.image, options.audio))
     if options.quality_inputs and options.quality_inputs.is_dir():
         paths += samples.files(options.quality_inputs)
     if options.tokenizer and not downloads.is_url(options.tokenizer):
         given_path = Path(options.tokenizer).expanduser()
         paths += [given_path, *(given_path / name for name in tokenizer.NAMES)]
-    files = [path for path in paths if path.is_file()]
+    files = [path for path in paths if os.path.isfile(path)]  # noqa: PTH113  It never raises.
     return digests.combined(files) if files else ""
 
 

@@ -201,6 +201,24 @@ def test_a_run_that_cannot_begin_replaces_the_last_junit_report(tmp_path):
         assert 'failures="1"' in report.read_text(encoding="utf-8")
 
 
+@pytest.mark.skipif(not shutil.which("cat"), reason="`cat` is the benchmark program")
+def test_resume_measures_a_finished_case_again_only_if_its_file_has_changed(tmp_path):
+    def write(name, milliseconds):
+        (tmp_path / name).write_text(f"metric,value\n{LATENCY},{milliseconds}\n", "utf-8")
+        return tmp_path / name
+
+    words = [write("a.bin", 10), write("b.bin", 10), "--runner", "binary", "--binary", shutil.which("cat")]
+    words += ["--args", "{model}", "--rounds", 2]
+    first = run(*words)
+    path = run_folder.lookup("latest")
+    run_folder.Folder(first.record.model_copy(update={"finished": False}), path).save()
+    write("a.bin", 99)
+    again = run(*words, "--resume")
+    assert again.json["run_id"] == first.json["run_id"]
+    assert [row["value"] for row in again.json["rows"] if row["metric"] == LATENCY] == pytest.approx([99, 10])
+    assert again.record.cases[1].rounds == first.record.cases[1].rounds
+
+
 def test_a_run_of_another_commit_is_not_resumed(add_pte):
     first = run(add_pte, *ONE_SHORT_ROUND, "--deadline", 0.001, "--commit", "aaa").json["run_id"]
     again = run(add_pte, *ONE_SHORT_ROUND, "--resume", "--commit", "bbb")
