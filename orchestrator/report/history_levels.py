@@ -30,8 +30,10 @@ def present(series: Series) -> Present:
         return Present(row, 0, ", ".join(filter(None, (f"on {words.moment(row.time)}", wording.marks(row)))))
     level = series.fit.levels[-1]
     usual = [each for each in series.fit.levels if not series.points[each.start].conditions]
-    if usual and len(series.spans[-1]) < MIN_NIGHTS:  # A few nights on a low battery make no new level.
-        level = usual[-1]
+    if usual:  # A few nights on a low battery make no new level, however many came before them.
+        last_usual = series.points[usual[-1].end - 1].time
+        if sum(series.points[place].time > last_usual for place in series.spans[-1]) < MIN_NIGHTS:
+            level = usual[-1]
     row = series.points[level.end - 1].row
     half = 0.0 if series.noiseless else series.fit.noise.half_width(level)
     low, high = sorted(series.value(level.value + side * half) for side in (-1, 1))

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from orchestrator.results.summary import Summary
 
 MAX_RUNS = 200
-SHORTENING = ("since", "run", "commit", "tag")
-"""The filters that can leave out the nights before a drop, and so hide it."""
+SHORTENING = ("since", "until", "run", "commit", "tag")
+"""The filters that can leave out the nights on one side of a drop, and so hide it."""
 NO_CONCLUSION = (
     "These cases were measured for compare, tune or bisect, but the run holds no conclusion: it was cut "
     "short, or an earlier release made it. Run that command again for its verdict."
@@ -59,7 +59,7 @@ def write_history(
         findings=findings,
         summary=check.summary(findings),
         scope=history_events.scope({k: v for k, v in options.items() if hasattr(Filters, k)}),
-        lists=history_events.lists(findings, hidden, stored=results is None),
+        lists=history_events.lists(findings, hidden, history_events.Judging(results is None, options)),
         asides=list(check.asides(findings)),
         rankings=overview.blocks(cards.entries),
     )

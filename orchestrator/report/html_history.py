@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -234,12 +233,11 @@ def _of_older_file(row: Row, speed: Row) -> bool:
 
 
 def _badge(changes: Sequence[Change]) -> str:
-    """For the changes of one verdict, oldest first. Regressions that stand together add up."""
-    newest = changes[-1]
-    percents = [change.percent for change in changes if change.percent is not None]
-    if newest.verdict != "regression" or len(percents) < 2:
+    """For the changes of one verdict, oldest first. Several regressions count from end to end."""
+    first, newest = changes[0], changes[-1]
+    if newest.verdict != "regression" or first is newest or not first.before or newest.after is None:
         return f"{newest.verdict} {words.percent(newest)}".strip()
-    return f"regression {math.prod(1 + each / 100 for each in percents) - 1:+.1%} in {len(percents)} steps"
+    return f"regression {newest.after / first.before - 1:+.1%} in {len(changes)} steps"
 
 
 def _steps(judgement: Judgement) -> dict[str, tuple[str, str]]:

@@ -148,7 +148,7 @@ def _ranking(entries: Sequence[Entry], work: dict[str, Any]) -> Ranking:
     standings.sort(key=lambda each: (bool(each.reason), each.entry.speed.value * (-1 if higher else 1)))
     _give_places([standing for standing in standings if not standing.reason])
     ranking = Ranking(first.model, first.metric, work, entries[0].hardware, standings)
-    ranking.counts = [name for name in COUNTS if sum(name in s.entry.figures for s in ranking.ranked) > 1]
+    ranking.counts = [name for name in COUNTS if any(name in s.entry.figures for s in ranking.ranked)]
     by_device: dict[str | None, list[Standing]] = {}
     for standing in ranking.ranked:
         by_device.setdefault(standing.entry.speed.device, []).append(standing)
@@ -241,8 +241,8 @@ def _is_ahead(a: Row, b: Row) -> bool:
 
 def _weigh_tradeoffs(rivals: Sequence[Standing], counts: Sequence[str]) -> None:
     """Nobody chooses their users' phones, so a choice competes only with those on its own."""
-    counts = [name for name in counts if sum(name in each.entry.figures for each in rivals) > 1]
-    for standing in rivals if counts else ():
+    counts = [name for name in counts if any(name in each.entry.figures for each in rivals)]
+    for standing in rivals if counts and len(rivals) > 1 else ():
         standing.tradeoff = "unbeaten"
         for rival in (each.entry for each in rivals if each is not standing):
             if (found := _against(standing.entry, rival, counts)) != "unbeaten":

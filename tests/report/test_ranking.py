@@ -269,3 +269,8 @@ def test_the_interval_of_a_level_holds_the_true_speed_nineteen_times_in_twenty()
     rows = [r for seed in range(60) for r in series(noisy([50] * 12, seed=seed), model=f"m{seed}").rows]
     held = [each.speed.low <= 50 <= each.speed.high for each in of_history(Results(rows))]
     assert sum(held) >= 54
+
+
+def test_a_choice_is_not_beaten_on_a_count_that_its_rival_lacks():
+    found = tradeoffs(entry("gpu", 60, {MEMORY: 400}), entry("cpu", 50, {MEMORY: 400, ENERGY: 30}))
+    assert found == {"gpu": "unbeaten", "cpu": "unknown"}
