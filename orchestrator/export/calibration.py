@@ -8,7 +8,6 @@ from pathlib import Path
 
 from orchestrator.base import digests, text
 from orchestrator.base.errors import UsageError
-from orchestrator.export import arrays, samples
 
 PASSAGES, PASSAGE_TOKENS = 16, 256
 """An LLM is run on this much of the text, all at once."""
@@ -42,6 +41,8 @@ def default() -> Calibration:
 
 
 def given(path: Path) -> Calibration:
+    from orchestrator.export import arrays, samples  # They import NumPy, which a cached export does without.
+
     try:
         if path.is_dir():
             return Calibration(path, samples.digest(path))

@@ -11,11 +11,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self
 
-import numpy as np
-
 from orchestrator.base.errors import UnsupportedError, UsageError, require_extra
 from orchestrator.base.progress import Progress
-from orchestrator.export import calibration, core_ml, samples, schemes
+from orchestrator.export import calibration, core_ml, schemes
 from orchestrator.export.calibration import Calibration
 from orchestrator.export.families.architecture import Outline
 from orchestrator.export.llm_needs import Needs
@@ -273,6 +271,10 @@ def check(recipe: Recipe, given_tokenizer: Path | None) -> None:
 
 
 def _check_calibration(path: Path, source: ModelSource) -> None:
+    import numpy as np
+
+    from orchestrator.export import samples
+
     if source.llm:
         calibration.read_text(path)
     elif source.inputs and not path.is_dir():

@@ -151,7 +151,7 @@ def test_a_pt2_keeps_its_dynamic_shapes_and_is_then_cached_without_torch(tmp_pat
         "import sys; from orchestrator import export, options; from orchestrator.base import progress;"
         "sys.executable = None;"
         "print(export.obtain(options.Options(model=sys.argv[1], quant='int8'), progress.Progress()).path);"
-        "assert 'torch' not in sys.modules"
+        "assert not {'torch', 'numpy'} & set(sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True).strip() == str(model.path)
 
