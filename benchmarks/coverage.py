@@ -1,17 +1,17 @@
 """How often the 95% interval holds the long-run value: default runs of the real scheduler, simulated.
 
-Calls replay 16 series from real phones, and each round gets a random level with a CV of 1 to 20%. Each series
-has only about 62 of 1,000 runs, so the worst one's share is largely chance.
+Calls replay 16 series from real phones, and each round gets a random level with a CV of 1 to 20%. In 1,000
+runs each series has only about 62, so the worst one's share is largely chance.
 
     Rounds                           Flags          Runs   Held   Worst series   Plain t   Warned
-    Independent                                     1000   95.5%  88.9%          95.2%      2.5%
+    Independent                                     10000  94.6%  93.3%          94.5%      3.5%
     Independent                      --rounds 5     1000   93.3%  84.1%          95.1%      0%
     Correlation 0.8                                 1000   90.6%  75.8%          47.8%     93.1%
     Correlation 0.8, a hold of 3 s                   250   88.0%  80.0%          45.2%     85.6%
     Correlation 0.8, rounds of 4 s                   250   82.0%  66.7%          45.6%     73.2%
     Correlation 0.8                  --rounds 100   1000   93.2%  83.9%          46.8%     99.6%
 
-A default run takes 30 rounds and 31 simulated seconds on average. With correlated rounds it takes 102 rounds
+A default run takes 30 rounds and 32 simulated seconds on average. With correlated rounds it takes 102 rounds
 and 103 s, or 53 rounds and 218 s with the hold.
 """
 

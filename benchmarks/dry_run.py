@@ -1,6 +1,6 @@
 """`run --dry-run` of a suite of 10,000 cases against one of 1,000: planning must grow linearly.
 
-One sweep of as many cases is timed too. It takes 17 s, which is 6.4x (5.1 to 7.9) the smaller one's time.
+One sweep of as many cases is timed too. It takes 21 s, which is 6.7x (5.8 to 7.7) the smaller one's time.
 """
 
 import argparse

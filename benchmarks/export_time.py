@@ -5,8 +5,8 @@
 The earlier commit's source comes from git, and runs on the libraries that are installed now. Its export of
 SmolLM2 takes about seven CPU minutes. The two files then take turns on this machine, to compare their speed.
 
-The two files have the same operators and delegates, and the new one has 0.99x (0.93 to 1.03) the tokens/s. A
-narrow Llama of 24 layers takes 2.9x the time of one with 6, start-up included; the target is 4.5x.
+The two files have the same operators and delegates, and the new one has 0.98x (0.95 to 1.01) the tokens/s. A
+narrow Llama of 24 layers takes 2.6x the time of one with 6, start-up included; the target is 4.5x.
 """
 
 import argparse

@@ -4,8 +4,9 @@
 
 The larger store takes about 2 GB of disk. Peak memory is read with getrusage, so this needs Linux or macOS.
 
-From a CSV, `check` takes 31 s and 439 MB, and `report` 39 s and 485 MB. The targets are 60 s and 1 GB. Ten
-times the series take 9.5x the CPU time and 1.5x the memory, against a target of 12x.
+From a CSV, `check` takes 32 s and 442 MB, and `report` 48 s and 467 MB. The targets are 60 s and 1 GB. At ten
+times the series, `check` takes 1.5x the memory, and `report` 2.3x the memory and about 11x the CPU time. That
+ratio rests on two pairs, which give no useful interval, so run this on an idle machine.
 """
 
 import argparse

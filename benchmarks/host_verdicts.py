@@ -1,7 +1,7 @@
 """`compare` on the host with real models and one thread: a copy, and a model with 25% more work.
 
-The models have eight and ten convolutions. The copy's ratios lie between 0.989 and 1.007, and the larger
-model's between 1.239 and 1.257.
+The models have eight and ten convolutions. The copy's ratios lie between 0.994 and 1.003, and the larger
+model's between 1.243 and 1.255.
 """
 
 import argparse

@@ -6,8 +6,8 @@ Each of our pushes is a new process, timed from after its imports, with finding 
 push starts with no remembered hash. The phone's disk is memory, so the large push needs that much of it.
 
 The phone's own checksum takes longer than the transfer over loopback, so both sides include it. The phone
-hashes our file while it arrives, which helps only on a slower link. The margin is narrow: runs give 1.04x to
-1.13x. Pushing 5 GB peaks at 35 MiB of memory, which is 1.02x that of 500 MB.
+hashes our file while it arrives, which helps only on a slower link. The margin is narrow: a noisy machine
+can miss it. Pushing 5 GB peaks at 36 MiB of memory, which is 1.03x that of 500 MB.
 """
 
 import argparse

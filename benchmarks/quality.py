@@ -1,8 +1,7 @@
 """--quality on SmolLM2: a virtual phone's figures against those of whole logits, and what they cost.
 
-The targets are an error of 5% on each of two texts, a KL divergence of 0.001 without quantization (it is
-7e-10), 1.3x the time of the bare calls (1.21x on the host), and 20 MB of traffic for a new text (it is 4.1
-MB).
+The targets are an error of 5% on each of two texts, a KL divergence of 0.001 without quantization (it rounds
+to 0), 1.3x the time of the bare calls (1.11x on the host), and 20 MB of traffic for a new text (4.1 MB).
 """
 
 import sys

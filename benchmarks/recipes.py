@@ -10,8 +10,7 @@ PREFIX holds llama.cpp's bin/ and lib/, as conda-forge installs them. Without it
 `--saved` keeps its files and their scores in DIR. Our exports are kept in the usual cache.
 
 llama.cpp scores a passage in one batch, with BLAS, which is slightly in its favour. For this model's shapes,
-its Q4_K_M stores 180 of 272 tensors in other formats than its own. The interval of 8da4w-gptq includes the
-target.
+its Q4_K_M stores 180 of 272 tensors in other formats than its own. 8da4w-gptq meets the target narrowly.
 """
 
 import argparse
@@ -105,7 +104,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--llama-cpp", type=Path, metavar="PREFIX")
     parser.add_argument("--saved", type=Path, metavar="DIR")
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=12)
     arguments = parser.parse_args()
     prefix, names = arguments.llama_cpp, sorted(OURS, key=lambda name: name != "8da4w")
     with tempfile.TemporaryDirectory() as scratch:

@@ -4,7 +4,7 @@
 
 Each line is one run of `op` at the default sizes, in which the two take turns and must give equal results.
 
-With and without broadcast, equal lists take 1.05x and 1.84x FBGEMM's time, and ragged ones 32x and 10x. An
+With and without broadcast, equal lists take 0.58x and 1.8x FBGEMM's time, and ragged ones 14x and 9x. An
 exported graph cannot loop over lists whose lengths it does not know, so it indexes ragged ones element by
 element, where FBGEMM copies each list whole.
 """

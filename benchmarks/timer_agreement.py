@@ -5,7 +5,7 @@
 In each of several fresh processes, the worker's timed call alternates with a bare `execute` of the same
 method. For an LLM, the reported tokens/s is set against the runtime's own stats of the same generation.
 
-In the worst of ten processes, the two differ by 1.6% for mv2 and by 0.04% for SmolLM2.
+In the worst of ten processes, the two differ by 3.8% for mv2 and by 0.06% for SmolLM2.
 """
 
 import argparse
