@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from orchestrator.commands import compare_base
+from orchestrator.options import validation
 from tests import checkouts, models
 from tests.command import ONE_SHORT_ROUND, pocketbench
 from tests.quality import saved
@@ -107,6 +109,12 @@ def test_a_limit_that_a_comparison_cannot_judge_does_not_fail_it():
     ran = compare("--suite", "s.toml", "-d", "host")
     assert verdicts(ran) == (0, {"v1": ("inconclusive", True)})
     assert "load_memory_growth" in ran.problems["requirement-unjudged"]["message"]
+
+
+@pytest.mark.parametrize(("model", "passed_on"), [("m.litertlm", 4096), ("v1.pte", None)])
+def test_a_context_length_is_passed_on_unless_an_export_has_used_it_up(model, passed_on):
+    side = validation.single({"model": model, "context_length": 4096})
+    assert compare_base._for_both(side, side, "m").get("context_length") == passed_on
 
 
 def test_a_model_that_is_missing_on_both_sides_fails():

@@ -60,6 +60,8 @@ def test_a_figure_without_the_npus_buffers_can_break_a_limit_but_not_meet_it(
 ):
     run = measured((processor, "app", 100))
     run.cases[0].options["require"] = [metric + limit]
+    for entry in run.cases[0].rounds:  # The phone reports its GPU's memory, so only an NPU's is missing.
+        entry.reply = entry.reply.model_copy(update={"gpu_memory_bytes": 1 << 20})
     [case] = summary.summarize(run).cases
     assert [one.status for one in case.requirements] == [status] and case.failed == (status != "met")
     assert ("memory_lacks" in case.rows[f"{metric}(mb)"].provenance) == (processor == "npu")
