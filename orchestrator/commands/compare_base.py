@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator import export
-from orchestrator.base import digests, downloads, metrics
+from orchestrator.base import digests, downloads
 from orchestrator.base.errors import PocketbenchError, UsageError
 from orchestrator.base.problems import Problem
 from orchestrator.base.progress import Progress
@@ -27,7 +27,6 @@ from orchestrator.options import (
     compare_options,
     declared,
     given,
-    limits,
     only,
     quality,
 )
@@ -170,7 +169,7 @@ def _files(options: Options) -> list[str]:
 def _missing(options: Options) -> str | None:
     """The first file of this case that does not exist."""
     files = (file.removesuffix(":encoder").removesuffix(":decoder") for file in _files(options))
-    paths = (file.rpartition(":")[0] if ".py:" in file else file for file in files if is_local(file))
+    paths = (case_options.file_of(file) for file in files if is_local(file))
     return next((path for path in paths if not os.path.exists(path)), None)  # noqa: PTH110  It never raises.
 
 
@@ -289,14 +288,12 @@ def _name(options: Options) -> str:
 def _with_limits_that_bind(options: Options) -> tuple[Options, list[Problem]]:
     """A suite's limit may be meant for another kind of model, or need an option that `compare` lacks."""
     model = None if planning.is_foreign(options) else export.describe(options)
-    of_any_model, of_this_one = (case_limits.lacked(options, each) for each in (None, model))
-    bound = {text: metrics.ALL[limits.parse(text).metric] for text in options.require}
     unjudged = [
         Problem(requirements.UNJUDGED, "warning", f"The limit {text} was not judged, as it needs {need}.")
-        for text, metric in bound.items()
-        if (need := of_any_model.get(metric))
+        for text, need in case_limits.unmet_needs(options, None).items()
     ]
-    kept = tuple(text for text, metric in bound.items() if metric not in of_this_one)
+    unmet = case_limits.unmet_needs(options, model)
+    kept = tuple(text for text in options.require if text not in unmet)
     return replace(options, require=kept), unjudged
 
 

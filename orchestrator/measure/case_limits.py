@@ -34,10 +34,9 @@ def bind(cases: Sequence[Case], exports: Mapping[Case, Planned]) -> None:
     """Take from each case the limits on metrics that it cannot have. Refuse a limit that no case keeps."""
     needs: dict[str, str] = {}
     for case in (case for case in cases if case.options.require):
-        lacking = lacked(case.options, exports.get(case))
-        own = {text: lacking.get(metrics.ALL[limits.parse(text).metric]) for text in case.options.require}
-        needs |= {text: need for text, need in own.items() if need}
-        _set(case, (text for text, need in own.items() if not need))
+        unmet = unmet_needs(case.options, exports.get(case))
+        needs |= unmet
+        _set(case, dict.fromkeys(text for text in case.options.require if text not in unmet))
     kept = set()
     for case in cases:
         for text in case.options.require:
@@ -53,6 +52,13 @@ def bind(cases: Sequence[Case], exports: Mapping[Case, Planned]) -> None:
             for text in unbound
         )
         raise UsageError("bad-option", "\n".join(lines))
+
+
+def unmet_needs(options: Options, model: Planned | None) -> dict[str, str]:
+    """Each limit on a metric that such a case cannot have, with what that metric needs."""
+    lacking = lacked(options, model)
+    needs = {text: lacking.get(metrics.ALL[limits.parse(text).metric]) for text in options.require}
+    return {text: need for text, need in needs.items() if need}
 
 
 def _set(case: Case, texts: Iterable[str]) -> None:

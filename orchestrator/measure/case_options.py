@@ -89,18 +89,16 @@ def fingerprint(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
+def file_of(location: str) -> str:
+    """The file of FILE.py:FUNCTION. Any other location is returned as it is."""
+    return location.rpartition(":")[0] if ".py:" in location else location
+
+
 def files_hash(options: Options) -> str:
     """Of the user's files that decide the work. A URL carries its own checksum."""
-    script = options.model.rpartition(":")[0] if ".py:" in options.model else None
-    runs = (
-        script or options.model,
-        *options.weights,
-        *options.library,
-        options.aar,
-        options.apk,
-        options.binary,
-    )
-    paths = [Path(os.path.expanduser(each)) for each in runs if each]  # noqa: PTH111  It never raises.
+    programs = (file_of(options.model), options.aar, options.apk, options.binary)
+    named = filter(None, (*programs, *options.weights, *options.library))
+    paths = [Path(os.path.expanduser(each)) for each in named]  # noqa: PTH111  It never raises.
     for folder in filter(os.path.isdir, paths.copy()):
         paths += sorted(file for pattern in IN_A_FOLDER for file in folder.glob(pattern))
     paths += [*options.input_file, *filter(None, (options.quality_text, options.quality_inputs))]

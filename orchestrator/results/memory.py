@@ -48,9 +48,10 @@ def lacks(case: CaseRecord) -> str:
 
 
 def _gpu_is_unseen(case: CaseRecord) -> bool:
-    on_gpu = "vulkan" in (case.backend or "") or case.settings.get("processor") == chips.GPU
+    if "vulkan" not in (case.backend or "") and case.settings.get("processor") != chips.GPU:
+        return False
     seen = [entry.reply and entry.reply.gpu_memory_bytes for entry in rounds.in_turns(case)]
-    return on_gpu and bool(seen) and not any(seen)
+    return bool(seen) and not any(seen)
 
 
 def _held_outside(case: CaseRecord) -> str:
@@ -77,13 +78,15 @@ def doubts(case: CaseRecord) -> Iterator[tuple[str, str]]:
             "other apps, or use a smaller model or context.",
         )
     yield from _near_limit(case, timed)
-    if (buffers := _held_outside(case)) and any(reply.peak_memory_bytes for _, reply in timed):
+    if not any(reply.peak_memory_bytes for _, reply in timed):
+        return
+    if buffers := _held_outside(case):
         yield (
             "npu-memory-uncounted",
             f"The memory figures do not count {buffers}, which are held outside the process. "
             "Allow for at least the size of the model on top.",
         )
-    if _gpu_is_unseen(case) and any(reply.peak_memory_bytes for _, reply in timed):
+    if _gpu_is_unseen(case):
         yield (
             "gpu-memory-unseen",
             "The model runs on the GPU, but this phone does not report an app's GPU memory, so the memory "

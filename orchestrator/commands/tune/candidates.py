@@ -84,7 +84,7 @@ def plan(
 
 
 def _leave_out_partial_memory(contest: Contest) -> None:
-    """Where only a round shows that a figure is partial, as on a GPU, the race drops the candidate."""
+    """Skip candidates whose memory is known to be a lower bound. The race drops those that show it later."""
     for case in contest.group.pending:
         if lack := contest.with_partial_memory(case.record):
             contest.left_out[case] = lack.message
