@@ -10,7 +10,8 @@ PREFIX holds llama.cpp's bin/ and lib/, as conda-forge installs them. Without it
 `--saved` keeps its files and their scores in DIR. Our exports are kept in the usual cache.
 
 llama.cpp scores a passage in one batch, with BLAS, which is slightly in its favour. For this model's shapes,
-its Q4_K_M stores 180 of 272 tensors in other formats than its own. 8da4w-gptq meets the target narrowly.
+its Q4_K_M stores 180 of 272 tensors in other formats than its own. The interval of 8da4w-gptq includes the
+target.
 """
 
 import argparse
